@@ -1,0 +1,1 @@
+"""Jinja SQL templates, a folder per subject."""

@@ -1,0 +1,86 @@
+{% import "values/coding.sql" as coding %}
+
+{# Slots count from 1 here: see `Slot` in udfs/scorer.py. #}
+{% macro answered(source, bounds, job) %}
+select
+    *,
+    trustsql_answer({{ job }}, [
+{% for bound in bounds %}
+        {{ coding.code(bound) }}{% if not loop.last %},{% endif +%}
+{% endfor %}
+    ]) as _trust_answer
+from {{ source }}
+{% endmacro %}
+
+{% macro decision(target, prefix="") -%}
+{% if target.labels %}
+    cast({{ target.labels }} as {{ target.sql_type | safe }}[])[cast(_trust_answer[1] as integer) + 1]
+        as {{ (prefix + "prediction") | name }},
+    _trust_answer[2] as {{ (prefix + "probability") | name }}
+    {%- if target.task == "binary" %},
+    _trust_answer[3] as {{ (prefix + "positive_probability") | name }}
+    {%- endif %}
+{% else %}
+    _trust_answer[2] as {{ (prefix + "prediction") | name }}
+{%- endif %}
+{%- endmacro %}
+
+{# The source's columns and the decision, under names that cannot clash. #}
+{% macro predictions(source, bounds, job, target) %}
+with _trust_answered as ({{ answered(source, bounds, job) }})
+select * exclude (_trust_answer), {{ decision(target, "_trust_") }}
+from _trust_answered
+{% endmacro %}
+
+{# A scored table. Only a recorded run has a `run_id`. #}
+{% macro scored(source, bounds, job, version, question, run_id=none) %}
+{% set names = version.features | map(attribute="name") | list %}
+with _trust_answered as ({{ answered(source, bounds, job) }})
+select
+    * exclude (_trust_answer),
+    {{ decision(version.target) }},
+{% if version.target.labels %}
+    cast({{ question.threshold }} as double) as threshold_applied,
+{% endif %}
+{% for rank in range(1, question.reasons + 1) %}
+    case
+        when _trust_answer[{{ 2 * rank + 3 }}] <> 0
+        then {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)]
+    end as reason_{{ rank }},
+    nullif(_trust_answer[{{ 2 * rank + 3 }}], 0) as reason_{{ rank }}_effect,
+{% endfor %}
+    {{ version.version }} as model_version
+{% if run_id is not none %}
+    , cast({{ run_id }} as bigint) as run_id
+{% endif %}
+from _trust_answered
+{% endmacro %}
+
+{# A row per source row and feature. The columns made here replace the source's of the same name. #}
+{% macro effects(source, bounds, job, version, typical_texts) %}
+{% set made = [
+    "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
+    "typical", "effect", "effect_rank", "model_version",
+] %}
+with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
+_trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
+_trust_ranks as (
+    select *, cast(_trust_answer[2 * _trust_rank + 2] as integer) as _trust_feature
+    from (select *, unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank from _trust_answered)
+)
+select
+    _trust_row as source_row,
+    columns(lambda title: lower(title) not in {{ made }} and not starts_with(title, '_trust_')),
+    {{ decision(version.target) }},
+    {{ version.features | map(attribute="name") | list }}[_trust_feature] as feature,
+    case _trust_feature
+    {% for bound in bounds %}
+        when {{ loop.index }} then cast(_trust_ranks.{{ bound.column | name }} as varchar)
+    {% endfor %}
+    end as feature_value,
+    cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
+    _trust_answer[2 * _trust_rank + 3] + 0e0 as effect,
+    _trust_rank as effect_rank,
+    {{ version.version }} as model_version
+from _trust_ranks
+{% endmacro %}

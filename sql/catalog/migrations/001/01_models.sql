@@ -1,0 +1,85 @@
+{# Times are UTC. Views name their tables bare, so that the file can be renamed or attached. #}
+create table {{ trust }}._models (
+    model varchar not null,
+    owner varchar not null,
+    production_version integer,
+    earlier_versions integer[] not null,  -- those in production before, which `rollback` returns to
+    created_at timestamp not null
+);
+
+create table {{ trust }}._versions (
+    version_id integer not null,  -- names the version's row tables
+    model varchar not null,
+    version integer not null,
+    task varchar not null,
+    algorithm varchar not null,
+    target varchar not null,
+    positive varchar,
+    threshold double,
+    primary_metric varchar not null,
+    baseline double,
+    calibration varchar,
+    parity_error double not null,
+    path varchar not null,
+    path_reason varchar,
+    source varchar not null,
+    keys varchar[] not null,
+    time_column varchar,
+    reference_rows bigint not null,
+    holdout_rows bigint not null,
+    model_hash varchar not null,
+    recipe json not null,
+    details json not null,
+    reasons json not null,
+    notes varchar[] not null,
+    warnings varchar[] not null,
+    created_by varchar not null,
+    created_at timestamp not null
+);
+
+create table {{ trust }}._graphs (version_id integer not null, graph blob not null);
+
+create table {{ trust }}._features (
+    version_id integer not null,
+    position integer not null,
+    feature varchar not null,
+    kind varchar not null,
+    typical varchar,
+    sensitivity double not null,
+    details json not null
+);
+
+create table {{ trust }}._holdout_metrics (
+    version_id integer not null,
+    metric varchar not null,
+    value double
+);
+
+create view {{ trust }}.models as
+select
+    model,
+    owner,
+    production_version,
+    (select count(*) from _versions where _versions.model = _models.model) as versions,
+    created_at
+from _models;
+
+create view {{ trust }}.versions as
+select
+    model, version, owner,
+    version is not distinct from production_version as is_production,
+    task, algorithm, target, positive, threshold, primary_metric, baseline, calibration,
+    parity_error, path, path_reason, source, keys, time_column, reference_rows, holdout_rows,
+    model_hash, recipe, notes, warnings, created_by, _versions.created_at
+from _versions
+inner join _models using (model);
+
+create view {{ trust }}.features as
+select model, version, feature, kind, typical, position, sensitivity
+from _features
+inner join _versions using (version_id);
+
+create view {{ trust }}.holdout_metrics as
+select model, version, metric, value, holdout_rows as row_count
+from _holdout_metrics
+inner join _versions using (version_id);

@@ -1,0 +1,27 @@
+{# What only DuckDB spells this way. Another engine overrides these. #}
+
+{# From 0, or NULL. A cast to ENUM is one hash lookup per distinct value of a stored column. #}
+{% macro position_in(texts) -%}
+{% if texts -%}
+cast(enum_code(try_cast({{ caller() }} as enum(
+{%- for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor -%}
+))) as integer)
+{%- else %}null{% if false %}{{ caller() }}{% endif %}{% endif %}
+{%- endmacro %}
+
+{# About one row in `step` of a table, the same ones each time. #}
+{% macro is_sampled(step) -%}
+hash(rowid) % {{ step }} = 0
+{%- endmacro %}
+
+{# Changes when any value does, but not with the order of the rows. #}
+{% macro fingerprint(columns) -%}
+cast(coalesce(sum(hash(
+{%- for column, type in columns.items() %}try_cast({{ column | name }} as {{ type }}){% if not loop.last %}, {% endif %}{% endfor -%}
+)), 0) as varchar)
+{%- endmacro %}
+
+{# Fingerprints compare only between releases of DuckDB that agree on this. #}
+{% macro hash_probe() -%}
+cast(hash('a text longer than twelve bytes', 'short', 1, 0.5e0, [true], null, date '2020-01-01') as varchar)
+{%- endmacro %}

@@ -1,0 +1,3 @@
+{% macro attachment() %}
+select trustsql_must_be_attached('')
+{% endmacro %}

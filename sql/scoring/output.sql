@@ -1,0 +1,40 @@
+{% import "values/coding.sql" as coding %}
+
+{# The first column whose values would change on the way into the output's type for it. #}
+{% macro lossy_column(source, conversions) %}
+select case
+{% for column, (type, wanted) in conversions.items() %}
+    when bool_or(
+        try_cast(try_cast({{ column | name }} as {{ wanted }}) as {{ type }}) is distinct from {{ column | name }}
+    ) then {{ column }}
+{% endfor %}
+end
+from {{ source }}
+{% endmacro %}
+
+{% macro clear_reasons(output, run_id, reasons) %}
+update {{ output }}
+set {% for rank in range(1, reasons + 1) %}
+    reason_{{ rank }} = null, reason_{{ rank }}_effect = null{% if not loop.last %},{% endif +%}
+{% endfor %}
+where run_id = {{ run_id }}
+{% endmacro %}
+
+{# For each answer given: its rows, and how many of them hold each feature's typical value. #}
+{% macro at_typical(rows, target, bounds, typical) %}
+select
+    {% if target.labels %}cast(prediction as varchar){% else %}null{% endif %} as label,
+    count(*) as row_count,
+    count(reason_1) as explained_rows,
+    [
+{% for bound in bounds %}
+        count_if({{ coding.code(bound) }} = {{ typical[loop.index0] }}),
+{% endfor %}
+    ] as typical_rows
+from {{ rows }}
+{% if target.labels %}group by prediction order by prediction{% endif %}
+{% endmacro %}
+
+{% macro of_run(output, run_id) -%}
+(select * from {{ output }} where run_id = {{ run_id }})
+{%- endmacro %}

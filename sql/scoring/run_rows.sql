@@ -1,0 +1,72 @@
+{% import "engines/fragments.sql" as engine %}
+{% import "engines/tables.sql" as tables %}
+
+{% macro measure(table, columns, run_id=none) %}
+select count(*) as row_count, {{ engine.fingerprint(columns) }} as fingerprint, {{ engine.hash_probe() }} as hash_probe
+from {{ table }}
+{% if run_id is not none %}where run_id = {{ run_id }}{% endif %}
+{% endmacro %}
+
+{% macro is_intact(table, held) %}
+select count(*) = {{ held.row_count }} and (
+    {{ engine.hash_probe() }} <> {{ held.hash_probe }}
+    or {{ engine.fingerprint(held.columns) }} = {{ held.fingerprint }}
+)
+from {{ table }}
+where run_id = {{ held.run_id }}
+{% endmacro %}
+
+{% macro rows_in_output(table, columns, run_id) %}
+select {{ tables.names(columns) }} from {{ table }} where run_id = {{ run_id }}
+{% endmacro %}
+
+{% macro held(output=none, only_in_output=false) %}
+select
+    run_id, model, source, row_count, as_of, as_of_first, started_at, output_schema, output_table,
+    in_output, has_copy, is_pruned, column_names, column_types, fingerprint, hash_probe
+from {{ trust }}._run_rows
+inner join {{ trust }}._runs using (run_id)
+where
+{% if output is not none %}
+    in_output
+    and lower(output_schema) = lower({{ output.schema }})
+    and lower(output_table) = lower({{ output.name }})
+{% elif only_in_output %}
+    in_output and not has_copy and not is_pruned
+{% else %}
+    not is_pruned
+{% endif %}
+order by run_id
+{% endmacro %}
+
+{% macro copied() %}
+select coalesce(list(run_id order by run_id), []) from {{ trust }}._run_rows where has_copy
+{% endmacro %}
+
+{# Rows that are only in the output are given only while they are as the run wrote them. #}
+{% macro verified_rows(table, held, complaint) %}
+{{ rows_in_output(table, held.columns, held.run_id) }}
+    and (select case when ({{ is_intact(table, held) }}) then true else error({{ complaint }}) end)
+{% endmacro %}
+
+{# Tables are named only inside text, so dropping one never breaks an export of the database. #}
+{% macro define(copied, queries, placeholder) %}
+create or replace macro {{ trust }}.run_rows(run_id) as table
+from query(replace(
+    case
+        when list_contains(cast({{ copied }} as bigint[]), cast(run_id as bigint))
+            then 'from ' || {{ placeholder }} || '.trust._run_' || cast(run_id as bigint)
+{% for run_id, query in queries.items() %}
+        when cast(run_id as bigint) = {{ run_id }} then {{ query }}
+{% endfor %}
+        else error('There are no rows for run ' || coalesce(cast(run_id as varchar), 'NULL')
+            || '. See row_storage in trust.runs.')
+    end,
+    {{ placeholder }},
+    '"' || replace(current_database(), '"', '""') || '"'
+))
+{% endmacro %}
+
+{% macro of_run(run_id) -%}
+{{ trust }}.run_rows({{ run_id }})
+{%- endmacro %}

@@ -1,0 +1,19 @@
+"""Can this model be believed today? Scoring, reasons and drift inside DuckDB."""
+
+from typing import TYPE_CHECKING, Any
+
+from trustsql.errors import TrustError, TrustWarning
+
+if TYPE_CHECKING:
+    from trustsql.fronts.warehouse import Warehouse, connect
+
+__all__ = ["TrustError", "TrustWarning", "Warehouse", "connect"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that a worker can import `trustsql.udfs` without a database driver.
+    if name in {"Warehouse", "connect"}:
+        from trustsql.fronts import warehouse
+
+        return getattr(warehouse, name)
+    raise AttributeError(f"module 'trustsql' has no attribute '{name}'")

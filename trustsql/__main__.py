@@ -1,0 +1,3 @@
+from trustsql.fronts.cli import main
+
+main()

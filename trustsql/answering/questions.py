@@ -1,0 +1,42 @@
+"""Turns a user's options, and a version's defaults, into what the UDF is asked."""
+
+from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.features.binding import Label, code_of
+from trustsql.udfs.answers import Question
+
+METHODS = ("typical",)
+MAX_REASONS = 100
+
+
+def label_position(engine: Engine, version: Version, label: Label, role: str) -> int:
+    if not version.target.labels:
+        raise TrustError(f"{role} names a class, but {version} is a regression. Leave it out.")
+    return int(code_of(engine, version.target.column, label, role))
+
+
+def choose_method(version: Version, method: str | None) -> str:
+    chosen = (method or version.reasons.method or METHODS[0]).lower()
+    if chosen not in METHODS:
+        raise TrustError(f"There is no method named '{method}'. {suggestion(chosen, METHODS)}")
+    return chosen
+
+
+def require_reason_count(reasons: int) -> None:
+    if not 0 <= reasons <= MAX_REASONS:
+        raise UsageError(f"`reasons` must be from 0 to {MAX_REASONS}, not {reasons}.")
+
+
+def ask(
+    engine: Engine, version: Version, reasons: int, toward: Label | None, method: str | None
+) -> Question:
+    return Question(
+        reasons=reasons,
+        positive=version.target.positive,
+        threshold=version.threshold,
+        toward=version.reasons.toward
+        if toward is None
+        else label_position(engine, version, toward, "`toward`"),
+        method=choose_method(version, method),
+    )

@@ -1,0 +1,1 @@
+"""Schema `trust`: what trustsql keeps in the user's database."""

@@ -1,0 +1,19 @@
+"""The audit trail. Write to it in the transaction of the change that it describes."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from trustsql.session import Session
+
+
+def now() -> datetime:
+    """The catalog's times are UTC, without a zone, so that any client reads them alike."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def record(
+    session: Session, event: str, model: str | None, *, is_alert: bool = False, **details: Any
+) -> None:
+    """Log an event. Its details must hold no source rows."""
+    row = {"logged_at": now(), "actor": session.actor, "event": event, "model": model}
+    session.engine.insert("_audit", [row | {"details": details, "is_alert": is_alert}])

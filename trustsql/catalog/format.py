@@ -1,0 +1,57 @@
+"""Creates the catalog, and brings an older one up to date."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import duckdb
+
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import TrustError
+
+FORMAT_VERSION = 1
+
+
+def open_catalog(engine: Engine) -> bool:
+    """Say whether the catalog is there to read. Only a read-only database is left without one."""
+    found = _format_version(engine)
+    if found == FORMAT_VERSION:
+        return True
+    if engine.value("catalog/format.is_read_only", database=engine.database):
+        if found is None:
+            return False
+        raise TrustError("The catalog needs an upgrade. Open the database once for writing.")
+    with engine.transaction():
+        found = _format_version(engine)  # another thread may have been first
+        if found is None:
+            engine.run("catalog/format.create")
+        for step in range((found or 0) + 1, FORMAT_VERSION + 1):
+            folder = f"catalog/migrations/{step:03}"
+            for name in sorted(file.name for file in (files("trustsql.sql") / folder).iterdir()):
+                engine.run(f"{folder}/{name}")
+        engine.update("_format", {}, format_version=FORMAT_VERSION)
+    return True
+
+
+def remove_if_unused(connection: duckdb.DuckDBPyConnection, file: Path) -> None:
+    """Close and delete a database that holds nothing but an empty catalog."""
+    if Engine(connection).value("catalog/format.is_unused"):
+        connection.close()
+        file.unlink(missing_ok=True)
+
+
+def _format_version(engine: Engine) -> int | None:
+    contents = engine.row("catalog/format.contents", database=engine.database)
+    if not contents["has_format"]:
+        if contents["tables"]:
+            raise TrustError(
+                "This database has a schema named `trust` that trustsql did not make."
+                " Move its tables to another schema, or use another database."
+            )
+        return None
+    found: int = engine.select("_format")[0]["format_version"]
+    if found > FORMAT_VERSION:
+        raise TrustError(
+            f"This catalog has format {found}, which is newer than this trustsql can read"
+            f" ({FORMAT_VERSION}). Upgrade trustsql. Nothing was changed."
+        )
+    return found

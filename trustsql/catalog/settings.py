@@ -1,0 +1,41 @@
+"""Limits and alert levels, for the warehouse or for one model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from trustsql.engines.duckdb_engine import Engine
+
+
+def _setting(default: Any, about: str, least: float = 0, most: float = 10**15) -> Any:
+    return field(default=default, metadata={"about": about, "least": least, "most": most})
+
+
+@dataclass(frozen=True)
+class Settings:
+    drift_moderate: float = _setting(0.1, "The PSI from which a feature is moderate.")
+    drift_shifted: float = _setting(0.25, "The PSI above which a feature is shifted.")
+    drift_ignore: Sequence[str] = _setting((), "Features whose drift is shown but sets no status.")
+    drift_output_rows: int = _setting(10_000, "About how many rows `drift` predicts.", least=100)
+    max_slices: int = _setting(1_000, "The most periods and segments in one measurement.", least=1)
+    reasons_ceiling: int = _setting(50_000_000, "The most rows that `score` gives reasons for.")
+    explain_rows: int = _setting(1_000, "The most rows that `explain` takes.", least=1)
+    train_rows: int = _setting(500_000, "The most rows that a model is fitted on.", least=100)
+    copy_rows: int = _setting(250_000, "The largest run whose rows are copied to `trust` at once.")
+
+
+SETTING_FIELDS = {each.name: each for each in fields(Settings)}
+
+
+def read_settings(engine: Engine, model: str | None) -> Settings:
+    """A model's own settings win over the warehouse's, and those over the defaults."""
+    stored = engine.select("_settings")
+    return Settings(
+        **{
+            row["setting"]: json.loads(row["value"])
+            for scope in (None, model)
+            for row in stored
+            if row["model"] == scope and row["setting"] in SETTING_FIELDS
+        }
+    )

@@ -1,0 +1,1 @@
+"""A synthetic lending warehouse, and an example job on it."""

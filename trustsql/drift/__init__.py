@@ -1,0 +1,1 @@
+"""Has the data moved away from what the model was fitted on?"""

@@ -1,0 +1,139 @@
+"""Compares counted rows with the reference, and records what it finds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from trustsql.catalog import audit
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.settings import Settings
+from trustsql.catalog.version import Version
+from trustsql.drift.psi import BY_SEVERITY, NOT_MEASURED, assess
+from trustsql.errors import counted
+from trustsql.features.counting import Counted
+from trustsql.results import Row, Table
+from trustsql.session import Session
+from trustsql.sources.relation import plain
+
+_FEATURES_IN_ALERT = 3
+
+
+@dataclass(frozen=True)
+class FeatureDrift:
+    """A row of `trust._drift`."""
+
+    feature: str
+    psi: float | None
+    status: str
+    is_ignored: bool
+    is_output: bool
+    is_whole: bool
+    period: date | None
+    segment: str | None
+    row_count: int
+    missing_rows: int
+    unseen_rows: int | None
+    bin_labels: list[str]
+    reference_counts: list[int]
+    counts: list[int]
+    contributions: list[float] | None
+
+    def brief(self) -> Row:
+        return {"feature": self.feature, "psi": self.psi, "status": self.status}
+
+
+def compare(
+    features: Sequence[Feature],
+    batch: Counted,
+    settings: Settings,
+    *,
+    is_output: bool = False,
+    is_whole: bool = True,
+) -> list[FeatureDrift]:
+    ignored = set() if is_output else set(map(plain, settings.drift_ignore))
+    return [
+        FeatureDrift(
+            feature=feature.name,
+            **assess(feature.counts, spread.counts, len(features), settings)._asdict(),
+            is_ignored=plain(feature.name) in ignored,
+            is_output=is_output,
+            is_whole=is_whole,
+            period=batch.period,
+            segment=batch.segment,
+            row_count=batch.row_count,
+            missing_rows=spread.counts[-1],
+            unseen_rows=spread.unseen,
+            bin_labels=feature.bin_labels,
+            reference_counts=list(feature.counts),
+            counts=spread.counts,
+        )
+        for feature, spread in zip(features, batch.spreads, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The drift of a run, or of one of its slices."""
+
+    features: list[FeatureDrift]
+    output: FeatureDrift | None
+
+    @property
+    def worst_first(self) -> list[FeatureDrift]:
+        """The features that count toward the status."""
+        heeded = [each for each in self.features if not each.is_ignored]
+        return sorted(heeded, key=lambda each: (-BY_SEVERITY.index(each.status), -(each.psi or 0)))
+
+    @property
+    def status(self) -> str:
+        return next((each.status for each in self.worst_first), NOT_MEASURED)
+
+    @property
+    def headline(self) -> Row:
+        """The columns that a run carries."""
+        levels = [each.psi for each in self.worst_first if each.psi is not None]
+        return {
+            "max_psi": max(levels, default=None),
+            "drift_status": self.status,
+            "output_psi": self.output.psi if self.output else None,
+            "output_status": self.output.status if self.output else NOT_MEASURED,
+        }
+
+    @property
+    def alerts(self) -> list[str]:
+        return ["drift"] if self.status == "shifted" else []
+
+    @property
+    def measured(self) -> list[FeatureDrift]:
+        return [*self.features, self.output] if self.output else self.features
+
+    def notes(self) -> Iterator[str]:
+        for each in self.features:
+            if each.unseen_rows:
+                yield (
+                    f"'{each.feature}' has a category that the model never saw"
+                    f" in {counted(each.unseen_rows, 'row')}."
+                )
+
+
+def drift_table(rows: Sequence[Row], title: str = "") -> Table:
+    return Table(sorted(rows, key=lambda row: -(row["psi"] or 0)), title, bar="psi")
+
+
+def save_drift(
+    session: Session, version: Version, run_id: int, whole: Drift, slices: Sequence[Drift] = ()
+) -> None:
+    """Store a run's drift, and alert if it is shifted."""
+    rows = [{"run_id": run_id} | vars(each) for part in (whole, *slices) for each in part.measured]
+    session.engine.insert("_drift", rows)
+    if whole.alerts:
+        audit.record(
+            session,
+            "ml.drift.alert",
+            version.model,
+            is_alert=True,
+            run_id=run_id,
+            version=version.version,
+            max_psi=whole.headline["max_psi"],
+            features=[each.brief() for each in whole.worst_first[:_FEATURES_IN_ALERT]],
+        )

@@ -1,0 +1,1 @@
+"""How SQL is spelled, and how it is run."""

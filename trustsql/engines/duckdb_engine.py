@@ -1,0 +1,157 @@
+"""Runs SQL on one DuckDB connection."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from threading import RLock
+from typing import Any
+
+import duckdb
+
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.engines.templates import render
+from trustsql.errors import TrustError
+from trustsql.results import Row
+
+Tracer = Callable[[str], None]
+
+# DuckDB fails one of two writers that touch the same row, so threads of a process take turns.
+_write_locks: defaultdict[str, RLock] = defaultdict(RLock)
+_temporary_numbers = count(1)
+_FROM_UDF = re.compile(
+    r"Python exception occurred while executing the UDF: \w+: (.*?)(\n\nAt:|$)", re.S
+)
+
+
+class Engine:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        tracer: Tracer | None = None,
+        database: str | None = None,
+    ) -> None:
+        self.connection = connection
+        self._tracer = tracer
+        self._writing = False
+        self.database: str = database or self.execute("select current_database()").fetchall()[0][0]
+
+    def execute(
+        self, sql: str, parameters: Sequence[Any] | None = None
+    ) -> duckdb.DuckDBPyConnection:
+        """The one place where SQL runs."""
+        if self._tracer:
+            self._tracer(sql)
+        with translated_errors():
+            return self.connection.execute(str(sql), parameters)
+
+    def table(self, name: str) -> TableName:
+        """A table or view of the catalog."""
+        return TableName(self.database, "trust", name)
+
+    def render(self, statement: str, /, **values: Any) -> Sql:
+        return render(statement, self.database, **values)
+
+    def run(self, statement: str, /, **values: Any) -> None:
+        self.execute(self.render(statement, **values))
+
+    def rows(self, statement: str, /, **values: Any) -> list[Row]:
+        return self.fetch(self.render(statement, **values))
+
+    def fetch(self, sql: str) -> list[Row]:
+        cursor = self.execute(sql)
+        names = [column[0] for column in cursor.description]
+        with translated_errors():
+            return [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
+
+    def row(self, statement: str, /, **values: Any) -> Row:
+        (only,) = self.rows(statement, **values)
+        return only
+
+    def value(self, statement: str, /, **values: Any) -> Any:
+        (only,) = self.row(statement, **values).values()
+        return only
+
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
+        """Add rows to a table of the catalog. Bytes travel as parameters."""
+        if rows:
+            blobs = [value for row in rows for value in row.values() if isinstance(value, bytes)]
+            marked = [
+                [Sql("?") if isinstance(value, bytes) else value for value in row.values()]
+                for row in rows
+            ]
+            sql = self.render(
+                "engines/tables.insert", table=self.table(table), columns=rows[0], rows=marked
+            )
+            self.execute(sql, blobs or None)
+
+    def update(self, table: str, where: Row, **values: Any) -> None:
+        self.run("engines/tables.update", table=self.table(table), where=where, values=values)
+
+    def select(self, table: str, order_by: Sequence[str] = (), **where: Any) -> list[Row]:
+        return self.rows(
+            "engines/tables.select", table=self.table(table), where=where, order_by=order_by
+        )
+
+    def columns(self, relation: TableName | Sql) -> dict[str, Sql]:
+        """Each column's name and type."""
+        described = self.rows("engines/tables.describe", relation=relation)
+        return {column["column_name"]: Sql(column["column_type"]) for column in described}
+
+    def count(self, relation: TableName | Sql) -> int:
+        return int(self.value("engines/tables.row_count", relation=relation))
+
+    @staticmethod
+    def temporary_name() -> TableName:
+        return TableName("temp", "main", f"_trust_{next(_temporary_numbers)}")
+
+    @contextmanager
+    def temporary(self, query: str) -> Iterator[TableName]:
+        """A query's rows, held still in a table that spills to disk if it must."""
+        table = self.temporary_name()
+        self.run("engines/tables.create", table=table, query=Sql(query))
+        try:
+            yield table
+        finally:
+            with suppress(TrustError):  # in an aborted transaction, the rollback drops it
+                self.run("engines/tables.drop", table=table)
+
+    def in_transaction(self) -> bool:
+        # Trying `begin` would abort the caller's transaction.
+        first, second = (self.execute("select txid_current()").fetchall() for _ in range(2))
+        return first == second
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Within the caller's own transaction, a failure aborts that one."""
+        if self._writing:
+            yield
+            return
+        with _write_locks[self.database]:
+            joined = self.in_transaction()
+            if not joined:
+                self.execute("begin")
+            self._writing = True
+            try:
+                yield
+                if not joined:
+                    self.execute("commit")
+            except BaseException:
+                with suppress(TrustError):
+                    self.execute("select error('trustsql failed')" if joined else "rollback")
+                raise
+            finally:
+                self._writing = False
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        from_udf = _FROM_UDF.search(str(error))
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from error
+        message = from_udf[1] if from_udf else str(error).split("\n\nLINE ")[0]
+        raise TrustError(message.removeprefix("Invalid Input Error: ").strip()) from error

@@ -1,0 +1,82 @@
+"""Writes trees as one `TreeEnsemble` node, which takes doubles, sets and missing values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from onnx import numpy_helper
+
+from trustsql.export.builder import ML_DOMAIN, GraphBuilder
+from trustsql.udfs.graph.trees import BRANCH_LEQ, BRANCH_MEMBER
+from trustsql.udfs.inputs import Array, Floats
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One tree, as arrays over all its nodes with the root first.
+
+    A value goes left if it is at most the threshold or, for a node in `sets`, in its set.
+    """
+
+    is_leaf: Array
+    left: Array
+    right: Array
+    column: Array
+    threshold: Floats
+    missing_left: Array
+    value: Floats
+    output: int = 0
+    sets: Mapping[int, Array] = field(default_factory=dict)
+
+
+def add_ensemble(graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width: int) -> str:
+    """The sums of the trees' leaves, as [rows, width]."""
+    parts: list[dict[str, Array]] = []
+    roots, members = [], []
+    splits_before = leaves_before = 0
+    for tree in trees:
+        is_leaf = tree.is_leaf.astype(bool)
+        # ONNX numbers splits and leaves apart. A lone leaf is a split with itself on both sides.
+        ids = np.where(
+            is_leaf, is_leaf.cumsum() + leaves_before, (~is_leaf).cumsum() + splits_before
+        )
+        splits = np.array([0]) if is_leaf[0] else np.flatnonzero(~is_leaf)
+        left, right = (splits, splits) if is_leaf[0] else (tree.left[splits], tree.right[splits])
+        parts.append(
+            {
+                "nodes_featureids": tree.column[splits].clip(0),
+                "nodes_truenodeids": ids[left] - 1,
+                "nodes_trueleafs": is_leaf[left],
+                "nodes_falsenodeids": ids[right] - 1,
+                "nodes_falseleafs": is_leaf[right],
+                "nodes_missing_value_tracks_true": tree.missing_left[splits],
+                "leaf_targetids": np.full(is_leaf.sum(), tree.output),
+                "nodes_splits": tree.threshold[splits],
+                "nodes_modes": np.where(
+                    np.isin(splits, list(tree.sets)), BRANCH_MEMBER, BRANCH_LEQ
+                ),
+                "leaf_weights": tree.value[is_leaf],
+            }
+        )
+        members += [np.append(tree.sets[node], np.nan) for node in sorted(tree.sets)]
+        roots.append(splits_before)
+        splits_before += len(splits)
+        leaves_before += is_leaf.sum()
+
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    tensors = {
+        "nodes_splits": joined.pop("nodes_splits").astype(np.float64),
+        "nodes_modes": joined.pop("nodes_modes").astype(np.uint8),
+        "leaf_weights": joined.pop("leaf_weights").astype(np.float64),
+    }
+    if members:
+        tensors["membership_values"] = np.concatenate(members)
+    return graph.add(
+        "TreeEnsemble",
+        matrix,
+        domain=ML_DOMAIN,
+        n_targets=width,
+        tree_roots=roots,
+        **{name: numpy_helper.from_array(values) for name, values in tensors.items()},
+        **{name: values.astype(np.int64).tolist() for name, values in joined.items()},
+    )

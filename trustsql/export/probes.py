@@ -1,0 +1,72 @@
+"""Coded rows on which a converted model is most likely to differ from the original."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trustsql.udfs.graph.columns import Column
+from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.graph.stages import split_stages
+from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.inputs import Floats, Input, Integers
+
+_MOST_PROBES = 40_000
+_FARTHEST = 1e30
+_SIGN = np.int64(-(2**63))
+
+
+def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
+    """For each feature: both sides of its splits and a missing value, or every code."""
+    found: list[list[Floats]] = [
+        [np.array([np.nan])] if each.categories is None else [np.arange(each.missing_code + 1.0)]
+        for each in inputs
+    ]
+    try:
+        cores = split_stages(graph, inputs).cores
+    except UnrecognisedError:
+        cores = []
+    most, random = _MOST_PROBES // len(inputs), np.random.default_rng(0)
+    for core in cores:
+        for position, column in enumerate(core.columns):
+            if isinstance(core.body, Trees) and inputs[column.feature].categories is None:
+                thresholds = np.unique(core.body.threshold[core.body.column == position])
+                found[column.feature].append(
+                    _either_side(column, random.permutation(thresholds)[:most])
+                )
+    return [np.concatenate(values) for values in found]
+
+
+def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
+    """The sample, then a row of it for each value, with that value put in."""
+    random, most = np.random.default_rng(0), _MOST_PROBES // sample.shape[1]
+    parts = [sample]
+    for feature, own in enumerate(values):
+        chosen = own if len(own) <= most else np.r_[own[0], own[-2:], random.choice(own, most)]
+        rows = sample[random.integers(len(sample), size=len(chosen))]
+        rows[:, feature] = chosen
+        parts.append(rows)
+    return np.concatenate(parts)
+
+
+def _either_side(column: Column, thresholds: Floats) -> Floats:
+    """The neighbouring raw values between which the encoded one crosses each threshold."""
+
+    def goes_left(places: Integers) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(column.encode(_swap(places).view(np.float64)) <= thresholds)
+
+    low, high = (
+        _swap(np.full(len(thresholds), end).view(np.int64)) for end in (-_FARTHEST, _FARTHEST)
+    )
+    at_low = goes_left(low)
+    crosses = at_low != goes_left(high)
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        same = goes_left(middle) == at_low
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return _swap(np.concatenate([low[crosses], high[crosses]])).view(np.float64)
+
+
+def _swap(bits: Integers) -> Integers:
+    """From a double's bits to its place among all doubles, or back."""
+    return np.where(bits < 0, _SIGN - bits, bits)

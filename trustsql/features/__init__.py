@@ -1,0 +1,1 @@
+"""Columns as a model sees them: bound by name, coded, and profiled."""

@@ -1,0 +1,54 @@
+"""Counts a table's rows into each feature's bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+from typing import NamedTuple
+
+from trustsql.catalog.feature import Feature
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.features.binding import Bound, refuse
+from trustsql.results import Row
+
+
+class Slicing(NamedTuple):
+    """SQL for each row's period and segment; either may be NULL throughout."""
+
+    period: Sql
+    segment: Sql
+
+
+class Spread(NamedTuple):
+    """One feature's rows per bin, the missing ones last."""
+
+    counts: list[int]
+    unseen: int | None
+
+
+@dataclass(frozen=True)
+class Counted:
+    row_count: int
+    spreads: list[Spread]
+    period: date | None = None
+    segment: str | None = None
+
+
+def count_bins(
+    engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None = None
+) -> list[Counted]:
+    """The counts of the whole source, or of each slice. Text in a numeric feature is refused."""
+    rows = engine.rows("features/counts.count_bins", source=source, bounds=bounds, slicing=slicing)
+    return [read_counts(row, [bound.feature for bound in bounds]) for row in rows]
+
+
+def read_counts(row: Row, features: Sequence[Feature]) -> Counted:
+    refuse(row["problem"])
+    spreads = []
+    for feature, found in zip(features, row["cumulative"], strict=True):
+        *below, missing = (int(count or 0) for count in found)
+        unseen = below.pop() if feature.kind == "category" else None
+        counts = [high - low for low, high in pairwise([0, *below, row["row_count"] - missing])]
+        spreads.append(Spread([*counts, missing], unseen))
+    return Counted(row["row_count"], spreads, row.get("period"), row.get("segment"))

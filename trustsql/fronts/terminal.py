@@ -1,0 +1,168 @@
+"""Shows results to people, or as JSON to scripts. Users' text is never read as markup."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.text import Text
+
+from trustsql.fronts.rows import Rows
+from trustsql.results import Result, Table
+from trustsql.session import Advance
+
+_BAR_WIDTH = 20
+_ROWS_SHOWN = 100
+_PIPED_WIDTH = 10_000  # so that nothing is cut short in a log
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STYLES = {"shifted": "bold red", "moderate": "yellow", "stable": "green", "inconclusive": "dim"}
+
+
+def _console(*, for_errors: bool = False) -> Console:
+    is_terminal = (sys.stderr if for_errors else sys.stdout).isatty()
+    return Console(stderr=for_errors, width=None if is_terminal else _PIPED_WIDTH, highlight=False)
+
+
+def _text(value: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], value), style)
+
+
+def say(message: str) -> None:
+    _console().print(_text(message), soft_wrap=True)
+
+
+def heading(title: str) -> None:
+    _console().print("", _text(f"== {title}", "bold"), sep="\n")
+
+
+def complain(kind: str, message: str) -> None:
+    label = Text(f"{kind}: ", "bold red" if kind == "Error" else "bold yellow")
+    _console(for_errors=True).print(Text.assemble(label, _text(message)), soft_wrap=True)
+
+
+def show_sql(sql: str) -> None:
+    lines = [line.rstrip() for line in str(sql).splitlines() if line.strip()]
+    print("\n".join(lines) + ";\n", file=sys.stderr)
+
+
+def show(shown: Result | Rows, *, as_json: bool) -> None:
+    result = shown.result if isinstance(shown, Rows) else shown
+    if result is None:
+        if isinstance(shown, Rows) and shown.is_query:
+            _show_rows(shown, as_json=as_json)
+        return
+    if as_json:
+        _print_json({each.name: getattr(result, each.name) for each in fields(result) if each.repr})
+    else:
+        for part in result.summary():
+            say(part) if isinstance(part, str) else _show_table(part)
+        for note in result.notes:
+            say(f"Note: {note}")
+    for warning in result.warnings:
+        complain("Warning", warning)
+
+
+def _show_rows(rows: Rows, *, as_json: bool) -> None:
+    records = rows.records()
+    if as_json:
+        _print_json(records)
+        return
+    shown = records[:_ROWS_SHOWN] if sys.stdout.isatty() else records
+    if shown:
+        _show_table(Table(shown), rounded=False)
+    else:
+        say("No rows.")
+    if len(shown) < len(records):
+        say(
+            f"The first {len(shown)} of {len(records):,} rows. For all, pipe the output or use --json."
+        )
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(_jsonable(value), default=str, ensure_ascii=False))
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _jsonable(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(each) for each in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value
+
+
+def _show_table(table: Table, *, rounded: bool = True) -> None:
+    if table.title:
+        say(table.title)
+    if not table.rows:
+        return
+    drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    names = list(table.rows[0])
+    for name in names:
+        is_numeric = any(_is_number(row[name]) for row in table.rows)
+        drawn.add_column(_text(name), justify="right" if is_numeric else "left", overflow="fold")
+    bars = _bars([row[table.bar] or 0 for row in table.rows]) if table.bar else None
+    if bars:
+        drawn.add_column(no_wrap=True)
+    for at, row in enumerate(table.rows):
+        drawn.add_row(
+            *(_cell(row[name], rounded=rounded) for name in names), *([bars[at]] if bars else [])
+        )
+    _console().print(drawn, "")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def _cell(value: Any, *, rounded: bool) -> Text:
+    if value is None:
+        return Text("" if rounded else "NULL", "dim")
+    if isinstance(value, bool):
+        return Text(str(value).lower())
+    if isinstance(value, float) and rounded:
+        size = abs(value)
+        return Text(
+            f"{value:,.1f}"
+            if size >= 1_000
+            else f"{value:.1e}"
+            if 0 < size < 5e-5
+            else f"{value:.4f}"
+        )
+    return _text(str(value), _STYLES.get(str(value), ""))
+
+
+def _bars(values: list[float]) -> list[Text]:
+    """Bars on one scale: negative ones to the left of a line, positive ones to its right."""
+    low, high = min(0, *values), max(0, *values)
+    scale = _BAR_WIDTH / ((high - low) or 1)
+    left = math.ceil(-low * scale)
+    bars = []
+    for value in values:
+        bar = "█" * round(abs(value) * scale)
+        before, after = (bar, "") if value < 0 else ("", bar)
+        bars.append(
+            Text.assemble((before.rjust(left), "magenta"), "│" if low else "", (after, "cyan"))
+        )
+    return bars
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Advance]:
+    if not sys.stderr.isatty():
+        yield lambda steps: None
+        return
+    from rich.progress import Progress  # slow to import, and a scheduled job has no terminal
+
+    with Progress(console=_console(for_errors=True), transient=True) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)

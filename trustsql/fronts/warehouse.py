@@ -1,0 +1,206 @@
+"""The Python front. Its table of operations is also the command line's and `CALL`'s."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from threading import RLock
+from typing import Any, Self
+
+import duckdb
+
+from trustsql.catalog.format import open_catalog
+from trustsql.catalog.settings import SETTING_FIELDS
+from trustsql.drift.measuring import drift
+from trustsql.engines.database_file import open_database
+from trustsql.engines.duckdb_engine import Engine, Tracer, translated_errors
+from trustsql.engines.functions import attach
+from trustsql.engines.quoting import Sql
+from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.fronts.location import database_path
+from trustsql.fronts.operation import Operation, warn_of
+from trustsql.fronts.rows import Rows
+from trustsql.fronts.script import Call, Statement, split_script
+from trustsql.results import Result
+from trustsql.scoring.explain import explain
+from trustsql.scoring.prune import prune
+from trustsql.scoring.reason_defaults import set_reasons
+from trustsql.scoring.score import score
+from trustsql.scoring.table_functions import plan
+from trustsql.session import Progress, Session, no_progress
+from trustsql.training.train import train
+from trustsql.versions.configuring import configure
+from trustsql.versions.listing import export, models
+from trustsql.versions.promotion import promote, rollback
+
+_CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives for such a statement
+
+
+class Warehouse:
+    """A DuckDB database with trustsql attached. Make one with `connect`."""
+
+    train = Operation(train)
+    score = Operation(score)
+    explain = Operation(explain, only_reads=True)
+    drift = Operation(drift)
+    set_reasons = Operation(set_reasons)
+    models = Operation(models, only_reads=True)
+    promote = Operation(promote)
+    rollback = Operation(rollback)
+    export = Operation(export, only_reads=True)
+    prune = Operation(prune)
+    configure = Operation(
+        configure,
+        options=[
+            (name, each.type, each.metadata["about"]) for name, each in SETTING_FIELDS.items()
+        ],
+    )
+
+    def __init__(self, session: Session, *, owns_connection: bool) -> None:
+        self._session = session
+        self._owns_connection = owns_connection
+        self._busy = RLock()  # a connection runs one thing at a time
+        if session.engine.in_transaction():
+            raise TrustError(
+                "The connection is in a transaction. Call `connect` before you begin it."
+            )
+        self._has_catalog = open_catalog(session.engine)
+        attach(session.engine, plan)
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """The DuckDB connection. The table functions work on it; `CALL trust.*` needs `sql`."""
+        return self._session.engine.connection
+
+    def perform(self, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
+        if not self._has_catalog:
+            raise TrustError(
+                "This database has no models yet, and is open only for reading. `train` makes one."
+            )
+        with self._busy:
+            return operation.function(self._session, **arguments)
+
+    def sql(self, text: str) -> Rows:
+        """Run SQL, `CALL trust.*` included, and give the last statement's rows."""
+        last = Rows([], [])
+        for last in self.each_statement(text):
+            if last.result:
+                warn_of(last.result)
+        return last
+
+    def run(self, file: str | os.PathLike[str]) -> Rows:
+        """Run a file of SQL as `sql` does."""
+        return self.sql(read_script(file))
+
+    def each_statement(self, text: str) -> Iterator[Rows]:
+        """Run a script a statement at a time. The first failure stops it, and names its line."""
+        statements = split_script(text)
+        for statement in statements:
+            try:
+                rows = self._run_statement(statement)
+            except TrustError as error:
+                if len(statements) == 1:
+                    raise
+                raise type(error)(f"Line {statement.line}: {error}") from error
+            yield rows
+
+    def _run_statement(self, statement: Statement) -> Rows:
+        with self._busy:
+            if call := statement.as_call():
+                return Rows.of(self._call(call))
+            cursor = self._session.engine.execute(statement.sql)
+            columns = [column[0] for column in cursor.description or ()]
+            with translated_errors():
+                rows = cursor.fetchall()
+        is_query = len(columns) > 1 or not _CHANGES_SOMETHING.issuperset(columns)
+        return Rows(columns, rows, is_query=is_query)
+
+    def _call(self, call: Call) -> Result:
+        if call.operation not in OPERATIONS:
+            raise UsageError(
+                f"There is no operation trust.{call.operation}. {suggestion(call.operation, OPERATIONS)}"
+                " (trust.predict and trust.psi are table functions: select from them.)"
+            )
+        operation, values = OPERATIONS[call.operation], list[Any]()
+        if call.arguments:
+            expressions = [Sql(sql) for _, sql in call.arguments]
+            values = list(
+                self._session.engine.row("engines/call.evaluate", arguments=expressions).values()
+            )
+        pairs = [(name, value) for (name, _), value in zip(call.arguments, values, strict=True)]
+        named = {name: value for name, value in pairs if name}
+        if len(named) < sum(name is not None for name, _ in pairs):
+            raise UsageError(f"This call of trust.{call.operation} names an argument twice.")
+        positional = [value for name, value in pairs if name is None]
+        result: Result = self.perform(operation, operation.bind(positional, named))
+        return result
+
+    def close(self) -> None:
+        """Close the database, unless the connection was the caller's own."""
+        if self._owns_connection:
+            self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+OPERATIONS: dict[str, Operation[..., Any]] = {
+    name: value for name, value in vars(Warehouse).items() if isinstance(value, Operation)
+}
+
+
+def connect(
+    database: str | os.PathLike[str] | duckdb.DuckDBPyConnection | None = None,
+    *,
+    profile: str | None = None,
+    read_only: bool = False,
+    actor: str | None = None,
+    show_sql: Tracer | None = None,
+    progress: Progress = no_progress,
+    is_one_shot: bool = False,
+) -> Warehouse:
+    """Attach trustsql to a DuckDB file, which is made if need be, or to an open connection.
+
+    Args:
+        database: By default TRUSTSQL_DB, else the profile's path, else warehouse.duckdb.
+        profile: The profile to read from a profiles.yml in dbt's format.
+        read_only: Open the file so that other readers can too.
+        actor: Who the audit trail names. By default TRUSTSQL_ACTOR, else the login name.
+        show_sql: Called with each statement before it runs; `print` will do.
+        progress: Shows the progress of long steps.
+        is_one_shot: Favour start-up time, for a process that does one small job.
+    """
+    if isinstance(database, duckdb.DuckDBPyConnection):
+        connection = database
+    else:
+        path = database_path(os.fspath(database) if database else None, profile)
+        connection = open_database(path, read_only=read_only)
+    owns_connection = connection is not database
+    try:
+        session = Session(
+            Engine(connection, show_sql), actor or _default_actor(), progress, is_one_shot
+        )
+        return Warehouse(session, owns_connection=owns_connection)
+    except BaseException:
+        if owns_connection:
+            connection.close()
+        raise
+
+
+def _default_actor() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return os.environ.get("TRUSTSQL_ACTOR") or getpass.getuser()
+    return "unknown"
+
+
+def read_script(file: str | os.PathLike[str]) -> str:
+    try:
+        return Path(file).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise TrustError(f"Cannot read '{file}': {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise TrustError(f"'{file}' is not in the UTF-8 encoding. Save it as UTF-8.") from error

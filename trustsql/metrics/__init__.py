@@ -1,0 +1,1 @@
+"""How good a table of predictions is, given the outcomes beside them."""

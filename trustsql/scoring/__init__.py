@@ -1,0 +1,1 @@
+"""Scoring, reasons, and the rows that each run leaves behind."""

@@ -1,0 +1,188 @@
+"""The `explain` operation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from trustsql.answering.models import model_for_job
+from trustsql.answering.questions import ask
+from trustsql.catalog.runs import Run, read_run
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import ReasonDefaults, Version, read_version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.functions import running
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import TrustError, UsageError, listed
+from trustsql.features.binding import Bound, Label, bind, require_numbers, text_columns
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+from trustsql.sources.opening import Source, open_row, open_source
+from trustsql.sources.relation import Relation
+from trustsql.udfs.answers import Question
+from trustsql.udfs.scorer import Scorer
+
+_ANSWER = ("prediction", "probability", "positive_probability")
+_EFFECT = ("feature", "feature_value", "typical", "effect")
+
+
+@dataclass(kw_only=True)
+class Explanation(Result):
+    """`effects` has a row per source row and reason. A row with no reason has one, left empty."""
+
+    model: str
+    version: int
+    method: str
+    toward: str | None
+    key_columns: list[str]
+    effects: list[Row]
+
+    def rows(self) -> list[Row]:
+        return self.effects
+
+    def summary(self) -> Iterator[str | Table]:
+        for number, group in groupby(self.effects, lambda row: row["source_row"]):
+            effects = list(group)
+            first = effects[0]
+            name = ", ".join(f"{key} {first[key]}" for key in self.key_columns) or f"Row {number}"
+            if "probability" in first:
+                answer = f"'{first['prediction']}', with probability {first['probability']:.3f}"
+                units = f"the probability of '{self.toward or first['prediction']}'"
+            else:
+                answer, units = f"{first['prediction']:,.6g}", "the prediction"
+            if first["feature"] is None:
+                yield f"{name}: {answer}. No single feature adds to {units}."
+            else:
+                shown = [{column: row[column] for column in _EFFECT} for row in effects]
+                yield Table(shown, f"{name}: {answer}. Effects on {units}:", bar="effect")
+        if not self.effects:
+            yield "The source has no rows."
+
+
+def explain(
+    session: Session,
+    model: str,
+    row: Mapping[str, Any] | None = None,
+    *,
+    source: Source | None = None,
+    run: int | None = None,
+    key: Mapping[str, Any] | Label | None = None,
+    top: int = 8,
+    toward: Label | None = None,
+    method: str | None = None,
+    version: int | None = None,
+) -> Explanation:
+    """Show the answer for one row or a few, and each feature's effect on it.
+
+    Args:
+        row: One row, as a value for each feature.
+        key: Which row of a past run: the value of the model's key, or a value for each of some columns.
+        top: How many effects to show for each row.
+    """
+    engine = session.engine
+    if sum(given is not None for given in (row, source, key)) != 1:
+        raise UsageError("Pass one of `row`, `source`, or `key` (with `run` for an earlier run).")
+    if top < 1:
+        raise UsageError(f"`top` must be 1 or more, not {top}.")
+    opened: AbstractContextManager[Relation]
+    if key is not None:
+        past = read_run(engine, model, run)
+        stored = _as_it_was(engine, past, version)
+        opened = open_source(engine, _past_rows(engine, stored, past, key))
+    elif run is not None:
+        raise UsageError("`run` needs `key`, which says which of its rows to explain.")
+    else:
+        stored = read_version(engine, model, version)
+        texts = text_columns(stored.features)
+        opened = (
+            open_row(engine, row or {}) if source is None else open_source(engine, source, texts)
+        )
+
+    question = ask(engine, stored, len(stored.features), toward, method)
+    with opened as rows:
+        count, most = engine.count(rows.table), read_settings(engine, model).explain_rows
+        if key is not None and not count:
+            raise TrustError(f"Run {past.run_id} has no row with the key {key!r}.")
+        if count > most:
+            raise TrustError(
+                f"The source has {count:,} rows, and `explain` takes at most {most:,}. Use `score` or"
+                " the table function trust.explain, or raise `explain_rows` with `configure`."
+            )
+        bounds = bind(stored.features, rows, stored)
+        require_numbers(engine, rows.table, bounds)
+        scorer = Scorer(model_for_job(session, stored, count, question.reasons), question)
+        with running(scorer) as job:
+            query = effects_query(engine, stored, rows.table, bounds, job)
+            found = engine.rows("scoring/explain.largest", effects=query, top=top)
+    key_columns = [
+        name for name in rows.among(stored.keys or stored.id_columns) if found and name in found[0]
+    ]
+    return Explanation(
+        model=model,
+        version=stored.version,
+        method=question.method,
+        toward=_toward_label(stored, question),
+        key_columns=key_columns,
+        effects=[_effect_row(each, key_columns) for each in found],
+    )
+
+
+def effects_query(
+    engine: Engine, version: Version, source: TableName | Sql, bounds: Sequence[Bound], job: int
+) -> Sql:
+    typical = [
+        each.text_of(value) for each, value in zip(version.features, version.typical, strict=True)
+    ]
+    return engine.render(
+        "answering/answers.effects",
+        source=source,
+        bounds=bounds,
+        job=job,
+        version=version,
+        typical_texts=typical,
+    )
+
+
+def _toward_label(version: Version, question: Question) -> str | None:
+    return None if question.toward is None else version.target.labels[question.toward]
+
+
+def _effect_row(found: Row, key_columns: Sequence[str]) -> Row:
+    answer = {name: found[name] for name in ("source_row", *key_columns, *_ANSWER) if name in found}
+    return answer | {
+        name: found[name] if found["effect"] else None for name in (*_EFFECT, "effect_rank")
+    }
+
+
+def _as_it_was(engine: Engine, past: Run, asked_version: int | None) -> Version:
+    """The run's version, with the threshold and the typical values that the run used."""
+    if past.kind != "score":
+        raise TrustError(
+            f"Run {past.run_id} only measured drift, so it has no decisions to explain."
+        )
+    if asked_version not in {None, past.version}:
+        raise TrustError(f"Run {past.run_id} used version {past.version}. Leave `version` out.")
+    question = Question(**past.settings["question"])
+    defaults = ReasonDefaults(**past.settings["reasons"])
+    return replace(
+        read_version(engine, past.model, past.version),
+        threshold=question.threshold,
+        reasons=replace(defaults, toward=question.toward, method=question.method),
+    )
+
+
+def _past_rows(engine: Engine, version: Version, past: Run, key: Mapping[str, Any] | Label) -> str:
+    rows = engine.render("scoring/run_rows.of_run", run_id=past.run_id)
+    if not isinstance(key, Mapping):
+        known = version.keys or version.id_columns
+        if len(known) != 1:
+            has = f"the keys {listed(known)}" if known else "no key"
+            raise TrustError(f'{version} has {has}. Give `key` with column names: {{"id": 7}}.')
+        key = {known[0]: key}
+    layout = Relation(engine.table("run_rows"), engine.columns(rows), "")
+    named = {
+        layout.column(name): str(value) if value is not None else None
+        for name, value in key.items()
+    }
+    return str(engine.render("scoring/explain.by_key", rows=rows, key=named))

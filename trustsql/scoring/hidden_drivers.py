@@ -1,0 +1,51 @@
+"""Finds important features that reasons cannot show, because rows hold their typical value."""
+
+from collections.abc import Iterator, Sequence
+
+from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import Sql
+from trustsql.features.binding import Bound
+from trustsql.udfs.answers import Question
+
+_MOST_IMPORTANT = 3
+_IMPORTANT_FROM = 0.25  # of the most important feature's sensitivity
+_HIDDEN_FROM = 0.8  # of the rows given one answer
+_FEWEST_ROWS = 10
+
+
+def hidden_drivers(
+    engine: Engine, rows: Sql, version: Version, bounds: Sequence[Bound], question: Question
+) -> Iterator[str]:
+    ranked = sorted(
+        zip(bounds, version.typical, strict=True), key=lambda pair: -pair[0].feature.sensitivity
+    )
+    least = _IMPORTANT_FROM * ranked[0][0].feature.sensitivity
+    important = [pair for pair in ranked[:_MOST_IMPORTANT] if pair[0].feature.sensitivity > least]
+    if not important:
+        return
+    groups = engine.rows(
+        "scoring/output.at_typical",
+        rows=rows,
+        target=version.target,
+        bounds=[bound for bound, _ in important],
+        typical=[typical for _, typical in important],
+    )
+    if question.toward is not None:
+        groups = [
+            each for each in groups if each["label"] == version.target.labels[question.toward]
+        ]
+    groups = [each for each in groups if each["row_count"] >= _FEWEST_ROWS]
+    for position, (bound, typical) in enumerate(important):
+        shares = {
+            each["label"]: each["typical_rows"][position] / each["row_count"] for each in groups
+        }
+        label = max(shares, key=shares.__getitem__, default=None)
+        if shares and shares[label] >= _HIDDEN_FROM:
+            given = "" if label is None else f" given '{label}'"
+            yield (
+                f"'{bound.feature.name}' is among the model's most important features, but is hidden"
+                f" from the reasons of {shares[label]:.0%} of the rows{given}: they hold its typical"
+                f" value, '{bound.feature.text_of(typical)}'. To see it, choose another typical"
+                " value with `set_reasons`."
+            )

@@ -1,0 +1,170 @@
+"""Decides whether a table may be written, and makes room for the new rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine, translated_errors
+from trustsql.engines.names import find_exactly, find_table, new_table
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import TrustError, listed
+from trustsql.scoring.as_of import AsOf
+from trustsql.scoring.run_rows import HeldRows, held_rows, is_intact, release
+from trustsql.sources.opening import DATA_FRAME
+from trustsql.sources.relation import Relation, plain
+
+
+def added_columns(version: Version, reasons: int) -> list[str]:
+    probabilities = {
+        "regression": [],
+        "multiclass": ["probability", "threshold_applied"],
+        "binary": ["probability", "positive_probability", "threshold_applied"],
+    }[version.target.task]
+    ranked = [f"reason_{rank}{part}" for rank in range(1, reasons + 1) for part in ("", "_effect")]
+    return ["prediction", *probabilities, *ranked, "model_version", "run_id"]
+
+
+def is_added_column(name: str) -> bool:
+    """Whether scoring some model could add a column of this name."""
+    fixed = "prediction|(positive_)?probability|threshold_applied|model_version|run_id"
+    return bool(re.fullmatch(rf"{fixed}|reason_\d+(_effect)?", plain(name)))
+
+
+@dataclass
+class Room:
+    """Where the rows go, and what happened to the ones that were there."""
+
+    table: TableName
+    exists: bool = False
+    superseded: list[int] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def locate_output(engine: Engine, output: str, source: Relation) -> TableName:
+    table = new_table(engine, output)
+    if table.database != engine.database or table.schema == "trust":
+        raise TrustError(
+            f"The output must be in the database '{engine.database}', outside the schema `trust`,"
+            " so that it is saved together with its run. Copy it elsewhere afterwards."
+        )
+    found = find_table(engine, output)
+    if found and (found.table == source.table or _reads(engine, source, found.table)):
+        raise TrustError(f"'{output}' is the source, which is never replaced. Name another output.")
+    if found and (found.is_view or found.table.database == "temp"):
+        kind = "view" if found.is_view else "temporary table"
+        raise TrustError(f"'{output}' is a {kind}. Drop it, or name another output.")
+    return found.table if (found := find_exactly(engine, table)) else table
+
+
+def _reads(engine: Engine, source: Relation, table: TableName) -> bool:
+    if source.query is None:
+        return False
+    with translated_errors():
+        names = engine.connection.get_table_names(str(source.query))
+    return table.name.lower() in {name.strip('"').lower() for name in names}
+
+
+def make_room(
+    engine: Engine,
+    table: TableName,
+    version: Version,
+    source: Relation,
+    added: Sequence[str],
+    as_of: AsOf,
+    *,
+    append: bool,
+    replace: bool,
+) -> Room:
+    room, earlier = Room(table), held_rows(engine, output=table)
+    columns = engine.columns(table) if find_exactly(engine, table) else {}
+    is_own = bool(earlier) and all(held.model == version.model for held in earlier)
+    if columns and append:
+        if not is_own:
+            raise TrustError(
+                f"'{table}' is not an earlier output of '{version.model}', so nothing can be added"
+                " to it. Name another output, or use `replace` without `append`."
+            )
+        _require_same_columns(engine, table, columns, source, added)
+        room.exists = True
+        for held in earlier:
+            if _is_repeated(engine, held, source, columns, as_of):
+                room.warnings += release(engine, held, columns)
+                engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})
+                engine.update("_runs", {"run_id": held.run_id}, status="superseded")
+                room.superseded.append(held.run_id)
+        return room
+    if columns and not replace and not (is_own and _is_unaltered(engine, table, columns, earlier)):
+        why = (
+            "was changed after it was scored"
+            if is_own
+            else f"is not an output of '{version.model}'"
+        )
+        raise TrustError(f"'{table}' exists and {why}. Name another output, or pass `replace`.")
+    for held in earlier:
+        room.warnings += release(engine, held, columns)
+    engine.run("engines/tables.drop", table=table)
+    return room
+
+
+def _is_unaltered(
+    engine: Engine, table: TableName, columns: dict[str, Sql], earlier: Sequence[HeldRows]
+) -> bool:
+    return (
+        columns == earlier[-1].columns
+        and engine.count(table) == sum(held.row_count for held in earlier)
+        and all(is_intact(engine, held, columns) for held in earlier)
+    )
+
+
+def _require_same_columns(
+    engine: Engine,
+    table: TableName,
+    columns: dict[str, Sql],
+    source: Relation,
+    added: Sequence[str],
+) -> None:
+    types = {plain(name): sql_type for name, sql_type in columns.items()}
+    if differing := types.keys() ^ set(map(plain, [*source.columns, *added])):
+        raise TrustError(
+            f"Cannot append to '{table}': {listed(sorted(differing))} would be on one side only."
+            " Use the same source columns and number of reasons as before, or another output."
+        )
+    conversions = {
+        name: (sql_type, types[plain(name)])
+        for name, sql_type in source.columns.items()
+        if sql_type != types[plain(name)]
+    }
+    if conversions and (
+        lossy := engine.value(
+            "scoring/output.lossy_column", source=source.table, conversions=conversions
+        )
+    ):
+        raise TrustError(
+            f"Cannot append to '{table}': its column '{lossy}' is {conversions[lossy][1]}, which"
+            f" cannot hold the source's {conversions[lossy][0]} values. Widen it with ALTER TABLE."
+        )
+
+
+def _is_repeated(
+    engine: Engine, held: HeldRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
+) -> bool:
+    """Whether this run stands in for an earlier one."""
+    if (held.as_of_first, held.as_of) != (as_of.first, as_of.last):
+        return False
+    if as_of.is_given:
+        return True
+    # The same day is no proof of a retry: it may be the day's second batch.
+    types = {plain(name): sql_type for name, sql_type in columns.items()}
+    shared = {name: types[plain(name)] for name in sorted(source.columns)}
+    before = engine.row(
+        "scoring/run_rows.measure", table=held.output, columns=shared, run_id=held.run_id
+    )
+    if before == engine.row("scoring/run_rows.measure", table=source.table, columns=shared):
+        return True
+    if held.source == source.description != DATA_FRAME:
+        raise TrustError(
+            f"Run {held.run_id} already added other rows from this source today. To stand in for it,"
+            f" pass as_of='{as_of.last:%Y-%m-%d}'; to add to it, pass an `as_of` with a time of day."
+        )
+    return False

@@ -1,0 +1,87 @@
+"""The `set_reasons` operation."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+
+from trustsql.answering.questions import choose_method, label_position
+from trustsql.catalog import audit
+from trustsql.catalog.version import ReasonDefaults, Version, read_version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.features.binding import Label, code_of, feature_named
+from trustsql.results import Result, Table
+from trustsql.session import Session
+
+
+@dataclass(kw_only=True)
+class ReasonsResult(Result):
+    model: str
+    version: int
+    toward: str | None
+    method: str
+    typical: dict[str, str | None]
+
+    def summary(self) -> Iterator[str | Table]:
+        about = "the answer given" if self.toward is None else f"'{self.toward}'"
+        yield f"Reasons of '{self.model}' version {self.version} explain {about}, by the method '{self.method}'."
+        if self.typical:
+            yield Table(
+                [{"feature": name, "typical": value} for name, value in self.typical.items()]
+            )
+
+
+def set_reasons(
+    session: Session,
+    model: str,
+    *,
+    toward: Label | None = None,
+    method: str | None = None,
+    typical: Mapping[str, Label] | None = None,
+    clear: bool = False,
+    version: int | None = None,
+) -> ReasonsResult:
+    """Set how a version's reasons are made by default. What is not given stays as it is.
+
+    Args:
+        typical: Values to compare with, in place of some features' typical ones.
+        clear: Forget what was set before.
+    """
+    engine = session.engine
+    with engine.transaction():
+        stored = read_version(engine, model, version)
+        defaults = ReasonDefaults() if clear else stored.reasons
+        if toward is not None:
+            defaults = replace(defaults, toward=label_position(engine, stored, toward, "`toward`"))
+        if method is not None:
+            defaults = replace(defaults, method=choose_method(stored, method))
+        defaults = replace(
+            defaults, typical=defaults.typical | _coded(engine, stored, typical or {})
+        )
+        stored = replace(stored, reasons=defaults)
+
+        texts = {
+            feature.name: feature.text_of(value)
+            for feature, value in zip(stored.features, stored.typical, strict=True)
+        }
+        engine.update("_versions", {"version_id": stored.version_id}, reasons=asdict(defaults))
+        for name, text in texts.items():
+            engine.update(
+                "_features", {"version_id": stored.version_id, "feature": name}, typical=text
+            )
+        result = ReasonsResult(
+            model=model,
+            version=stored.version,
+            toward=None if defaults.toward is None else stored.target.labels[defaults.toward],
+            method=choose_method(stored, None),
+            typical={name: texts[name] for name in defaults.typical},
+        )
+        shown = {name: getattr(result, name) for name in ("version", "toward", "method", "typical")}
+        audit.record(session, "ml.reasons.set", model, **shown)
+    return result
+
+
+def _coded(engine: Engine, version: Version, typical: Mapping[str, Label]) -> dict[str, float]:
+    features = {feature_named(version, name): value for name, value in typical.items()}
+    return {
+        feature.name: code_of(engine, feature, value, f"The typical value of '{feature.name}'")
+        for feature, value in features.items()
+    }

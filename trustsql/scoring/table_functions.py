@@ -1,0 +1,74 @@
+"""The SQL behind `trust.predict`, `trust.explain` and `trust.psi`.
+
+It is written while DuckDB binds the caller's query, for `EXPLAIN` too, so nothing here may write.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+from trustsql.answering.models import load_model
+from trustsql.answering.questions import ask, require_reason_count
+from trustsql.catalog.settings import Settings, read_settings
+from trustsql.catalog.version import Version, read_version
+from trustsql.drift.comparison import compare
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.functions import Job, start_job
+from trustsql.engines.names import quoted_name
+from trustsql.errors import TrustError
+from trustsql.features.binding import bind_blindly
+from trustsql.features.counting import read_counts
+from trustsql.results import Row
+from trustsql.scoring.explain import effects_query
+from trustsql.scoring.output import added_columns
+from trustsql.sources.opening import is_name
+from trustsql.udfs.scorer import Scorer
+
+# A bound query may run at any later time, so its job stays. Equal requests share one.
+_jobs: dict[Hashable, int] = {}
+
+
+def plan(engine: Engine, request: dict[str, Any]) -> str:
+    function = request["function"]
+    if not isinstance(request["source"], str) or not is_name(request["source"]):
+        raise TrustError(
+            f"trust.{function} takes the name of a table, view or CTE. Put a query or file in a CTE."
+        )
+    version = read_version(engine, request["model"], request["version"])
+    source, bounds = quoted_name(request["source"]), bind_blindly(version.features)
+    if function == "psi":
+        settings = read_settings(engine, version.model)
+        job = _job((version.features, repr(settings)), lambda: partial(_psi, version, settings))
+        return engine.render("scoring/table_functions.psi", source=source, bounds=bounds, job=job)
+
+    reasons = len(bounds) if function == "explain" else request["reasons"]
+    if function == "predict":
+        require_reason_count(reasons)
+    question = ask(engine, version, reasons, request["toward"], request["method"])
+    identity = (version.model_hash, version.features, tuple(version.typical), question)
+    job = _job(identity, lambda: Scorer(load_model(version), question))
+    added = added_columns(version, reasons)[:-1] if function == "predict" else []
+    checked = engine.render(
+        "scoring/table_functions.checked", source=source, bounds=bounds, added=added
+    )
+    if function == "explain":
+        return effects_query(engine, version, checked, bounds, job)
+    return engine.render(
+        "answering/answers.scored",
+        source=checked,
+        bounds=bounds,
+        job=job,
+        version=version,
+        question=question,
+    )
+
+
+def _job(identity: Hashable, make: Callable[[], Job]) -> int:
+    if identity not in _jobs:
+        _jobs[identity] = start_job(make())
+    return _jobs[identity]
+
+
+def _psi(version: Version, settings: Settings, counts: Row) -> list[Row]:
+    drift = compare(version.features, read_counts(counts, version.features), settings)
+    return [each.brief() | {"row_count": each.row_count} for each in drift]

@@ -1,0 +1,132 @@
+"""Turns any source into a `Relation`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import duckdb
+
+from trustsql.engines.duckdb_engine import Engine, translated_errors
+from trustsql.engines.names import find_table, no_such_table
+from trustsql.engines.quoting import identifier
+from trustsql.errors import TrustError
+from trustsql.sources.delimited import read_delimited
+from trustsql.sources.relation import Relation
+
+
+class DataFrame(Protocol):
+    """A pandas or Polars frame, an Arrow table or a DuckDB relation."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Source = str | os.PathLike[str] | DataFrame
+
+DATA_FRAME = "a data frame"
+_QUERY = re.compile(
+    r"(\s|\(|--.*\n|/\*(?s:.*?)\*/)*(select|with|from|values)[\s(*\"]", re.IGNORECASE
+)
+_FILE = re.compile(r"\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx?)(\.gz)?$", re.IGNORECASE)
+
+
+@contextmanager
+def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> Iterator[Relation]:
+    """A table is read where it is. Anything else is copied once, so that every pass agrees.
+
+    A delimited file's `as_text` columns stay text even if they look like numbers.
+    """
+    opened: AbstractContextManager[Relation]
+    if isinstance(source, os.PathLike):
+        opened = _file(engine, os.fspath(source), as_text)
+    elif not isinstance(source, str):
+        opened = _data_frame(engine, source)
+    elif _QUERY.match(source) and not _FILE.search(source):
+        opened = _copy(engine, _one_select(source), source.strip(), is_users=True)
+    elif found := find_table(engine, source):
+        if not found.is_view:
+            yield Relation(found.table, engine.columns(found.table), str(found.table))
+            return
+        query = engine.render("engines/tables.select", table=found.table)
+        opened = _copy(engine, query, str(found.table), is_users=True)
+    elif _FILE.search(source) or "/" in source:
+        opened = _file(engine, source, as_text)
+    else:
+        raise no_such_table(engine, source)
+    with opened as relation:
+        yield relation
+
+
+def is_name(text: str) -> bool:
+    return not _QUERY.match(text) and not _FILE.search(text)
+
+
+def open_row(engine: Engine, row: Mapping[str, Any]) -> AbstractContextManager[Relation]:
+    if not row:
+        raise TrustError("`row` is empty. Give it a value for each feature.")
+    # A row taken from a data frame holds that library's own scalars.
+    texts = {
+        name: None if value is None or str(value) in {"<NA>", "NaT"} else str(value)
+        for name, value in row.items()
+    }
+    return _copy(engine, engine.render("sources/readers.one_row", row=texts), "a row")
+
+
+@contextmanager
+def _copy(
+    engine: Engine, query: str, description: str, *, is_users: bool = False
+) -> Iterator[Relation]:
+    with engine.temporary(query) as table:
+        yield Relation(table, engine.columns(table), description, query if is_users else None)
+
+
+def _one_select(text: str) -> str:
+    with translated_errors():
+        statements = duckdb.extract_statements(text)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise TrustError("A query given as a source must be a single SELECT statement.")
+    return statements[0].query
+
+
+@contextmanager
+def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
+    name = engine.temporary_name().name
+    with translated_errors():
+        engine.connection.register(name, frame)
+    try:
+        query = engine.render("engines/tables.select", table=identifier(name))
+        with _copy(engine, query, DATA_FRAME) as relation:
+            yield relation
+    finally:
+        engine.connection.unregister(name)
+
+
+@contextmanager
+def _file(engine: Engine, text: str, as_text: Sequence[str]) -> Iterator[Relation]:
+    path = Path(text).expanduser().absolute()
+    kind = found[1].lower() if (found := _FILE.search(text)) else ""
+    if kind in {"", "xls", "xlsx"}:
+        raise TrustError(
+            f"Cannot read '{text}': a source file must end in .csv, .tsv, .txt, .parquet, .json,"
+            " .jsonl or .ndjson. Save it as one of these, or read it in a SELECT."
+        )
+    # DuckDB takes every path as a pattern, so that sales[1].csv would read sales1.csv.
+    is_file = path.is_file()
+    pattern = re.sub(r"([*?[])", r"[\1]", str(path)) if is_file else str(path)
+    is_delimited = kind in {"csv", "tsv", "txt"}
+    if not is_file and (is_delimited or "*" not in text):
+        raise TrustError(f"There is no file at '{text}'.")
+    if is_delimited:
+        with (
+            read_delimited(engine, path, pattern, as_text) as query,
+            _copy(engine, query, str(path)) as relation,
+        ):
+            yield relation
+    else:
+        reader = "parquet" if kind == "parquet" else "json"
+        query = engine.render(f"sources/readers.{reader}", pattern=pattern)
+        with _copy(engine, query, str(path)) as relation:
+            yield relation

@@ -1,0 +1,1 @@
+"""Fits a model to a source: its columns, its holdout, the search, and the export."""

@@ -1,0 +1,71 @@
+"""From the fitted rows to a graph that is known to match its model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.version import Target
+from trustsql.errors import TrustError
+from trustsql.export.convert import convert
+from trustsql.export.parity import Parity, require_parity
+from trustsql.features.binding import bind, fetch_coded
+from trustsql.session import Session
+from trustsql.training.recipes import Recipe
+from trustsql.training.search import Problem, search
+from trustsql.training.splitting import Split
+
+_PARITY_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    pipeline: Any
+    algorithm: str
+    recipe: dict[str, Any]
+    graph: bytes
+    parity: Parity
+
+
+def fit(
+    session: Session,
+    split: Split,
+    features: Sequence[Feature],
+    target: Target,
+    algorithm: str | None,
+    parameters: Mapping[str, Any] | None,
+    seed: int,
+) -> Fitted:
+    coded = fetch_coded(
+        session.engine,
+        split.fitted.table,
+        bind([*features, target.column], split.fitted, "training"),
+    )
+    problem = Problem(
+        inputs=[feature.input for feature in features],
+        rows=np.ascontiguousarray(coded[:, :-1]),
+        outcomes=coded[:, -1].astype(np.int64 if target.labels else np.float64),
+        classes=len(target.labels),
+        lots=split.lots,
+        moments=split.moments,
+    )
+    try:
+        if algorithm and parameters is not None:
+            recipe, tried = Recipe(algorithm, dict(parameters), seed), list[dict[str, Any]]()
+        else:
+            recipe, tried = search(problem, algorithm, seed, session.progress)
+        pipeline = problem.fit(recipe)
+    except (ValueError, TypeError) as error:
+        raise TrustError(f"scikit-learn could not fit the model: {error}") from error
+
+    graph = convert(pipeline, problem.inputs, target.labels)
+    scale = 1.0 if target.labels else float(problem.outcomes.std()) or 1.0
+    parity = require_parity(
+        partial(problem.outputs, pipeline), graph, features, problem.rows[:_PARITY_ROWS], scale
+    )
+    described = asdict(recipe) | {"search": tried, "scikit_learn": sklearn.__version__}
+    return Fitted(pipeline, recipe.algorithm, described, graph, parity)

@@ -1,0 +1,165 @@
+"""The `train` operation."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import Version, hash_of
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import TrustError, UsageError, listed, suggestion
+from trustsql.features.binding import Label, bind, require_numbers, text_columns
+from trustsql.features.profiling import profile, read_categories, with_categories
+from trustsql.scoring.output import is_added_column
+from trustsql.session import Session
+from trustsql.sources.opening import Source, open_source
+from trustsql.sources.relation import Relation
+from trustsql.training.columns import choose_features
+from trustsql.training.leaks import leak_warnings
+from trustsql.training.splitting import Splitter, require_enough_rows
+from trustsql.training.target import read_target, require_known_labels, target_feature
+from trustsql.versions.creation import VersionResult, measured, require_model_name, store
+
+_ALGORITHMS = {
+    "linear": "linear",
+    "boosted": "boosted",
+    "gradient_boosting": "boosted",
+    "forest": "forest",
+    "random_forest": "forest",
+    "auto": None,
+}
+
+
+@dataclass(kw_only=True)
+class TrainResult(VersionResult):
+    """`pipeline` is the fitted scikit-learn model, which takes coded rows. It is not stored."""
+
+    pipeline: Any = field(repr=False, compare=False)
+
+
+def train(
+    session: Session,
+    model: str,
+    source: Source,
+    target: str,
+    *,
+    keys: Sequence[str] = (),
+    features: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    task: str | None = None,
+    positive: Label | None = None,
+    time_column: str | None = None,
+    algorithm: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    promote: bool | None = None,
+    holdout: float | Source = 0.2,
+) -> TrainResult:
+    """Search for the best model of a target, and store it as a new version.
+
+    Args:
+        features: The columns to learn from. By default, all but keys, ids and dates.
+        exclude: Columns not to learn from.
+        task: classification or regression. By default, judged from the target.
+        time_column: For a forecast: the holdout is then the latest rows by this column.
+        algorithm: linear, boosted or forest. By default, the best of them.
+        parameters: scikit-learn parameters for the algorithm, in place of the search.
+        seed: The same seed and rows give the same model.
+        holdout: The share of rows to measure on, or a source of them.
+    """
+    from trustsql.training.fitting import fit  # scikit-learn is slow to import
+
+    engine, task = session.engine, task and task.lower()
+    require_model_name(model)
+    algorithm = _read_algorithm(algorithm, parameters)
+    if task == "forecast" and time_column is None:
+        raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.")
+    with ExitStack() as stack:
+        rows = stack.enter_context(open_source(engine, source))
+        target, keys = rows.column(target), [rows.column(key) for key in keys]
+        time_column = time_column and rows.column(time_column)
+        require_enough_rows(engine.count(rows.table))
+        outcome, notes = target_feature(engine, rows, target, task)
+        chosen = choose_features(engine, rows, target, keys, time_column, features, exclude)
+        _refuse_reserved_names(chosen.features)
+        require_numbers(engine, rows.table, bind([*chosen.features, outcome], rows, "training"))
+        held: float | Relation = (
+            holdout
+            if isinstance(holdout, float | int)
+            else stack.enter_context(open_source(engine, holdout, text_columns(chosen.features)))
+        )
+        splitter = Splitter(engine, rows, outcome, keys, time_column)
+        split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
+        learned = read_target(engine, split.fitted, outcome, positive)
+        if isinstance(held, Relation):
+            require_numbers(
+                engine, held.table, bind([*chosen.features, outcome], held, "the holdout")
+            )
+            require_known_labels(engine, split.holdout, learned, "The holdout")
+        profiled, merged = _profile(engine, split.fitted, chosen.features)
+
+        fitted = fit(session, split, profiled, learned, algorithm, parameters, seed)
+        draft = Version(
+            model=model,
+            algorithm=fitted.algorithm,
+            target=learned,
+            features=tuple(profiled),
+            **vars(fitted.parity),
+            source=rows.description,
+            keys=keys,
+            id_columns=chosen.id_columns,
+            time_column=time_column,
+            reference_rows=len(split.lots),
+            model_hash=hash_of(fitted.graph),
+            read_graph=lambda: fitted.graph,
+            recipe=fitted.recipe,
+            notes=chosen.notes + notes + split.notes + merged,
+        )
+        found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
+        warned = replace(found.version, warnings=split.warnings + leak_warnings(found))
+        result = store(session, replace(found, version=warned), "ml.train", promote)
+    return TrainResult(**vars(result), pipeline=fitted.pipeline)
+
+
+def _read_algorithm(algorithm: str | None, parameters: Mapping[str, Any] | None) -> str | None:
+    name = (algorithm or "auto").lower().replace("-", "_")
+    if name not in _ALGORITHMS:
+        raise TrustError(
+            f"There is no algorithm named '{algorithm}'. {suggestion(name, _ALGORITHMS)}"
+        )
+    if parameters is not None and _ALGORITHMS[name] is None:
+        raise UsageError("`parameters` needs `algorithm`, which says whose they are.")
+    return _ALGORITHMS[name]
+
+
+def _refuse_reserved_names(features: Sequence[Feature]) -> None:
+    if reserved := [feature.name for feature in features if is_added_column(feature.name)]:
+        raise TrustError(
+            f"Scoring adds columns named {listed(reserved)}, so no feature can have such a name."
+            " Rename them in a SELECT, or `exclude` them."
+        )
+
+
+def _profile(
+    engine: Engine, fitted: Relation, features: Sequence[Feature]
+) -> tuple[list[Feature], list[str]]:
+    listed_features, merged = [], []
+    for feature in features:
+        found = (
+            read_categories(engine, fitted.table, feature.name)
+            if feature.kind == "category"
+            else []
+        )
+        listed_features.append(with_categories(feature, found))
+        if any(row["is_merged"] for row in found):
+            merged.append(feature.name)
+    note = (
+        f"Spellings of one value, such as Yes and yes, count as one category in {listed(merged)}."
+    )
+    return profile(engine, fitted.table, bind(listed_features, fitted, "training")), [
+        note
+    ] if merged else []

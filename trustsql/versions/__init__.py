@@ -1,0 +1,1 @@
+"""Making, listing, promoting and exporting versions, and the settings that govern them."""

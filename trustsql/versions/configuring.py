@@ -1,0 +1,81 @@
+"""The `configure` operation."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from trustsql.catalog import audit
+from trustsql.catalog.settings import SETTING_FIELDS, read_settings
+from trustsql.catalog.version import find_model
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import TrustError, suggestion
+from trustsql.results import Listing
+from trustsql.session import Session
+from trustsql.sources.relation import plain
+
+
+def configure(
+    session: Session, *, model: str | None = None, reset: Sequence[str] = (), **settings: Any
+) -> Listing:
+    """Change limits and alert levels, and show them.
+
+    Args:
+        model: Change them for this model only.
+        reset: Settings to put back as they were.
+    """
+    engine = session.engine
+    if model is not None:
+        find_model(engine, model)
+    changes = {name.replace("-", "_"): None for name in reset} | settings
+    for name, value in changes.items():
+        _require_valid(engine, model, name, value)
+    if changes:
+        with engine.transaction():
+            before = asdict(read_settings(engine, model))
+            for name, value in changes.items():
+                scope = {"model": model, "setting": name}
+                engine.run("engines/tables.delete", table=engine.table("_settings"), where=scope)
+                if value is not None:
+                    engine.insert("_settings", [scope | {"value": json.dumps(value)}])
+            _require_ordered_levels(engine)
+            after = asdict(read_settings(engine, model))
+            changed = {name: {"from": before[name], "to": after[name]} for name in changes}
+            audit.record(session, "ml.configure", model, **changed)
+    return Listing(
+        records=[
+            {
+                "setting": name,
+                "value": json.dumps(value),
+                "about": SETTING_FIELDS[name].metadata["about"],
+            }
+            for name, value in asdict(read_settings(engine, model)).items()
+        ]
+    )
+
+
+def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> None:
+    if name not in SETTING_FIELDS:
+        raise TrustError(f"There is no setting named '{name}'. {suggestion(name, SETTING_FIELDS)}")
+    least, most = (SETTING_FIELDS[name].metadata[bound] for bound in ("least", "most"))
+    if isinstance(value, int | float) and not least <= value <= most:
+        raise TrustError(f"`{name}` must be from {least:,} to {most:,}, not {value}.")
+    if name == "drift_ignore" and model is not None:
+        known = {
+            plain(row["feature"]): row["feature"] for row in engine.select("features", model=model)
+        }
+        for feature in value or ():
+            if plain(feature) not in known:
+                raise TrustError(
+                    f"'{model}' has no feature named '{feature}'. {suggestion(feature, known.values())}"
+                )
+
+
+def _require_ordered_levels(engine: Engine) -> None:
+    for model in {row["model"] for row in engine.select("_settings")}:
+        settings = read_settings(engine, model)
+        if settings.drift_moderate > settings.drift_shifted:
+            raise TrustError(
+                f"`drift_moderate` ({settings.drift_moderate}) cannot be above `drift_shifted`"
+                f" ({settings.drift_shifted}). Change both together."
+            )

@@ -1,0 +1,1 @@
+"""What runs per batch of rows. Nothing here knows of a database, a catalog or scikit-learn."""

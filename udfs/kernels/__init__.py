@@ -1,0 +1,1 @@
+"""Tuned forms of a model's core: its margins, and how they move at typical values."""

@@ -1,0 +1,17 @@
+"""What every tuned kernel provides."""
+
+from typing import Protocol
+
+from trustsql.udfs.inputs import Floats
+
+
+class Kernel(Protocol):
+    """Computes some of a core's margins. Several kernels may add into the same one."""
+
+    name: str
+
+    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+        """Add into `margins` [output, row] and, if given, `changes` [output, row, feature].
+
+        A change is the margin with that feature at its typical value, less the margin.
+        """
