@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Array = NDArray[Any]
 
+MAX_FEATURES = 2048  # a power of two: kernels pack a feature into the low bits of a word
 MISSING_TEXT = ""
 UNSEEN_TEXT = "\x1funseen"
 

@@ -10,11 +10,19 @@ from trustsql.udfs.inputs import Floats, Input, Integers
 
 
 class Contrast(NamedTuple):
-    """Rows' outputs beside their outputs with one feature at a time at its typical value."""
+    """Rows' outputs, and how much they owe to one feature at a time."""
 
     outputs: Floats  # [row, output]
-    features: Integers  # [row, slot]: which feature each slot replaced
-    at_typical: Floats  # [row, slot, output]
+    features: Integers  # [slot, row]: which feature each slot is about
+    effects: Floats  # [output, slot, row]; of two classes, perhaps the second alone
+
+    def effects_on(self, output: Integers) -> Floats:
+        """The effects on each row's chosen output, as [slot, row]."""
+        if len(self.effects) > 1:
+            return np.asarray(np.take_along_axis(self.effects, output[None, None, :], axis=0)[0])
+        if self.outputs.shape[1] == 1:
+            return np.asarray(self.effects[0])
+        return np.asarray(self.effects[0] * (2.0 * output - 1))
 
 
 class Model(ABC):
@@ -40,15 +48,19 @@ class Model(ABC):
         return self.predict(changed)
 
     def contrast(self, rows: Floats, top: int) -> Contrast:
-        """Replace, for each row, at least the `top` features that move it most in each direction."""
+        """The outputs, less the outputs with a feature at its typical value.
+
+        A tuned form may give only the `top` features that move each row most in each direction.
+        """
         outputs = self.predict(rows)
-        at_typical = np.repeat(outputs[:, None, :], len(self.inputs), axis=1)
+        effects = np.zeros((outputs.shape[1], len(self.inputs), len(rows)))
         for feature, typical in enumerate(self.typical):
             differs = np.flatnonzero(rows[:, feature] != typical)
             if len(differs):
-                at_typical[differs, feature] = self.replaced(rows[differs], feature, typical)
-        return Contrast(outputs, every_feature(rows), at_typical)
+                at_typical = self.replaced(rows[differs], feature, typical)
+                effects[:, feature, differs] = (outputs[differs] - at_typical).T
+        return Contrast(outputs, every_feature(rows), effects)
 
 
 def every_feature(rows: Floats) -> Integers:
-    return np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
+    return np.repeat(np.arange(rows.shape[1])[:, None], len(rows), axis=1)

@@ -1,41 +1,35 @@
-"""Orders each row's effects by size, ties in feature order, with one integer sort."""
+"""Picks each row's reasons: its largest effects by size, ties in feature order."""
 
-import numpy as np
-
+from trustsql.udfs.compiling import CompiledOnceBusy
 from trustsql.udfs.inputs import Floats, Integers
 
-# The low bits of a size give way to the tie-breakers. Sizes then count as equal within one part in
-# a billion, so the order does not depend on the order in which a path happened to add its terms.
-_SLOT_BITS = 11
-_TIE_BITS = 2 * _SLOT_BITS
-_SLOT_MASK = (1 << _SLOT_BITS) - 1
-MAX_FEATURES = _SLOT_MASK + 1
+SMALLEST_REASON = 1e-9
+# Sizes this close are a tie, so the order does not depend on how a path added up its terms.
+_TIE = 1 + 1e-9
 
 
-def _keys(values: Floats, features: Integers) -> Integers:
-    keys: Integers = np.abs(values).view(np.int64)
-    keys += 1 << (_TIE_BITS - 1)
-    keys &= -(1 << _TIE_BITS)
-    keys |= ((_SLOT_MASK - features) << _SLOT_BITS) | np.arange(values.shape[1])
-    return keys
+def _rank(effects: Floats, features: Integers, only_positive: bool, reasons: Floats) -> None:
+    """Fill `reasons` [row, 2 * rank] with pairs of a feature, from 1, and its effect.
+
+    `effects` and `features` are [slot, row]. An effect that is no reason becomes 0.
+    """
+    places = reasons.shape[1] // 2
+    for row in range(effects.shape[1]):
+        for slot in range(len(effects)):
+            effect, feature = effects[slot, row], features[slot, row] + 1
+            if (effect if only_positive else abs(effect)) < SMALLEST_REASON:
+                effect = 0.0
+            size, place = abs(effect), min(slot, places)
+            while place:
+                rival, rival_size = reasons[row, 2 * place - 2], abs(reasons[row, 2 * place - 1])
+                if rival_size > size * _TIE or (rival < feature and size <= rival_size * _TIE):
+                    break
+                if place < places:
+                    reasons[row, 2 * place] = rival
+                    reasons[row, 2 * place + 1] = reasons[row, 2 * place - 1]
+                place -= 1
+            if place < places:
+                reasons[row, 2 * place], reasons[row, 2 * place + 1] = feature, effect
 
 
-def largest(effects: Floats, features: Integers, top: int) -> Integers:
-    """The slots of each row's `top` largest effects, largest first."""
-    keys = _keys(effects, features)
-    keys.sort(axis=1)
-    return keys[:, : -top - 1 : -1] & _SLOT_MASK
-
-
-def extremes(changes: Floats, top: int) -> Integers:
-    """Each row's `top` most negative and `top` most positive features."""
-    keys = _keys(changes, np.arange(changes.shape[1]))
-    np.copysign(keys.view(np.float64), changes, out=keys.view(np.float64))
-    keys.view(np.float64).sort(axis=1)
-    return keys[:, np.r_[:top, -top:0]] & _SLOT_MASK
-
-
-def pick(values: Floats, slots: Integers) -> Floats:
-    """`values[row, slots[row]]`, several times faster than `take_along_axis`."""
-    starts = np.arange(0, values.size, values.shape[1])
-    return values.ravel().take(slots + starts[:, None])
+rank = CompiledOnceBusy(_rank)

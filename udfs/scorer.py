@@ -6,9 +6,10 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
-from trustsql.udfs.answers import Question, Reasons, decide, explain
 from trustsql.udfs.inputs import Floats
-from trustsql.udfs.model import Model
+from trustsql.udfs.model import Contrast, Model
+from trustsql.udfs.question import Question
+from trustsql.udfs.ranking import rank
 
 # Bounds a batch's what-if matrix when a model has hundreds of features.
 _CELLS_PER_STEP = 1 << 16
@@ -41,42 +42,48 @@ class Scorer:
         self._advance = advance
 
     def __call__(self, batch: pa.Array) -> pa.Array:
-        rows = _to_matrix(batch, len(self.model.inputs))
+        return _to_lists(self.answer(_to_matrix(batch, len(self.model.inputs))))
+
+    def answer(self, rows: Floats) -> Floats:
+        """The answers for coded rows, as [row, slot]."""
         answers = np.zeros((len(rows), Slot.REASONS + 2 * self.question.reasons))
         step = _CELLS_PER_STEP // rows.shape[1]
         for start in range(0, len(rows), step):
             self._fill(answers[start : start + step], rows[start : start + step])
         self._advance(len(rows))
-        return _to_lists(answers)
+        return answers
 
     def _fill(self, answers: Floats, rows: Floats) -> None:
-        outputs, reasons = self._outputs_and_reasons(rows)
-        if not np.isfinite(outputs).all():
+        question, contrast = self.question, self._contrast(rows)
+        outputs = self.model.predict(rows) if contrast is None else contrast.outputs
+        if not np.isfinite(outputs.sum()):
             raise ArithmeticError(
-                "the model's answer is not a finite number for some rows; look for extreme values"
+                "The model's answer is not a finite number for some rows. Look for extreme values."
             )
-        choice = decide(outputs, self.question)
+        choice = question.decide(outputs)
         answers[:, Slot.CHOICE] = choice
         answers[:, Slot.VALUE] = outputs[np.arange(len(rows)), choice]
-        answers[:, Slot.POSITIVE] = outputs[:, self.question.positive or 0]
-        if reasons is not None:
-            end = Slot.REASONS + 2 * reasons.effects.shape[1]
-            answers[:, Slot.REASONS : end : 2] = reasons.features + 1
-            answers[:, Slot.REASONS + 1 : end : 2] = reasons.effects
+        answers[:, Slot.POSITIVE] = outputs[:, question.positive or 0]
+        if contrast is not None:
+            is_directed = question.toward is not None
+            effects = contrast.effects_on(
+                np.full_like(choice, question.toward) if is_directed else choice
+            )
+            rank(effects, contrast.features, is_directed, answers[:, Slot.REASONS :])
 
-    def _outputs_and_reasons(self, rows: Floats) -> tuple[Floats, Reasons | None]:
-        if self.question.reasons and self.reasons_failure is None:
-            try:
-                outputs, reasons = explain(self.model, rows, self.question)
-                if not np.isfinite(reasons.effects).all():
-                    raise ArithmeticError("the model has no answer at some typical values")
-            except Exception as failure:
-                if not self._survive_failed_reasons:
-                    raise
-                self.reasons_failure = failure
-            else:
-                return outputs, reasons
-        return self.model.predict(rows), None
+    def _contrast(self, rows: Floats) -> Contrast | None:
+        if not (self.question.reasons and self.question.has_probabilities) or self.reasons_failure:
+            return None
+        try:
+            contrast = self.model.contrast(rows, self.question.reasons)
+            if not np.isfinite(contrast.effects.sum()):
+                raise ArithmeticError("the model has no answer at some typical values")
+        except Exception as failure:
+            if not self._survive_failed_reasons:
+                raise
+            self.reasons_failure = failure
+            return None
+        return contrast
 
 
 # These two work on buffers, because pyarrow's own conversions import pandas when it is installed.

@@ -1,33 +1,22 @@
 """The tuned form of the what-if primitive, for trees and linear models."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from trustsql.udfs.general import start_session
 from trustsql.udfs.graph.stages import Core, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Floats, Input
+from trustsql.udfs.kernels import bitmask, forks
+from trustsql.udfs.kernels.extremes import extremes
 from trustsql.udfs.kernels.kernel import Kernel
 from trustsql.udfs.kernels.linear import LinearKernel
+from trustsql.udfs.link import OrderKeepingLink, read_link
 from trustsql.udfs.model import Contrast, Model, every_feature
-from trustsql.udfs.ranking import extremes, pick
-
-# Links whose every step rises or falls strictly, whatever its constants.
-_ORDER_KEEPING_STEPS = {"Add", "Sub", "Sigmoid", "Concat", "Identity", "Exp"}
-
-
-class _Part(NamedTuple):
-    """A core's kernels, and where its margins lie among all of them."""
-
-    link_input: str
-    outputs: slice
-    kernels: list[Kernel]
 
 
 class TunedModel(Model):
-    """Computes the cores' margins in kernels, and runs only the link in onnxruntime.
+    """Computes the cores' margins in kernels, then the link.
 
     Raises `UnrecognisedError` for a graph of another shape.
     """
@@ -35,52 +24,45 @@ class TunedModel(Model):
     def __init__(self, graph: bytes, inputs: Sequence[Input], typical: Floats) -> None:
         super().__init__(inputs, typical)
         stages = split_stages(graph, inputs)
-        self._parts: list[_Part] = []
+        self._kernels: list[tuple[Kernel, slice]] = []
         self._width = 0
         for core in stages.cores:
-            first = self._width
-            self._width += core.body.width if isinstance(core.body, Trees) else core.body.shape[1]
-            kernels = list(_kernels(core, inputs, typical))
-            self._parts.append(_Part(core.output, slice(first, self._width), kernels))
-        self.path = ", ".join(sorted({each.name for part in self._parts for each in part.kernels}))
-        self._link = start_session(stages.link.SerializeToString())
-        steps = {node.op_type for node in stages.link.graph.node}
-        self._link_keeps_order = self._width == 1 and steps <= _ORDER_KEEPING_STEPS
+            own = slice(self._width, self._width + core.width)
+            self._kernels += [(kernel, own) for kernel in _kernels(core, inputs, typical)]
+            self._width = own.stop
+        self._link = read_link(stages.link, [core.width for core in stages.cores])
+        self.path = ", ".join(sorted({kernel.name for kernel, _ in self._kernels}))
 
     def predict(self, rows: Floats) -> Floats:
-        return self._finish(self._margins(rows, None))
+        return self._link(self._margins(rows, None))
 
     def contrast(self, rows: Floats, top: int) -> Contrast:
-        changes = np.zeros((self._width, *rows.shape))
+        changes = np.zeros((self._width, *rows.T.shape))
         margins = self._margins(rows, changes)
-        features = every_feature(rows)
-        if self._link_keeps_order and 2 * top < rows.shape[1]:
+        if isinstance(self._link, OrderKeepingLink) and 2 * top < rows.shape[1]:
             # The link keeps the order within each sign, though not between the signs.
-            features = extremes(changes[0], top)
-            changes = pick(changes[0], features)[None]
-        changes += margins[:, :, None]
-        at_typical = self._finish(changes.reshape(self._width, -1))
-        return Contrast(self._finish(margins), features, at_typical.reshape(*features.shape, -1))
+            moved, features = extremes(margins[0], changes[0], top)
+            last = self._link.last_output(moved)
+            return Contrast(self._link.outputs(last[-1]), features, (last[-1] - last[:-1])[None])
+        outputs = self._link(margins)
+        changes += margins[:, None, :]
+        at_typical = self._link(changes.reshape(self._width, -1)).T.reshape(-1, *rows.T.shape)
+        return Contrast(outputs, every_feature(rows), outputs.T[:, None, :] - at_typical)
 
     def _margins(self, rows: Floats, changes: Floats | None) -> Floats:
         margins = np.zeros((self._width, len(rows)))
-        for _, outputs, kernels in self._parts:
-            for kernel in kernels:
-                kernel.add(rows, margins[outputs], None if changes is None else changes[outputs])
+        # One layout, so that each loop is compiled once. Arrow's buffers are read-only.
+        rows = np.ascontiguousarray(rows, np.float64).view()
+        rows.flags.writeable = False
+        for kernel, own in self._kernels:
+            kernel.add(rows, margins[own], None if changes is None else changes[own])
         return margins
-
-    def _finish(self, margins: Floats) -> Floats:
-        feeds = {name: np.ascontiguousarray(margins[outputs].T) for name, outputs, _ in self._parts}
-        return np.asarray(self._link.run(None, feeds)[0], dtype=np.float64)
 
 
 def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[Kernel]:
     if not isinstance(core.body, Trees):
         yield LinearKernel(core.columns, core.body, inputs, typical)
         return
-    # Imported here because numba is slow to load, and linear models do without it.
-    from trustsql.udfs.kernels import bitmask, forks
-
     trees, shared = core.body, (core.columns, inputs, typical)
     leaf_counts, outputs = trees.leaf_counts_and_outputs()
     walked = leaf_counts > bitmask.MAX_LEAVES
@@ -89,7 +71,7 @@ def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[K
         for group in np.array_split(small, -(-len(small) // bitmask.MAX_TREES)):
             try:
                 yield bitmask.BitmaskKernel(trees, trees.roots[group], output, *shared)
-            except bitmask.TooManyBinsError:
+            except bitmask.IrregularFeatureError:
                 walked[group] = True
     if walked.any():
         yield forks.ForksKernel(trees, trees.roots[walked], outputs[walked], *shared)

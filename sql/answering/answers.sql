@@ -6,19 +6,23 @@ select
     *,
     trustsql_answer({{ job }}, [
 {% for bound in bounds %}
-        {{ coding.code(bound) }}{% if not loop.last %},{% endif +%}
+        cast({{ coding.code(bound) }} as double){% if not loop.last %},{% endif +%}
 {% endfor %}
     ]) as _trust_answer
 from {{ source }}
 {% endmacro %}
 
+{% macro probability(target, slot) -%}
+{% if target.has_probabilities %}_trust_answer[{{ slot }}]{% else %}cast(null as double){% endif %}
+{%- endmacro %}
+
 {% macro decision(target, prefix="") -%}
 {% if target.labels %}
     cast({{ target.labels }} as {{ target.sql_type | safe }}[])[cast(_trust_answer[1] as integer) + 1]
         as {{ (prefix + "prediction") | name }},
-    _trust_answer[2] as {{ (prefix + "probability") | name }}
+    {{ probability(target, 2) }} as {{ (prefix + "probability") | name }}
     {%- if target.task == "binary" %},
-    _trust_answer[3] as {{ (prefix + "positive_probability") | name }}
+    {{ probability(target, 3) }} as {{ (prefix + "positive_probability") | name }}
     {%- endif %}
 {% else %}
     _trust_answer[2] as {{ (prefix + "prediction") | name }}

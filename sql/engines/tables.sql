@@ -1,3 +1,5 @@
+{% import "engines/fragments.sql" as engine %}
+
 {% macro names(columns) %}
 {% for column in columns %}{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}
 {% endmacro %}
@@ -71,4 +73,10 @@ select
     current_database() as database_name,
     current_schema() as schema_name,
     (select list([database_name, schema_name]) from duckdb_schemas()) as schemas
+{% endmacro %}
+
+{% macro fingerprint(table, columns, run_id=none) %}
+select count(*) as row_count, {{ engine.fingerprint(columns) }} as fingerprint, {{ engine.hash_probe() }} as hash_probe
+from {{ table }}
+{% if run_id is not none %}where run_id = {{ run_id }}{% endif %}
 {% endmacro %}

@@ -1,15 +1,20 @@
 {% import "values/coding.sql" as coding %}
 
-{# Rows up to each edge. One scan of such counts beats grouping by bin; NaN is above every edge. #}
+{# Rows up to each edge. One scan of such counts beats grouping by bin; NaN is above every edge.
+   Then: the rows that are unseen or not numbers, and the missing ones. #}
 {% macro cumulative(bounds) -%}
 [
 {% for bound in bounds %}
     {% set at, feature = loop.index0, bound.feature %}
     [
-    {%- for edge, is_inside in feature.edges -%}
-        count_if(_f{{ at }} {% if is_inside %}<={% else %}<{% endif %} {{ edge }}), {% endfor -%}
-    {% if feature.kind == "category" %}count_if(_f{{ at }} = {{ feature.input.unseen_code }}), count_if(_f{{ at }} = {{ feature.input.missing_code }})
-    {%- else %}count_if(isnan(_f{{ at }})){% endif %}],
+    {%- if feature.kind == "category" %}
+        {%- for edge, _ in feature.edges %}count_if(_f{{ at }} <= {{ edge | int }}), {% endfor -%}
+        count_if(_f{{ at }} = {{ feature.input.unseen_code }}), count_if(_f{{ at }} = {{ feature.input.missing_code }})
+    {%- else %}
+        {%- for edge, is_inside in feature.edges -%}
+            count_if(_f{{ at }} {% if is_inside %}<={% else %}<{% endif %} {{ edge }}), {% endfor -%}
+        count_if(abs(_f{{ at }}) = cast('inf' as double)), count_if(isnan(_f{{ at }}))
+    {%- endif %}],
 {% endfor %}
 ]
 {%- endmacro %}
@@ -19,7 +24,6 @@
 with _trust_coded as (
     select
 {{ coding.columns(bounds) }}
-{{ coding.raw_numbers(bounds) }}
     {% if slicing %}
         , {{ slicing.period }} as period, {{ slicing.segment }} as segment
     {% endif %}
@@ -28,7 +32,6 @@ with _trust_coded as (
 select
     {% if slicing %}period, segment,{% endif +%}
     count(*) as row_count,
-    {{ coding.problem(bounds) }} as problem,
     {{ cumulative(bounds) }} as cumulative
 from _trust_coded
 {% if slicing %}

@@ -13,6 +13,6 @@ cast({% if unit %}date_trunc({{ unit }}, {{ moment }}){% else %}null{% endif %} 
 select count(*) from (select distinct {{ slicing.period }}, {{ slicing.segment }} from {{ source }})
 {% endmacro %}
 
-{% macro sample(source, step) -%}
-(select * from {{ source }}{% if step > 1 %} where {{ engine.is_sampled(step) }}{% endif %})
-{%- endmacro %}
+{% macro sample(source, step) %}
+select * from {{ source }}{% if step > 1 %} where {{ engine.is_sampled(step) }}{% endif +%}
+{% endmacro %}

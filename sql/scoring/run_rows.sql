@@ -1,12 +1,6 @@
 {% import "engines/fragments.sql" as engine %}
 {% import "engines/tables.sql" as tables %}
 
-{% macro measure(table, columns, run_id=none) %}
-select count(*) as row_count, {{ engine.fingerprint(columns) }} as fingerprint, {{ engine.hash_probe() }} as hash_probe
-from {{ table }}
-{% if run_id is not none %}where run_id = {{ run_id }}{% endif %}
-{% endmacro %}
-
 {% macro is_intact(table, held) %}
 select count(*) = {{ held.row_count }} and (
     {{ engine.hash_probe() }} <> {{ held.hash_probe }}

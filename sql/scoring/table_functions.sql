@@ -31,5 +31,5 @@ select unnest(
     ),
     recursive := true
 )
-from ({{ counts.count_bins(source, bounds) }}) as _trust_counted
+from ({{ counts.count_bins(checked(source, bounds, []), bounds) }}) as _trust_counted
 {% endmacro %}

@@ -6,7 +6,9 @@
 {% if bound.feature.kind == "number" %}{{ number(bound) }}{% else %}{{ category(bound) }}{% endif %}
 {%- endmacro %}
 
-{# Text that is no number becomes infinity, which `problem` refuses along with the true ones. #}
+{# Slow readings stay inside a `case`, or DuckDB would compute their shared parts for every row. #}
+
+{# Text that is no number becomes infinity, which is refused along with the true ones. #}
 {% macro number(bound) -%}
 {% set value = bound.column | name %}
 {% if bound.feature.is_float32 %}cast(cast({% endif %}
@@ -19,13 +21,12 @@ coalesce(
         when typeof({{ value }}) = 'FLOAT' then try_cast(cast({{ value }} as varchar) as double)
         else try_cast({{ value }} as double)
     end,
-    try_cast({{ text.trimmed(value) }} as double),
-    {% if bound.feature.is_flag %}
-    try_cast({{ text.match_key(value) }} as double),
-    {% endif %}
     case
-        when not {{ text.is_marker(text.trimmed(value)) }} then cast('inf' as double)
-        else cast('nan' as double)
+        when {{ value }} is null or {{ text.is_marker(text.trimmed(value)) }} then cast('nan' as double)
+        else coalesce(
+            try_cast({% if bound.feature.is_flag %}{{ text.match_key(value) }}{% else %}{{ text.trimmed(value) }}{% endif %} as double),
+            cast('inf' as double)
+        )
     end
 {% endif -%}
 )
@@ -35,14 +36,16 @@ coalesce(
 {# The known spelling is tried first: it is nearly always the one, and costs least. #}
 {% macro category(bound) -%}
 {% set value, feature = bound.column | name, bound.feature %}
-cast(coalesce(
+coalesce(
     {% call engine.position_in(feature.categories) %}cast({{ value }} as varchar){% endcall %},
-    {% call engine.position_in(feature.match_keys) %}{{ text.match_key(value) }}{% endcall %},
     case
-        when {{ text.match_key(value) }} is null then {{ feature.input.missing_code }}
-        else {{ feature.input.unseen_code }}
+        when {{ text.is_missing(value) }} then {{ feature.input.missing_code }}
+        else coalesce(
+            {% call engine.position_in(feature.match_keys) %}{{ text.match_key(value) }}{% endcall %},
+            {{ feature.input.unseen_code }}
+        )
     end
-) as double)
+)
 {%- endmacro %}
 
 {% macro columns(bounds) %}
@@ -51,34 +54,28 @@ cast(coalesce(
 {% endfor %}
 {% endmacro %}
 
-{# The numbers as they came, for `problem` to quote. Goes after `columns`. #}
-{% macro raw_numbers(bounds) %}
-{% for bound in bounds %}
-    {% if bound.feature.kind == "number" %}
-        , {{ bound.column | name }} as _raw{{ loop.index0 }}
-    {% endif %}
-{% endfor %}
-{% endmacro %}
-
-{# An aggregate: the message about the first column that has something other than numbers. #}
-{% macro problem(bounds) -%}
-coalesce(
-{% for bound in bounds %}
-    {% if bound.feature.kind == "number" %}
+{# The message about the first numeric feature that has something other than numbers, or NULL. #}
+{% macro find_problem(source, bounds) %}
+{% set numbers = bounds | selectattr("feature.kind", "eq", "number") | list %}
+select coalesce(
+{% for bound in numbers %}
     'The column ''' || {{ bound.column }} || ''' must hold numbers, but has '''
-        || min(case when abs(_f{{ loop.index0 }}) = cast('inf' as double) then cast(_raw{{ loop.index0 }} as varchar) end)
-        || ''' (rows without a finite number: '
-        || count_if(abs(_f{{ loop.index0 }}) = cast('inf' as double))
+        || min(case when _bad{{ loop.index0 }} then cast(_raw{{ loop.index0 }} as varchar) end)
+        || ''' (rows without a finite number: ' || count_if(_bad{{ loop.index0 }})
         || '). Correct those values, or make them NULL.',
-    {% endif %}
 {% endfor %}
     cast(null as varchar)
+) as problem
+{% if numbers %}
+from (
+    select
+    {% for bound in numbers %}
+        abs({{ number(bound) }}) = cast('inf' as double) as _bad{{ loop.index0 }},
+        {{ bound.column | name }} as _raw{{ loop.index0 }}{% if not loop.last %},{% endif +%}
+    {% endfor %}
+    from {{ source }}
 )
-{%- endmacro %}
-
-{% macro find_problem(source, bounds) %}
-select {{ problem(bounds) }} as problem
-from (select {{ columns(bounds) }} {{ raw_numbers(bounds) }} from {{ source }})
+{% endif %}
 {% endmacro %}
 
 {% macro coded(source, bounds, limit=none) %}

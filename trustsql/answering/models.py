@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
 from trustsql.features.binding import Bound
 from trustsql.session import Session
-from trustsql.udfs.answers import Question
 from trustsql.udfs.loading import ChangedAnswersError, load
 from trustsql.udfs.model import Model
+from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
@@ -28,9 +29,15 @@ def load_model(version: Version, *, tuned: bool = True) -> Model:
         ) from error
 
 
-def model_for_job(session: Session, version: Version, rows: int, reasons: int = 0) -> Model:
-    predictions = rows * (len(version.features) + 1 if reasons else 1)
-    return load_model(version, tuned=not session.is_one_shot or predictions > _BRIEF_JOB)
+def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
+    """The model whose `contrast` answers this question."""
+    return load_model(version, tuned=tuned)
+
+
+def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
+    predictions = rows * (len(version.features) + 1 if question.reasons else 1)
+    is_brief = session.is_one_shot and predictions <= _BRIEF_JOB
+    return model_for(session.engine, version, question, tuned=not is_brief)
 
 
 @contextmanager
@@ -39,7 +46,8 @@ def predictions(
 ) -> Iterator[TableName]:
     """The source's columns, then `_trust_prediction` and its probabilities, with no threshold."""
     engine, target = session.engine, version.target
-    scorer = Scorer(model_for_job(session, version, rows), Question(positive=target.positive))
+    question = Question(positive=target.positive)
+    scorer = Scorer(model_for_job(session, version, question, rows), question)
     with running(scorer) as job:
         query = engine.render(
             "answering/answers.predictions", source=source, bounds=bounds, job=job, target=target

@@ -4,7 +4,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.features.binding import Label, code_of
-from trustsql.udfs.answers import Question
+from trustsql.udfs.question import Question
 
 METHODS = ("typical",)
 MAX_REASONS = 100
@@ -28,11 +28,19 @@ def require_reason_count(reasons: int) -> None:
         raise UsageError(f"`reasons` must be from 0 to {MAX_REASONS}, not {reasons}.")
 
 
+def no_reasons(version: Version) -> str:
+    return (
+        f"{version} gives no probabilities, so it has no reasons: an effect is a change in a"
+        " probability. To get them, register it inside CalibratedClassifierCV."
+    )
+
+
 def ask(
     engine: Engine, version: Version, reasons: int, toward: Label | None, method: str | None
 ) -> Question:
     return Question(
         reasons=reasons,
+        has_probabilities=version.target.has_probabilities,
         positive=version.target.positive,
         threshold=version.threshold,
         toward=version.reasons.toward

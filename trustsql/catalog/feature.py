@@ -21,7 +21,8 @@ class Feature:
     is_flag: bool = False  # a number that was only ever 0 or 1, so Yes and No are values of it
     is_float32: bool = False
     typical: float = 0.0  # coded
-    # Each bin's upper edge, and whether the edge is in it. A bin for the rest follows, then missing.
+    # Each bin's upper edge, and whether the edge is in it. A bin for the rest follows, then
+    # missing.
     edges: tuple[tuple[float, bool], ...] = ()
     counts: tuple[int, ...] = ()
     sensitivity: float = 0.0  # how far the output moves, on average, when this column is shuffled

@@ -27,6 +27,9 @@ class Target:
     column: Feature
     sql_type: str
     positive: int | None = None
+    has_probabilities: bool = (
+        True  # if not, the model's outputs are 1 for its answer and 0 elsewhere
+    )
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -81,6 +84,7 @@ class Version:
     path: str
     path_reason: str | None = None  # why there is no tuned path
     source: str
+    source_fingerprint: Row  # tells whether the source has changed since
     keys: list[str]
     id_columns: list[str]  # left out of the features because they look like ids
     time_column: str | None
@@ -117,10 +121,12 @@ class Version:
         return engine.table(f"_{part}_{self.version_id}")
 
 
+# The fields that are stored as they are, each in a column of its own.
 _PLAIN_COLUMNS = (
-    "version_id model version algorithm threshold baseline calibration parity_error path"
-    " path_reason source keys time_column reference_rows holdout_rows model_hash notes warnings"
-).split()
+    *("version_id", "model", "version", "algorithm", "threshold", "baseline", "calibration"),
+    *("parity_error", "path", "path_reason", "source", "keys", "time_column", "reference_rows"),
+    *("holdout_rows", "model_hash", "notes", "warnings"),
+)
 
 
 def hash_of(graph: bytes) -> str:
@@ -154,6 +160,7 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
         features=tuple(_feature(json.loads(each["details"])) for each in features),
         output=details["output"] and _feature(details["output"]),
         id_columns=details["id_columns"],
+        source_fingerprint=details["source_fingerprint"],
         check=Check(**details["check"]),
         recipe=json.loads(row["recipe"]),
         reasons=ReasonDefaults(**json.loads(row["reasons"])),
@@ -163,7 +170,8 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
 
 def _feature(stored: dict[str, Any]) -> Feature:
     sequences = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
-    return Feature(**stored | sequences | {"edges": tuple(map(tuple, stored["edges"]))})
+    values: dict[str, Any] = stored | sequences | {"edges": tuple(map(tuple, stored["edges"]))}
+    return Feature(**values)
 
 
 def _read_graph(engine: Engine, row: Row) -> bytes:
@@ -196,6 +204,7 @@ def save_version(session: Session, draft: Version) -> Version:
             "target": asdict(target),
             "output": version.output and asdict(version.output),
             "id_columns": version.id_columns,
+            "source_fingerprint": version.source_fingerprint,
             "check": asdict(version.check),
         },
         "created_by": session.actor,

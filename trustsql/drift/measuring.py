@@ -14,7 +14,7 @@ from trustsql.catalog.version import Version, read_version
 from trustsql.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, counted
-from trustsql.features.binding import Bound, bind, text_columns
+from trustsql.features.binding import Bound, bind, bind_output, text_columns
 from trustsql.features.counting import Counted, Slicing, Spread, count_bins
 from trustsql.features.slicing import read_slicing
 from trustsql.results import Result, Row, Table
@@ -40,7 +40,10 @@ class DriftResult(Result):
         return [{"run_id": self.run_id} | row for row in self.features]
 
     def summary(self) -> Iterator[str | Table]:
-        yield f"Run {self.run_id}: {counted(self.row_count, 'row')}, with '{self.model}' version {self.version}."
+        yield (
+            f"Run {self.run_id}: {counted(self.row_count, 'row')}, with '{self.model}' version"
+            f" {self.version}."
+        )
         yield drift_sentence(self.drift_status, self.max_psi, self.output_status, self.output_psi)
         yield drift_table(self.features)
         if self.slices:
@@ -121,7 +124,7 @@ def drift(
             started_at=started,
         )
         save_run(engine, run)
-        facts = {
+        facts: Row = {
             "run_id": run.run_id,
             "version": run.version,
             "row_count": row_count,
@@ -168,10 +171,13 @@ def _measure(
     outputs: list[FeatureDrift] = []
     if version.output:
         step = max(1, whole.row_count // settings.drift_output_rows)
-        sample = engine.render("features/slices.sample", source=batch.table, step=step)
-        with predictions(session, version, sample, bounds, whole.row_count // step) as answers:
-            bound = Bound(version.output, f"_trust_{version.output.name}")
-            found = count_bins(engine, answers, [bound], slicing)
+        query = engine.render("features/slices.sample", source=batch.table, step=step)
+        # Gathered first, or the model would be called once for every few rows.
+        with (
+            engine.temporary(query) as sample,
+            predictions(session, version, sample, bounds, whole.row_count // step) as answers,
+        ):
+            found = count_bins(engine, answers, [bind_output(version.output, "_trust_")], slicing)
         outputs = compare(
             [version.output], _total([version.output], found), settings, is_output=True
         )

@@ -36,7 +36,7 @@ def open_database(path: str, *, read_only: bool) -> duckdb.DuckDBPyConnection:
 
 
 def _refuse_other_formats(file: Path) -> None:
-    """Left to itself, DuckDB opens a CSV file as a database in memory, and every result vanishes."""
+    """DuckDB would open a CSV file as a database in memory, and every result would vanish."""
     try:
         duckdb.connect(f"duckdb:{file}", read_only=True).close()
     except duckdb.Error as error:

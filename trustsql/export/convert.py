@@ -14,6 +14,8 @@ def convert(estimator: Any, inputs: Sequence[Input], labels: Sequence[str]) -> b
     """Convert an estimator that was fitted on coded rows. A regression has no labels."""
     graph = GraphBuilder(inputs)
     answer = add_estimator(graph, estimator, [_coded(graph, column) for column in inputs])
+    if len(labels) == 2:
+        answer = graph.side_by_side([graph.add("Sub", graph.constant(1), answer), answer])
     if labels:
         choice = graph.add("ArgMax", answer, axis=1)
         label = graph.add("Gather", graph.constant(labels, object), choice)

@@ -64,7 +64,7 @@ def add_ensemble(graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width:
         leaves_before += is_leaf.sum()
 
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    tensors = {
+    tensors: dict[str, Array] = {
         "nodes_splits": joined.pop("nodes_splits").astype(np.float64),
         "nodes_modes": joined.pop("nodes_modes").astype(np.uint8),
         "leaf_weights": joined.pop("leaf_weights").astype(np.float64),

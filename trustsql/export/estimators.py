@@ -1,4 +1,7 @@
-"""Final estimators. Each takes its encoded columns and gives probabilities or a prediction."""
+"""Final estimators. Each takes its encoded columns and gives a prediction or probabilities.
+
+Of two classes, only the second one's probability is given.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +19,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 
 from trustsql.export.builder import GraphBuilder
+from trustsql.export.curves import Calibrated, add_calibration
 from trustsql.export.ensemble import Tree, add_ensemble
 from trustsql.export.transformers import add_transformer
 from trustsql.udfs.inputs import Array
@@ -29,15 +33,15 @@ def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[str]) -> str:
     return add_estimator(graph, pipeline[-1], add_transformer(graph, pipeline[:-1], columns))
 
 
-def both_classes(graph: GraphBuilder, second: str) -> str:
-    return graph.side_by_side([graph.add("Sub", graph.constant(1), second), second])
+def _calibrated(graph: GraphBuilder, model: Calibrated, columns: list[str]) -> str:
+    return add_calibration(graph, add_estimator(graph, model.estimator, columns), model.curves)
 
 
 def _link(graph: GraphBuilder, estimator: Any, margins: str) -> str:
     if not is_classifier(estimator):
         return margins
     if len(estimator.classes_) == 2:
-        return both_classes(graph, graph.add("Sigmoid", margins))
+        return graph.add("Sigmoid", margins)
     return graph.add("Softmax", margins, axis=1)
 
 
@@ -69,8 +73,7 @@ def _forest(graph: GraphBuilder, forest: Any, columns: list[str]) -> str:
     rounded = graph.double(graph.add("Cast", graph.side_by_side(columns), to=TensorProto.FLOAT))
     sums = add_ensemble(graph, rounded, trees, len(classes))
     # Dividing last, as scikit-learn does, keeps a tied vote at exactly one half.
-    means = graph.add("Div", sums, graph.constant(len(forest.estimators_)))
-    return both_classes(graph, means) if width == 2 else means
+    return graph.add("Div", sums, graph.constant(len(forest.estimators_)))
 
 
 def _boosted(graph: GraphBuilder, model: Any, columns: list[str]) -> str:
@@ -127,6 +130,7 @@ def _boosted_tree(predictor: Any, output: int, categories: list[Array]) -> Tree:
 
 
 _CONVERTERS: dict[type, Callable[[GraphBuilder, Any, list[str]], str]] = {
+    Calibrated: _calibrated,
     HistGradientBoostingClassifier: _boosted,
     HistGradientBoostingRegressor: _boosted,
     LogisticRegression: _linear,

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustsql.udfs.graph.columns import Column
+from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.stages import split_stages
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats, Input, Integers
+from trustsql.udfs.inputs import Floats, Input
 
 _MOST_PROBES = 40_000
 _FARTHEST = 1e30
-_SIGN = np.int64(-(2**63))
 
 
 def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
@@ -49,24 +49,6 @@ def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
 
 
 def _either_side(column: Column, thresholds: Floats) -> Floats:
-    """The neighbouring raw values between which the encoded one crosses each threshold."""
-
-    def goes_left(places: Integers) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.asarray(column.encode(_swap(places).view(np.float64)) <= thresholds)
-
-    low, high = (
-        _swap(np.full(len(thresholds), end).view(np.int64)) for end in (-_FARTHEST, _FARTHEST)
-    )
-    at_low = goes_left(low)
-    crosses = at_low != goes_left(high)
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        same = goes_left(middle) == at_low
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return _swap(np.concatenate([low[crosses], high[crosses]])).view(np.float64)
-
-
-def _swap(bits: Integers) -> Integers:
-    """From a double's bits to its place among all doubles, or back."""
-    return np.where(bits < 0, _SIGN - bits, bits)
+    before = last_before_crossing(column, thresholds)
+    before = before[np.abs(before) < _FARTHEST]
+    return np.concatenate([before, np.nextafter(before, np.inf)])

@@ -54,6 +54,11 @@ def feature_named(version: Version, name: str) -> Feature:
     raise TrustError(f"{version} has no feature named '{name}'. {suggestion(name, names)}")
 
 
+def bind_output(output: Feature, prefix: str = "") -> Bound:
+    """A model's output, in a table that trustsql has scored."""
+    return Bound(output, prefix + output.name, "DOUBLE" if output.kind == "number" else "")
+
+
 def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
     return [Bound(feature, feature.name) for feature in features]
 
@@ -63,13 +68,8 @@ def text_columns(features: Sequence[Feature]) -> list[str]:
     return [feature.name for feature in features if feature.kind == "category"]
 
 
-def require_numbers(engine: Engine, table: TableName, bounds: Sequence[Bound]) -> None:
-    if any(bound.feature.kind == "number" for bound in bounds):
-        refuse(engine.value("values/coding.find_problem", source=table, bounds=bounds))
-
-
-def refuse(problem: str | None) -> None:
-    if problem:
+def require_numbers(engine: Engine, table: TableName | Sql, bounds: Sequence[Bound]) -> None:
+    if problem := engine.value("values/coding.find_problem", source=table, bounds=bounds):
         raise TrustError(problem)
 
 
@@ -78,12 +78,14 @@ def fetch_coded(
 ) -> Floats:
     """A table's first rows as a matrix, in the table's own order."""
     query = engine.render("values/coding.coded", source=table, bounds=bounds, limit=limit)
-    return np.column_stack(list(engine.execute(query).fetchnumpy().values()))
+    return np.column_stack(list(engine.execute(query).fetchnumpy().values())).astype(
+        np.float64, copy=False
+    )
 
 
 def code_of(engine: Engine, feature: Feature, value: Label, role: str) -> float:
     """A value that the user typed, coded. It must be a number, or a known category."""
-    code: float = engine.value("values/coding.code_of", value=value, bound=Bound(feature, "value"))
+    code = float(engine.value("values/coding.code_of", value=value, bound=Bound(feature, "value")))
     if feature.kind == "category" and code >= len(feature.categories):
         raise TrustError(f"{role} is '{value}', which is not among {listed(feature.categories)}.")
     if not np.isfinite(code):

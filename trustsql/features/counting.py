@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trustsql.catalog.feature import Feature
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.features.binding import Bound, refuse
+from trustsql.features.binding import Bound, require_numbers
 from trustsql.results import Row
 
 
@@ -40,15 +40,17 @@ def count_bins(
 ) -> list[Counted]:
     """The counts of the whole source, or of each slice. Text in a numeric feature is refused."""
     rows = engine.rows("features/counts.count_bins", source=source, bounds=bounds, slicing=slicing)
+    numbers = [at for at, bound in enumerate(bounds) if bound.feature.kind == "number"]
+    if any(row["cumulative"][at][-2] for row in rows for at in numbers):
+        require_numbers(engine, source, bounds)  # a second look, to quote a value
     return [read_counts(row, [bound.feature for bound in bounds]) for row in rows]
 
 
 def read_counts(row: Row, features: Sequence[Feature]) -> Counted:
-    refuse(row["problem"])
     spreads = []
     for feature, found in zip(features, row["cumulative"], strict=True):
-        *below, missing = (int(count or 0) for count in found)
-        unseen = below.pop() if feature.kind == "category" else None
+        *below, odd, missing = (int(count or 0) for count in found)
+        unseen = odd if feature.kind == "category" else None
         counts = [high - low for low, high in pairwise([0, *below, row["row_count"] - missing])]
         spreads.append(Spread([*counts, missing], unseen))
     return Counted(row["row_count"], spreads, row.get("period"), row.get("segment"))

@@ -87,7 +87,7 @@ def with_shared_options(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def command(context: typer.Context, **given: Any) -> None:
         early = context.parent.params if context.parent else {}
-        shared = {
+        shared: dict[str, Any] = {
             each.name: given.pop(each.name) or early.get(each.name) for each in SHARED_OPTIONS
         }
         invocation = Invocation(**shared)

@@ -82,7 +82,8 @@ def _show_rows(rows: Rows, *, as_json: bool) -> None:
         say("No rows.")
     if len(shown) < len(records):
         say(
-            f"The first {len(shown)} of {len(records):,} rows. For all, pipe the output or use --json."
+            f"The first {len(shown)} of {len(records):,} rows. For all, pipe the output or use"
+            " --json."
         )
 
 

@@ -119,8 +119,9 @@ class Warehouse:
     def _call(self, call: Call) -> Result:
         if call.operation not in OPERATIONS:
             raise UsageError(
-                f"There is no operation trust.{call.operation}. {suggestion(call.operation, OPERATIONS)}"
-                " (trust.predict and trust.psi are table functions: select from them.)"
+                f"There is no operation trust.{call.operation}."
+                f" {suggestion(call.operation, OPERATIONS)} (trust.predict and trust.psi are table"
+                " functions: select from them.)"
             )
         operation, values = OPERATIONS[call.operation], list[Any]()
         if call.arguments:

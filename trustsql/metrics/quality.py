@@ -24,7 +24,7 @@ def measure(engine: Engine, judged: Sql, target: Target) -> Metrics:
         "f1_macro": sum(2 * right[label] / seen[label] for label in sorted(seen)) / len(seen),
         "accuracy": right.total() / actual.total(),
     }
-    if target.positive is not None:
+    if target.positive is not None and target.has_probabilities:
         key = target.column.match_keys[target.positive]
         metrics["roc_auc"] = engine.value(
             "metrics/metrics.roc_auc", judged=judged, positive_key=key

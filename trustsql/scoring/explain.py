@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from trustsql.answering.models import model_for_job
-from trustsql.answering.questions import ask
+from trustsql.answering.questions import ask, no_reasons
 from trustsql.catalog.runs import Run, read_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
@@ -20,7 +20,7 @@ from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_row, open_source
 from trustsql.sources.relation import Relation
-from trustsql.udfs.answers import Question
+from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
 _ANSWER = ("prediction", "probability", "positive_probability")
@@ -46,6 +46,9 @@ class Explanation(Result):
             effects = list(group)
             first = effects[0]
             name = ", ".join(f"{key} {first[key]}" for key in self.key_columns) or f"Row {number}"
+            if first.get("probability", 0) is None:
+                yield f"{name}: '{first['prediction']}'."
+                continue
             if "probability" in first:
                 answer = f"'{first['prediction']}', with probability {first['probability']:.3f}"
                 units = f"the probability of '{self.toward or first['prediction']}'"
@@ -77,7 +80,7 @@ def explain(
 
     Args:
         row: One row, as a value for each feature.
-        key: Which row of a past run: the value of the model's key, or a value for each of some columns.
+        key: Which row of a past run: its key's value, or a value for each of some columns.
         top: How many effects to show for each row.
     """
     engine = session.engine
@@ -106,12 +109,12 @@ def explain(
             raise TrustError(f"Run {past.run_id} has no row with the key {key!r}.")
         if count > most:
             raise TrustError(
-                f"The source has {count:,} rows, and `explain` takes at most {most:,}. Use `score` or"
-                " the table function trust.explain, or raise `explain_rows` with `configure`."
+                f"The source has {count:,} rows, and `explain` takes at most {most:,}. Use `score`"
+                " or the table function trust.explain, or raise `explain_rows` with `configure`."
             )
         bounds = bind(stored.features, rows, stored)
         require_numbers(engine, rows.table, bounds)
-        scorer = Scorer(model_for_job(session, stored, count, question.reasons), question)
+        scorer = Scorer(model_for_job(session, stored, question, count), question)
         with running(scorer) as job:
             query = effects_query(engine, stored, rows.table, bounds, job)
             found = engine.rows("scoring/explain.largest", effects=query, top=top)
@@ -124,6 +127,7 @@ def explain(
         method=question.method,
         toward=_toward_label(stored, question),
         key_columns=key_columns,
+        notes=[] if stored.target.has_probabilities else [no_reasons(stored)],
         effects=[_effect_row(each, key_columns) for each in found],
     )
 

@@ -6,7 +6,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.features.binding import Bound
-from trustsql.udfs.answers import Question
+from trustsql.udfs.question import Question
 
 _MOST_IMPORTANT = 3
 _IMPORTANT_FROM = 0.25  # of the most important feature's sensitivity
@@ -44,8 +44,8 @@ def hidden_drivers(
         if shares and shares[label] >= _HIDDEN_FROM:
             given = "" if label is None else f" given '{label}'"
             yield (
-                f"'{bound.feature.name}' is among the model's most important features, but is hidden"
-                f" from the reasons of {shares[label]:.0%} of the rows{given}: they hold its typical"
-                f" value, '{bound.feature.text_of(typical)}'. To see it, choose another typical"
-                " value with `set_reasons`."
+                f"'{bound.feature.name}' is among the model's most important features, but is"
+                f" hidden from the reasons of {shares[label]:.0%} of the rows{given}: they hold"
+                f" its typical value, '{bound.feature.text_of(typical)}'. To see it, choose"
+                " another typical value with `set_reasons`."
             )

@@ -158,13 +158,14 @@ def _is_repeated(
     types = {plain(name): sql_type for name, sql_type in columns.items()}
     shared = {name: types[plain(name)] for name in sorted(source.columns)}
     before = engine.row(
-        "scoring/run_rows.measure", table=held.output, columns=shared, run_id=held.run_id
+        "engines/tables.fingerprint", table=held.output, columns=shared, run_id=held.run_id
     )
-    if before == engine.row("scoring/run_rows.measure", table=source.table, columns=shared):
+    if before == engine.row("engines/tables.fingerprint", table=source.table, columns=shared):
         return True
     if held.source == source.description != DATA_FRAME:
         raise TrustError(
-            f"Run {held.run_id} already added other rows from this source today. To stand in for it,"
-            f" pass as_of='{as_of.last:%Y-%m-%d}'; to add to it, pass an `as_of` with a time of day."
+            f"Run {held.run_id} already added other rows from this source today. To stand in for"
+            f" it, pass as_of='{as_of.last:%Y-%m-%d}'; to add to it, pass an `as_of` with a time"
+            " of day."
         )
     return False

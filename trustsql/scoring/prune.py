@@ -51,7 +51,7 @@ def prune(
             for held in held_rows(engine)
             if held.has_copy and held.started_at < before and model in {None, held.model}
         ]
-        totals = {"run_count": len(old), "row_count": sum(held.row_count for held in old)}
+        totals: Row = {"run_count": len(old), "row_count": sum(held.row_count for held in old)}
         if old and not dry_run:
             for held in old:
                 engine.run("engines/tables.drop", table=copy_name(engine, held.run_id))

@@ -22,7 +22,10 @@ class ReasonsResult(Result):
 
     def summary(self) -> Iterator[str | Table]:
         about = "the answer given" if self.toward is None else f"'{self.toward}'"
-        yield f"Reasons of '{self.model}' version {self.version} explain {about}, by the method '{self.method}'."
+        yield (
+            f"Reasons of '{self.model}' version {self.version} explain {about}, by the method"
+            f" '{self.method}'."
+        )
         if self.typical:
             yield Table(
                 [{"feature": name, "typical": value} for name, value in self.typical.items()]

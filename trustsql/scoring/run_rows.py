@@ -53,7 +53,9 @@ def copy_name(engine: Engine, run_id: int) -> TableName:
 def track(engine: Engine, run_id: int, output: TableName, *, copy_now: bool) -> None:
     """Note the rows that a run has just written."""
     columns = engine.columns(output)
-    measured = engine.row("scoring/run_rows.measure", table=output, columns=columns, run_id=run_id)
+    measured = engine.row(
+        "engines/tables.fingerprint", table=output, columns=columns, run_id=run_id
+    )
     del measured["row_count"]
     row = {
         "run_id": run_id,

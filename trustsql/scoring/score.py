@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import date
 
 from trustsql.answering.models import model_for_job
-from trustsql.answering.questions import ask, require_reason_count
+from trustsql.answering.questions import ask, no_reasons, require_reason_count
 from trustsql.catalog import audit
 from trustsql.catalog.runs import Run, next_run_id, save_run
 from trustsql.catalog.settings import Settings, read_settings
@@ -14,7 +14,7 @@ from trustsql.drift.comparison import Drift, compare, drift_table, save_drift
 from trustsql.drift.measuring import drift_sentence, feature_rows
 from trustsql.engines.functions import running
 from trustsql.errors import TrustError, UsageError, counted, listed
-from trustsql.features.binding import Bound, Label, bind, text_columns
+from trustsql.features.binding import Bound, Label, bind, bind_output, text_columns
 from trustsql.features.counting import count_bins
 from trustsql.results import Result, Row, Table
 from trustsql.scoring.as_of import read_as_of
@@ -24,7 +24,7 @@ from trustsql.scoring.run_rows import track
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
-from trustsql.udfs.answers import Question
+from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
 _FEATURES_SHOWN = 5
@@ -103,7 +103,7 @@ def score(
         written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
         output_drift = None
         if stored.output:
-            (outputs,) = count_bins(engine, written, [Bound(stored.output, stored.output.name)])
+            (outputs,) = count_bins(engine, written, [bind_output(stored.output)])
             (output_drift,) = compare([stored.output], outputs, settings, is_output=True)
         drift = Drift(compare(stored.features, inputs, settings), output_drift)
 
@@ -115,6 +115,8 @@ def score(
             warnings.append(
                 f"The reasons failed, so they are all NULL. The predictions are whole. {failure}"
             )
+        elif reasons and not stored.target.has_probabilities:
+            notes.append(no_reasons(stored))
         elif reasons:
             notes += hidden_drivers(engine, written, stored, bounds, question)
         run = Run(
@@ -168,8 +170,8 @@ def score(
 def _refuse_clashes(source: Relation, added: Sequence[str]) -> None:
     if clashing := source.among(added):
         raise TrustError(
-            f"The source has {listed(clashing)}, which scoring adds. Rename or leave out each one in"
-            f" a SELECT, as in: select * exclude ({clashing[0]}) from ..."
+            f"The source has {listed(clashing)}, which scoring adds. Rename or leave out each one"
+            f" in a SELECT, as in: select * exclude ({clashing[0]}) from ..."
         )
 
 
@@ -192,9 +194,9 @@ def _write(
     room: Room,
     run_id: int,
 ) -> str | None:
-    """Write the scored rows. If the reasons fail, they are all left NULL and the cause is returned."""
+    """Write the scored rows. If the reasons fail, leave them all NULL and give the cause."""
     engine = session.engine
-    model = model_for_job(session, version, row_count, question.reasons)
+    model = model_for_job(session, version, question, row_count)
     with session.progress("Scoring", row_count) as advance:
         scorer = Scorer(model, question, survive_failed_reasons=True, advance=advance)
         with running(scorer) as job:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-from trustsql.answering.models import load_model
+from trustsql.answering.models import model_for
 from trustsql.answering.questions import ask, require_reason_count
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
@@ -32,7 +32,8 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     function = request["function"]
     if not isinstance(request["source"], str) or not is_name(request["source"]):
         raise TrustError(
-            f"trust.{function} takes the name of a table, view or CTE. Put a query or file in a CTE."
+            f"trust.{function} takes the name of a table, view or CTE. Put a query or file in a"
+            " CTE."
         )
     version = read_version(engine, request["model"], request["version"])
     source, bounds = quoted_name(request["source"]), bind_blindly(version.features)
@@ -46,7 +47,7 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
         require_reason_count(reasons)
     question = ask(engine, version, reasons, request["toward"], request["method"])
     identity = (version.model_hash, version.features, tuple(version.typical), question)
-    job = _job(identity, lambda: Scorer(load_model(version), question))
+    job = _job(identity, lambda: Scorer(model_for(engine, version, question), question))
     added = added_columns(version, reasons)[:-1] if function == "predict" else []
     checked = engine.render(
         "scoring/table_functions.checked", source=source, bounds=bounds, added=added

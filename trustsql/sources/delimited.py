@@ -72,7 +72,8 @@ def _reading(survey: Row, name: str, separator: str, has_decimal_commas: bool) -
         raise TrustError(
             f"The column '{name}' has numbers such as '{survey['with_comma']}', where the comma"
             " could mark thousands or decimals. Save the file with decimal points and no thousands"
-            " separators, or read it in a SELECT with read_csv's `decimal_separator` or `thousands`."
+            " separators, or read it in a SELECT with read_csv's `decimal_separator` or"
+            " `thousands`."
         )
     return "grouped" if survey["grouped"] else "text"
 

@@ -12,7 +12,7 @@ from trustsql.features.binding import is_number_type
 from trustsql.features.times import holds_dates, is_time_type
 from trustsql.results import Row
 from trustsql.sources.relation import Relation
-from trustsql.udfs.ranking import MAX_FEATURES
+from trustsql.udfs.inputs import MAX_FEATURES
 
 _NAMED_AS_ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^id[\W_])|[a-z](ID|Id)$")
 _NESTED_OR_BINARY = re.compile(r"^(STRUCT|MAP|UNION|BLOB|BIT|INTERVAL|VARIANT|GEOMETRY)|\]$")

@@ -17,7 +17,7 @@ def leak_warnings(found: Measured) -> list[str]:
         each.name for each in ranked if each.sensitivity >= _GIVES_AWAY * ranked[0].sensitivity
     ]
     return [
-        f"The holdout score is near perfect ({metric} {scores[metric]:.4f}), which often means a leak."
-        f" The target is given away by {listed(names)}. `exclude` any that would not be known at the"
-        " time of a prediction."
+        f"The holdout score is near perfect ({metric} {scores[metric]:.4f}), which often means a"
+        f" leak. The target is given away by {listed(names)}. `exclude` any that would not be"
+        " known at the time of a prediction."
     ]

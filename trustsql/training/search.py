@@ -40,7 +40,7 @@ class Problem:
             )
 
     def outputs(self, pipeline: Any, rows: Floats) -> Floats:
-        """A fitted pipeline's outputs, with a column for every class, even one that it never saw."""
+        """A fitted pipeline's outputs, with a column for every class, even one it never saw."""
         if not self.classes:
             return np.asarray(pipeline.predict(rows))[:, None]
         probabilities = np.zeros((len(rows), self.classes))
@@ -148,7 +148,6 @@ def _boost_until_flat(
 def _losses(problem: Problem, pipeline: Any, judge: Array) -> Floats:
     outputs, outcomes = problem.outputs(pipeline, problem.rows[judge]), problem.outcomes[judge]
     if not problem.classes:
-        return np.square(outputs[:, 0] - outcomes, dtype=np.float64)
-    return -np.log(
-        outputs[np.arange(len(judge)), outcomes].clip(_LEAST_PROBABILITY), dtype=np.float64
-    )
+        return np.asarray((outputs[:, 0] - outcomes) ** 2)
+    given = outputs[np.arange(len(judge)), outcomes]
+    return np.asarray(-np.log(given.clip(_LEAST_PROBABILITY)))

@@ -186,8 +186,9 @@ class Splitter:
         fitted_rows, held_rows = self._engine.count(fitted), self._engine.count(held)
         if fitted_rows < _FEWEST_FITTED or not held_rows:
             raise TrustError(
-                f"Too few rows: that leaves {fitted_rows:,} to fit on and {held_rows:,} in the holdout."
-                " Change `holdout`, and check that `keys` and `time_column` have many different values."
+                f"Too few rows: that leaves {fitted_rows:,} to fit on and {held_rows:,} in the"
+                " holdout. Change `holdout`, and check that `keys` and `time_column` have many"
+                " different values."
             )
         if fitted_rows == most_rows:
             self._notes.append(

@@ -62,8 +62,8 @@ def read_target(
         found.sort(key=lambda row: row["sort_position"])
         if len(found) < 2:
             raise TrustError(
-                f"Outside the holdout, '{column.name}' has only one class, '{found[0]['category']}'."
-                " Add rows of another class, or change `holdout`."
+                f"Outside the holdout, '{column.name}' has only one class,"
+                f" '{found[0]['category']}'. Add rows of another class, or change `holdout`."
             )
         target = Target(
             with_categories(column, found, "spelling"), str(fitted.columns[column.name])

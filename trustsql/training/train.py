@@ -110,13 +110,17 @@ def train(
             features=tuple(profiled),
             **vars(fitted.parity),
             source=rows.description,
+            source_fingerprint=engine.row(
+                "engines/tables.fingerprint", table=rows.table, columns=rows.columns
+            ),
             keys=keys,
             id_columns=chosen.id_columns,
             time_column=time_column,
             reference_rows=len(split.lots),
             model_hash=hash_of(fitted.graph),
             read_graph=lambda: fitted.graph,
-            recipe=fitted.recipe,
+            recipe=fitted.recipe
+            | {"holdout": held.description if isinstance(held, Relation) else held},
             notes=chosen.notes + notes + split.notes + merged,
         )
         found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))

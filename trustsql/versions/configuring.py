@@ -16,7 +16,7 @@ from trustsql.sources.relation import plain
 
 
 def configure(
-    session: Session, *, model: str | None = None, reset: Sequence[str] = (), **settings: Any
+    session: Session, /, *, model: str | None = None, reset: Sequence[str] = (), **settings: Any
 ) -> Listing:
     """Change limits and alert levels, and show them.
 
@@ -40,7 +40,9 @@ def configure(
                     engine.insert("_settings", [scope | {"value": json.dumps(value)}])
             _require_ordered_levels(engine)
             after = asdict(read_settings(engine, model))
-            changed = {name: {"from": before[name], "to": after[name]} for name in changes}
+            changed: dict[str, Any] = {
+                name: {"from": before[name], "to": after[name]} for name in changes
+            }
             audit.record(session, "ml.configure", model, **changed)
     return Listing(
         records=[
@@ -67,7 +69,8 @@ def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> 
         for feature in value or ():
             if plain(feature) not in known:
                 raise TrustError(
-                    f"'{model}' has no feature named '{feature}'. {suggestion(feature, known.values())}"
+                    f"'{model}' has no feature named '{feature}'."
+                    f" {suggestion(feature, known.values())}"
                 )
 
 

@@ -13,7 +13,7 @@ from trustsql.catalog.version import Version, find_model, save_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted
-from trustsql.features.binding import Bound, bind, fetch_coded, require_numbers
+from trustsql.features.binding import bind, bind_output, fetch_coded, require_numbers
 from trustsql.features.profiling import profile, read_categories, with_categories
 from trustsql.metrics.quality import Metrics, measure
 from trustsql.results import Result, Row, Table
@@ -49,8 +49,9 @@ class VersionResult(Result):
             "" if self.positive is None else f", with '{self.positive}' as the positive class"
         )
         yield (
-            f"'{self.model}' version {self.version} predicts '{self.target}' ({self.task}{positive})."
-            f" Algorithm: {self.algorithm}, from {counted(self.reference_rows, 'row')}."
+            f"'{self.model}' version {self.version} predicts '{self.target}'"
+            f" ({self.task}{positive}). Algorithm: {self.algorithm}, from"
+            f" {counted(self.reference_rows, 'row')}."
         )
         if self.metrics:
             yield Table([self.metrics], f"On the holdout of {counted(self.holdout_rows, 'row')}:")
@@ -124,18 +125,18 @@ def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Ve
 
 def _profile_output(engine: Engine, draft: Version, answers: TableName) -> Feature:
     task = draft.target.task
-    if task == "multiclass":
+    if task == "multiclass" or not draft.target.has_probabilities:
         found = read_categories(engine, answers, "_trust_prediction")
         output = with_categories(Feature("prediction", "category"), found)
     else:
         # In float32, so that noise in the last digit cannot move a repeated answer out of its bin.
         name = "positive_probability" if task == "binary" else "prediction"
         output = Feature(name, "number", is_float32=True)
-    return profile(engine, answers, [Bound(output, f"_trust_{output.name}")])[0]
+    return profile(engine, answers, [bind_output(output, "_trust_")])[0]
 
 
 def store(session: Session, found: Measured, event: str, promote: bool | None) -> VersionResult:
-    """Save a version. Unless `promote` says otherwise, only a model's first goes into production."""
+    """Save a version. By default, only a model's first goes into production."""
     engine = session.engine
     with engine.transaction():
         version = save_version(session, found.version)
@@ -158,7 +159,7 @@ def store(session: Session, found: Measured, event: str, promote: bool | None) -
             ],
         )
         target = version.target
-        facts = {
+        facts: Row = {
             "version": version.version,
             "task": target.task,
             "algorithm": version.algorithm,

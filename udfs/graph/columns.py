@@ -14,24 +14,31 @@ from trustsql.udfs.inputs import Array, Floats, Input
 
 @dataclass(frozen=True)
 class Column:
-    """An encoded column: a function of one raw feature's coded values."""
+    """An encoded column: a function of one raw feature's coded values.
+
+    The rest describes it over a number's present values; a missing one may go anywhere.
+    """
 
     feature: int
     encode: Callable[[Floats], Array]
+    slope: float | None = None  # if it is a straight line
+    is_monotone: bool = False
 
 
 # A [rows, n] tensor that is still column-wise is a list of columns. A constant is an array.
 Value = list[Column] | Array
 
-_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "Add": np.add,
     "Div": np.divide,
     "Equal": np.equal,
+    "Exp": np.exp,
     "Identity": np.asarray,
     "IsNaN": np.isnan,
     "Max": np.maximum,
     "Min": np.minimum,
     "Mul": np.multiply,
+    "Sigmoid": lambda values: 1 / (1 + np.exp(-values)),
     "Sub": np.subtract,
     "Where": np.where,
 }
@@ -39,7 +46,7 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
 
 def raw_column(feature: int, column: Input) -> list[Column]:
     if column.categories is None:
-        return [Column(feature, np.asarray)]
+        return [Column(feature, np.asarray, 1.0, is_monotone=True)]
     return [Column(feature, column.decode)]
 
 
@@ -53,11 +60,13 @@ def follow(node: NodeProto, arguments: Sequence[Value]) -> list[Column] | None:
             return [column for block in blocks for column in block] if whole else None
         case "Cast":
             dtype = helper.tensor_dtype_to_np_dtype(options["to"])
-            return None if dtype.kind == "O" else _each(partial(np.asarray, dtype=dtype), arguments)
+            if dtype.kind != "O":
+                name = "Identity" if dtype.kind == "f" else "Cast"
+                return _each(name, partial(np.asarray, dtype=dtype), arguments)
         case "LabelEncoder" if "keys_strings" in options and "values_int64s" in options:
-            return _each(_text_lookup(options), arguments)
-        case name if name in _ELEMENTWISE and len(arguments) <= (3 if name == "Where" else 2):
-            return _each(_ELEMENTWISE[name], arguments)
+            return _each(node.op_type, _text_lookup(options), arguments)
+        case name if name in ELEMENTWISE and len(arguments) <= (3 if name == "Where" else 2):
+            return _each(name, ELEMENTWISE[name], arguments)
     return None
 
 
@@ -67,7 +76,9 @@ def _text_lookup(options: dict[str, Any]) -> Callable[[Array], Array]:
     return lambda texts: np.array([known.get(text, default) for text in texts], dtype=np.int64)
 
 
-def _each(operation: Callable[..., Array], arguments: Sequence[Value]) -> list[Column] | None:
+def _each(
+    name: str, operation: Callable[..., Array], arguments: Sequence[Value]
+) -> list[Column] | None:
     """Apply an operation column by column, broadcasting as ONNX does."""
     operands: list[Sequence[Any]] = []
     for argument in arguments:
@@ -83,8 +94,35 @@ def _each(operation: Callable[..., Array], arguments: Sequence[Value]) -> list[C
         features = {part.feature for part in parts if isinstance(part, Column)}
         if len(features) != 1:
             return None
-        columns.append(Column(features.pop(), partial(_apply, operation, parts)))
+        columns.append(
+            Column(features.pop(), partial(_apply, operation, parts), *_shape(name, parts))
+        )
     return columns
+
+
+def _shape(name: str, parts: Sequence[Any]) -> tuple[float | None, bool]:
+    """The slope of an operation's result, and whether it is monotone."""
+    moving = [at for at, part in enumerate(parts) if isinstance(part, Column) and part.slope != 0]
+    if not moving or (name == "IsNaN" and parts[0].is_monotone):
+        return 0.0, True
+    if name == "Where" and 0 not in moving:
+        chosen = parts[1 if _fixed_value(parts[0]) else 2]
+        return (chosen.slope, chosen.is_monotone) if isinstance(chosen, Column) else (0.0, True)
+    at, column = moving[0], parts[moving[0]]
+    if len(moving) > 1 or not column.is_monotone:
+        return None, False
+    if name in {"Identity", "Add", "Sub"}:
+        factor = -1.0 if name == "Sub" and at else 1.0
+    elif name == "Mul" or (name == "Div" and not at):
+        other = np.float64(_fixed_value(parts[1 - at]))
+        factor = float(other if name == "Mul" else 1 / other)
+    else:
+        return None, name in {"Exp", "Max", "Min", "Sigmoid"}
+    return None if column.slope is None else column.slope * factor, True
+
+
+def _fixed_value(part: Any) -> Any:
+    return part.encode(np.zeros(1))[0] if isinstance(part, Column) else part
 
 
 def _apply(operation: Callable[..., Array], parts: Sequence[Any], codes: Floats) -> Array:
@@ -93,8 +131,13 @@ def _apply(operation: Callable[..., Array], parts: Sequence[Any], codes: Floats)
 
 def code_table(columns: Sequence[Column], column: Input) -> Floats:
     """A category's encoded columns for every code, as [code, column]."""
-    codes = np.arange(column.missing_code + 1, dtype=np.float64)
-    return np.stack([each.encode(codes) for each in columns], axis=1).astype(np.float64)
+    return encode_values(columns, np.arange(column.missing_code + 1, dtype=np.float64))
+
+
+def encode_values(columns: Sequence[Column], values: Floats) -> Floats:
+    """One feature's encoded columns for these values, as [value, column]."""
+    with np.errstate(all="ignore"):  # ONNX overflows in silence too
+        return np.stack([each.encode(values) for each in columns], axis=1).astype(np.float64)
 
 
 def lookup(feature: int, table: Array) -> Column:
@@ -105,7 +148,7 @@ def lookup(feature: int, table: Array) -> Column:
 def encode_all(columns: Sequence[Column], rows: Floats) -> Floats:
     """The encoded matrix, as [column, row]."""
     encoded = np.empty((len(columns), len(rows)))
-    with np.errstate(all="ignore"):  # ONNX overflows in silence too
+    with np.errstate(all="ignore"):
         for position, column in enumerate(columns):
             encoded[position] = column.encode(rows[:, column.feature])
     return encoded

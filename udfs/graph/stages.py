@@ -20,6 +20,10 @@ class Core:
     body: Trees | Floats
     output: str
 
+    @property
+    def width(self) -> int:
+        return self.body.width if isinstance(self.body, Trees) else self.body.shape[1]
+
 
 @dataclass(frozen=True)
 class Stages:

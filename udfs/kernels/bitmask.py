@@ -7,26 +7,25 @@ effects of all features cost little more than the prediction. The leaf that a fo
 one beyond it that the typical value allows and that no second feature rules out.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
+from trustsql.udfs.graph.columns import Column, code_table, encode_values
+from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
-from trustsql.udfs.kernels.bitmask_loops import FEATURE_BITS, FORKS_PER_RECORD, add_trees, find_bins
+from trustsql.udfs.kernels.bitmask_loops import TREES_PER_PASS, add_trees, find_bins
 from trustsql.udfs.kernels.tally import VECTOR_BYTES
 
 MAX_LEAVES = 64
 MAX_TREES = 512  # more trees make more bins, and the table grows with both
-_MAX_BINS = 1 << 14
 _NO_CHANGES = np.empty((0, 0))
 
 
-class TooManyBinsError(Exception):
-    """A feature feeds so many encoded columns that its table would be huge."""
+class IrregularFeatureError(Exception):
+    """A number reaches the trees by a function that is not monotone, so it has no simple bins."""
 
 
 class _Layout(NamedTuple):
@@ -34,14 +33,6 @@ class _Layout(NamedTuple):
     tree: Integers
     leaves_under: Array  # [position in nodes, side], as a mask
     leaf_values: Floats  # [tree, bit]
-
-
-class _Slot(NamedTuple):
-    """A value to be binned for each row. A feature's bin is the sum of its slots' strides."""
-
-    column: Column
-    cuts: Floats | None
-    stride: int
 
 
 class BitmaskKernel:
@@ -60,26 +51,32 @@ class BitmaskKernel:
         layout = _lay_out(trees, roots)
         owners = np.array([column.feature for column in columns])[trees.column[layout.nodes]]
         features = np.unique(owners)
-        tables, slots = [], []
-        for position, feature in enumerate(features):
+        tables, finders = [], []
+        for feature in features:
             own = np.flatnonzero(owners == feature)
-            own_slots, values = _bins(trees, layout.nodes[own], columns, inputs[feature])
-            slots += [(position, slot) for slot in own_slots]
+            finder, values = _bins(trees, layout.nodes[own], columns, inputs[feature])
+            finders.append(finder)
             tables.append(_ruled_out(trees, layout, own, values))
-        self._first_bins = np.cumsum([0] + [len(table) for table in tables[:-1]], dtype=np.uint32)
-        self._columns = [slot.column for _, slot in slots]
-        self._cuts, self._slots = _pack_slots(slots)
+        self._finders = np.concatenate(finders)
+        self._binned = np.column_stack(
+            [
+                features,
+                [inputs[feature].categories is not None for feature in features],
+                np.cumsum([0, *map(len, finders)])[:-1],
+                np.cumsum([*map(len, finders)]),
+                np.cumsum([0, *map(len, tables)])[:-1],
+                np.cumsum([*map(len, tables)]) - 1,
+            ]
+        )
         self._leaf_values = layout.leaf_values.ravel()
 
         table = np.concatenate(tables)
         self._ruled_out = _in_vectors(table)
-        by_typical = table[self._bins(typical[None, :])[0]]
-        self._forks = _fork_records(layout, by_typical, features, features.searchsorted(owners))
+        by_typical = table[self._bins(np.broadcast_to(typical, (1, len(typical))))[0]]
+        self._forks = _list_forks(layout, by_typical, features, features.searchsorted(owners))
 
     def _bins(self, rows: Floats) -> Array:
-        bins = np.tile(self._first_bins, (len(rows), 1))
-        find_bins(encode_all(self._columns, rows), self._cuts, self._slots, bins)
-        return bins
+        return find_bins(rows, self._binned, self._finders)
 
     def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
         add_trees(
@@ -108,7 +105,7 @@ def _lay_out(trees: Trees, roots: Integers) -> _Layout:
     nodes, tree = map(np.concatenate, zip(*levels, strict=True))
     word = np.dtype(np.uint32 if leaf_counts[roots].sum(axis=1).max() <= 32 else np.uint64)
     leaves_under = (((1 << leaf_counts[nodes]) - 1) << first_bits[nodes]).astype(word)
-    leaf_values = np.zeros((len(roots), 8 * word.itemsize))
+    leaf_values = np.zeros((len(roots) + -len(roots) % TREES_PER_PASS, 8 * word.itemsize))
     at, side = np.nonzero(trees.children[nodes] < 0)
     leaves = ~trees.children[nodes[at], side]
     leaf_values[tree[at], first_bits[nodes[at], side]] = trees.leaf_value[leaves]
@@ -117,27 +114,29 @@ def _lay_out(trees: Trees, roots: Integers) -> _Layout:
 
 def _bins(
     trees: Trees, nodes: Integers, columns: Sequence[Column], source: Input
-) -> tuple[list[_Slot], Floats]:
-    """One feature's slots, and a value from each of its bins for each node, as [bin, node]."""
+) -> tuple[Floats, Floats]:
+    """What `find_bins` needs for one feature, and what each node sees of each bin, [bin, node]."""
     used, column_of_node = np.unique(trees.column[nodes], return_inverse=True)
-    own = [columns[position] for position in used]
-    cuts = [_cuts(trees, nodes[column_of_node == at]) for at in range(len(own))]
+    own = [
+        (columns[column], _cuts(trees, nodes[column_of_node == at]))
+        for at, column in enumerate(used)
+    ]
+    encoders = [column for column, _ in own]
     if source.categories is not None:
-        table = code_table(own, source)
+        table = code_table(encoders, source)
         # Categories that no node tells apart share a bin.
         sides = [
-            np.where(np.isnan(values), -1, edges.searchsorted(values))
-            for edges, values in zip(cuts, table.T, strict=True)
+            np.where(np.isnan(values), -1, cuts.searchsorted(values))
+            for (_, cuts), values in zip(own, table.T, strict=True)
         ]
         _, first, bins = np.unique(sides, axis=1, return_index=True, return_inverse=True)
-        return [_Slot(lookup(own[0].feature, bins), None, 1)], table[first][:, column_of_node]
-    samples = [np.append(edges, [np.inf, np.nan]) for edges in cuts]
-    sizes = [len(sample) for sample in samples]
-    if math.prod(sizes) > _MAX_BINS:
-        raise TooManyBinsError
-    slots = [_Slot(own[at], cuts[at], math.prod(sizes[at + 1 :])) for at in range(len(own))]
-    grid = np.stack([axis.ravel() for axis in np.meshgrid(*samples, indexing="ij")], axis=1)
-    return slots, grid[:, column_of_node]
+        return bins.astype(np.float64), table[first][:, column_of_node]
+    if not all(column.is_monotone for column in encoders):
+        raise IrregularFeatureError
+    edges = np.unique(np.concatenate([last_before_crossing(column, cuts) for column, cuts in own]))
+    padded = np.pad(edges, (0, (1 << len(edges).bit_length()) - len(edges)), constant_values=np.inf)
+    above = np.nextafter(edges[-1], np.inf) if len(edges) else 0.0
+    return padded, encode_values(encoders, np.append(edges, [above, np.nan]))[:, column_of_node]
 
 
 def _cuts(trees: Trees, nodes: Integers) -> Floats:
@@ -149,7 +148,7 @@ def _cuts(trees: Trees, nodes: Integers) -> Floats:
 
 
 def _ruled_out(trees: Trees, layout: _Layout, own: Integers, values: Floats) -> Array:
-    """One feature's table, as [bin, tree]: the leaves under every branch that a bin does not take."""
+    """One feature's table, [bin, tree]: the leaves under each branch that a bin does not take."""
     order = np.argsort(layout.tree[own], kind="stable")
     own = own[order]
     left = trees.goes_left(layout.nodes[own], values[:, order])
@@ -158,18 +157,6 @@ def _ruled_out(trees: Trees, layout: _Layout, own: Integers, values: Floats) -> 
     table = np.zeros((len(values), len(layout.leaf_values)), not_taken.dtype)
     table[:, present] = np.bitwise_or.reduceat(not_taken, starts, axis=1)
     return table
-
-
-def _pack_slots(slots: Sequence[tuple[int, _Slot]]) -> tuple[Floats, Array]:
-    """All cuts in one array, each slot's padded to a power of two, and a row per slot."""
-    cuts: list[float] = []
-    described = []
-    for feature, slot in slots:
-        edges = np.empty(0) if slot.cuts is None else slot.cuts
-        padded = 0 if slot.cuts is None else 1 << len(edges).bit_length()
-        described.append((feature, len(cuts), padded, len(edges) + 1, slot.stride))
-        cuts += [*edges, *[np.inf] * (padded - len(edges))]
-    return np.array(cuts, np.float64), np.array(described, np.uint32)
 
 
 def _in_vectors(table: Array) -> Array:
@@ -184,14 +171,10 @@ def _in_vectors(table: Array) -> Array:
     return aligned
 
 
-def _fork_records(
+def _list_forks(
     layout: _Layout, by_typical: Array, features: Integers, node_feature: Integers
-) -> tuple[Array, Array]:
-    """Each leaf's forks, in records: the leaves that each may lead to, and one word of features.
-
-    Record n is leaf n's first. Above its features, the word links to the leaf's next record, if
-    any. A spare place leads to the leaf itself, so it adds nothing, and needs no branch.
-    """
+) -> tuple[Array, Array, Array]:
+    """Where each leaf's forks start, and each fork's feature and the leaves it may lead to."""
     tree_count, leaves_per_tree = layout.leaf_values.shape
     bits = by_typical.dtype.type(1) << np.arange(leaves_per_tree, dtype=by_typical.dtype)
     allowed = layout.leaves_under & ~by_typical[node_feature, layout.tree][:, None]
@@ -200,18 +183,6 @@ def _fork_records(
     node, side, bit = np.nonzero(forked[:, :, None] & bits)
     leaf = layout.tree[node] * leaves_per_tree + bit
     order = leaf.argsort(kind="stable")
-    node, side, leaf = node[order], side[order], leaf[order]
-
-    depth, place = np.divmod(np.arange(len(leaf)) - leaf.searchsorted(leaf), FORKS_PER_RECORD)
-    opens = (depth > 0) & (place == 0)
-    record = np.where(depth == 0, leaf, tree_count * leaves_per_tree + opens.cumsum() - 1)
-    record_leaf = np.concatenate([np.arange(tree_count * leaves_per_tree), leaf[opens]])
-    fork_leaves = np.repeat(bits[record_leaf % leaves_per_tree, None], FORKS_PER_RECORD, axis=1)
-    fork_leaves[record, place] = allowed[node, 1 - side]
-    # Spare places name different features, so that their additions do not wait for each other.
-    fields = np.zeros((len(record_leaf), FORKS_PER_RECORD + 1), np.int64)
-    fields[:, :-1] = np.resize(features[::-1], FORKS_PER_RECORD)
-    fields[record, place] = features[node_feature[node]]
-    fields[record[np.flatnonzero(opens) - 1], -1] = record[opens]
-    words = (fields << FEATURE_BITS * np.arange(FORKS_PER_RECORD + 1)).sum(axis=1)
-    return fork_leaves.ravel(), words.astype(np.uint64)
+    node, side = node[order], side[order]
+    starts = leaf[order].searchsorted(np.arange(tree_count * leaves_per_tree + 1))
+    return starts.astype(np.uint32), features[node_feature[node]], allowed[node, 1 - side]

@@ -3,39 +3,45 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from trustsql.udfs.compiling import compiled
 from trustsql.udfs.inputs import Array, Floats
-from trustsql.udfs.kernels.compiled import compiled
 from trustsql.udfs.kernels.tally import VECTOR_BYTES, tally
 
-FORKS_PER_RECORD = 3
-FEATURE_BITS = 12
-_ROWS_PER_BLOCK = 64
+TREES_PER_PASS = 4
+_ROWS_PER_BLOCK = 1024
+_BUCKET = _ROWS_PER_BLOCK + 32  # not a power of two, or all buckets would share a few cache lines
 _u = np.uint64
 
 
 @compiled
-def find_bins(encoded: Floats, cuts: Floats, slots: Array, bins: Array) -> None:
-    """Move `bins` [row, feature] on from each feature's first bin to the row's own."""
-    row_count = encoded.shape[1]
-    found = np.empty(row_count, np.uint32)
-    for slot in range(len(slots)):
-        feature, first_cut, padded_count, missing_bin, stride = slots[slot]
-        values, own_cuts = encoded[slot], cuts[first_cut:]
-        if padded_count == 0:  # a category, whose value is already its bin
-            for row in range(row_count):
-                bins[row, feature] += np.uint32(values[row]) * stride
+def find_bins(rows: Floats, binned: Array, finders: Floats) -> Array:
+    """Each row's bin for each feature in `binned`, as [row, feature].
+
+    A category's finder lists the bin of each code. A number's lists the upper edges of its bins,
+    padded to a power of two, and its last bin is for missing values.
+    """
+    bins = np.empty((len(rows), len(binned)), np.uint32)
+    values, found = np.empty(len(rows)), np.empty(len(rows), np.uint64)
+    for position in range(len(binned)):
+        feature, is_category, start, stop, first_bin, last_bin = binned[position]
+        finder = finders[start:stop]
+        if is_category:
+            for row in range(len(rows)):
+                bins[row, position] = first_bin + np.int64(finder[np.int64(rows[row, _u(feature)])])
             continue
+        for row in range(len(rows)):
+            values[row], found[row] = rows[row, _u(feature)], 0
         # One halving for all rows, then the next: no branch to mispredict, no load to wait for.
-        found[:] = 0
-        step = _u(padded_count >> 1)
+        step = _u(len(finder) >> 1)
         while step:
-            for row in range(row_count):
-                at = _u(found[row])
-                found[row] = at + step * _u(own_cuts[at + step - _u(1)] < values[row])
+            for row in range(len(rows)):
+                at = found[row]
+                found[row] = at + step * _u(finder[at + step - _u(1)] < values[row])
             step >>= _u(1)
-        for row in range(row_count):
+        for row in range(len(rows)):
             is_missing = values[row] != values[row]
-            bins[row, feature] += (missing_bin if is_missing else found[row]) * stride
+            bins[row, position] = last_bin if is_missing else first_bin + np.int64(found[row])
+    return bins
 
 
 @compiled
@@ -43,8 +49,9 @@ def add_trees(
     bins: Array,
     ruled_out: Array,
     leaf_values: Floats,
-    fork_leaves: Array,
+    fork_starts: Array,
     fork_features: Array,
+    fork_leaves: Array,
     margins: Floats,
     changes: Floats,
 ) -> None:
@@ -52,43 +59,59 @@ def add_trees(
 
     Trees go a vector's worth at a time and rows a block at a time, so all tables stay in cache.
     """
-    leaves_per_tree = np.iinfo(ruled_out.dtype).bits
-    lanes = 8 * VECTOR_BYTES // leaves_per_tree
+    per_tree = np.iinfo(ruled_out.dtype).bits
+    lanes, per_pass = 8 * VECTOR_BYTES // per_tree, TREES_PER_PASS * per_tree
     once = np.empty((_ROWS_PER_BLOCK, lanes), ruled_out.dtype)
     twice = np.empty_like(once)
-    reached = np.empty(_ROWS_PER_BLOCK, np.uint64)
-    first_features = np.empty_like(reached)
     flat_once, flat_twice, flat_changes = once.ravel(), twice.ravel(), changes.ravel()
-    feature_count, tree_count = changes.shape[1], len(leaf_values) // leaves_per_tree
+    buckets, ends = np.empty(per_pass * _BUCKET, np.uint16), np.empty(per_pass, np.uint32)
 
     for group in range(len(ruled_out)):
         masks = ruled_out[group]
         for first in range(0, len(bins), _ROWS_PER_BLOCK):
-            block = bins[first : first + _ROWS_PER_BLOCK]
-            totals, moved = margins[first:], flat_changes[first * feature_count :]
+            block, totals = bins[first : first + _ROWS_PER_BLOCK], margins[first:]
             for row in range(len(block)):
                 tally(masks, block, once, twice, row)
 
-            for lane in range(min(lanes, tree_count - group * lanes)):
-                first_leaf = _u((group * lanes + lane) * leaves_per_tree)
-                # A pass of its own, so that the next one knows early where it will write.
+            for lane in range(
+                0, min(lanes, len(leaf_values) // per_tree - group * lanes), TREES_PER_PASS
+            ):
+                first_leaf = (group * lanes + lane) * per_tree
+                values, starts = leaf_values[first_leaf:], fork_starts[first_leaf:]
+                for leaf in range(per_pass):
+                    ends[leaf] = leaf * _BUCKET
+
+                # Sort the rows by leaf. Four trees at once hide the wait for each bucket's end.
                 for row in range(len(block)):
-                    leaf = first_leaf + _u(trailing_zeros(~flat_once[_u(row * lanes + lane)]))
-                    reached[row], first_features[row] = leaf, fork_features[leaf]
-                    totals[row] += leaf_values[leaf]
-                if not feature_count:
-                    continue
-                for row in range(len(block)):
-                    record, features = reached[row], first_features[row]
-                    value, near = leaf_values[record], ~flat_twice[_u(row * lanes + lane)]
-                    while True:
-                        for fork in range(FORKS_PER_RECORD):
-                            beyond = fork_leaves[record * _u(FORKS_PER_RECORD) + _u(fork)]
-                            other = first_leaf + _u(trailing_zeros(near & beyond))
-                            feature = features & _u((1 << FEATURE_BITS) - 1)
-                            moved[_u(row * feature_count) + feature] += leaf_values[other] - value
-                            features >>= _u(FEATURE_BITS)
-                        record = features  # what is left is the link
-                        if not record:
-                            break
-                        features = fork_features[record]
+                    at = _u(row * lanes + lane)
+                    a = _u(trailing_zeros(~flat_once[at]))
+                    b = _u(trailing_zeros(~flat_once[at + _u(1)])) + _u(per_tree)
+                    c = _u(trailing_zeros(~flat_once[at + _u(2)])) + _u(2 * per_tree)
+                    d = _u(trailing_zeros(~flat_once[at + _u(3)])) + _u(3 * per_tree)
+                    total = totals[row] + values[a] + values[b] + values[c] + values[d]
+                    if changes.size:
+                        end_a, end_b, end_c, end_d = ends[a], ends[b], ends[c], ends[d]
+                        buckets[end_a] = buckets[end_b] = buckets[end_c] = buckets[end_d] = row
+                        ends[a], ends[b], ends[c], ends[d] = (
+                            end_a + 1,
+                            end_b + 1,
+                            end_c + 1,
+                            end_d + 1,
+                        )
+                    totals[row] = total
+
+                # The rows of a leaf share its forks, so each fork is one tight loop.
+                for leaf in range(per_pass):
+                    tree_start, own_lane = _u(leaf & -per_tree), _u(lane + leaf // per_tree)
+                    end = _u(ends[leaf])
+                    if end == _u(leaf * _BUCKET):
+                        continue
+                    for fork in range(starts[leaf], starts[leaf + 1]):
+                        beyond, value, place = fork_leaves[fork], values[leaf], _u(leaf * _BUCKET)
+                        moved = _u(fork_features[fork] * len(bins) + first)
+                        while place < end:
+                            member = _u(buckets[place])
+                            near = ~flat_twice[member * _u(lanes) + own_lane]
+                            other = tree_start + _u(trailing_zeros(near & beyond))
+                            flat_changes[moved + member] += values[other] - value
+                            place += _u(1)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trustsql.udfs.compiling import compiled
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
-from trustsql.udfs.kernels.compiled import compiled
 
 _NODE = np.dtype(
     [
@@ -77,15 +77,6 @@ def _tabulated(column: Column, inputs: Sequence[Input]) -> Column:
 
 
 @compiled
-def _side(node: Array, value: float, members: Floats) -> int:
-    """0 for left, 1 for right."""
-    side = int(not value <= node["threshold"])
-    for member in range(node["set_start"], node["set_stop"]):
-        side &= members[_u(member)] != value
-    return int(node["missing_side"]) if value != value else side
-
-
-@compiled
 def _add_trees(
     encoded: Floats,
     nodes: Array,
@@ -96,12 +87,19 @@ def _add_trees(
     margins: Floats,
     changes: Floats,
 ) -> None:
-    feature_count = changes.shape[2]
+    feature_count = changes.shape[1]
     walks = np.empty(_ROWS_PER_BLOCK, _WALK)
     forks = np.empty(_ROWS_PER_BLOCK * feature_count + 1, _WALK)
     ended = np.empty(len(forks) + _ROWS_PER_BLOCK, _WALK)
     has_forked = np.empty((_ROWS_PER_BLOCK, feature_count), np.bool_)
     reached = np.empty(_ROWS_PER_BLOCK)
+
+    def side_of(node: Array, value: float) -> int:
+        """0 for left, 1 for right. numba inlines a nested function."""
+        side = int(not value <= node["threshold"])
+        for member in range(node["set_start"], node["set_stop"]):
+            side &= members[_u(member)] != value
+        return int(node["missing_side"]) if value != value else side
 
     for tree in range(len(roots)):
         for first in range(0, len(encoded), _ROWS_PER_BLOCK):
@@ -116,7 +114,7 @@ def _add_trees(
                 count, walking = walking, _u(0)
                 for index in range(count):
                     row, node = walks[_u(index)]["row"], nodes[_u(walks[_u(index)]["node"])]
-                    side = _side(node, block[row, node["column"]], members)
+                    side = side_of(node, block[row, node["column"]])
                     child = node["children"][_u(side)]
                     walks[walking]["node"], walks[walking]["row"] = child, row
                     ended[finished]["node"], ended[finished]["row"] = child, row
@@ -145,7 +143,7 @@ def _add_trees(
                     end["node"], end["row"], end["feature"] = at, row, feature
                     finished += _u(at < 0)
                     node = nodes[_u(max(at, 0))]
-                    side = _side(node, block[row, node["column"]], members)
+                    side = side_of(node, block[row, node["column"]])
                     side = node["typical_side"] if node["feature"] == feature else side
                     fork = forks[forked]
                     fork["node"] = node["children"][_u(side)]
@@ -154,4 +152,4 @@ def _add_trees(
             for index in range(finished):
                 end = ended[_u(index)]
                 change = leaf_values[_u(~end["node"])] - reached[end["row"]]
-                changes[outputs[tree], first + end["row"], end["feature"]] += change
+                changes[outputs[tree], end["feature"], first + end["row"]] += change

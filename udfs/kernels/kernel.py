@@ -11,7 +11,7 @@ class Kernel(Protocol):
     name: str
 
     def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
-        """Add into `margins` [output, row] and, if given, `changes` [output, row, feature].
+        """Add into `margins` [output, row] and, if given, `changes` [output, feature, row].
 
         A change is the margin with that feature at its typical value, less the margin.
         """

@@ -1,0 +1,57 @@
+"""Timing, and the lines of a report."""
+
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    rows: int
+    peer_rows: int
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Line:
+    """trustsql against a peer. The ratio is their time over ours or, `as_cost`, the reverse."""
+
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    target: float
+    floor: float
+    as_cost: bool = False
+    unit: str = "s"
+
+    @property
+    def ratio(self):
+        return self.ours / self.theirs if self.as_cost else self.theirs / self.ours
+
+    def reaches(self, level):
+        return self.ratio <= level if self.as_cost else self.ratio >= level
+
+    @property
+    def is_met(self):
+        return self.reaches(self.floor)
+
+    def __str__(self):
+        verdict = "target met" if self.reaches(self.target) else "met" if self.is_met else "NOT MET"
+        ratio = f"{self.ratio:.2f}x its cost" if self.as_cost else f"{self.ratio:.1f}x faster"
+        return (
+            f"| {self.work} | {self.ours:.3g} {self.unit} | {self.peer} | {self.theirs:.3g}"
+            f" {self.unit} | {ratio} | {self.target}x, {self.floor}x | {verdict} |"
+        )
+
+
+def timed(work, repeats=1, before=lambda: None):
+    """The median seconds that `work` takes, and what it last returned."""
+    seconds = []
+    for _ in range(repeats):
+        before()
+        started = time.perf_counter()
+        returned = work()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), returned

@@ -1,0 +1,88 @@
+import os
+
+# Set before the libraries load: test processes already fill the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["DO_NOT_TRACK"] = "1"
+
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import Cli, customers
+
+import trustsql
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+REAL_DATA = Path(
+    os.environ.get("TRUSTSQL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data"
+)
+
+
+@pytest.fixture(autouse=True)
+def _apart_from_the_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TRUSTSQL_ACTOR", "tester")
+    for name in ("TRUSTSQL_DB", "TRUSTSQL_NOTIFY", "DBT_PROFILES_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public tables."""
+    if not REAL_DATA.is_dir():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("The public tables are not here. Name their folder in TRUSTSQL_TEST_DATA.")
+    return REAL_DATA
+
+
+@pytest.fixture
+def wh(tmp_path):
+    """An empty warehouse."""
+    with trustsql.connect(tmp_path / "test.duckdb") as warehouse:
+        yield warehouse
+
+
+@pytest.fixture(scope="session")
+def _shop_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "shop.duckdb"
+    with trustsql.connect(path, actor="tester") as warehouse:
+        warehouse.connection.from_df(customers(3_000, seed=1)).create("history")
+        batch = customers(600, seed=2, first_id=10_000)
+        warehouse.connection.from_df(batch.drop(columns="churned")).create("customers")
+        warehouse.connection.from_df(batch[["id", "churned"]]).create("outcomes")
+        parameters = {"max_iter": 30, "max_leaf_nodes": 8}
+        warehouse.train(
+            "churn", "history", "churned", keys="id", algorithm="boosted", parameters=parameters
+        )
+    return path
+
+
+@pytest.fixture
+def shop_file(_shop_template, tmp_path):
+    """A closed database with the model `churn`, and tables `history`, `customers`, `outcomes`."""
+    return Path(shutil.copy(_shop_template, tmp_path / "shop.duckdb"))
+
+
+@pytest.fixture
+def shop(shop_file):
+    """`shop_file`, open."""
+    with trustsql.connect(shop_file) as warehouse:
+        yield warehouse
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process."""
+    return Cli(capsys, monkeypatch)
