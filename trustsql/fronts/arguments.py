@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
@@ -21,6 +21,7 @@ _DESCRIPTIONS = {
     Mapping: 'a mapping (in JSON, such as {"age": 40})',
     DataFrame: "a data frame",
     os.PathLike: "a path",
+    Callable: "a function",
 }
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
@@ -51,6 +52,9 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
 def _as(kind: Any, value: Any) -> Any:
     is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
     if kind is Sequence:
+        if isinstance(value, str) and value.lstrip().startswith("["):
+            with suppress(ValueError):  # JSON, for a list of mappings or of texts with commas
+                return json.loads(value)
         if isinstance(value, str):
             return [part.strip() for part in value.split(",") if part.strip()]
         if isinstance(value, list | tuple | set | frozenset):

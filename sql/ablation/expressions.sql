@@ -1,0 +1,26 @@
+{# On lines of its own, in case it ends with a comment. #}
+{% macro enclosed(expression) %}
+(
+{{ expression }}
+)
+{% endmacro %}
+
+{% macro selected(expression) %}
+select {{ expression }}
+{% endmacro %}
+
+{% macro parsed(query) %}
+select json_serialize_sql({{ query }})
+{% endmacro %}
+
+{% macro functions() %}
+select
+    lower(function_name) as name,
+    bool_and(function_type = 'aggregate') as is_aggregate,
+    bool_or(has_side_effects or stability = 'VOLATILE') as is_volatile,
+    string_agg(macro_definition, ' ') as definitions
+from duckdb_functions()
+where function_type in ('scalar', 'aggregate', 'macro')
+group by 1
+having is_aggregate or is_volatile or definitions is not null
+{% endmacro %}

@@ -1,0 +1,1 @@
+"""Data ablation: do the rows that fail a check matter to the model?"""

@@ -1,0 +1,57 @@
+"""Worker processes, each of which is sent its function once."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+import cloudpickle
+import joblib
+from joblib.externals.loky import ProcessPoolExecutor
+
+from trustsql.errors import TrustError
+
+_received: list[Callable[..., Any]] = []
+
+
+def cores() -> int:
+    return int(joblib.cpu_count())
+
+
+@contextmanager
+def processes(function: Callable[..., Any], count: int) -> Iterator[Executor]:
+    try:
+        pickled = cloudpickle.dumps(function)
+    except Exception as error:
+        raise TrustError(
+            f"The evaluator cannot be sent to another process ({error}). Pass jobs=1, or let it"
+            " open what it needs by itself."
+        ) from error
+    pool = ProcessPoolExecutor(count, initializer=_receive, initargs=(pickled, os.getpid()))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _receive(pickled: bytes, parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    _received.append(cloudpickle.loads(pickled))
+
+
+def _end_with(parent: int) -> None:
+    """A killed run must leave no worker behind."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def is_ready() -> bool:
+    return bool(_received)
+
+
+def work(*arguments: Any) -> Any:
+    return _received[0](*arguments)
