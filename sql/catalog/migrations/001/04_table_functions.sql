@@ -3,7 +3,7 @@
 from query('from query(trustsql_must_be_attached(''' || replace(cast({
     'database': current_database(), 'function': {{ function }},
     'model': model, 'source': source, 'version': version{{ caller() }}
-} as json), '''', '''''') || '))')
+} as json), '''', '''''') || '''))')
 {% endmacro %}
 
 create macro {{ trust }}.predict(

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from trustsql.export.convert import convert
+from trustsql.export.curves import Calibrated, Curve
+from trustsql.export.probes import probe_rows, probe_values
+from trustsql.training.recipes import Recipe
+from trustsql.udfs.general import GeneralModel
+from trustsql.udfs.inputs import Input
+from trustsql.udfs.question import Question
+from trustsql.udfs.scorer import Scorer
+from trustsql.udfs.tuned import TunedModel
+
+INPUTS = [
+    *(Input(f"number {at}") for at in range(6)),
+    Input("few", ("a", "b", "c")),
+    Input("many", tuple(f"c{code}" for code in range(300))),
+]
+TYPICAL = np.array([0.0, 0.1, -0.2, 1.0, 0.0, 5.0, 0, 0])
+MODELS = {
+    "32 leaves": (
+        Recipe("boosted", {"max_iter": 21, "max_leaf_nodes": 32, "min_samples_leaf": 3}),
+        "leaf bitmasks",
+    ),
+    "64 leaves": (
+        Recipe("boosted", {"max_iter": 9, "max_leaf_nodes": 64, "min_samples_leaf": 2}),
+        "leaf bitmasks",
+    ),
+    "deep boosting": (
+        Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 90, "min_samples_leaf": 1}),
+        "path forks",
+    ),
+    "many stumps": (
+        Recipe("forest", {"n_estimators": 520, "max_depth": 1, "n_jobs": 1}),
+        "leaf bitmasks",
+    ),
+    "lone leaves": (Recipe("boosted", {"max_iter": 2, "min_samples_leaf": 5_000}), "leaf bitmasks"),
+    "forest": (Recipe("forest", {"n_estimators": 7, "n_jobs": 1}), "path forks"),
+    "linear": (Recipe("linear"), "linear"),
+}
+
+
+def problem(classes):
+    random = np.random.default_rng(classes)
+    rows = np.column_stack(
+        [
+            random.normal(size=(1_500, 5)).round(2),
+            np.full(1_500, 5.0),
+            random.choice([0, 1, 2, 4], 1_500),
+            random.integers(300, size=1_500),
+        ]
+    )
+    value = (
+        rows[:, 0] * rows[:, 1]
+        + rows[:, 2]
+        + (rows[:, 6] == 1)
+        + rows[:, 7] % 3
+        + random.normal(size=1_500)
+    )
+    rows[value > 2.5, 3] = np.nan  # so that being missing is itself a split
+    outcomes = (
+        np.digitize(value, np.quantile(value, np.arange(1, classes) / classes))
+        if classes
+        else value
+    )
+    return rows, outcomes
+
+
+def require_same_answers(estimator, classes, rows):
+    graph = convert(estimator, INPUTS, [str(label) for label in range(classes)])
+    general, tuned = GeneralModel(graph, INPUTS, TYPICAL), TunedModel(graph, INPUTS, TYPICAL)
+    probes = probe_rows(rows[:200], probe_values(graph, INPUTS))
+    expected = estimator.predict_proba(probes) if classes else estimator.predict(probes)[:, None]
+    np.testing.assert_allclose(general.predict(probes), expected, atol=1e-11)
+    np.testing.assert_allclose(tuned.predict(probes), expected, atol=1e-11)
+    probes = probes[:: max(1, len(probes) // 1_100)]
+    for question in (Question(3), Question(len(INPUTS)), Question(2, toward=0)):
+        ours, theirs = (Scorer(form, question).answer(probes) for form in (tuned, general))
+        np.testing.assert_allclose(ours[:, 4::2], theirs[:, 4::2], atol=1e-11)
+        is_reason = theirs[:, 4::2] != 0
+        np.testing.assert_array_equal(ours[:, 3::2][is_reason], theirs[:, 3::2][is_reason])
+    return tuned
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("name", MODELS)
+def test_both_forms_match_scikit_learn_on_splits_and_each_other_on_reasons(name, classes):
+    recipe, path = MODELS[name]
+    rows, outcomes = problem(classes)
+    pipeline = recipe.build(INPUTS, classes).fit(rows, outcomes)
+    assert path in require_same_answers(pipeline, classes, rows).path
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "values", [[0.01, 0.2, 0.3, 0.9], [0.0, 0.4, 0.4, 1.0]], ids=["rising", "level"]
+)
+def test_a_calibration_curve_is_followed(classes, values):
+    rows, outcomes = problem(classes)
+    pipeline = MODELS["32 leaves"][0].build(INPUTS, classes).fit(rows, outcomes)
+    curve = Curve(np.array([0, 0.3, 0.55, 1]), np.array(values))
+    require_same_answers(
+        Calibrated(pipeline, [curve] * (1 if classes == 2 else classes)), classes, rows
+    )
