@@ -8,6 +8,8 @@ import numpy as np
 
 from trustsql.udfs.inputs import Floats, Input, Integers
 
+_CELLS_PER_STEP = 1 << 18
+
 
 class Contrast(NamedTuple):
     """Rows' outputs, and how much they owe to one feature at a time."""
@@ -47,6 +49,19 @@ class Model(ABC):
         changed[:, feature] = values
         return self.predict(changed)
 
+    def varied(self, rows: Floats, features: Sequence[int], values: Floats) -> Floats:
+        """The outputs under several replacements of the same features, as [trial, row, output].
+
+        `values` is [trial, row, feature]; with one row, a trial gives all rows the same values.
+        """
+        step, outputs = max(1, _CELLS_PER_STEP // rows.size), []
+        changed = np.tile(rows, (min(step, len(values)), 1, 1))
+        for first in range(0, len(values), step):
+            trials = values[first : first + step]
+            changed[: len(trials), :, features] = trials
+            outputs.append(self.predict(changed[: len(trials)].reshape(-1, rows.shape[1])))
+        return np.concatenate(outputs).reshape(len(values), len(rows), -1)
+
     def contrast(self, rows: Floats, top: int) -> Contrast:
         """The outputs, less the outputs with a feature at its typical value.
 
@@ -64,3 +79,8 @@ class Model(ABC):
 
 def every_feature(rows: Floats) -> Integers:
     return np.repeat(np.arange(rows.shape[1])[:, None], len(rows), axis=1)
+
+
+def distinct_outputs(outputs: Floats) -> Floats:
+    """Without the first of two classes, which only mirrors the second."""
+    return outputs[..., 1:] if outputs.shape[-1] == 2 else outputs

@@ -16,7 +16,12 @@ class Question:
     threshold: float | None = None
     toward: int | None = None
     method: str = "typical"
+    background: int | None = None  # the number of the rows that SHAP compares with
     has_probabilities: bool = True
+
+    @property
+    def needs_shap(self) -> bool:
+        return self.method == "shap" and self.reasons > 0 and self.has_probabilities
 
     def decide(self, outputs: Floats) -> Integers:
         """The position of each row's answer among the outputs."""

@@ -1,0 +1,1 @@
+"""Interventional SHAP values over raw features: exact for trees and weights, sampled otherwise."""

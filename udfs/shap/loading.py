@@ -1,0 +1,53 @@
+"""Chooses the form of SHAP for a model, and builds it once per process and background."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.inputs import Floats
+from trustsql.udfs.loading import StoredModel
+from trustsql.udfs.model import Model
+from trustsql.udfs.shap.exact import ExactShap
+from trustsql.udfs.shap.model import ShapModel
+from trustsql.udfs.shap.sampled import SampledShap
+from trustsql.udfs.shap.score import Score, find_score
+
+_MODELS_KEPT = 4  # each may hold large tables
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """A cache's key. `load` gives one object for one graph and its inputs."""
+
+    model: Model
+    stored: StoredModel = field(compare=False)
+
+
+def load_score(stored: StoredModel, model: Model) -> Score | None:
+    """The sum that the model's answer follows from, if there is one."""
+    return _score(_Loaded(model, stored))
+
+
+def load_shap(stored: StoredModel, model: Model, background: Floats) -> ShapModel:
+    return _shap(_Loaded(model, stored), background.tobytes())
+
+
+@lru_cache(_MODELS_KEPT)
+def _score(loaded: _Loaded) -> Score | None:
+    model = loaded.model
+    if model.path != "general":  # if it is, the kernels were never shown to agree with the graph
+        with suppress(UnrecognisedError):
+            return find_score(loaded.stored.read_graph(), model.inputs, model.typical)
+    return None
+
+
+@lru_cache(_MODELS_KEPT)
+def _shap(loaded: _Loaded, background: bytes) -> ShapModel:
+    rows = np.frombuffer(background).reshape(-1, len(loaded.model.inputs)).copy()
+    if score := _score(loaded):
+        with suppress(UnrecognisedError):
+            return ExactShap(loaded.model, score, rows)
+    return SampledShap(loaded.model, rows)

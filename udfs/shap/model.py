@@ -1,0 +1,42 @@
+"""A model whose effects are SHAP values."""
+
+from abc import abstractmethod
+from enum import StrEnum
+
+from trustsql.udfs.inputs import Floats
+from trustsql.udfs.model import Contrast, Model, every_feature
+
+
+class Units(StrEnum):
+    PREDICTION = "prediction"
+    LOG_PREDICTION = "log of the prediction"
+    PROBABILITY = "probability"
+    UNCALIBRATED_PROBABILITY = "uncalibrated probability"
+    LOG_ODDS = "log-odds"
+    UNCALIBRATED_LOG_ODDS = "uncalibrated log-odds"
+    RAW_SCORE = "raw score"
+
+
+class ShapModel(Model):
+    """`base`, plus a row's values, is that row's output in `units`."""
+
+    is_exact = True
+
+    def __init__(self, model: Model, units: Units, base: Floats) -> None:
+        super().__init__(model.inputs, model.typical)
+        self.path, self.units, self._model = model.path, units, model
+        self.base = base  # [output]
+
+    @abstractmethod
+    def values(self, rows: Floats) -> Floats:
+        """As [output, feature, row]; of two classes, for the second alone."""
+
+    def standard_error(self, rows: Floats) -> float:
+        """Of a value of the least certain feature, over these rows."""
+        return 0.0
+
+    def predict(self, rows: Floats) -> Floats:
+        return self._model.predict(rows)
+
+    def contrast(self, rows: Floats, top: int) -> Contrast:
+        return Contrast(self.predict(rows), every_feature(rows), self.values(rows))

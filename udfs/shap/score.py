@@ -1,0 +1,153 @@
+"""Finds a model's *score*: the last value on the way to its answer that is a sum of its parts.
+
+Trees and weights add up to log-odds, say, and only there can their SHAP values be exact.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.graph.stages import Core, Stages, split_stages
+from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.inputs import Floats, Input
+from trustsql.udfs.link import GeneralLink
+from trustsql.udfs.model import Model
+from trustsql.udfs.shap.model import Units
+from trustsql.udfs.tuned import TunedModel
+
+_ADDING = {"Add", "Concat", "Mean", "Sub", "Sum"}
+# These keep a sum a sum if only their first input varies.
+_RESHAPING = {"Cast", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+_SCALING = {"Div", "Gemm", "MatMul", "Neg", "ReduceMean", "ReduceSum"}
+_PROBES = 512
+_CLOSE = 1e-5
+
+
+class Score(Model):
+    """It has one column for each output; of two classes, for the second alone."""
+
+    def __init__(
+        self, source: Model, reading: Floats, units: Units, cores: Sequence[Core], weights: Floats
+    ) -> None:
+        """It is the source's output times `reading`, and moves by the margins times `weights`."""
+        super().__init__(source.inputs, source.typical)
+        self.path, self.units, self.cores, self.weights = source.path, units, cores, weights
+        self._source, self._reading = source, reading
+
+    def predict(self, rows: Floats) -> Floats:
+        return np.asarray(np.einsum("rt,tc->rc", self._source.predict(rows), self._reading))
+
+
+def find_score(graph: bytes, inputs: Sequence[Input], typical: Floats) -> Score:
+    """Raises `UnrecognisedError` if the answer does not follow from one such sum."""
+    stages = split_stages(graph, inputs)
+    widths = [core.width for core in stages.cores]
+    random = np.random.default_rng(0)
+    probes = random.normal(size=(sum(widths), _PROBES)) * np.geomspace(1e-2, 1e2, _PROBES)
+    outputs = GeneralLink(stages.link, widths)(probes)
+    for tensor, rest in list(_sums(stages))[::-1]:
+        to_tensor = GeneralLink(_ending_at(stages.link, tensor), widths)
+        found = to_tensor(probes)
+        if found.ndim == 2 and (read := _read(found, outputs, rest, stages.cores)):
+            units, reading = read
+            corners = to_tensor(np.eye(sum(widths), sum(widths) + 1)) @ reading
+            shorter = _ending_at(onnx.load_model_from_string(graph), tensor).SerializeToString()
+            source = TunedModel(shorter, inputs, typical)
+            return Score(source, reading, units, stages.cores, corners[:-1] - corners[-1])
+    raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
+
+
+def _sums(stages: Stages) -> Iterator[tuple[str, list[NodeProto]]]:
+    """Each tensor that is a sum of margins and decides the answer alone, and the steps after it."""
+    nodes = list(stages.link.graph.node)
+    last_use = {name: at for at, node in enumerate(nodes) for name in node.input}
+    last_use[stages.link.graph.output[0].name] = len(nodes)
+    live = {core.output for core in stages.cores}
+    for at in range(len(nodes) + 1):
+        if len(live) == 1:
+            yield next(iter(live)), nodes[at:]
+        if at == len(nodes) or not _keeps_a_sum(nodes[at], live):
+            return
+        if live.intersection(nodes[at].input):
+            live = {name for name in (*live, *nodes[at].output) if last_use.get(name, -1) > at}
+
+
+def _keeps_a_sum(node: NodeProto, sums: set[str]) -> bool:
+    moving = [at for at, name in enumerate(node.input) if name in sums]
+    if not moving or node.op_type in _ADDING:
+        return True
+    if node.op_type == "Cast" and node.attribute[-1].i not in {
+        TensorProto.FLOAT,
+        TensorProto.DOUBLE,
+    }:
+        return False
+    if node.op_type == "Mul":
+        return len(moving) == 1
+    return moving == [0] and node.op_type in _RESHAPING | _SCALING
+
+
+def _ending_at(model: ModelProto, tensor: str) -> ModelProto:
+    shorter = ModelProto()
+    shorter.CopyFrom(model)
+    graph = shorter.graph
+    made = [at for at, node in enumerate(graph.node) if tensor in node.output]
+    del graph.node[made[0] + 1 if made else 0 :]
+    del graph.output[:]
+    graph.node.append(helper.make_node("Cast", [tensor], ["_trust_score"], to=TensorProto.DOUBLE))
+    graph.output.append(helper.make_tensor_value_info("_trust_score", TensorProto.DOUBLE, None))
+    return shorter
+
+
+def _read(
+    found: Floats, outputs: Floats, rest: Sequence[NodeProto], cores: Sequence[Core]
+) -> tuple[Units, Floats] | None:
+    """The units of a tensor, and the matrix that makes it the score. None if it is no score."""
+    width, classes = found.shape[1], outputs.shape[1]
+    if width == classes:
+        whole = np.eye(width)
+        if _are_equal(found, outputs):
+            units = Units.PREDICTION if classes == 1 else Units.PROBABILITY
+            return units, whole[:, 1:] if classes == 2 else whole
+        if classes == 1:
+            is_log = _are_equal(np.exp(found.clip(max=50)), outputs.clip(max=np.exp(50)))
+            return (Units.LOG_PREDICTION, whole) if is_log else None
+        if _are_equal(_softmax(found), outputs):
+            return Units.LOG_ODDS, np.array([[-1.0], [1.0]]) if classes == 2 else whole
+        if classes > 2 and _only_calibrates(rest):
+            return _uncalibrated(rest, cores, "Softmax"), whole
+    elif (width, classes) == (1, 2):
+        steps = np.diff(outputs[found[:, 0].argsort(), 1])
+        sign = np.sign(steps.sum())
+        if sign and (sign * steps >= -_CLOSE).all():
+            is_logistic = _are_equal(_softmax(found * [0, sign]), outputs)
+            units = Units.LOG_ODDS if is_logistic else _uncalibrated(rest, cores, "Sigmoid")
+            return units, np.array([[sign]])
+    return None
+
+
+def _only_calibrates(rest: Sequence[NodeProto]) -> bool:
+    """Whether each class keeps its own score. A curve's is the only product with weights."""
+    makers = {node.output[0]: node.op_type for node in rest}
+    products = [node for node in rest if node.op_type in {"MatMul", "Gemm"}]
+    has_curve = any(makers.get(node.input[0]) == "Min" for node in products)
+    is_plain = all(makers.get(node.input[0]) == "Min" for node in products)
+    return has_curve and is_plain and rest[0].op_type in {"Softmax", "Gather"}
+
+
+def _uncalibrated(rest: Sequence[NodeProto], cores: Sequence[Core], logistic: str) -> Units:
+    if rest[0].op_type == logistic:
+        return Units.UNCALIBRATED_LOG_ODDS
+    are_votes = all(isinstance(c.body, Trees) and c.body.leaf_value.min() >= 0 for c in cores)
+    return Units.UNCALIBRATED_PROBABILITY if are_votes else Units.RAW_SCORE
+
+
+def _softmax(scores: Floats) -> Floats:
+    raised = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
+
+
+def _are_equal(one: Floats, other: Floats) -> bool:
+    return np.allclose(one, other, _CLOSE, _CLOSE)
