@@ -8,6 +8,13 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Sparkline:
+    """A cell to draw as a small curve. Those of one table share a scale."""
+
+    heights: Sequence[float]
+
+
+@dataclass(frozen=True)
 class Table:
     """Rows for people to read. `bar` names a column to draw as signed bars."""
 

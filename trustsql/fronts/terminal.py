@@ -12,14 +12,19 @@ from typing import Any
 
 import rich.table
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from trustsql.fronts import layout
 from trustsql.fronts.rows import Rows
-from trustsql.results import Result, Table
+from trustsql.results import Result, Sparkline, Table
 from trustsql.session import Advance
 
-_BAR_WIDTH = 20
+_BAR_WIDTH, _NARROWEST_BAR = 20, 8
+_BAR_MARGIN = 2  # for the line at zero, and rounding
+_SPARKLINE_WIDTH = 20
+_LEVELS = "▁▂▃▄▅▆▇█"
 _ROWS_SHOWN = 100
 _PIPED_WIDTH = 10_000  # so that nothing is cut short in a log
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -106,19 +111,68 @@ def _show_table(table: Table, *, rounded: bool = True) -> None:
         say(table.title)
     if not table.rows:
         return
-    drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    names = list(table.rows[0])
-    for name in names:
-        is_numeric = any(_is_number(row[name]) for row in table.rows)
-        drawn.add_column(_text(name), justify="right" if is_numeric else "left", overflow="fold")
-    bars = _bars([row[table.bar] or 0 for row in table.rows]) if table.bar else None
-    if bars:
-        drawn.add_column(no_wrap=True)
-    for at, row in enumerate(table.rows):
-        drawn.add_row(
-            *(_cell(row[name], rounded=rounded) for name in names), *([bars[at]] if bars else [])
+    console, names = _console(), list(table.rows[0])
+    headings = [_text(name).plain for name in names]
+    values = [[row[name] for row in table.rows] for name in names]
+    cells = [_cells(own, rounded=rounded) for own in values]
+    is_numeric = [any(map(_is_number, own)) for own in values]
+    columns = list(map(_measure, headings, cells, is_numeric))
+    if len(table.rows) == 1 and len(names) > 2 and layout.width_of(columns) > console.width:
+        # One wide row reads better down the page.
+        cells = [[Text(each, "bold") for each in headings], [own[0] for own in cells]]
+        is_numeric = [False, False]
+        columns = list(map(_measure, ["", ""], cells, is_numeric))
+    elif table.bar:
+        spare = console.width - layout.width_of(columns) - layout.GAP - _BAR_MARGIN
+        width = min(_BAR_WIDTH, max(_NARROWEST_BAR, spare))
+        cells.append(_bars([row[table.bar] or 0 for row in table.rows], width))
+        is_numeric.append(False)
+        columns.append(_measure("", cells[-1], is_whole=True))
+
+    for panel in layout.fit(columns, console.width):
+        has_headings = any(columns[at].heading for at in panel)
+        drawn = rich.table.Table(
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            padding=(0, layout.GAP - 1, 0, 0),
+            show_header=has_headings,
         )
-    _console().print(drawn, "")
+        for at in panel:
+            drawn.add_column(
+                Text(columns[at].heading_lines),
+                justify="right" if is_numeric[at] else "left",
+                overflow="fold",
+                width=columns[at].width,
+            )
+        for row in zip(*(cells[at] for at in panel), strict=True):
+            drawn.add_row(*row)
+        console.print(drawn, "")
+
+
+def _measure(heading: str, cells: list[Text], is_whole: bool) -> layout.Column:
+    widest = max(cell_len(line) for cell in cells for line in cell.plain.expandtabs().split("\n"))
+    can_wrap = not is_whole and not cells[0].no_wrap
+    return layout.Column(heading, widest, cell_len(heading), can_wrap)
+
+
+def _cells(values: list[Any], *, rounded: bool) -> list[Text]:
+    if isinstance(values[0], Sparkline):
+        return _sparklines(values)
+    return [_cell(value, rounded=rounded) for value in values]
+
+
+def _sparklines(lines: list[Sparkline]) -> list[Text]:
+    """Each rises from its own lowest point, on one scale: a flat one matters little."""
+    scale = (len(_LEVELS) - 1) / (max(max(c.heights) - min(c.heights) for c in lines) or 1)
+    drawn = []
+    for line in lines:
+        count, low = len(line.heights), min(line.heights)
+        places = range(min(count, _SPARKLINE_WIDTH))
+        heights = [line.heights[round(at * (count - 1) / (places[-1] or 1))] for at in places]
+        marks = "".join(_LEVELS[round((height - low) * scale)] for height in heights)
+        drawn.append(Text(marks, "cyan", no_wrap=True))
+    return drawn
 
 
 def _is_number(value: Any) -> bool:
@@ -142,10 +196,10 @@ def _cell(value: Any, *, rounded: bool) -> Text:
     return _text(str(value), _STYLES.get(str(value), ""))
 
 
-def _bars(values: list[float]) -> list[Text]:
+def _bars(values: list[float], width: int) -> list[Text]:
     """Bars on one scale: negative ones to the left of a line, positive ones to its right."""
     low, high = min(0, *values), max(0, *values)
-    scale = _BAR_WIDTH / ((high - low) or 1)
+    scale = width / ((high - low) or 1)
     left = math.ceil(-low * scale)
     bars = []
     for value in values:
