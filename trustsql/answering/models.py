@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from trustsql.answering.backgrounds import Background, read_background
+from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.functions import running
@@ -14,6 +16,7 @@ from trustsql.udfs.loading import ChangedAnswersError, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
+from trustsql.udfs.shap.model import ShapModel
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
 _BRIEF_JOB = 40_000
@@ -29,15 +32,37 @@ def load_model(version: Version, *, tuned: bool = True) -> Model:
         ) from error
 
 
+def shap_model(version: Version, background: Background) -> ShapModel:
+    from trustsql.udfs.shap.loading import load_shap  # slow to import
+
+    return load_shap(version.stored_model, load_model(version), background.rows)
+
+
 def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
     """The model whose `contrast` answers this question."""
+    if question.needs_shap:
+        return shap_model(version, read_background(engine, version, question.background))
     return load_model(version, tuned=tuned)
 
 
 def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
     predictions = rows * (len(version.features) + 1 if question.reasons else 1)
     is_brief = session.is_one_shot and predictions <= _BRIEF_JOB
-    return model_for(session.engine, version, question, tuned=not is_brief)
+    model = model_for(session.engine, version, question, tuned=not is_brief)
+    if isinstance(model, ShapModel) and not model.is_exact:
+        _refuse_past_ceiling(session.engine, version, rows)
+    return model
+
+
+def _refuse_past_ceiling(engine: Engine, version: Version, rows: int) -> None:
+    most = read_settings(engine, version.model).sampled_shap_rows
+    if rows > most:
+        raise TrustError(
+            f"The source has {rows:,} rows. SHAP for {version} is sampled, at about"
+            f" {200 * len(version.features):,} predictions a row, so it takes at most {most:,}."
+            " Pass method='typical', score fewer rows, or raise `sampled_shap_rows` with"
+            " `configure`."
+        )
 
 
 @contextmanager

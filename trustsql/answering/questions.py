@@ -1,12 +1,13 @@
 """Turns a user's options, and a version's defaults, into what the UDF is asked."""
 
+from trustsql.answering.backgrounds import current_background
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.features.binding import Label, code_of
 from trustsql.udfs.question import Question
 
-METHODS = ("typical",)
+METHODS = ("typical", "shap")
 MAX_REASONS = 100
 
 
@@ -38,6 +39,7 @@ def no_reasons(version: Version) -> str:
 def ask(
     engine: Engine, version: Version, reasons: int, toward: Label | None, method: str | None
 ) -> Question:
+    method = choose_method(version, method)
     return Question(
         reasons=reasons,
         has_probabilities=version.target.has_probabilities,
@@ -46,5 +48,6 @@ def ask(
         toward=version.reasons.toward
         if toward is None
         else label_position(engine, version, toward, "`toward`"),
-        method=choose_method(version, method),
+        method=method,
+        background=current_background(version) if method == "shap" else None,
     )

@@ -1,0 +1,84 @@
+"""Importance as the mean size of each row's attributions: SHAP values, or expected gradients."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from trustsql.answering.backgrounds import read_background
+from trustsql.answering.models import shap_model
+from trustsql.answering.shap import shap_basis
+from trustsql.catalog.version import Version
+from trustsql.explaining.finding import Finding, NotMeasuredError, importance_rows
+from trustsql.explaining.study import Study, finite
+from trustsql.udfs.inputs import Floats
+from trustsql.udfs.shap.gradients import expected_gradients
+
+_SHAP_ROWS = 2_000
+_GRADIENT_ROWS = 500
+_PREDICTIONS_PER_FEATURE = 200  # for one row, by either sampled method
+_DEEP_TREE_PREDICTIONS = 1_000  # what one row's exact values cost
+
+
+def shap_importance(study: Study) -> Finding:
+    version = study.version
+    basis = shap_basis(study.session.engine, version)
+    model = shap_model(version, basis.background)
+    if model.is_exact:
+        size = study.size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
+    else:
+        size = study.size(_SHAP_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
+    step = 500 if model.is_exact and study.is_fast else 10
+    return replace(
+        _mean_sizes(study, "SHAP", model.values, size, step),
+        units=basis.units if version.target.has_probabilities or model.is_exact else study.units,
+        background=basis.background.number,
+        base_values=basis.base_values,
+        standard_error=basis.standard_error,
+        notes=[str(basis)],
+    )
+
+
+def gradient_importance(study: Study) -> Finding:
+    version = study.version
+    if reason := lack_of_gradient(version):
+        raise NotMeasuredError(f"{reason}, so SHAP is used in its place")
+    background = read_background(study.session.engine, version)
+    size = study.size(_GRADIENT_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
+
+    def attribute(rows: Floats) -> Floats:
+        return expected_gradients(study.model, rows, background.rows)
+
+    return replace(
+        _mean_sizes(study, "Expected gradients", attribute, size, 10),
+        units=study.units,
+        background=background.number,
+    )
+
+
+def lack_of_gradient(version: Version) -> str | None:
+    """Why the model has no gradient, if it has none."""
+    import onnx  # slow to import
+
+    graph = onnx.load_model_from_string(version.read_graph()).graph
+    steps = {node.op_type for node in graph.node}
+    if any(step.startswith("TreeEnsemble") for step in steps):
+        return "trees have no gradient"
+    if "TopK" in steps:
+        return "nearest neighbours have no gradient"
+    return None if version.target.has_probabilities else "a bare label has no gradient"
+
+
+def _mean_sizes(
+    study: Study, label: str, attribute: Callable[[Floats], Floats], size: int, step: int
+) -> Finding:
+    """Averaged over rows and classes. The spread is that mean's standard error."""
+    rows = study.reference[:size]
+    parts = study.each(
+        label,
+        lambda part: np.abs(finite(attribute(part))).mean(axis=0),
+        np.split(rows, range(step, len(rows), step)),
+    )
+    sizes = np.concatenate(parts, axis=1)
+    errors = sizes.std(axis=1) / np.sqrt(max(1, len(rows) - 1))
+    return Finding(row_count=len(rows), importance=importance_rows(sizes.mean(axis=1), errors))
