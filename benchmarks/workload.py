@@ -1,5 +1,7 @@
 """The synthetic table that the benchmarks share: 14 numeric and 6 text features."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
@@ -9,6 +11,7 @@ from sklearn.preprocessing import OrdinalEncoder
 import trustsql
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import Engine
+from trustsql.export.curves import Calibrated
 
 NUMBERS = [f"number_{at}" for at in range(14)]
 TEXTS = {f"text_{at}": size for at, size in enumerate([3, 4, 5, 8, 12, 20])}
@@ -59,6 +62,10 @@ def train(warehouse, algorithm):
         ]
     )
     encoder.fit(warehouse.connection.sql("from history").df()[FEATURES])
+    if isinstance(trained.pipeline, Calibrated):
+        return version, replace(
+            trained.pipeline, estimator=make_pipeline(encoder, trained.pipeline.estimator)
+        )
     return version, make_pipeline(encoder, trained.pipeline)
 
 

@@ -29,6 +29,23 @@ from {{ source }}
 {%- endif %}
 {%- endmacro %}
 
+{# The features whose codes a row's letter gives, in order: none unless it was given the label
+   that they explain, and of features that share a code, only the first. #}
+{% macro letter(version, reasons) -%}
+{% set codes = wording(version, "code") %}
+case when _trust_answer[1] = {{ version.reasons.toward }} then list_filter(
+    [{% for rank in range(1, reasons + 1) %}case when _trust_answer[{{ 2 * rank + 3 }}] > 0 then cast(_trust_answer[{{ 2 * rank + 2 }}] as integer) end, {% endfor %}],
+    lambda _trust_at, _trust_place: _trust_at is not null and _trust_place = list_position(
+        [{% for rank in range(1, reasons + 1) %}{{ codes }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)], {% endfor %}],
+        {{ codes }}[_trust_at]
+    )
+) end
+{%- endmacro %}
+
+{% macro wording(version, part) -%}
+[{% for feature in version.features %}{{ version.reasons.codes[feature.name][part] }}, {% endfor %}]
+{%- endmacro %}
+
 {# The source's columns and the decision, under names that cannot clash. #}
 {% macro predictions(source, bounds, job, target) %}
 with _trust_answered as ({{ answered(source, bounds, job) }})
@@ -36,12 +53,13 @@ select * exclude (_trust_answer), {{ decision(target, "_trust_") }}
 from _trust_answered
 {% endmacro %}
 
-{# A scored table. Only a recorded run has a `run_id`. #}
-{% macro scored(source, bounds, job, version, question, run_id=none) %}
+{# A scored table. Only a recorded run has a `run_id`. With reason codes, `ranked` is how many
+   reasons the job gives. #}
+{% macro scored(source, bounds, job, version, question, run_id=none, ranked=none) %}
 {% set names = version.features | map(attribute="name") | list %}
 with _trust_answered as ({{ answered(source, bounds, job) }})
 select
-    * exclude (_trust_answer),
+    * exclude (_trust_answer{% if ranked %}, _trust_letter{% endif %}),
     {{ decision(version.target) }},
 {% if version.target.labels %}
     cast({{ question.threshold }} as double) as threshold_applied,
@@ -53,24 +71,34 @@ select
     end as reason_{{ rank }},
     nullif(_trust_answer[{{ 2 * rank + 3 }}], 0) as reason_{{ rank }}_effect,
 {% endfor %}
+{% for rank in range(1, question.reasons + 1) if ranked %}
+    {{ wording(version, "code") }}[_trust_letter[{{ rank }}]] as reason_code_{{ rank }},
+    {{ wording(version, "sentence") }}[_trust_letter[{{ rank }}]] as reason_sentence_{{ rank }},
+{% endfor %}
     {{ version.version }} as model_version
 {% if run_id is not none %}
     , cast({{ run_id }} as bigint) as run_id
 {% endif %}
-from _trust_answered
+from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter from _trust_answered){% else %}_trust_answered{% endif +%}
 {% endmacro %}
 
 {# A row per source row and feature. The columns made here replace the source's of the same name. #}
-{% macro effects(source, bounds, job, version, typical_texts) %}
+{% macro effects(source, bounds, job, version, typical_texts, letter_length) %}
 {% set made = [
     "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
-    "typical", "effect", "effect_rank", "model_version",
+    "typical", "effect", "effect_rank", "reason_code", "reason_sentence", "model_version",
 ] %}
 with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
 _trust_ranks as (
     select *, cast(_trust_answer[2 * _trust_rank + 2] as integer) as _trust_feature
-    from (select *, unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank from _trust_answered)
+    from (
+        select
+            *,
+            {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
+            unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank
+        from _trust_answered
+    )
 )
 select
     _trust_row as source_row,
@@ -85,6 +113,11 @@ select
     cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
     _trust_answer[2 * _trust_rank + 3] + 0e0 as effect,
     _trust_rank as effect_rank,
+{% for part in ["code", "sentence"] if letter_length %}
+    case
+        when list_contains(_trust_letter, _trust_feature) then {{ wording(version, part) }}[_trust_feature]
+    end as {{ ("reason_" + part) | name }},
+{% endfor %}
     {{ version.version }} as model_version
 from _trust_ranks
 {% endmacro %}

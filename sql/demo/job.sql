@@ -1,17 +1,21 @@
 -- == Train a model of default on last year's loans
 call trust.train('default_risk', source := 'loans', target := 'defaulted', keys := ['loan_id']);
 
+-- == Decline from a 35% risk, and compare age groups in every run
+call trust.set_threshold('default_risk', 0.35, note := 'demo');
+call trust.set_fairness('default_risk', attributes := ['age'], favourable := 'no');
+
 -- == Score January's applications, with the reasons that point to default
 create temporary table january as from applications where month(applied_on) = 1;
 call trust.score(
     'default_risk', source := 'january', output := 'decisions',
-    toward := 'yes', as_of := '2025-01-31', append := true
+    toward := 'yes', as_of := 'applied_on', append := true
 );
 
 -- == Score April's: the applicants have changed
 call trust.score(
     'default_risk', source := 'from applications where month(applied_on) = 4', output := 'decisions',
-    toward := 'yes', as_of := '2025-04-30', append := true
+    toward := 'yes', as_of := 'applied_on', append := true
 );
 
 -- == The results are plain tables: why are applicants expected to default?
@@ -29,3 +33,12 @@ call trust.explain(
 
 -- == When did the drift begin?
 call trust.drift('default_risk', source := 'applications', period := 'month', time_column := 'applied_on');
+
+-- == The outcomes are in: was the model right in April?
+call trust.set_outcomes(
+    'default_risk', source := 'loan_outcomes', keys := ['loan_id'], outcome := 'defaulted', horizon := '90 days'
+);
+call trust.evaluate('default_risk');
+
+-- == And for whom?
+call trust.fairness('default_risk');

@@ -31,8 +31,8 @@ select * from {{ table }} where {{ matches(where) }}
 {% if order_by %} order by {{ names(order_by) }}{% endif %}
 {% endmacro %}
 
-{% macro create(table, query) %}
-create {% if table.database == "temp" %}temporary {% endif %}table {{ table }} as
+{% macro create(table, query, kind="table" | safe) %}
+create {% if table.database == "temp" %}temporary {% endif %}{{ kind }} {{ table }} as
 {{ query }}
 {% endmacro %}
 
@@ -41,8 +41,8 @@ insert into {{ table }} by name
 {{ query }}
 {% endmacro %}
 
-{% macro drop(table) %}
-drop table if exists {{ table }}
+{% macro drop(table, kind="table" | safe) %}
+drop {{ kind }} if exists {{ table }}
 {% endmacro %}
 
 {% macro describe(relation) %}
@@ -79,4 +79,12 @@ select
 select count(*) as row_count, {{ engine.fingerprint(columns) }} as fingerprint, {{ engine.hash_probe() }} as hash_probe
 from {{ table }}
 {% if run_id is not none %}where run_id = {{ run_id }}{% endif %}
+{% endmacro %}
+
+{% macro negated(condition) -%}
+not ({{ condition }})
+{%- endmacro %}
+
+{% macro first_rows(table, limit) %}
+select * from {{ table }} limit {{ limit }}
 {% endmacro %}

@@ -1,38 +1,138 @@
 {% import "values/text.sql" as text %}
+{% import "values/coding.sql" as coding %}
+{% import "engines/tables.sql" as tables %}
 
-{# Each reads `judged`: a row per case with its actual, predicted and, for two classes, score. #}
+{# `cases` has a row per case: `actual` and `predicted`, which are numbers or class positions, and
+   for a classifier with probabilities `score` (the positive class's) or `scores` (every class's).
+   Each query gives its figures for every value of the columns `by`. #}
 
-{% macro confusion(judged) %}
-with pairs as (select actual, predicted, count(*) as row_count from {{ judged }} group by 1, 2)
+{% macro leading(by) %}{% for column in by %}{{ column | name }}, {% endfor %}{% endmacro %}
+
+{# Each label that the model does not know gets a number of its own. #}
+{% macro position(target, bound) -%}
+{% if target.labels %}
+case
+    when {{ coding.code(bound) }} < {{ target.labels | length }} then {{ coding.code(bound) }}
+    else -1 - cast('0x' || substr(md5({{ text.match_key(bound.column | name) }}), 1, 7) as integer)
+end
+{% else %}{{ coding.code(bound) }}{% endif %}
+{%- endmacro %}
+
+{% macro from_labels(judged, target, actual, predicted, probabilities) -%}
+(
+    select {{ position(target, actual) }} as actual, {{ position(target, predicted) }} as predicted
+{% for column in probabilities %}, {{ column | name }}{% endfor +%}
+    from {{ judged }}
+)
+{%- endmacro %}
+
+{# Bins are (low, high], as in scikit-learn's calibration_curve; 0 is in the first. #}
+{% macro cells(cases, target, has_scores, by) %}
+with read as (
+    select
+        {{ leading(by) }}actual, predicted,
+{% if not has_scores %}
+        0e0 as stated, 0e0 as is_right, 0e0 as squared, 1e0 as likelihood
+{% elif target.task == "binary" %}
+        score as stated,
+        case when actual = {{ target.positive }} then 1e0 else 0e0 end as is_right,
+        (stated - is_right) * (stated - is_right) as squared,
+        case when actual = {{ target.positive }} then score else 1 - score end as likelihood
+{% else %}
+        scores[predicted + 1] as stated,
+        case when actual = predicted then 1e0 else 0e0 end as is_right,
+        case when actual >= 0 then scores[actual + 1] else 0e0 end as likelihood,
+        list_dot_product(scores, scores) - 2 * likelihood + 1 as squared
+{% endif %}
+    from {{ cases }}
+)
 select
-    {{ text.match_key("actual" | name) }} as actual,
-    {{ text.match_key("predicted" | name) }} as predicted,
-    sum(row_count) as row_count
-from pairs
-group by 1, 2
+    {{ leading(by) }}actual, predicted,
+    greatest(1, least(10, cast(ceil(stated * 10) as integer))) as bin,
+    count(*) as row_count,
+    sum(stated) as stated,
+    sum(is_right) as is_right,
+    sum(squared) as squared,
+    -sum(ln(greatest(2.220446049250313e-16, least(1 - 2.220446049250313e-16, likelihood)))) as surprise
+from read
+group by {{ leading(by) }}actual, predicted, bin
 {% endmacro %}
 
-{# The chance that a positive case outscores a negative one; a tie counts half. #}
-{% macro roc_auc(judged, positive_key) %}
+{% macro by_class(cases, target, by, columns) %}
+{% if target.task == "binary" %}
+select {{ leading(by) }}{{ leading(columns) }}{{ target.positive }} as class, score from {{ cases }}
+{% else %}
+select {{ leading(by) }}{{ leading(columns) }}generate_subscripts(scores, 1) - 1 as class, unnest(scores) as score
+from {{ cases }}
+{% endif %}
+{% endmacro %}
+
+{# What the probabilities themselves say about each class among the rows given each answer. #}
+{% macro expected_cells(cases, target) %}
+select class, predicted, sum(score) as expected, count(*) as row_count
+from ({{ by_class(cases, target, [], ["predicted"]) }})
+group by class, predicted
+{% endmacro %}
+
+{# Each class against the rest. A case's placement is the share of the other side that it outranks,
+   a tie counting half; the AUC is their mean, and DeLong's variance comes from their squares. #}
+{% macro ranking(cases, target, by, is_expected=false) %}
+{% set group %}{% for column in by %}{{ column | name }}, {% endfor %}class{% endset %}
 with scores as (
     select
+        {{ group }},
         score,
-        count_if({{ text.match_key("actual" | name) }} = {{ positive_key }}) as positives,
+        {% if is_expected %}sum(score){% else %}cast(count_if(actual = class) as double){% endif %} as positives,
         count(*) - positives as negatives
-    from {{ judged }}
-    group by score
+    from ({{ by_class(cases, target, by, [] if is_expected else ["actual"]) }})
+    group by {{ group }}, score
 ),
-ranked as (
-    select *, sum(negatives) over (order by score) - negatives / 2e0 as outscored from scores
+totals as (
+    select {{ group }}, sum(positives) as all_positives, sum(negatives) as all_negatives
+    from scores
+    group by {{ group }}
+),
+running as (
+    select
+        *,
+        sum(positives) over upward as positives_to,
+        sum(negatives) over upward as negatives_to
+    from scores
+    window upward as (partition by {{ group }} order by score rows unbounded preceding)
+),
+placed as (
+    select
+        running.*,
+        (negatives_to - negatives / 2) / all_negatives as positive_placement,
+        1 - (positives_to - positives / 2) / all_positives as negative_placement,
+        abs(positives_to / all_positives - negatives_to / all_negatives) as gap
+    from running
+    inner join totals on running.class = totals.class
+    {%- for column in by %} and running.{{ column | name }} is not distinct from totals.{{ column | name }}{% endfor +%}
+    where all_positives > 0 and all_negatives > 0
 )
-select sum(positives * outscored) / nullif(sum(positives) * 1e0 * sum(negatives), 0) from ranked
+select
+    {{ group }},
+    sum(positives) as positives,
+    sum(negatives) as negatives,
+    sum(positives * positive_placement) / sum(positives) as auc,
+    sum(positives * positive_placement * positive_placement) / sum(positives) as positive_square,
+    sum(negatives * negative_placement * negative_placement) / sum(negatives) as negative_square,
+    max(gap) as ks
+from placed
+group by {{ group }}
 {% endmacro %}
 
-{% macro errors(judged) %}
+{% macro errors(cases, by) %}
 select
-    sqrt(avg((predicted - actual) * (predicted - actual))) as rmse,
-    avg(abs(predicted - actual)) as mae,
-    1 - avg((predicted - actual) * (predicted - actual)) / nullif(var_pop(actual), 0) as r2,
-    avg(predicted - actual) as bias
-from {{ judged }}
+    {{ leading(by) }}
+    count(*) as row_count,
+    avg(error * error) as squared,
+    avg(error * error * error * error) as fourth,
+    avg(abs(error)) as mae,
+    avg(error) as bias,
+    case when min(actual) = max(actual) then 0 else var_pop(actual) end as spread
+from (select *, predicted - actual as error from {{ cases }})
+{% if by %}group by {{ tables.names(by) }}{% endif +%}
+having count(*) > 0
 {% endmacro %}

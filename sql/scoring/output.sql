@@ -12,11 +12,9 @@ end
 from {{ source }}
 {% endmacro %}
 
-{% macro clear_reasons(output, run_id, reasons) %}
+{% macro clear(output, run_id, columns) %}
 update {{ output }}
-set {% for rank in range(1, reasons + 1) %}
-    reason_{{ rank }} = null, reason_{{ rank }}_effect = null{% if not loop.last %},{% endif +%}
-{% endfor %}
+set {% for column in columns %}{{ column | name }} = null{% if not loop.last %}, {% endif %}{% endfor +%}
 where run_id = {{ run_id }}
 {% endmacro %}
 

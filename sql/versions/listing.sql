@@ -5,7 +5,8 @@ with latest_runs as (
     group by model, version
 )
 select
-    model, version, is_production, task, algorithm, positive, primary_metric, baseline, latest_drift
+    model, version, is_production, task, algorithm, positive, threshold, primary_metric, baseline,
+    calibration_band, latest_drift
 from {{ trust }}.versions
 left join latest_runs using (model, version)
 {% if model is not none %}where model = {{ model }}{% endif +%}

@@ -59,3 +59,10 @@ def read_run(engine: Engine, model: str, run_id: int | None = None) -> Run:
     if not found:
         raise TrustError(f"'{model}' has no run {run_id}. Its runs are listed in trust.runs.")
     return Run(**found[0] | {"settings": json.loads(found[0]["settings"])})
+
+
+def read_scoring_run(engine: Engine, model: str, run_id: int | None) -> Run:
+    run = read_run(engine, model, run_id)
+    if run.kind != "score":
+        raise TrustError(f"Run {run.run_id} only measured drift, so it has no decisions.")
+    return run

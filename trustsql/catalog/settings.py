@@ -19,6 +19,14 @@ class Settings:
     drift_ignore: Sequence[str] = _setting((), "Features whose drift is shown but sets no status.")
     drift_output_rows: int = _setting(10_000, "About how many rows `drift` predicts.", least=100)
     max_slices: int = _setting(1_000, "The most periods and segments in one measurement.", least=1)
+    decay_limit: float = _setting(0.1, "The share by which a run may be worse than its baseline.")
+    fairness_ratio: float = _setting(
+        0.8, "The selection ratio below which a group is for review.", most=1
+    )
+    sweep_days: int = _setting(
+        30, "For how many days after its horizon a run is measured.", least=1, most=36_500
+    )
+    sweep_runs: int = _setting(20, "The most runs that one `sweep` measures.", least=1)
     reasons_ceiling: int = _setting(50_000_000, "The most rows that `score` gives reasons for.")
     explain_rows: int = _setting(1_000, "The most rows that `explain` takes.", least=1)
     train_rows: int = _setting(500_000, "The most rows that a model is fitted on.", least=100)

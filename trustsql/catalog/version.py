@@ -66,6 +66,7 @@ class ReasonDefaults:
     toward: int | None = None
     method: str | None = None
     typical: dict[str, float] = field(default_factory=dict)
+    codes: dict[str, dict[str, str]] = field(default_factory=dict)  # by feature: code, sentence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +118,9 @@ class Version:
             tolerance=self.check.tolerance,
         )
 
-    def row_table(self, engine: Engine, part: Literal["holdout", "reference"]) -> TableName:
+    def row_table(
+        self, engine: Engine, part: Literal["holdout", "reference", "fitted"]
+    ) -> TableName:
         return engine.table(f"_{part}_{self.version_id}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from trustsql.catalog import audit
+from trustsql.catalog import audit, causes
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings
 from trustsql.catalog.version import Version
@@ -126,6 +126,14 @@ def save_drift(
     """Store a run's drift, and alert if it is shifted."""
     rows = [{"run_id": run_id} | vars(each) for part in (whole, *slices) for each in part.measured]
     session.engine.insert("_drift", rows)
+    states = {
+        each.feature: f"'{each.feature}' has shifted in run {run_id}: its PSI is {each.psi:.3f}."
+        if each.status == "shifted" and not each.is_ignored
+        else None
+        for each in whole.features
+        if each.is_ignored or each.status in {"shifted", "moderate", "stable"}
+    }
+    causes.update(session.engine, version.model, version.version, "drift", states, run_id)
     if whole.alerts:
         audit.record(
             session,

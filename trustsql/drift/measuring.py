@@ -75,9 +75,7 @@ def drift(
     """Measure how far a source has moved from the reference, and record it as a run.
 
     Args:
-        period: Also measure each day, week, month, quarter or year.
         time_column: The column that dates each row. By default, the one used in training.
-        segment: Also measure each value of this column.
         against: Compare with this earlier run instead of the reference.
     """
     engine, started = session.engine, audit.now()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from threading import RLock
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 
@@ -107,15 +107,17 @@ class Engine:
         return TableName("temp", "main", f"_trust_{next(_temporary_numbers)}")
 
     @contextmanager
-    def temporary(self, query: str) -> Iterator[TableName]:
+    def temporary(
+        self, query: str, kind: Literal["table", "view"] = "table"
+    ) -> Iterator[TableName]:
         """A query's rows, held still in a table that spills to disk if it must."""
         table = self.temporary_name()
-        self.run("engines/tables.create", table=table, query=Sql(query))
+        self.run("engines/tables.create", table=table, query=Sql(query), kind=Sql(kind))
         try:
             yield table
         finally:
             with suppress(TrustError):  # in an aborted transaction, the rollback drops it
-                self.run("engines/tables.drop", table=table)
+                self.run("engines/tables.drop", table=table, kind=Sql(kind))
 
     def in_transaction(self) -> bool:
         # Trying `begin` would abort the caller's transaction.

@@ -1,6 +1,8 @@
 """The command line."""
 
 import sys
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -80,9 +82,17 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _spell_out_promote(words: list[str]) -> Iterator[str]:
+    """--promote may stand alone or take a value, which typer has no way to declare."""
+    for word, following in pairwise([*words, ""]):
+        takes_value = following.lower() in {"true", "false", "yes", "no", "if-better", "if_better"}
+        alone = {"--promote": "--promote=true", "--no-promote": "--promote=false"}
+        yield word if takes_value else alone.get(word, word)
+
+
 def main() -> None:
     try:
-        build_app()(prog_name="trustsql")
+        build_app()(list(_spell_out_promote(sys.argv[1:])), prog_name="trustsql")
     except TrustError as error:
         terminal.complain("Error", str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,6 +1,7 @@
 """Builds a command from an operation's signature, and runs it with the options that all share."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,9 +19,11 @@ from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation
 from trustsql.fronts.rows import Rows
 from trustsql.fronts.warehouse import Warehouse, connect
-from trustsql.results import Result
+from trustsql.results import Listing, Result, Table
+from trustsql.session import never_ask
+from trustsql.watching.sweep import FAILURE
 
-ALERT_KINDS = ("drift",)
+ALERT_KINDS = ("drift", "decay", "fairness", "promotion")
 _ALERT_EXIT = 3
 _POSITIONAL = {"model", "artifact"}
 _PLACEHOLDERS = {Sequence: "A,B", Mapping: "JSON", int: "INTEGER", float: "NUMBER"}
@@ -58,9 +61,21 @@ class Invocation:
             read_only=read_only,
             show_sql=terminal.show_sql if self.show_sql else None,
             progress=terminal.progress_bar,
+            confirm=self._confirm if is_one_shot and sys.stdin.isatty() else never_ask,
             is_one_shot=is_one_shot,
         ) as warehouse:
             yield warehouse
+
+    def _confirm(self, preview: Sequence[str | Table]) -> bool:
+        if not self.json:
+            for part in preview:
+                terminal.show(
+                    Listing(records=list(part.rows))
+                    if isinstance(part, Table)
+                    else Listing(records=[], when_empty=part),
+                    as_json=False,
+                )
+        return typer.confirm("Go on?", err=True)
 
     def show(self, shown: Result | Rows) -> None:
         terminal.show(shown, as_json=self.json)
@@ -68,6 +83,8 @@ class Invocation:
             self._raised.update(result.alerts)
 
     def finish(self) -> None:
+        if FAILURE in self._raised:
+            raise TrustError("Some steps failed, as said above. The others were done.")
         if fatal := self._raised & self._fatal:
             terminal.complain(
                 "Alert", f"{', '.join(sorted(fatal))}. The results are saved; see trust.alerts."
@@ -111,7 +128,7 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
         arguments = operation.bind((), given)
         file = Path(database_path(invocation.db, invocation.profile)).expanduser()
         is_new = not file.exists()
-        if is_new and "target" not in arguments and "model" in arguments:
+        if is_new and "target" not in operation.signature.parameters and arguments.get("model"):
             raise TrustError(
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."
                 " Name yours with --db, or `train` the model first."

@@ -22,7 +22,11 @@ _SHARED_HELP = {
     "target": "The column to predict.",
     "keys": "The columns that identify a case.",
     "positive": "The positive class of two. By default, the second in sort order.",
-    "promote": "Put the version into production. By default, only a model's first is.",
+    "promote": "Put the version into production: true, false or if-better. By default, only a"
+    " model's first is.",
+    "allow_threshold_drop": "Let if-better replace a version that has a threshold.",
+    "period": "Also measure each day, week, month, quarter or year.",
+    "segment": "Also measure each value of this column.",
     "version": "Which version. By default, the one in production.",
     "run": "Which run. By default, the model's latest scoring run.",
     "toward": "Give only the reasons that push toward this label.",

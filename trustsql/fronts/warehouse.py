@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import duckdb
 
+from trustsql.calibration.thresholds import set_threshold, thresholds
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
 from trustsql.drift.measuring import drift
@@ -18,21 +19,28 @@ from trustsql.engines.duckdb_engine import Engine, Tracer, translated_errors
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.fairness.checking import fairness
+from trustsql.fairness.definition import set_fairness
 from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation, warn_of
 from trustsql.fronts.rows import Rows
 from trustsql.fronts.script import Call, Statement, split_script
+from trustsql.fronts.spec import ABLATE_OPTIONS, ablate
+from trustsql.outcomes.definition import set_outcomes
+from trustsql.outcomes.evaluate import evaluate
 from trustsql.results import Result
 from trustsql.scoring.explain import explain
 from trustsql.scoring.prune import prune
 from trustsql.scoring.reason_defaults import set_reasons
 from trustsql.scoring.score import score
 from trustsql.scoring.table_functions import plan
-from trustsql.session import Progress, Session, no_progress
+from trustsql.session import Confirm, Progress, Session, never_ask, no_progress
 from trustsql.training.train import train
 from trustsql.versions.configuring import configure
 from trustsql.versions.listing import export, models
 from trustsql.versions.promotion import promote, rollback
+from trustsql.watching.schedules import schedule
+from trustsql.watching.sweep import sweep
 
 _CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives for such a statement
 
@@ -45,10 +53,19 @@ class Warehouse:
     explain = Operation(explain, only_reads=True)
     drift = Operation(drift)
     set_reasons = Operation(set_reasons)
+    set_outcomes = Operation(set_outcomes)
+    evaluate = Operation(evaluate)
+    thresholds = Operation(thresholds)
+    set_threshold = Operation(set_threshold)
+    set_fairness = Operation(set_fairness)
+    fairness = Operation(fairness)
+    schedule = Operation(schedule)
+    sweep = Operation(sweep)
     models = Operation(models, only_reads=True)
     promote = Operation(promote)
     rollback = Operation(rollback)
     export = Operation(export, only_reads=True)
+    ablate = Operation(ablate, options=ABLATE_OPTIONS)
     prune = Operation(prune)
     configure = Operation(
         configure,
@@ -162,6 +179,7 @@ def connect(
     actor: str | None = None,
     show_sql: Tracer | None = None,
     progress: Progress = no_progress,
+    confirm: Confirm = never_ask,
     is_one_shot: bool = False,
 ) -> Warehouse:
     """Attach trustsql to a DuckDB file, which is made if need be, or to an open connection.
@@ -173,6 +191,7 @@ def connect(
         actor: Who the audit trail names. By default TRUSTSQL_ACTOR, else the login name.
         show_sql: Called with each statement before it runs; `print` will do.
         progress: Shows the progress of long steps.
+        confirm: Shown what a threshold would change, says whether to go on.
         is_one_shot: Favour start-up time, for a process that does one small job.
     """
     if isinstance(database, duckdb.DuckDBPyConnection):
@@ -183,7 +202,7 @@ def connect(
     owns_connection = connection is not database
     try:
         session = Session(
-            Engine(connection, show_sql), actor or _default_actor(), progress, is_one_shot
+            Engine(connection, show_sql), actor or _default_actor(), progress, confirm, is_one_shot
         )
         return Warehouse(session, owns_connection=owns_connection)
     except BaseException:

@@ -1,14 +1,14 @@
 """The `explain` operation."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from trustsql.answering.models import model_for_job
 from trustsql.answering.questions import ask, no_reasons
-from trustsql.catalog.runs import Run, read_run
+from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
 from trustsql.engines.duckdb_engine import Engine
@@ -16,14 +16,18 @@ from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.features.binding import Bound, Label, bind, require_numbers, text_columns
+from trustsql.features.keys import key_pair
+from trustsql.outcomes.definition import read_outcomes
 from trustsql.results import Result, Row, Table
+from trustsql.scoring.letters import gives_codes, require_mapped
 from trustsql.session import Session
-from trustsql.sources.opening import Source, open_row, open_source
+from trustsql.sources.opening import Source, open_row, open_run, open_source
 from trustsql.sources.relation import Relation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
 _ANSWER = ("prediction", "probability", "positive_probability")
+_WORDING = ("reason_code", "reason_sentence")
 _EFFECT = ("feature", "feature_value", "typical", "effect")
 
 
@@ -59,6 +63,11 @@ class Explanation(Result):
             else:
                 shown = [{column: row[column] for column in _EFFECT} for row in effects]
                 yield Table(shown, f"{name}: {answer}. Effects on {units}:", bar="effect")
+            yield from (
+                f"{row['reason_code']}: {row['reason_sentence']}"
+                for row in effects
+                if row.get("reason_code")
+            )
         if not self.effects:
             yield "The source has no rows."
 
@@ -90,9 +99,9 @@ def explain(
         raise UsageError(f"`top` must be 1 or more, not {top}.")
     opened: AbstractContextManager[Relation]
     if key is not None:
-        past = read_run(engine, model, run)
+        past = read_scoring_run(engine, model, run)
         stored = _as_it_was(engine, past, version)
-        opened = open_source(engine, _past_rows(engine, stored, past, key))
+        opened = _past_rows(engine, stored, past, key)
     elif run is not None:
         raise UsageError("`run` needs `key`, which says which of its rows to explain.")
     else:
@@ -103,6 +112,10 @@ def explain(
         )
 
     question = ask(engine, stored, len(stored.features), toward, method)
+    letter_length = 0
+    if gives_codes(stored, question):
+        require_mapped(stored)
+        letter_length = past.settings["letter_length"] if key is not None else top
     with opened as rows:
         count, most = engine.count(rows.table), read_settings(engine, model).explain_rows
         if key is not None and not count:
@@ -116,8 +129,10 @@ def explain(
         require_numbers(engine, rows.table, bounds)
         scorer = Scorer(model_for_job(session, stored, question, count), question)
         with running(scorer) as job:
-            query = effects_query(engine, stored, rows.table, bounds, job)
-            found = engine.rows("scoring/explain.largest", effects=query, top=top)
+            query = effects_query(engine, stored, rows.table, bounds, job, letter_length)
+            found = engine.rows(
+                "scoring/explain.largest", effects=query, top=top, has_codes=letter_length > 0
+            )
     key_columns = [
         name for name in rows.among(stored.keys or stored.id_columns) if found and name in found[0]
     ]
@@ -133,7 +148,12 @@ def explain(
 
 
 def effects_query(
-    engine: Engine, version: Version, source: TableName | Sql, bounds: Sequence[Bound], job: int
+    engine: Engine,
+    version: Version,
+    source: TableName | Sql,
+    bounds: Sequence[Bound],
+    job: int,
+    letter_length: int = 0,
 ) -> Sql:
     typical = [
         each.text_of(value) for each, value in zip(version.features, version.typical, strict=True)
@@ -145,6 +165,7 @@ def effects_query(
         job=job,
         version=version,
         typical_texts=typical,
+        letter_length=letter_length,
     )
 
 
@@ -155,16 +176,14 @@ def _toward_label(version: Version, question: Question) -> str | None:
 def _effect_row(found: Row, key_columns: Sequence[str]) -> Row:
     answer = {name: found[name] for name in ("source_row", *key_columns, *_ANSWER) if name in found}
     return answer | {
-        name: found[name] if found["effect"] else None for name in (*_EFFECT, "effect_rank")
+        name: found[name] if found["effect"] else None
+        for name in (*_EFFECT, "effect_rank", *_WORDING)
+        if name in found
     }
 
 
 def _as_it_was(engine: Engine, past: Run, asked_version: int | None) -> Version:
     """The run's version, with the threshold and the typical values that the run used."""
-    if past.kind != "score":
-        raise TrustError(
-            f"Run {past.run_id} only measured drift, so it has no decisions to explain."
-        )
     if asked_version not in {None, past.version}:
         raise TrustError(f"Run {past.run_id} used version {past.version}. Leave `version` out.")
     question = Question(**past.settings["question"])
@@ -176,17 +195,21 @@ def _as_it_was(engine: Engine, past: Run, asked_version: int | None) -> Version:
     )
 
 
-def _past_rows(engine: Engine, version: Version, past: Run, key: Mapping[str, Any] | Label) -> str:
-    rows = engine.render("scoring/run_rows.of_run", run_id=past.run_id)
+@contextmanager
+def _past_rows(
+    engine: Engine, version: Version, past: Run, key: Mapping[str, Any] | Label
+) -> Iterator[Relation]:
     if not isinstance(key, Mapping):
-        known = version.keys or version.id_columns
+        outcomes = read_outcomes(engine, version.model)
+        known = version.keys or (outcomes.keys if outcomes else version.id_columns)
         if len(known) != 1:
             has = f"the keys {listed(known)}" if known else "no key"
             raise TrustError(f'{version} has {has}. Give `key` with column names: {{"id": 7}}.')
         key = {known[0]: key}
-    layout = Relation(engine.table("run_rows"), engine.columns(rows), "")
-    named = {
-        layout.column(name): str(value) if value is not None else None
-        for name, value in key.items()
-    }
-    return str(engine.render("scoring/explain.by_key", rows=rows, key=named))
+    with open_run(engine, past.run_id) as rows, open_row(engine, key) as wanted:
+        pairs = [key_pair(engine, name, rows, wanted) for name in key]
+        query = engine.render(
+            "scoring/explain.by_key", rows=rows.table, wanted=wanted.table, pairs=pairs
+        )
+        with open_source(engine, str(query)) as found:
+            yield found

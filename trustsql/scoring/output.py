@@ -15,20 +15,25 @@ from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation, plain
 
 
-def added_columns(version: Version, reasons: int) -> list[str]:
+def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> list[str]:
     probabilities = {
         "regression": [],
         "multiclass": ["probability", "threshold_applied"],
         "binary": ["probability", "positive_probability", "threshold_applied"],
     }[version.target.task]
     ranked = [f"reason_{rank}{part}" for rank in range(1, reasons + 1) for part in ("", "_effect")]
-    return ["prediction", *probabilities, *ranked, "model_version", "run_id"]
+    worded = [
+        f"reason_{part}_{rank}"
+        for rank in range(1, reasons * has_codes + 1)
+        for part in ("code", "sentence")
+    ]
+    return ["prediction", *probabilities, *ranked, *worded, "model_version", "run_id"]
 
 
 def is_added_column(name: str) -> bool:
     """Whether scoring some model could add a column of this name."""
     fixed = "prediction|(positive_)?probability|threshold_applied|model_version|run_id"
-    return bool(re.fullmatch(rf"{fixed}|reason_\d+(_effect)?", plain(name)))
+    return bool(re.fullmatch(rf"{fixed}|reason_(code_|sentence_)?\d+(_effect)?", plain(name)))
 
 
 @dataclass

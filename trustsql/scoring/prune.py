@@ -7,7 +7,8 @@ from datetime import timedelta
 from trustsql.catalog import audit
 from trustsql.catalog.version import find_model
 from trustsql.durations import read_duration
-from trustsql.errors import counted
+from trustsql.errors import counted, listed
+from trustsql.outcomes.waiting import Calendar
 from trustsql.results import Result, Row, Table
 from trustsql.scoring.run_rows import copy_name, define_run_rows, held_rows
 from trustsql.session import Session
@@ -42,7 +43,8 @@ def prune(
         dry_run: Only list what would be removed.
     """
     engine = session.engine
-    before = audit.now() - read_duration(older_than, "`older_than`")
+    now = audit.now()
+    before = read_duration(older_than, "`older_than`").after(now, times=-1)
     if model is not None:
         find_model(engine, model)
     with engine.transaction():
@@ -51,6 +53,13 @@ def prune(
             for held in held_rows(engine)
             if held.has_copy and held.started_at < before and model in {None, held.model}
         ]
+        calendar = Calendar(engine)
+        spared = [
+            held.run_id
+            for held in old
+            if calendar.awaits_outcomes(held.model, held.run_id, held.as_of, now)
+        ]
+        old = [held for held in old if held.run_id not in spared]
         totals: Row = {"run_count": len(old), "row_count": sum(held.row_count for held in old)}
         if old and not dry_run:
             for held in old:
@@ -60,4 +69,9 @@ def prune(
             audit.record(session, "ml.prune", model, **totals, runs=[held.run_id for held in old])
     shown = ("run_id", "model", "started_at", "row_count")
     runs = [{name: getattr(held, name) for name in shown} for held in old]
-    return PruneResult(dry_run=dry_run, **totals, runs=runs)
+    return PruneResult(
+        dry_run=dry_run,
+        **totals,
+        runs=runs,
+        notes=[f"Spared, as they await outcomes: the runs {listed(spared)}."] if spared else [],
+    )

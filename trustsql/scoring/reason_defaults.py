@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from trustsql.answering.questions import choose_method, label_position
 from trustsql.catalog import audit
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
 from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import UsageError
+from trustsql.fairness.definition import attributes_in_features
 from trustsql.features.binding import Label, code_of, feature_named
 from trustsql.results import Result, Table
+from trustsql.scoring.letters import Codes, read_codes, require_mapped
 from trustsql.session import Session
 
 
@@ -19,6 +23,7 @@ class ReasonsResult(Result):
     toward: str | None
     method: str
     typical: dict[str, str | None]
+    codes: Codes
 
     def summary(self) -> Iterator[str | Table]:
         about = "the answer given" if self.toward is None else f"'{self.toward}'"
@@ -26,6 +31,8 @@ class ReasonsResult(Result):
             f"Reasons of '{self.model}' version {self.version} explain {about}, by the method"
             f" '{self.method}'."
         )
+        if self.codes:
+            yield Table([{"feature": name} | wording for name, wording in self.codes.items()])
         if self.typical:
             yield Table(
                 [{"feature": name, "typical": value} for name, value in self.typical.items()]
@@ -36,6 +43,7 @@ def set_reasons(
     session: Session,
     model: str,
     *,
+    codes: Mapping[str, Any] | None = None,
     toward: Label | None = None,
     method: str | None = None,
     typical: Mapping[str, Label] | None = None,
@@ -45,6 +53,7 @@ def set_reasons(
     """Set how a version's reasons are made by default. What is not given stays as it is.
 
     Args:
+        codes: For decline letters, each feature's code and sentence, about the label `toward`.
         typical: Values to compare with, in place of some features' typical ones.
         clear: Forget what was set before.
     """
@@ -59,7 +68,13 @@ def set_reasons(
         defaults = replace(
             defaults, typical=defaults.typical | _coded(engine, stored, typical or {})
         )
+        defaults = replace(defaults, codes=defaults.codes | read_codes(stored, codes or {}))
+        if defaults.codes and defaults.toward is None:
+            raise UsageError(
+                "`codes` needs `toward`, the label that they explain, such as the decline."
+            )
         stored = replace(stored, reasons=defaults)
+        require_mapped(stored)
 
         texts = {
             feature.name: feature.text_of(value)
@@ -76,8 +91,13 @@ def set_reasons(
             toward=None if defaults.toward is None else stored.target.labels[defaults.toward],
             method=choose_method(stored, None),
             typical={name: texts[name] for name in defaults.typical},
+            codes=defaults.codes,
+            warnings=attributes_in_features(engine, stored) if defaults.codes else [],
         )
-        shown = {name: getattr(result, name) for name in ("version", "toward", "method", "typical")}
+        shown = {
+            name: getattr(result, name)
+            for name in ("version", "toward", "method", "typical", "codes")
+        }
         audit.record(session, "ml.reasons.set", model, **shown)
     return result
 

@@ -4,30 +4,33 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
 
-from trustsql.answering.models import model_for_job
 from trustsql.answering.questions import ask, no_reasons, require_reason_count
+from trustsql.calibration.lines import earlier_lines
 from trustsql.catalog import audit
 from trustsql.catalog.runs import Run, next_run_id, save_run
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
-from trustsql.drift.comparison import Drift, compare, drift_table, save_drift
+from trustsql.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
 from trustsql.drift.measuring import drift_sentence, feature_rows
-from trustsql.engines.functions import running
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, counted, listed
-from trustsql.features.binding import Bound, Label, bind, bind_output, text_columns
+from trustsql.fairness.checking import FairnessResult, check_run
+from trustsql.fairness.definition import read_fairness
+from trustsql.features.binding import Label, bind, bind_output, text_columns
 from trustsql.features.counting import count_bins
 from trustsql.results import Result, Row, Table
 from trustsql.scoring.as_of import read_as_of
 from trustsql.scoring.hidden_drivers import hidden_drivers
-from trustsql.scoring.output import Room, added_columns, locate_output, make_room
+from trustsql.scoring.output import locate_output, make_room
 from trustsql.scoring.run_rows import track
+from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
-from trustsql.sources.opening import Source, open_source
+from trustsql.sources.opening import Source, open_in_place, open_source
 from trustsql.sources.relation import Relation
-from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer
 
 _FEATURES_SHOWN = 5
+_FACTS = ("run_id", "version", "output", "row_count", "reasons_error")
 
 
 @dataclass(kw_only=True)
@@ -38,15 +41,20 @@ class ScoreResult(Result):
     output: str
     row_count: int
     positive: str | None
+    threshold: float | None
     max_psi: float | None
     drift_status: str
     output_psi: float | None
     output_status: str
     reasons_error: str | None
     features: list[Row]
+    fairness: list[str]
 
     def summary(self) -> Iterator[str | Table]:
-        positive = "" if self.positive is None else f" The positive class is '{self.positive}'."
+        line = "" if self.threshold is None else f", given from the threshold {self.threshold}"
+        positive = (
+            "" if self.positive is None else f" The positive class is '{self.positive}'{line}."
+        )
         yield (
             f"Run {self.run_id}: scored {counted(self.row_count, 'row')} into '{self.output}'"
             f" with '{self.model}' version {self.version}.{positive}"
@@ -55,6 +63,7 @@ class ScoreResult(Result):
         moved = [row for row in self.features if row["psi"] and row["status"] != "stable"]
         if moved:
             yield drift_table(sorted(moved, key=lambda row: -row["psi"])[:_FEATURES_SHOWN])
+        yield from (f"Selection rates: {finding}" for finding in self.fairness)
 
 
 def score(
@@ -85,40 +94,35 @@ def score(
     if append and replace:
         raise UsageError("`append` adds to the output and `replace` discards it. Pass only one.")
     stored, settings = read_version(engine, model, version), read_settings(engine, model)
-    question, added = ask(engine, stored, reasons, toward, method), added_columns(stored, reasons)
+    question = ask(engine, stored, reasons, toward, method)
     with open_source(engine, source, text_columns(stored.features)) as batch, engine.transaction():
         table = locate_output(engine, output, batch)
-        bounds = bind(stored.features, batch, stored)
+        scoring = Scoring(stored, question, bind(stored.features, batch, stored))
+        added, row_count = scoring.added_columns, engine.count(batch.table)
         _refuse_clashes(batch, added)
-        row_count = engine.count(batch.table)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
-        (inputs,) = count_bins(engine, batch.table, bounds)
+        (inputs,) = count_bins(engine, batch.table, scoring.bounds)
         room = make_room(
             engine, table, stored, batch, added, moment, append=append, replace=replace
         )
 
         run_id = next_run_id(engine)
-        failure = _write(session, stored, question, batch, bounds, row_count, room, run_id)
+        failure = write(session, scoring, batch.table, row_count, room, run_id)
         written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
-        output_drift = None
-        if stored.output:
-            (outputs,) = count_bins(engine, written, [bind_output(stored.output)])
-            (output_drift,) = compare([stored.output], outputs, settings, is_output=True)
-        drift = Drift(compare(stored.features, inputs, settings), output_drift)
-
-        notes = [f"This run supersedes run {each}." for each in room.superseded] + list(
-            drift.notes()
+        drift = Drift(
+            compare(stored.features, inputs, settings),
+            _output_drift(engine, stored, written, settings),
         )
+        notes = [f"This run supersedes run {each}." for each in room.superseded]
+        notes += [*drift.notes(), *earlier_lines(engine, model, stored.version, stored.threshold)]
         warnings = room.warnings + ([] if row_count else ["The source has no rows."])
         if failure:
             warnings.append(
                 f"The reasons failed, so they are all NULL. The predictions are whole. {failure}"
             )
-        elif reasons and not stored.target.has_probabilities:
-            notes.append(no_reasons(stored))
         elif reasons:
-            notes += hidden_drivers(engine, written, stored, bounds, question)
+            notes += _notes_on_reasons(engine, scoring, written)
         run = Run(
             run_id=run_id,
             model=model,
@@ -135,7 +139,11 @@ def score(
             reasons_error=failure,
             model_hash=stored.model_hash,
             settings=asdict(settings)
-            | {"question": asdict(question), "reasons": asdict(stored.reasons)},
+            | {
+                "question": asdict(question),
+                "reasons": asdict(stored.reasons),
+                "letter_length": reasons,
+            },
             notes=notes,
             warnings=warnings,
             actor=session.actor,
@@ -143,27 +151,20 @@ def score(
         )
         save_run(engine, run)
         track(engine, run_id, table, copy_now=row_count <= settings.copy_rows)
-        facts = {
-            name: getattr(run, name)
-            for name in (
-                "run_id",
-                "version",
-                "output",
-                "row_count",
-                "reasons_error",
-                *drift.headline,
-            )
-        }
+        facts = {name: getattr(run, name) for name in _FACTS} | drift.headline
         audit.record(session, "ml.score", model, **facts, superseded=room.superseded)
         save_drift(session, stored, run_id, drift)
+        groups = _check_groups(session, run, stored, written)
     return ScoreResult(
         model=model,
         **facts,
         positive=stored.target.positive_label,
         features=feature_rows(drift),
+        threshold=stored.threshold,
+        fairness=groups.findings if groups else [],
         notes=notes,
-        warnings=warnings,
-        alerts=drift.alerts,
+        warnings=warnings + (groups.warnings if groups else []),
+        alerts=drift.alerts + (groups.alerts if groups else []),
     )
 
 
@@ -184,39 +185,31 @@ def _refuse_past_ceiling(row_count: int, reasons: int, settings: Settings) -> No
         )
 
 
-def _write(
-    session: Session,
-    version: Version,
-    question: Question,
-    source: Relation,
-    bounds: Sequence[Bound],
-    row_count: int,
-    room: Room,
-    run_id: int,
-) -> str | None:
-    """Write the scored rows. If the reasons fail, leave them all NULL and give the cause."""
-    engine = session.engine
-    model = model_for_job(session, version, question, row_count)
-    with session.progress("Scoring", row_count) as advance:
-        scorer = Scorer(model, question, survive_failed_reasons=True, advance=advance)
-        with running(scorer) as job:
-            query = engine.render(
-                "answering/answers.scored",
-                source=source.table,
-                bounds=bounds,
-                job=job,
-                version=version,
-                question=question,
-                run_id=run_id,
-            )
-            engine.run(
-                f"engines/tables.{'append' if room.exists else 'create'}",
-                table=room.table,
-                query=query,
-            )
-    if scorer.reasons_failure is None:
+def _output_drift(
+    engine: Engine, version: Version, written: Sql, settings: Settings
+) -> FeatureDrift | None:
+    if version.output is None:
         return None
-    engine.run(
-        "scoring/output.clear_reasons", output=room.table, run_id=run_id, reasons=question.reasons
-    )
-    return f"{type(scorer.reasons_failure).__name__}: {scorer.reasons_failure}"
+    (outputs,) = count_bins(engine, written, [bind_output(version.output)])
+    return compare([version.output], outputs, settings, is_output=True)[0]
+
+
+def _notes_on_reasons(engine: Engine, scoring: Scoring, written: Sql) -> Iterator[str]:
+    version, question = scoring.version, scoring.question
+    if not version.target.has_probabilities:
+        yield no_reasons(version)
+        return
+    if version.reasons.codes and not scoring.has_codes:
+        yield "There are no reason codes, because they explain another label than `toward`."
+    yield from hidden_drivers(engine, written, version, scoring.bounds, question)
+
+
+def _check_groups(
+    session: Session, run: Run, version: Version, written: Sql
+) -> FairnessResult | None:
+    """Selection rates, which need no outcomes. A check that fails never costs the predictions."""
+    engine, settings = session.engine, read_fairness(session.engine, run.model)
+    if settings is None:
+        return None
+    with open_in_place(engine, engine.render("engines/tables.select", table=written), "") as scored:
+        return check_run(session, run, version, scored, settings, None)

@@ -11,7 +11,7 @@ import duckdb
 
 from trustsql.engines.duckdb_engine import Engine, translated_errors
 from trustsql.engines.names import find_table, no_such_table
-from trustsql.engines.quoting import identifier
+from trustsql.engines.quoting import Sql, identifier
 from trustsql.errors import TrustError
 from trustsql.sources.delimited import read_delimited
 from trustsql.sources.relation import Relation
@@ -58,6 +58,20 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
         raise no_such_table(engine, source)
     with opened as relation:
         yield relation
+
+
+@contextmanager
+def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Relation]:
+    """A query of trustsql's own over tables, which is steady enough to be read without a copy."""
+    with engine.temporary(query, kind="view") as view:
+        yield Relation(view, engine.columns(view), description)
+
+
+def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
+    rows = engine.render("scoring/run_rows.of_run", run_id=run_id)
+    return open_in_place(
+        engine, engine.render("engines/tables.select", table=rows), f"run {run_id}"
+    )
 
 
 def is_name(text: str) -> bool:

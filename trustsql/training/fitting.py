@@ -15,17 +15,20 @@ from trustsql.export.convert import convert
 from trustsql.export.parity import Parity, require_parity
 from trustsql.features.binding import bind, fetch_coded
 from trustsql.session import Session
+from trustsql.training.calibrating import LEFT_UNCALIBRATED, calibrate
 from trustsql.training.recipes import Recipe
 from trustsql.training.search import Problem, search
 from trustsql.training.splitting import Split
 
 _PARITY_ROWS = 2_000
+_MOST_HOLDOUT_ROWS = 500_000  # of those that decide whether calibration is kept
 
 
 @dataclass(frozen=True)
 class Fitted:
     pipeline: Any
     algorithm: str
+    calibration: str | None
     recipe: dict[str, Any]
     graph: bytes
     parity: Parity
@@ -39,6 +42,8 @@ def fit(
     algorithm: str | None,
     parameters: Mapping[str, Any] | None,
     seed: int,
+    *,
+    may_calibrate: bool,
 ) -> Fitted:
     coded = fetch_coded(
         session.engine,
@@ -58,7 +63,11 @@ def fit(
             recipe, tried = Recipe(algorithm, dict(parameters), seed), list[dict[str, Any]]()
         else:
             recipe, tried = search(problem, algorithm, seed, session.progress)
-        pipeline = problem.fit(recipe)
+        pipeline, calibration = problem.fit(recipe), LEFT_UNCALIBRATED if target.labels else None
+        if target.labels and may_calibrate:
+            bounds = bind([*features, target.column], split.holdout, "the holdout")
+            holdout = fetch_coded(session.engine, split.holdout.table, bounds, _MOST_HOLDOUT_ROWS)
+            pipeline, calibration = calibrate(session, problem, recipe, pipeline, target, holdout)
     except (ValueError, TypeError) as error:
         raise TrustError(f"scikit-learn could not fit the model: {error}") from error
 
@@ -68,4 +77,4 @@ def fit(
         partial(problem.outputs, pipeline), graph, features, problem.rows[:_PARITY_ROWS], scale
     )
     described = asdict(recipe) | {"search": tried, "scikit_learn": sklearn.__version__}
-    return Fitted(pipeline, recipe.algorithm, described, graph, parity)
+    return Fitted(pipeline, recipe.algorithm, calibration, described, graph, parity)

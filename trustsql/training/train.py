@@ -20,6 +20,7 @@ from trustsql.training.columns import choose_features
 from trustsql.training.leaks import leak_warnings
 from trustsql.training.splitting import Splitter, require_enough_rows
 from trustsql.training.target import read_target, require_known_labels, target_feature
+from trustsql.versions.contest import read_promote
 from trustsql.versions.creation import VersionResult, measured, require_model_name, store
 
 _ALGORITHMS = {
@@ -54,8 +55,10 @@ def train(
     algorithm: str | None = None,
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
-    promote: bool | None = None,
+    promote: bool | str | None = None,
     holdout: float | Source = 0.2,
+    calibrate: bool = True,
+    allow_threshold_drop: bool = False,
 ) -> TrainResult:
     """Search for the best model of a target, and store it as a new version.
 
@@ -68,16 +71,26 @@ def train(
         parameters: scikit-learn parameters for the algorithm, in place of the search.
         seed: The same seed and rows give the same model.
         holdout: The share of rows to measure on, or a source of them.
+        calibrate: Calibrate a classifier's probabilities, where that helps on the holdout.
     """
     from trustsql.training.fitting import fit  # scikit-learn is slow to import
 
     engine, task = session.engine, task and task.lower()
     require_model_name(model)
+    read_promote(promote)
     algorithm = _read_algorithm(algorithm, parameters)
     if task == "forecast" and time_column is None:
         raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
     if not 0 <= seed < 2**32:
         raise UsageError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.")
+    # Enough to train the same way again, on a schedule.
+    request = {
+        "features": features,
+        "exclude": exclude,
+        "algorithm": algorithm,
+        "parameters": parameters,
+        "calibrate": calibrate,
+    }
     with ExitStack() as stack:
         rows = stack.enter_context(open_source(engine, source))
         target, keys = rows.column(target), [rows.column(key) for key in keys]
@@ -102,10 +115,13 @@ def train(
             require_known_labels(engine, split.holdout, learned, "The holdout")
         profiled, merged = _profile(engine, split.fitted, chosen.features)
 
-        fitted = fit(session, split, profiled, learned, algorithm, parameters, seed)
+        fitted = fit(
+            session, split, profiled, learned, algorithm, parameters, seed, may_calibrate=calibrate
+        )
         draft = Version(
             model=model,
             algorithm=fitted.algorithm,
+            calibration=fitted.calibration,
             target=learned,
             features=tuple(profiled),
             **vars(fitted.parity),
@@ -120,12 +136,21 @@ def train(
             model_hash=hash_of(fitted.graph),
             read_graph=lambda: fitted.graph,
             recipe=fitted.recipe
-            | {"holdout": held.description if isinstance(held, Relation) else held},
+            | {
+                "holdout": held.description if isinstance(held, Relation) else held,
+                "request": request,
+            },
             notes=chosen.notes + notes + split.notes + merged,
         )
         found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
         warned = replace(found.version, warnings=split.warnings + leak_warnings(found))
-        result = store(session, replace(found, version=warned), "ml.train", promote)
+        result = store(
+            session,
+            replace(found, version=warned),
+            "ml.train",
+            promote,
+            allow_threshold_drop=allow_threshold_drop,
+        )
     return TrainResult(**vars(result), pipeline=fitted.pipeline)
 
 

@@ -9,19 +9,26 @@ from trustsql.catalog import audit
 from trustsql.catalog.settings import SETTING_FIELDS, read_settings
 from trustsql.catalog.version import find_model
 from trustsql.engines.duckdb_engine import Engine
-from trustsql.errors import TrustError, suggestion
+from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.results import Listing
 from trustsql.session import Session
 from trustsql.sources.relation import plain
 
 
 def configure(
-    session: Session, /, *, model: str | None = None, reset: Sequence[str] = (), **settings: Any
+    session: Session,
+    /,
+    *,
+    model: str | None = None,
+    owner: str | None = None,
+    reset: Sequence[str] = (),
+    **settings: Any,
 ) -> Listing:
     """Change limits and alert levels, and show them.
 
     Args:
         model: Change them for this model only.
+        owner: Give the model to this owner, who then gets its alerts.
         reset: Settings to put back as they were.
     """
     engine = session.engine
@@ -30,8 +37,19 @@ def configure(
     changes = {name.replace("-", "_"): None for name in reset} | settings
     for name, value in changes.items():
         _require_valid(engine, model, name, value)
-    if changes:
+    if owner is not None and model is None:
+        raise UsageError("`owner` needs `model`.")
+    if changes or owner:
         with engine.transaction():
+            if model and owner:
+                audit.record(
+                    session,
+                    "ml.owner.set",
+                    model,
+                    owner=owner,
+                    previous_owner=find_model(engine, model)["owner"],
+                )
+                engine.update("_models", {"model": model}, owner=owner)
             before = asdict(read_settings(engine, model))
             for name, value in changes.items():
                 scope = {"model": model, "setting": name}
@@ -43,7 +61,8 @@ def configure(
             changed: dict[str, Any] = {
                 name: {"from": before[name], "to": after[name]} for name in changes
             }
-            audit.record(session, "ml.configure", model, **changed)
+            if changed:
+                audit.record(session, "ml.configure", model, **changed)
     return Listing(
         records=[
             {

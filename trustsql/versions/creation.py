@@ -2,28 +2,47 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from trustsql.answering.cases import as_scored, own_cases
 from trustsql.answering.models import load_model, predictions
+from trustsql.calibration.lines import earlier_lines, has_lines, record_lines, standard_lines
 from trustsql.catalog import audit
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import Version, find_model, save_version
+from trustsql.catalog.version import Version, read_version, save_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted
 from trustsql.features.binding import bind, bind_output, fetch_coded, require_numbers
+from trustsql.features.fitted_rows import remember_fitted
 from trustsql.features.profiling import profile, read_categories, with_categories
-from trustsql.metrics.quality import Metrics, measure
+from trustsql.metrics.quality import Metrics, Quality, assess
 from trustsql.results import Result, Row, Table
+from trustsql.scoring.letters import inherit_codes
 from trustsql.session import Session
 from trustsql.sources.relation import Relation
-from trustsql.versions.promotion import move_production
+from trustsql.versions.contest import settle
 
 REFERENCE_SAMPLE_ROWS = 10_000
 _SENSITIVITY_ROWS = 1_000
 _LONGEST_NAME = 200
+_FACTS = (
+    *("version", "task", "algorithm", "target", "positive", "calibration", "calibration_band"),
+    *("primary_metric", "baseline", "parity_error", "path", "reference_rows", "holdout_rows"),
+)
+_HEADLINE_METRICS = (
+    "f1_macro",
+    "accuracy",
+    "roc_auc",
+    "brier",
+    "calibration_error",
+    "rmse",
+    "mae",
+    "r2",
+    "bias",
+)
 
 
 @dataclass(kw_only=True)
@@ -35,6 +54,8 @@ class VersionResult(Result):
     algorithm: str
     target: str
     positive: str | None
+    calibration: str | None
+    calibration_band: str | None
     primary_metric: str
     baseline: float | None
     parity_error: float
@@ -54,9 +75,17 @@ class VersionResult(Result):
             f" {counted(self.reference_rows, 'row')}."
         )
         if self.metrics:
-            yield Table([self.metrics], f"On the holdout of {counted(self.holdout_rows, 'row')}:")
+            yield Table(
+                [{name: self.metrics[name] for name in _HEADLINE_METRICS if name in self.metrics}],
+                f"On the holdout of {counted(self.holdout_rows, 'row')}:",
+            )
         else:
             yield "The baseline is not measured, because there is no holdout."
+        if self.calibration_band:
+            yield (
+                f"Calibration: {self.calibration or 'as given'}. Its probabilities:"
+                f" {self.calibration_band}."
+            )
         ranked = sorted(self.features, key=lambda row: -row["sensitivity"])
         yield Table(
             ranked, "Features, by how far shuffling each one moves the output:", "sensitivity"
@@ -72,9 +101,14 @@ class Measured:
     """A draft with what its holdout showed, and the rows that it will keep."""
 
     version: Version
-    metrics: Metrics
-    reference: TableName
-    holdout: TableName | None
+    reference: Relation
+    holdout: TableName | None = None
+    cases: TableName | None = None
+    quality: Quality = field(default_factory=Quality)
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.quality.metrics
 
 
 def require_model_name(model: str) -> None:
@@ -90,23 +124,24 @@ def measured(
     engine, target = session.engine, draft.target
     draft = _with_sensitivity(engine, draft, reference)
     if holdout is None:
-        yield Measured(draft, {}, reference.table, None)
+        yield Measured(draft, reference)
         return
     bounds, (outcome,) = bind(draft.features, holdout, draft), bind([target.column], holdout, draft)
     require_numbers(engine, holdout.table, [*bounds, outcome])
     row_count = engine.count(holdout.table)
-    with predictions(session, draft, holdout.table, bounds, row_count) as answers:
-        judged = engine.render(
-            "versions/holdout.judged", answers=answers, target=target, bound=outcome
-        )
-        metrics = measure(engine, judged, target)
+    with (
+        predictions(session, draft, holdout.table, bounds, row_count) as answers,
+        as_scored(engine, draft, answers) as scored,
+        own_cases(engine, draft, scored) as cases,
+    ):
+        quality = assess(engine, cases, target)
         draft = replace(
             draft,
             output=_profile_output(engine, draft, answers),
-            baseline=metrics[target.primary_metric],
+            baseline=quality.metrics[target.primary_metric],
             holdout_rows=row_count,
         )
-        yield Measured(draft, metrics, reference.table, answers)
+        yield Measured(draft, reference, answers, cases, quality)
 
 
 def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Version:
@@ -135,60 +170,66 @@ def _profile_output(engine: Engine, draft: Version, answers: TableName) -> Featu
     return profile(engine, answers, [bind_output(output, "_trust_")])[0]
 
 
-def store(session: Session, found: Measured, event: str, promote: bool | None) -> VersionResult:
-    """Save a version. By default, only a model's first goes into production."""
+def store(
+    session: Session,
+    found: Measured,
+    event: str,
+    promote: bool | str | None,
+    *,
+    allow_threshold_drop: bool = False,
+) -> VersionResult:
+    """Save a version with its rows and measurements, and settle whether it goes into production."""
     engine = session.engine
     with engine.transaction():
-        version = save_version(session, found.version)
-        sample = engine.render(
-            "versions/holdout.first_rows", source=found.reference, limit=REFERENCE_SAMPLE_ROWS
-        )
-        engine.run(
-            "engines/tables.create", table=version.row_table(engine, "reference"), query=sample
-        )
-        if found.holdout:
-            rows = engine.render("engines/tables.select", table=found.holdout)
-            engine.run(
-                "engines/tables.create", table=version.row_table(engine, "holdout"), query=rows
-            )
-        engine.insert(
-            "_holdout_metrics",
-            [
-                {"version_id": version.version_id, "metric": metric, "value": value}
-                for metric, value in found.metrics.items()
-            ],
-        )
-        target = version.target
-        facts: Row = {
-            "version": version.version,
-            "task": target.task,
-            "algorithm": version.algorithm,
-            "target": target.column.name,
-            "positive": target.positive_label,
-            "primary_metric": target.primary_metric,
-        } | {
-            name: getattr(version, name)
-            for name in ("baseline", "parity_error", "path", "reference_rows", "holdout_rows")
-        }
+        version = save_version(session, _with_inherited_codes(engine, found.version))
+        _keep_rows(engine, version, found)
+        _keep_measurements(engine, version, found)
+        (saved,) = engine.select("versions", model=version.model, version=version.version)
+        facts: Row = {name: saved[name] for name in _FACTS}
         audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
-        if promote is None:
-            promote = version.version == 1
-        if promote:
-            move_production(session, find_model(engine, version.model), version.version, None)
+        verdict = settle(session, version, promote, allow_threshold_drop=allow_threshold_drop)
+    shown = ("feature", "kind", "typical", "sensitivity")
+    features = engine.select("features", ["position"], model=version.model, version=version.version)
     return VersionResult(
         model=version.model,
-        is_production=promote,
+        is_production=verdict.is_promoted,
         **facts,
         metrics=found.metrics,
-        features=[
-            {
-                "feature": each.name,
-                "kind": each.kind,
-                "typical": each.text_of(each.typical),
-                "sensitivity": each.sensitivity,
-            }
-            for each in version.features
-        ],
-        notes=version.notes,
+        features=[{name: row[name] for name in shown} for row in features],
+        notes=version.notes
+        + verdict.notes
+        + earlier_lines(engine, version.model, version.version, None),
         warnings=version.warnings,
+        alerts=verdict.alerts,
     )
+
+
+def _with_inherited_codes(engine: Engine, draft: Version) -> Version:
+    earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
+    return (
+        inherit_codes(draft, read_version(engine, draft.model, earlier[-1]["version"]))
+        if earlier
+        else draft
+    )
+
+
+def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
+    sample = engine.render(
+        "engines/tables.first_rows", table=found.reference.table, limit=REFERENCE_SAMPLE_ROWS
+    )
+    engine.run("engines/tables.create", table=version.row_table(engine, "reference"), query=sample)
+    remember_fitted(engine, version, found.reference)
+    if found.holdout:
+        rows = engine.render("engines/tables.select", table=found.holdout)
+        engine.run("engines/tables.create", table=version.row_table(engine, "holdout"), query=rows)
+
+
+def _keep_measurements(engine: Engine, version: Version, found: Measured) -> None:
+    identity = {"version_id": version.version_id}
+    engine.insert(
+        "_holdout_metrics",
+        [identity | {"metric": name, "value": value} for name, value in found.metrics.items()],
+    )
+    engine.insert("_reliability", [identity | row for row in found.quality.reliability])
+    if found.cases and has_lines(version):
+        record_lines(engine, version, found.cases, standard_lines(engine, found.cases))

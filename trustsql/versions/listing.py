@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from trustsql.calibration.lines import earlier_lines
 from trustsql.catalog.version import find_model, read_version
 from trustsql.errors import TrustError
 from trustsql.results import Listing, Result, Table
@@ -20,7 +21,17 @@ def models(session: Session, *, model: str | None = None) -> Listing:
     if model is not None:
         find_model(session.engine, model)
     found = session.engine.rows("versions/listing.versions", model=model)
-    return Listing(records=found, when_empty="There are no models yet. `trustsql train` makes one.")
+    in_use = [row for row in found if row["is_production"]]
+    notes = [
+        note
+        for row in in_use
+        for note in earlier_lines(session.engine, row["model"], row["version"], row["threshold"])
+    ]
+    return Listing(
+        records=found,
+        notes=notes,
+        when_empty="There are no models yet. `trustsql train` makes one.",
+    )
 
 
 @dataclass(kw_only=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trustsql.catalog import audit
+from trustsql.calibration.lines import earlier_lines
+from trustsql.catalog import audit, causes
 from trustsql.catalog.version import find_model, read_version
 from trustsql.errors import TrustError
 from trustsql.results import Result, Row, Table
@@ -69,6 +70,9 @@ def move_production(
         session.engine.update(
             "_models", {"model": model}, production_version=version, earlier_versions=earlier
         )
+        causes.close(session.engine, model, "promotion")
         details = {"version": version, "previous_version": previous, "note": note}
         audit.record(session, "ml.promote", model, **details, rollback=is_rollback)
-    return PromoteResult(model=model, version=version, previous_version=previous)
+    threshold = session.engine.select("versions", model=model, version=version)[0]["threshold"]
+    notes = earlier_lines(session.engine, model, version, threshold)
+    return PromoteResult(model=model, version=version, previous_version=previous, notes=notes)

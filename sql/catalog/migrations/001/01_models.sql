@@ -16,6 +16,8 @@ create table {{ trust }}._versions (
     target varchar not null,
     positive varchar,
     threshold double,
+    false_positive_cost double,
+    false_negative_cost double,
     primary_metric varchar not null,
     baseline double,
     calibration varchar,
@@ -69,10 +71,22 @@ select
     model, version, owner,
     version is not distinct from production_version as is_production,
     task, algorithm, target, positive, threshold, primary_metric, baseline, calibration,
+    calibration_error,
+    case
+        when task = 'regression' then null
+        when calibration_error is null then 'not measured'
+        when holdout_rows < 500 then 'not enough data'
+        when calibration_error <= 0.05e0 then 'safe for a rule'
+        when calibration_error < 0.15e0 then 'fine for ranking'
+        else 'ranks only'
+    end as calibration_band,
     parity_error, path, path_reason, source, keys, time_column, reference_rows, holdout_rows,
     model_hash, recipe, notes, warnings, created_by, _versions.created_at
 from _versions
-inner join _models using (model);
+inner join _models using (model)
+left join (
+    select version_id, value as calibration_error from _holdout_metrics where metric = 'calibration_error'
+) using (version_id);
 
 create view {{ trust }}.features as
 select model, version, feature, kind, typical, position, sensitivity

@@ -1,0 +1,36 @@
+create table {{ trust }}._causes (
+    cause_id bigint not null,
+    model varchar not null,
+    version integer not null,  -- 0 for a job that failed
+    kind varchar not null,  -- drift, decay, fairness, promotion, failure
+    feature varchar not null,  -- or the attribute, or the job; empty if there is none
+    run_id bigint not null,  -- the latest that has been heard on it
+    message varchar not null,
+    opened_at timestamp not null,
+    recovered_at timestamp,
+    delivered_at timestamp,
+    delivered_to varchar[] not null default [],  -- digests of the addresses that have it
+    attempts integer not null default 0
+);
+
+create table {{ trust }}._sweeps (run_id bigint not null, swept_at timestamp not null, has_expired boolean not null);
+
+create table {{ trust }}._schedules (
+    name varchar not null,
+    model varchar not null,
+    job varchar not null,
+    every varchar not null,
+    arguments json not null,
+    due_at timestamp not null,
+    last_run_at timestamp,
+    created_by varchar not null
+);
+
+create view {{ trust }}.causes as
+select
+    cause_id, model, nullif(version, 0) as version, kind, nullif(feature, '') as feature, message,
+    recovered_at is null as is_open, opened_at, recovered_at, delivered_at, attempts
+from _causes;
+
+create view {{ trust }}.schedules as
+select name, model, job, every, arguments, due_at, last_run_at, created_by from _schedules;

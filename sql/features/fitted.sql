@@ -1,0 +1,33 @@
+{% import "values/coding.sql" as coding %}
+
+{# One number for a row's feature values. Plain arithmetic, so it is the same in every release. #}
+{% macro signature(bounds, weights) -%}
+(0e0
+{% for bound in bounds %}
+    + {{ weights[loop.index0] }} * coalesce(nullif(cast({{ coding.code(bound) }} as double), cast('nan' as double)), -0.7853981633974483e0)
+{% endfor %}
+)
+{%- endmacro %}
+
+{% macro remember(source, others, signature) %}
+select {% for column in others %}{{ column | name }}, {% endfor %}{{ signature }} as _trust_signature
+from {{ source }}
+{% endmacro %}
+
+{% macro distinct_share(fitted) %}
+select count(distinct _trust_signature) / count(*) from {{ fitted }}
+{% endmacro %}
+
+{# `pairs` holds SQL for each key: on the rows' side, then on the fitted side. #}
+{% macro was_fitted(fitted, pairs, signature) -%}
+exists (
+    select 1
+    from (select {% for _, theirs in pairs %}{{ theirs }} as _trust_key{{ loop.index }}, {% endfor %}_trust_signature from {{ fitted }})
+    where _trust_signature = {{ signature }}
+    {%- for ours, _ in pairs %} and _trust_key{{ loop.index }} is not distinct from {{ ours }}{% endfor +%}
+)
+{%- endmacro %}
+
+{% macro shares_a_key(rows, fitted, pair) %}
+select count(*) > 0 from {{ rows }} where {{ pair[0] }} in (select {{ pair[1] }} from {{ fitted }})
+{% endmacro %}

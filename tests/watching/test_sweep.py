@@ -1,0 +1,222 @@
+import json
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from support import value_of
+
+import trustsql
+from trustsql import TrustError, TrustWarning
+from trustsql.catalog import audit
+
+FLIPPED = "select id, if(churned = 'yes', 'no', 'yes') as churned from outcomes"
+MOVED = "select * replace (age + 60 as age) from customers"
+LINEAR = {"algorithm": "linear", "parameters": {}}
+
+
+@pytest.fixture
+def days_pass(monkeypatch):
+    real, passed = audit.now, []
+    monkeypatch.setattr(audit, "now", lambda: real() + timedelta(days=sum(passed)))
+    return passed.append
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    """A server on loopback that is the owner's address. It answers with `inbox.status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if server.status == 200:
+                server.messages.append(message)
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.messages = 200, []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv(
+            "TRUSTSQL_NOTIFY_TESTER", f"json://127.0.0.1:{server.server_port}/s3cret"
+        )
+        yield server
+        server.shutdown()
+
+
+def measured(result):
+    return [step["run_id"] for step in result.steps if step["step"] == "measure"]
+
+
+def test_2011s_bike_model_decays_in_2012_and_its_owner_hears(cli, real_data, inbox):
+    with trustsql.connect("warehouse.duckdb") as wh:
+        wh.sql(f"create table hours as from read_csv('{real_data / 'hour.csv'}')")
+        wh.train(
+            "bikes",
+            "from hours where yr = 0",
+            "cnt",
+            exclude="casual,registered",
+            algorithm="boosted",
+            parameters={},
+        )
+        wh.score("bikes", "select * exclude (cnt) from hours where yr = 1", "scored")
+        wh.set_outcomes("bikes", real_data / "hour.csv", "instant", "cnt")
+    assert [cli("sweep", "--fail-on", kinds).code for kinds in ("decay", "decay", "fairness")] == [
+        3,
+        3,
+        0,
+    ]
+    (message,) = inbox.messages
+    assert "'bikes'" in message["title"]
+    assert "decayed in run 1: rmse" in message["message"]
+
+
+def test_runs_are_measured_daily_within_their_window_longest_waiting_first(shop, days_pass):
+    shop.configure(sweep_runs=2)
+    shop.set_outcomes("churn", "outcomes", "id", "churned", horizon="10 days")
+    for age in (11, 9, 20, 15):
+        shop.score("churn", "customers", "scored", as_of=audit.now().date() - timedelta(days=age))
+    assert [measured(shop.sweep()) for _ in range(3)] == [[3, 4], [1], []]
+    days_pass(1)
+    assert sorted(measured(shop.sweep()) + measured(shop.sweep())) == [1, 2, 3, 4]
+    days_pass(26)
+    assert measured(shop.sweep()) == [1, 2]
+
+
+def test_a_run_that_nothing_matches_is_not_an_error_and_expires_once(shop, days_pass):
+    shop.set_outcomes(
+        "churn", "select -id as id, churned from outcomes", "id", "churned", absent_means="no"
+    )
+    shop.score("churn", "customers", "scored")
+    assert not shop.sweep().alerts
+    assert shop.sql("select distinct status from trust.evaluations").fetchall() == [
+        ("not enough data",)
+    ]
+    days_pass(30)
+    with pytest.warns(TrustWarning, match="Run 1 of 'churn' expired unmeasured"):
+        shop.sweep()
+    assert not shop.sweep().steps
+
+
+def test_a_cause_is_sent_once_until_it_recovers_and_again_if_delivery_fails(shop, inbox):
+    def sent_after(source):
+        shop.drift("churn", source)
+        return shop.sweep().delivered
+
+    assert [sent_after(source) for source in (MOVED, MOVED, "customers")] == [1, 0, 0]
+    inbox.status = 500
+    with pytest.warns(TrustWarning, match="did not reach") as warned:
+        assert sent_after(MOVED) == 0
+    inbox.status = 200
+    assert (shop.sweep().delivered, len(inbox.messages)) == (1, 2)
+    assert "s3cret" not in str(
+        [
+            warned[0].message,
+            shop.sql("from trust.audit").fetchall(),
+            shop.sql("from trust._causes").fetchall(),
+        ]
+    )
+
+
+def test_alerts_go_to_the_owner_alone_and_stay_when_there_is_no_address(shop, inbox):
+    shop.configure(model="churn", owner="someone else")
+    shop.drift("churn", MOVED)
+    assert (shop.sweep().alerts, inbox.messages) == (["drift"], [])
+    assert value_of(shop, "select count(*) from trust.alerts") == 1
+
+
+def test_measuring_an_old_run_again_does_not_reopen_its_alert(shop, days_pass):
+    shop.set_outcomes(
+        "churn", f"{FLIPPED} union all select id + 1000, churned from outcomes", "id", "churned"
+    )
+    shop.score("churn", "customers", "scored")
+    shop.score("churn", "select * replace (id + 1000 as id) from customers", "scored")
+    for _ in range(3):
+        shop.sweep()
+        days_pass(1)
+    assert shop.sql("select kind, is_open from trust.causes").fetchall() == [("decay", False)]
+
+
+def test_schedules_run_when_due_and_one_failure_stops_nothing_else(cli, shop, shop_file, days_pass):
+    shop.train("broken", "history", "churned", **LINEAR)
+    shop.sql("create table doomed as from customers")
+    shop.schedule("broken", every="daily", source="doomed", output="never")
+    for _ in range(2):
+        shop.sql(
+            "call trust.schedule('churn', job := 'score', every := '1 day', source := 'customers', output := 'scored')"
+        )
+    shop.sql("drop table doomed")
+    shop.close()
+    for days, runs in [(0, 1), (0, 1), (0.999, 2)]:
+        days_pass(days)
+        finished = cli("sweep", "--db", shop_file)
+        assert (finished.code, "doomed" in finished.err) == (1, True)
+        assert cli(
+            "sql", "select count(*) as n from trust.runs", "--json", "--db", shop_file
+        ).json == [{"n": runs}]
+    cli("schedule", "--name", "broken score", "--remove", "--db", shop_file)
+    assert cli("sweep", "--db", shop_file).code == 0
+
+
+@pytest.fixture
+def weak(shop):
+    """A model fitted on a table that has since grown, and a schedule to retrain it."""
+    shop.sql("create table growing as from history where id % 50 = 0")
+    shop.train(
+        "m", "growing", "churned", keys="id", algorithm="boosted", parameters={"max_iter": 30}
+    )
+    shop.sql("insert into growing from history where id % 50 > 0")
+    return shop
+
+
+def production(warehouse):
+    return value_of(warehouse, "select production_version from trust.models where model = 'm'")
+
+
+def test_retraining_promotes_only_a_better_version(weak, days_pass):
+    weak.schedule("m", job="retrain", every="1 week")
+    assert "Version 2 is better than version 1" in weak.sweep().notes[0]
+    days_pass(7)
+    assert "Version 3 is no better" in weak.sweep().notes[0]
+    assert production(weak) == 2
+
+
+@pytest.mark.parametrize(("allowed", "version"), [(False, 1), (True, 2)])
+def test_a_promotion_that_would_drop_a_threshold_waits_unless_allowed(weak, allowed, version):
+    weak.set_threshold("m", 0.3)
+    weak.schedule("m", job="retrain", every=7, allow_threshold_drop=allowed)
+    assert (weak.sweep().alerts, production(weak)) == ([] if allowed else ["promotion"], version)
+    weak.promote("m", 2)
+    assert not weak.sweep().alerts
+
+
+def test_the_contest_leaves_out_rows_that_the_current_version_trained_on(shop):
+    shop.train("m", "history", "churned", keys="id", holdout=0.1, **LINEAR)
+    challenger = shop.train(
+        "m", "history", "churned", keys="id", holdout=0.5, promote="if-better", **LINEAR
+    )
+    unseen = value_of(
+        shop, "select holdout_rows from trust.versions where model = 'm' and version = 1"
+    )
+    assert any(f"on {unseen} rows that neither trained on" in note for note in challenger.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"job": "score", "every": "1 day"}, "needs `source` and `output`"),
+        (
+            {"job": "score", "every": "often", "source": "customers", "output": "o"},
+            "length of time",
+        ),
+        ({"job": "score", "every": 1, "source": "outcomes", "output": "o"}, "lacks 'age'"),
+        ({"job": "retrain", "every": 1, "output": "o"}, "does not take 'output'"),
+    ],
+)
+def test_a_schedule_that_could_not_run_is_refused_at_once(shop, options, message):
+    with pytest.raises(TrustError, match=message):
+        shop.schedule("churn", **options)

@@ -1,0 +1,1 @@
+"""Who is given the favourable answer, and who bears the mistakes?"""

@@ -1,0 +1,166 @@
+"""Which groups a model is checked for, and the `set_fairness` operation."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from trustsql.catalog import audit
+from trustsql.catalog.version import Version, read_version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.errors import TrustError, UsageError, listed, suggestion
+from trustsql.features.binding import Label, code_of
+from trustsql.results import Result, Table
+from trustsql.session import Session
+from trustsql.sources.relation import plain
+
+MAX_ATTRIBUTES = 8
+SIDES = ("low", "high")  # of a regression's median
+_CROSSED = "*"
+
+
+@dataclass(frozen=True)
+class FairnessSettings:
+    checks: list[list[str]]  # each is one attribute, or several that are crossed
+    favourable: str
+    bands: dict[str, list[float]]
+
+    @property
+    def attributes(self) -> list[str]:
+        return list(dict.fromkeys(name for check in self.checks for name in check))
+
+
+def check_name(check: Sequence[str]) -> str:
+    return f" {_CROSSED} ".join(check)
+
+
+def read_fairness(engine: Engine, model: str) -> FairnessSettings | None:
+    found = engine.select("_fairness_settings", model=model)
+    return FairnessSettings(**json.loads(found[0]["definition"])) if found else None
+
+
+def favourable_position(engine: Engine, version: Version, favourable: Label | None) -> int:
+    if version.target.labels:
+        if favourable is None:
+            raise UsageError(
+                f"`set_fairness` needs `favourable`: which of {listed(version.target.labels)}"
+                " people would want."
+            )
+        return int(code_of(engine, version.target.column, favourable, "`favourable`"))
+    side = str(favourable or "high").lower().replace("above", "high").replace("below", "low")
+    if side not in SIDES:
+        raise TrustError(f"For a regression, `favourable` is 'high' or 'low', not '{favourable}'.")
+    return SIDES.index(side)
+
+
+def attributes_in_features(engine: Engine, version: Version) -> list[str]:
+    """A warning, if the model uses an attribute that it is checked for."""
+    settings = read_fairness(engine, version.model)
+    checked = set(map(plain, settings.attributes if settings else ()))
+    used = [feature.name for feature in version.features if plain(feature.name) in checked]
+    if not used:
+        return []
+    return [
+        f"{version} uses {listed(used)} both as a feature and as a fairness attribute, so it can"
+        " decide, and give reasons, by it. To stop that, train without it: `exclude`."
+    ]
+
+
+@dataclass(kw_only=True)
+class FairnessSettingsResult(Result):
+    model: str
+    checks: list[str]
+    favourable: str | None
+
+    def summary(self) -> Iterator[str | Table]:
+        if self.checks:
+            yield (
+                f"Each run of '{self.model}' is checked by {listed(self.checks)}, with"
+                f" '{self.favourable}' as the favourable answer."
+            )
+        else:
+            yield f"'{self.model}' has no fairness checks."
+
+
+def set_fairness(
+    session: Session,
+    model: str,
+    attributes: Sequence[str],
+    favourable: Label | None = None,
+    *,
+    intersections: Sequence[Any] = (),
+    bands: Mapping[str, Sequence[float]] | None = None,
+) -> FairnessSettingsResult:
+    """Say which groups to compare in each run.
+
+    Args:
+        attributes: Up to 8 columns of the scored rows, features or not. An empty list stops the
+            checks.
+        favourable: The answer that people would want. For a regression, high (the default) or low.
+        intersections: Attributes to cross, each written like sex*race.
+        bands: Where to cut numeric attributes, as in {"age": [25, 62]}.
+    """
+    engine, version = session.engine, read_version(session.engine, model)
+    known = {plain(name): name for name in engine.columns(version.row_table(engine, "reference"))}
+    checks = []
+    for given in [*attributes, *intersections]:
+        is_one = isinstance(given, str) and plain(given) in known
+        names = [given] if is_one else given.split(_CROSSED) if isinstance(given, str) else given
+        check = list(
+            dict.fromkeys(known.get(plain(str(name)), str(name).strip()) for name in names)
+        )
+        if check and check not in checks:
+            checks.append(check)
+    position = favourable_position(engine, version, favourable) if checks else 0
+    settings = FairnessSettings(checks, (version.target.labels or SIDES)[position], {})
+    if len(settings.attributes) > MAX_ATTRIBUTES:
+        raise UsageError(
+            f"That is {len(settings.attributes)} attributes, and at most {MAX_ATTRIBUTES} can be"
+            " checked."
+        )
+    settings.bands.update(_read_bands(bands or {}, settings.attributes))
+
+    with engine.transaction():
+        engine.run(
+            "engines/tables.delete",
+            table=engine.table("_fairness_settings"),
+            where={"model": model},
+        )
+        if checks:
+            engine.insert("_fairness_settings", [{"model": model, "definition": asdict(settings)}])
+        audit.record(session, "ml.fairness.set", model, **asdict(settings))
+    notes = [
+        f"'{name}' was not in the training source, so the scored rows must bring it."
+        f" {suggestion(name, known.values())}"
+        for name in settings.attributes
+        if plain(name) not in known
+    ]
+    return FairnessSettingsResult(
+        model=model,
+        checks=list(map(check_name, checks)),
+        favourable=settings.favourable if checks else None,
+        notes=notes + attributes_in_features(engine, version),
+    )
+
+
+def _read_bands(
+    bands: Mapping[str, Sequence[float]], attributes: Sequence[str]
+) -> Iterator[tuple[str, list[float]]]:
+    named = {plain(name): name for name in attributes}
+    for name, edges in bands.items():
+        if plain(name) not in named:
+            raise UsageError(
+                f"`bands` names '{name}', which is not an attribute. {suggestion(name, attributes)}"
+            )
+        try:
+            numbers = (
+                sorted({float(edge) for edge in edges}) if isinstance(edges, list | tuple) else []
+            )
+        except (TypeError, ValueError):
+            numbers = []
+        if not numbers or not all(map(math.isfinite, numbers)):
+            raise UsageError(
+                f"The `bands` of '{name}' must be a list of numbers, such as [25, 62]."
+            )
+        yield named[plain(name)], numbers

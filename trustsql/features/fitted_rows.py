@@ -1,0 +1,65 @@
+"""Recognises the rows that a version was fitted on, so that it is never judged on them."""
+
+import math
+from collections.abc import Sequence
+
+from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import Sql
+from trustsql.features.binding import bind
+from trustsql.features.keys import key_pair
+from trustsql.sources.relation import Relation
+
+# Values alone identify a row only where nearly every fitted row has values of its own.
+_IDENTIFYING = 0.99
+_NO_ROW = Sql("false")
+
+
+def _signature(engine: Engine, version: Version, rows: Relation) -> Sql:
+    # No weight is a simple multiple of another, so different rows have different sums.
+    weights = [math.sqrt(math.pi + position) for position in range(len(version.features))]
+    return engine.render(
+        "features/fitted.signature", bounds=bind(version.features, rows, version), weights=weights
+    )
+
+
+def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
+    """Keep, of each row, one number for its features, and the columns that might be its keys."""
+    modelled = fitted.among([version.target.column.name, *(each.name for each in version.features)])
+    others = [
+        column for column in fitted.columns if column not in modelled or column in version.keys
+    ]
+    query = engine.render(
+        "features/fitted.remember",
+        source=fitted.table,
+        others=others,
+        signature=_signature(engine, version, fitted),
+    )
+    engine.run("engines/tables.create", table=version.row_table(engine, "fitted"), query=query)
+
+
+def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[str] = ()) -> Sql:
+    """SQL that is true for a row with the keys and the feature values of a fitted one."""
+    table = version.row_table(engine, "fitted")
+    fitted = Relation(table, engine.columns(table), "the fitted rows")
+    wanted = [
+        *(version.keys or keys or version.id_columns),
+        *keys,
+        *filter(None, [version.time_column]),
+    ]
+    pairs = [
+        key_pair(engine, name, rows, fitted) for name in fitted.among(wanted) if rows.find(name)
+    ]
+    if pairs:
+        if not engine.value(
+            "features/fitted.shares_a_key", rows=rows.table, fitted=table, pair=pairs[0]
+        ):
+            return _NO_ROW
+    elif engine.value("features/fitted.distinct_share", fitted=table) < _IDENTIFYING:
+        return _NO_ROW
+    return engine.render(
+        "features/fitted.was_fitted",
+        fitted=table,
+        pairs=pairs,
+        signature=_signature(engine, version, rows),
+    )

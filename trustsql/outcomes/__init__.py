@@ -1,0 +1,1 @@
+"""Was the model right? Joins runs to their outcomes, and judges them."""

@@ -1,0 +1,70 @@
+"""Writes a run's scored rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trustsql.answering.models import model_for_job
+from trustsql.catalog.version import Version
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.functions import running
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.features.binding import Bound
+from trustsql.scoring.letters import gives_codes, with_spare_reasons
+from trustsql.scoring.output import Room, added_columns
+from trustsql.session import Session
+from trustsql.udfs.question import Question
+from trustsql.udfs.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What to ask a version about the rows of a source."""
+
+    version: Version
+    question: Question
+    bounds: Sequence[Bound]
+
+    @property
+    def has_codes(self) -> bool:
+        return gives_codes(self.version, self.question)
+
+    @property
+    def asked(self) -> Question:
+        """What the UDF is asked, which may be for more reasons than are shown."""
+        return with_spare_reasons(self.version, self.question)
+
+    @property
+    def added_columns(self) -> list[str]:
+        return added_columns(self.version, self.question.reasons, has_codes=self.has_codes)
+
+    def query(self, engine: Engine, source: TableName | Sql, job: int, run_id: int | None) -> Sql:
+        return engine.render(
+            "answering/answers.scored",
+            source=source,
+            bounds=self.bounds,
+            job=job,
+            version=self.version,
+            question=self.question,
+            run_id=run_id,
+            ranked=self.asked.reasons if self.has_codes else None,
+        )
+
+
+def write(
+    session: Session, scoring: Scoring, source: TableName, row_count: int, room: Room, run_id: int
+) -> str | None:
+    """Write the scored rows. If the reasons fail, leave them all NULL and give the cause."""
+    engine = session.engine
+    model = model_for_job(session, scoring.version, scoring.asked, row_count)
+    with session.progress("Scoring", row_count) as advance:
+        scorer = Scorer(model, scoring.asked, survive_failed_reasons=True, advance=advance)
+        with running(scorer) as job:
+            statement = "engines/tables.append" if room.exists else "engines/tables.create"
+            engine.run(
+                statement, table=room.table, query=scoring.query(engine, source, job, run_id)
+            )
+    if scorer.reasons_failure is None:
+        return None
+    reasons = [name for name in scoring.added_columns if name.startswith("reason_")]
+    engine.run("scoring/output.clear", output=room.table, run_id=run_id, columns=reasons)
+    return f"{type(scorer.reasons_failure).__name__}: {scorer.reasons_failure}"

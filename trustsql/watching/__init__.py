@@ -1,0 +1,1 @@
+"""The clock: schedules, the daily measurement of each run, and notifications."""

@@ -1,0 +1,169 @@
+"""The `sweep` operation: all that is due, in one idempotent pass."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from trustsql.catalog import audit, causes
+from trustsql.catalog.runs import read_run
+from trustsql.catalog.settings import read_settings
+from trustsql.errors import TrustError, counted
+from trustsql.fairness.checking import recheck
+from trustsql.outcomes.evaluate import evaluate_run
+from trustsql.outcomes.waiting import Calendar
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+from trustsql.watching.notifying import deliver
+from trustsql.watching.schedules import run_schedule
+
+FAILURE = "failure"
+
+
+@dataclass(kw_only=True)
+class SweepResult(Result):
+    """`alerts` holds the kinds raised in this pass, and those still open in production."""
+
+    steps: list[Row] = field(default_factory=list)
+    open_causes: list[Row] = field(default_factory=list)
+    delivered: int = 0
+
+    def rows(self) -> list[Row]:
+        return self.steps
+
+    def summary(self) -> Iterator[str | Table]:
+        yield Table(self.steps) if self.steps else "Nothing was due."
+        if self.open_causes:
+            yield "Open alerts:"
+            yield from (f"  '{cause['model']}': {cause['message']}" for cause in self.open_causes)
+        if self.delivered:
+            yield f"Delivered {counted(self.delivered, 'alert')}."
+
+
+def sweep(session: Session) -> SweepResult:
+    """Run the schedules that are due, measure runs against their outcomes, and send alerts."""
+    pass_ = _Pass(session)
+    pass_.run_schedules()
+    pass_.measure_runs()
+    return pass_.finish()
+
+
+class _Pass:
+    def __init__(self, session: Session) -> None:
+        self._session, self._engine = session, session.engine
+        self._now = audit.now()
+        self._result = SweepResult()
+
+    def run_schedules(self) -> None:
+        # Retraining first, so that scoring uses whichever version wins.
+        for due in self._engine.select("_schedules", ["job", "name"]):
+            if due["due_at"] <= self._now:
+                self._attempt(due["model"], due["name"], None, partial(self._run_schedule, due))
+
+    def _run_schedule(self, due: Row) -> str:
+        done = run_schedule(self._session, due, self._now)
+        self._absorb(done)
+        if due["job"] == "retrain":
+            self._result.notes += [note for note in done.notes if note.startswith("Version ")]
+        return next(part for part in done.summary() if isinstance(part, str))
+
+    def measure_runs(self) -> None:
+        calendar = Calendar(self._engine)
+        due: list[tuple[datetime, int, str]] = []
+        for run in self._engine.rows("watching/sweep.watched_runs"):
+            model, swept_at = run["model"], run["swept_at"]
+            matures, expires = calendar.window(model, run["as_of"])
+            if self._now >= expires or run["row_storage"] in {"pruned", "lost"}:
+                self._expire(run)
+            elif self._now >= matures and (swept_at is None or swept_at.date() < self._now.date()):
+                due.append((swept_at or matures, run["run_id"], model))
+        most = read_settings(self._engine, None).sweep_runs
+        for _, run_id, model in sorted(due)[:most]:
+            if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
+                with (
+                    self._engine.transaction()
+                ):  # or it would stay first in line, ahead of the rest
+                    self._mark(run_id)
+        if len(due) > most:
+            self._result.notes.append(
+                f"{counted(len(due) - most, 'more run')} can be measured in the next pass; see"
+                " `sweep_runs`."
+            )
+
+    def _measure(self, model: str, run_id: int) -> str:
+        with self._engine.transaction():
+            run = read_run(self._engine, model, run_id)
+            found = evaluate_run(self._session, run, needs_a_match=False)
+            groups = recheck(self._session, run)
+            self._mark(run_id)
+        self._absorb(found)
+        self._absorb(groups or Result())
+        return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
+
+    def _expire(self, run: Row) -> None:
+        with self._engine.transaction():
+            self._mark(run["run_id"], has_expired=True)
+            if not run["was_measured"]:
+                audit.record(self._session, "ml.run.expired", run["model"], run_id=run["run_id"])
+                self._step(run["model"], "expire", run["run_id"], "expired unmeasured")
+                self._result.warnings.append(
+                    f"Run {run['run_id']} of '{run['model']}' expired unmeasured: no outcome met"
+                    " it in time. While its rows are kept, `evaluate` can still measure it."
+                )
+
+    def _mark(self, run_id: int, *, has_expired: bool = False) -> None:
+        self._engine.run(
+            "engines/tables.delete", table=self._engine.table("_sweeps"), where={"run_id": run_id}
+        )
+        self._engine.insert(
+            "_sweeps", [{"run_id": run_id, "swept_at": self._now, "has_expired": has_expired}]
+        )
+
+    def _attempt(
+        self, model: str, step: str, run_id: int | None, work: Callable[[], str | None]
+    ) -> bool:
+        """Do one step. Its failure is recorded and reported, and stops nothing else."""
+        message = None
+        try:
+            outcome = work()
+        except Exception as error:
+            cause = (
+                str(error) if isinstance(error, TrustError) else f"{type(error).__name__}: {error}"
+            )
+            self._result.warnings.append(f"'{step}' failed for '{model}'. {cause}")
+            self._result.alerts.append(FAILURE)
+            # The cause may quote a row's value, which neither an alert nor the audit trail may
+            # hold.
+            outcome, message = "failed", f"The sweep's step '{step}' failed. Its output says why."
+        with self._engine.transaction():
+            if message:
+                audit.record(
+                    self._session,
+                    "ml.sweep.failure",
+                    model,
+                    is_alert=True,
+                    step=step,
+                    run_id=run_id,
+                )
+            causes.update(self._engine, model, 0, FAILURE, {step: message}, run_id or 0)
+        if outcome:
+            self._step(model, step, run_id, outcome)
+        return message is None
+
+    def _step(self, model: str, step: str, run_id: int | None, outcome: str) -> None:
+        self._result.steps.append(
+            {"model": model, "step": step, "run_id": run_id, "outcome": outcome}
+        )
+
+    def _absorb(self, done: Result) -> None:
+        self._result.alerts += done.alerts
+        self._result.warnings += done.warnings
+
+    def finish(self) -> SweepResult:
+        result = self._result
+        result.delivered, undelivered = deliver(self._session)
+        result.warnings += undelivered
+        result.open_causes = self._engine.rows("watching/sweep.open_in_production")
+        still_open = {cause["kind"] for cause in result.open_causes} - {FAILURE}
+        result.alerts = sorted({*result.alerts, *still_open})
+        return result
