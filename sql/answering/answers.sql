@@ -83,11 +83,11 @@ from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter fr
 {% endmacro %}
 
 {# A row per source row and feature. The columns made here replace the source's of the same name. #}
-{% macro effects(source, bounds, job, version, typical_texts, letter_length) %}
+{% macro effects(source, bounds, job, version, typical_texts, toward, shap, letter_length) %}
 {% set made = [
     "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
     "typical", "effect", "effect_rank", "reason_code", "reason_sentence", "model_version",
-] %}
+] + (["base_value", "units"] if shap else []) %}
 with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
 _trust_ranks as (
@@ -110,7 +110,13 @@ select
         when {{ loop.index }} then cast(_trust_ranks.{{ bound.column | name }} as varchar)
     {% endfor %}
     end as feature_value,
+{% if shap %}
+    cast(null as varchar) as typical,
+    {{ shap.base_values }}[{% if toward is none %}cast(_trust_answer[1] as integer){% else %}{{ toward }}{% endif %} + 1] as base_value,
+    {{ shap.units }} as units,
+{% else %}
     cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
+{% endif %}
     _trust_answer[2 * _trust_rank + 3] + 0e0 as effect,
     _trust_rank as effect_rank,
 {% for part in ["code", "sentence"] if letter_length %}

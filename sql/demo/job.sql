@@ -31,6 +31,9 @@ call trust.explain(
     key := (select arg_max(loan_id, positive_probability) from decisions where run_id = 2)
 );
 
+-- == What has the model learned?
+call trust.explain_model('default_risk', methods := ['permutation', 'ale']);
+
 -- == When did the drift begin?
 call trust.drift('default_risk', source := 'applications', period := 'month', time_column := 'applied_on');
 

@@ -29,6 +29,7 @@ class Settings:
     sweep_runs: int = _setting(20, "The most runs that one `sweep` measures.", least=1)
     reasons_ceiling: int = _setting(50_000_000, "The most rows that `score` gives reasons for.")
     explain_rows: int = _setting(1_000, "The most rows that `explain` takes.", least=1)
+    sampled_shap_rows: int = _setting(20_000, "The most rows that get SHAP values by sampling.")
     train_rows: int = _setting(500_000, "The most rows that a model is fitted on.", least=100)
     copy_rows: int = _setting(250_000, "The largest run whose rows are copied to `trust` at once.")
 

@@ -67,6 +67,7 @@ class ReasonDefaults:
     method: str | None = None
     typical: dict[str, float] = field(default_factory=dict)
     codes: dict[str, dict[str, str]] = field(default_factory=dict)  # by feature: code, sentence
+    background: int | None = None  # SHAP's, by its number
 
 
 @dataclass(frozen=True, kw_only=True)

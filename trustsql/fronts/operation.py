@@ -30,7 +30,7 @@ _SHARED_HELP = {
     "version": "Which version. By default, the one in production.",
     "run": "Which run. By default, the model's latest scoring run.",
     "toward": "Give only the reasons that push toward this label.",
-    "method": "How effects are computed.",
+    "method": "How effects are computed: typical (one feature at a time) or shap.",
     "note": "Why, for the audit trail.",
 }
 

@@ -19,6 +19,8 @@ from trustsql.engines.duckdb_engine import Engine, Tracer, translated_errors
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.explaining.explain_model import explain_model
+from trustsql.explaining.what_if import what_if
 from trustsql.fairness.checking import fairness
 from trustsql.fairness.definition import set_fairness
 from trustsql.fronts.location import database_path
@@ -51,6 +53,8 @@ class Warehouse:
     train = Operation(train)
     score = Operation(score)
     explain = Operation(explain, only_reads=True)
+    explain_model = Operation(explain_model)
+    what_if = Operation(what_if, only_reads=True)
     drift = Operation(drift)
     set_reasons = Operation(set_reasons)
     set_outcomes = Operation(set_outcomes)

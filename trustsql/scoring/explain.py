@@ -8,6 +8,7 @@ from typing import Any
 
 from trustsql.answering.models import model_for_job
 from trustsql.answering.questions import ask, no_reasons
+from trustsql.answering.shap import ShapBasis, basis_of
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
@@ -19,6 +20,7 @@ from trustsql.features.binding import Bound, Label, bind, require_numbers, text_
 from trustsql.features.keys import key_pair
 from trustsql.outcomes.definition import read_outcomes
 from trustsql.results import Result, Row, Table
+from trustsql.scoring.hidden_drivers import without_reasons
 from trustsql.scoring.letters import gives_codes, require_mapped
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_row, open_run, open_source
@@ -26,7 +28,7 @@ from trustsql.sources.relation import Relation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
-_ANSWER = ("prediction", "probability", "positive_probability")
+_ANSWER = ("prediction", "probability", "positive_probability", "base_value", "units")
 _WORDING = ("reason_code", "reason_sentence")
 _EFFECT = ("feature", "feature_value", "typical", "effect")
 
@@ -55,11 +57,18 @@ class Explanation(Result):
                 continue
             if "probability" in first:
                 answer = f"'{first['prediction']}', with probability {first['probability']:.3f}"
-                units = f"the probability of '{self.toward or first['prediction']}'"
+                about = self.toward or first["prediction"]
+                units = f"the {first.get('units', 'probability')} of '{about}'"
             else:
-                answer, units = f"{first['prediction']:,.6g}", "the prediction"
+                answer = f"{first['prediction']:,.6g}"
+                units = f"the {first.get('units', 'prediction')}"
             if first["feature"] is None:
                 yield f"{name}: {answer}. No single feature adds to {units}."
+            elif self.method == "shap":
+                columns = [column for column in _EFFECT if column != "typical"]
+                title = f"SHAP values on {units}, from a base of {first['base_value']:,.6g}:"
+                shown = [{column: row[column] for column in columns} for row in effects]
+                yield Table(shown, f"{name}: {answer}. {title}", bar="effect")
             else:
                 shown = [{column: row[column] for column in _EFFECT} for row in effects]
                 yield Table(shown, f"{name}: {answer}. Effects on {units}:", bar="effect")
@@ -128,8 +137,11 @@ def explain(
         bounds = bind(stored.features, rows, stored)
         require_numbers(engine, rows.table, bounds)
         scorer = Scorer(model_for_job(session, stored, question, count), question)
+        shap = basis_of(engine, stored, question)
         with running(scorer) as job:
-            query = effects_query(engine, stored, rows.table, bounds, job, letter_length)
+            query = effects_query(
+                engine, stored, rows.table, bounds, job, question, shap, letter_length
+            )
             found = engine.rows(
                 "scoring/explain.largest", effects=query, top=top, has_codes=letter_length > 0
             )
@@ -142,9 +154,22 @@ def explain(
         method=question.method,
         toward=_toward_label(stored, question),
         key_columns=key_columns,
-        notes=[] if stored.target.has_probabilities else [no_reasons(stored)],
+        notes=list(_notes(stored, question, shap, found)),
         effects=[_effect_row(each, key_columns) for each in found],
     )
+
+
+def _notes(
+    version: Version, question: Question, shap: ShapBasis | None, found: Sequence[Row]
+) -> Iterator[str]:
+    if not version.target.has_probabilities:
+        yield no_reasons(version)
+    elif shap:
+        yield str(shap)
+    elif (label := _toward_label(version, question)) is not None:
+        firsts = [row for row in found if row["effect_rank"] == 1]
+        given = [row for row in firsts if str(row["prediction"]).lower() == label.lower()]
+        yield from without_reasons(label, len(given), sum(not row["effect"] for row in given))
 
 
 def effects_query(
@@ -153,6 +178,8 @@ def effects_query(
     source: TableName | Sql,
     bounds: Sequence[Bound],
     job: int,
+    question: Question,
+    shap: ShapBasis | None,
     letter_length: int = 0,
 ) -> Sql:
     typical = [
@@ -166,6 +193,8 @@ def effects_query(
         version=version,
         typical_texts=typical,
         letter_length=letter_length,
+        toward=question.toward,
+        shap=shap,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from trustsql.answering.backgrounds import choose_background, current_background
 from trustsql.answering.questions import choose_method, label_position
 from trustsql.catalog import audit
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
@@ -14,6 +15,7 @@ from trustsql.features.binding import Label, code_of, feature_named
 from trustsql.results import Result, Table
 from trustsql.scoring.letters import Codes, read_codes, require_mapped
 from trustsql.session import Session
+from trustsql.sources.opening import Source
 
 
 @dataclass(kw_only=True)
@@ -24,6 +26,7 @@ class ReasonsResult(Result):
     method: str
     typical: dict[str, str | None]
     codes: Codes
+    background: int
 
     def summary(self) -> Iterator[str | Table]:
         about = "the answer given" if self.toward is None else f"'{self.toward}'"
@@ -47,6 +50,7 @@ def set_reasons(
     toward: Label | None = None,
     method: str | None = None,
     typical: Mapping[str, Label] | None = None,
+    background: Source | None = None,
     clear: bool = False,
     version: int | None = None,
 ) -> ReasonsResult:
@@ -55,6 +59,7 @@ def set_reasons(
     Args:
         codes: For decline letters, each feature's code and sentence, about the label `toward`.
         typical: Values to compare with, in place of some features' typical ones.
+        background: The rows that SHAP compares with, such as approved applicants. 100 are kept.
         clear: Forget what was set before.
     """
     engine = session.engine
@@ -65,6 +70,11 @@ def set_reasons(
             defaults = replace(defaults, toward=label_position(engine, stored, toward, "`toward`"))
         if method is not None:
             defaults = replace(defaults, method=choose_method(stored, method))
+        notes = []
+        if background is not None:
+            chosen = choose_background(session, stored, background)
+            defaults = replace(defaults, background=chosen.number)
+            notes.append(f"SHAP now compares with {chosen}.")
         defaults = replace(
             defaults, typical=defaults.typical | _coded(engine, stored, typical or {})
         )
@@ -92,12 +102,12 @@ def set_reasons(
             method=choose_method(stored, None),
             typical={name: texts[name] for name in defaults.typical},
             codes=defaults.codes,
+            background=current_background(stored),
+            notes=notes,
             warnings=attributes_in_features(engine, stored) if defaults.codes else [],
         )
-        shown = {
-            name: getattr(result, name)
-            for name in ("version", "toward", "method", "typical", "codes")
-        }
+        audited = ("version", "toward", "method", "typical", "codes", "background")
+        shown = {name: getattr(result, name) for name in audited}
         audit.record(session, "ml.reasons.set", model, **shown)
     return result
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import date
 
 from trustsql.answering.questions import ask, no_reasons, require_reason_count
+from trustsql.answering.shap import basis_of
 from trustsql.calibration.lines import earlier_lines
 from trustsql.catalog import audit
 from trustsql.catalog.runs import Run, next_run_id, save_run
@@ -201,7 +202,10 @@ def _notes_on_reasons(engine: Engine, scoring: Scoring, written: Sql) -> Iterato
         return
     if version.reasons.codes and not scoring.has_codes:
         yield "There are no reason codes, because they explain another label than `toward`."
-    yield from hidden_drivers(engine, written, version, scoring.bounds, question)
+    if shap := basis_of(engine, version, question):
+        yield str(shap)
+    else:
+        yield from hidden_drivers(engine, written, version, scoring.bounds, question)
 
 
 def _check_groups(

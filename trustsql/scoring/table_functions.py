@@ -7,8 +7,10 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+from trustsql.answering.backgrounds import read_background
 from trustsql.answering.models import model_for
 from trustsql.answering.questions import ask, require_reason_count
+from trustsql.answering.shap import basis_of
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
 from trustsql.drift.comparison import compare
@@ -46,14 +48,17 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     if function == "predict":
         require_reason_count(reasons)
     question = ask(engine, version, reasons, request["toward"], request["method"])
-    identity = (version.model_hash, version.features, tuple(version.typical), question)
+    # By its rows, because another database gives the same number to another background.
+    background = question.needs_shap and read_background(engine, version).rows.tobytes()
+    identity = (version.model_hash, version.features, tuple(version.typical), question, background)
     job = _job(identity, lambda: Scorer(model_for(engine, version, question), question))
     added = added_columns(version, reasons)[:-1] if function == "predict" else []
     checked = engine.render(
         "scoring/table_functions.checked", source=source, bounds=bounds, added=added
     )
     if function == "explain":
-        return effects_query(engine, version, checked, bounds, job)
+        shap = basis_of(engine, version, question)
+        return effects_query(engine, version, checked, bounds, job, question, shap)
     return engine.render(
         "answering/answers.scored",
         source=checked,

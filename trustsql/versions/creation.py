@@ -15,6 +15,7 @@ from trustsql.catalog.version import Version, read_version, save_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted
+from trustsql.explaining import explain_new_version
 from trustsql.features.binding import bind, bind_output, fetch_coded, require_numbers
 from trustsql.features.fitted_rows import remember_fitted
 from trustsql.features.profiling import profile, read_categories, with_categories
@@ -184,6 +185,7 @@ def store(
         version = save_version(session, _with_inherited_codes(engine, found.version))
         _keep_rows(engine, version, found)
         _keep_measurements(engine, version, found)
+        explain_new_version(session, version)
         (saved,) = engine.select("versions", model=version.model, version=version.version)
         facts: Row = {name: saved[name] for name in _FACTS}
         audit.record(session, event, version.model, **facts, model_hash=version.model_hash)

@@ -9,6 +9,7 @@ from trustsql.catalog import audit, causes
 from trustsql.catalog.runs import read_run
 from trustsql.catalog.settings import read_settings
 from trustsql.errors import TrustError, counted
+from trustsql.explaining import fill_missing
 from trustsql.fairness.checking import recheck
 from trustsql.outcomes.evaluate import evaluate_run
 from trustsql.outcomes.waiting import Calendar
@@ -41,10 +42,11 @@ class SweepResult(Result):
 
 
 def sweep(session: Session) -> SweepResult:
-    """Run the schedules that are due, measure runs against their outcomes, and send alerts."""
+    """Run the schedules that are due, measure runs, explain new versions, and send alerts."""
     pass_ = _Pass(session)
     pass_.run_schedules()
     pass_.measure_runs()
+    pass_.explain_versions()
     return pass_.finish()
 
 
@@ -99,6 +101,16 @@ class _Pass:
         self._absorb(found)
         self._absorb(groups or Result())
         return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
+
+    def explain_versions(self) -> None:
+        for row in self._engine.select("versions", ["model", "version"]):
+            model, number = row["model"], row["version"]
+            self._attempt(
+                model, f"explain version {number}", None, partial(self._explain, model, number)
+            )
+
+    def _explain(self, model: str, number: int) -> str:
+        return ", ".join(fill_missing(self._session, model, number))
 
     def _expire(self, run: Row) -> None:
         with self._engine.transaction():
