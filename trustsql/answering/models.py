@@ -17,6 +17,7 @@ from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.shap.model import ShapModel
+from trustsql.udfs.shap.threads import Threaded
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
 _BRIEF_JOB = 40_000
@@ -41,7 +42,8 @@ def shap_model(version: Version, background: Background) -> ShapModel:
 def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
     """The model whose `contrast` answers this question."""
     if question.needs_shap:
-        return shap_model(version, read_background(engine, version, question.background))
+        shap = shap_model(version, read_background(engine, version, question.background))
+        return Threaded(shap, engine.value("explaining/samples.threads"))
     return load_model(version, tuned=tuned)
 
 

@@ -13,6 +13,7 @@ from trustsql.explaining.finding import Finding, NotMeasuredError, importance_ro
 from trustsql.explaining.study import Study, finite
 from trustsql.udfs.inputs import Floats
 from trustsql.udfs.shap.gradients import expected_gradients
+from trustsql.udfs.shap.model import ShapModel
 
 _SHAP_ROWS = 2_000
 _GRADIENT_ROWS = 500
@@ -28,9 +29,8 @@ def shap_importance(study: Study) -> Finding:
         size = study.size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
     else:
         size = study.size(_SHAP_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
-    step = 500 if model.is_exact and study.is_fast else 10
     return replace(
-        _mean_sizes(study, "SHAP", model.values, size, step),
+        _mean_sizes(study, "SHAP", model.values, size, model.rows_per_task),
         units=basis.units if version.target.has_probabilities or model.is_exact else study.units,
         background=basis.background.number,
         base_values=basis.base_values,
@@ -50,7 +50,7 @@ def gradient_importance(study: Study) -> Finding:
         return expected_gradients(study.model, rows, background.rows)
 
     return replace(
-        _mean_sizes(study, "Expected gradients", attribute, size, 10),
+        _mean_sizes(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),
         units=study.units,
         background=background.number,
     )

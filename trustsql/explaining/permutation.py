@@ -9,7 +9,7 @@ from trustsql.answering.backgrounds import sample_coded
 from trustsql.catalog.version import Target
 from trustsql.explaining.finding import Finding, NotMeasuredError, importance_rows
 from trustsql.explaining.study import Study, finite
-from trustsql.features.binding import bind
+from trustsql.features.binding import bind, fetch_coded
 from trustsql.udfs.inputs import Array, Floats, Integers
 
 REPEATS = 5
@@ -49,7 +49,9 @@ def holdout_sample(study: Study) -> tuple[Floats, Floats]:
     holdout = study.relation(version.row_table(engine, "holdout"))
     bounds = study.bounds(holdout) + bind([version.target.column], holdout, version)
     size = study.size(_ROWS, REPEATS * len(version.features))
-    coded = sample_coded(engine, holdout.table, bounds, size)
+    # A holdout may be in any order, such as that of time, so its first rows are no sample.
+    fetch = fetch_coded if version.holdout_rows <= size else sample_coded
+    coded = fetch(engine, holdout.table, bounds, size)
     known = coded[coded[:, -1] < (len(version.target.labels) or np.inf)]
     if len(known) < 2:
         raise NotMeasuredError("the holdout has under two rows to shuffle")
@@ -57,9 +59,15 @@ def holdout_sample(study: Study) -> tuple[Floats, Floats]:
 
 
 def shuffles(count: int) -> Integers:
-    """The order of the rows in each repeat. Features share them, so they differ by less noise."""
-    random = np.random.default_rng(0)
-    return np.stack([random.permutation(count) for _ in range(REPEATS)])
+    """The order of the rows in each repeat: the orders that scikit-learn draws from seed 0, so that
+    anyone can reproduce the figures there.
+    """
+    random = np.random.RandomState(np.random.RandomState(0).randint(2**31, dtype=np.int64))
+    step, orders = np.arange(count), [np.arange(count)]
+    for _ in range(REPEATS):
+        random.shuffle(step)
+        orders.append(orders[-1][step])
+    return np.stack(orders[1:])
 
 
 def _choose_loss(target: Target, actual: Floats, outputs: Floats) -> tuple[str, Loss, list[str]]:

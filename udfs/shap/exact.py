@@ -36,6 +36,9 @@ class ExactShap(ShapModel):
         self._weights = score.weights
         self._parts = [_part(core, model.inputs, background) for core in score.cores]
 
+        if all(part.is_quick for part in self._parts):
+            self.rows_per_task = 2 * _TABLES_REPAY_FROM
+
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
         gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.predict(rows)).max()
         if not gap <= _TOLERANCE * max(1, np.abs(scores).max()):
@@ -54,6 +57,8 @@ def _part(core: Core, inputs: Sequence[Input], background: Floats) -> "_TreePart
 
 class _LinearPart:
     """A feature's value is its own term, less the background's mean of that term."""
+
+    is_quick = True
 
     def __init__(
         self,
@@ -97,10 +102,12 @@ class _TreePart:
         self._trees = Branches.of(trees, column_of_node, owners[column_of_node])
         self._width, self._background = trees.width, encode_all(self._columns, background)
         self._kernels: list[LeafTables | TreeWalks] = [TreeWalks(self._trees, self._background)]
-        self._may_tabulate, self._tabulating = True, Lock()
+        self._small = fit_in_tables(self._trees)
+        self.is_quick = bool(self._small.mean() > 0.5)
+        self._has_tables, self._tabulating = False, Lock()
 
     def values(self, rows: Floats) -> Floats:
-        if len(rows) >= _TABLES_REPAY_FROM:
+        if len(rows) >= _TABLES_REPAY_FROM and self._small.any():
             self._tabulate()
         values, encoded = np.zeros((self._width, *rows.T.shape)), encode_all(self._columns, rows)
         for kernel in self._kernels:
@@ -109,9 +116,9 @@ class _TreePart:
 
     def _tabulate(self) -> None:
         with self._tabulating:
-            if self._may_tabulate and (small := fit_in_tables(self._trees)).any():
+            if not self._has_tables:
                 self._kernels = [
-                    LeafTables(self._trees.only(small), self._background),
-                    TreeWalks(self._trees.only(~small), self._background),
+                    LeafTables(self._trees.only(self._small), self._background),
+                    TreeWalks(self._trees.only(~self._small), self._background),
                 ]
-            self._may_tabulate = False
+            self._has_tables = True

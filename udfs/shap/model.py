@@ -21,6 +21,7 @@ class ShapModel(Model):
     """`base`, plus a row's values, is that row's output in `units`."""
 
     is_exact = True
+    rows_per_task = 16  # the fewest that are worth a thread
 
     def __init__(self, model: Model, units: Units, base: Floats) -> None:
         super().__init__(model.inputs, model.typical)
