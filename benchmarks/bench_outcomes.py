@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from benchmarks.harness import Line, timed
-from benchmarks.workload import make_frame, make_warehouse, train
+from benchmarks.workload import PARAMETERS, make_frame, make_warehouse
 
 
 def fetch_and_merge(connection, *columns):
@@ -37,7 +37,15 @@ def scikit_learn(connection):
 def run(options):
     with make_warehouse(options) as warehouse:
         connection = warehouse.connection
-        train(warehouse, "boosted")
+        history = "select -1 - rowid as id, * from history"
+        warehouse.train(
+            "boosted",
+            history,
+            "label",
+            keys="id",
+            algorithm="boosted",
+            parameters=PARAMETERS["boosted"],
+        )
         frame = make_frame(options.rows, 3).assign(id=np.arange(options.rows))
         connection.from_df(frame[["id", "label"]].sample(frac=1, random_state=0)).create("outcomes")
         warehouse.score("boosted", frame.drop(columns="label"), "scored")

@@ -20,12 +20,14 @@ select count(distinct _trust_signature) / count(*) from {{ fitted }}
 
 {# `pairs` holds SQL for each key: on the rows' side, then on the fitted side. #}
 {% macro was_fitted(fitted, pairs, signature) -%}
-exists (
-    select 1
-    from (select {% for _, theirs in pairs %}{{ theirs }} as _trust_key{{ loop.index }}, {% endfor %}_trust_signature from {{ fitted }})
-    where _trust_signature = {{ signature }}
-    {%- for ours, _ in pairs %} and _trust_key{{ loop.index }} is not distinct from {{ ours }}{% endfor +%}
+{% if pairs %}
+{ {% for ours, _ in pairs %}key{{ loop.index }}: {{ ours }}, {% endfor %}signature: {{ signature }} } in (
+    select { {% for _, theirs in pairs %}key{{ loop.index }}: {{ theirs }}, {% endfor %}signature: _trust_signature }
+    from {{ fitted }}
 )
+{% else %}
+{{ signature }} in (select _trust_signature from {{ fitted }})
+{% endif %}
 {%- endmacro %}
 
 {% macro shares_a_key(rows, fitted, pair) %}

@@ -74,53 +74,40 @@ from ({{ by_class(cases, target, [], ["predicted"]) }})
 group by class, predicted
 {% endmacro %}
 
-{# Each class against the rest. A case's placement is the share of the other side that it outranks,
-   a tie counting half; the AUC is their mean, and DeLong's variance comes from their squares. #}
+{# Each class against the rest. The AUC is from the sum of its rows' ranks, ties sharing theirs. #}
 {% macro ranking(cases, target, by, is_expected=false) %}
-{% set group %}{% for column in by %}{{ column | name }}, {% endfor %}class{% endset %}
-with scores as (
-    select
-        {{ group }},
-        score,
-        {% if is_expected %}sum(score){% else %}cast(count_if(actual = class) as double){% endif %} as positives,
-        count(*) - positives as negatives
+{% set group = (by | list) + ([] if target.task == "binary" else ["class"]) %}
+with weighted as not materialized (
+    select *, {% if is_expected %}score{% else %}cast(actual = class as integer){% endif %} as weight
     from ({{ by_class(cases, target, by, [] if is_expected else ["actual"]) }})
-    group by {{ group }}, score
 ),
 totals as (
-    select {{ group }}, sum(positives) as all_positives, sum(negatives) as all_negatives
-    from scores
-    group by {{ group }}
+    select {{ leading(group) }}count(*) as all_rows, cast(sum(weight) as double) as positives
+    from weighted
+    group by all
 ),
-running as (
+ranked as (
     select
-        *,
-        sum(positives) over upward as positives_to,
-        sum(negatives) over upward as negatives_to
-    from scores
-    window upward as (partition by {{ group }} order by score rows unbounded preceding)
-),
-placed as (
-    select
-        running.*,
-        (negatives_to - negatives / 2) / all_negatives as positive_placement,
-        1 - (positives_to - positives / 2) / all_positives as negative_placement,
-        abs(positives_to / all_positives - negatives_to / all_negatives) as gap
-    from running
-    inner join totals on running.class = totals.class
-    {%- for column in by %} and running.{{ column | name }} is not distinct from totals.{{ column | name }}{% endfor +%}
-    where all_positives > 0 and all_negatives > 0
+        {{ leading(group) }}weight,
+        rank() over upward - 1 as rows_below,
+        cume_dist() over upward as share_up_to,
+        cast(sum(weight) over upward as double) as positives_up_to
+    from weighted
+    window upward as ({% if group %}partition by {{ tables.names(group) }} {% endif %}order by score)
 )
 select
-    {{ group }},
-    sum(positives) as positives,
-    sum(negatives) as negatives,
-    sum(positives * positive_placement) / sum(positives) as auc,
-    sum(positives * positive_placement * positive_placement) / sum(positives) as positive_square,
-    sum(negatives * negative_placement * negative_placement) / sum(negatives) as negative_square,
-    max(gap) as ks
-from placed
-group by {{ group }}
+    {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
+    max(positives) as positives,
+    max(all_rows - positives) as negatives,
+    (sum(weight * (rows_below + share_up_to * all_rows)) - max(positives * positives))
+        / max(2 * positives * (all_rows - positives)) as auc,
+    max(abs(positives_up_to / positives - (share_up_to * all_rows - positives_up_to) / (all_rows - positives))) as ks
+from ranked
+inner join totals on true
+{%- for column in group %} and ranked.{{ column | name }} is not distinct from totals.{{ column | name }}{% endfor +%}
+where positives > 0 and positives < all_rows
+{% if group %}group by {% for column in group %}ranked.{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% endif +%}
+having count(*) > 0
 {% endmacro %}
 
 {% macro errors(cases, by) %}

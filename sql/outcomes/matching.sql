@@ -7,7 +7,7 @@
 
 {# A row per key and time. `low` and `high` differ where outcomes conflict, and are NULL where the
    outcome still is. A value that is no label of the model's is coded as unseen, or as infinity. #}
-{% macro outcomes(source, target, keys, outcome, present_means, moment, latest_by) %}
+{% macro outcomes(source, target, keys, outcome, present_means, moment, latest_by, may_repeat) %}
 {% set group %}{% for key in keys %}_trust_key{{ loop.index }}, {% endfor %}_trust_at{% endset %}
 with read as (
     select
@@ -31,13 +31,17 @@ latest as (
     qualify rank() over (partition by {{ group }} order by _trust_outcome is null, _trust_order desc nulls last) = 1
 {% endif %}
 )
+{% if may_repeat %}
 select {{ group }}, min(_trust_outcome) as low, max(_trust_outcome) as high
 from latest
 group by {{ group }}
+{% else %}
+select {{ group }}, _trust_outcome as low, _trust_outcome as high from latest
+{% endif %}
 {% endmacro %}
 
 {# Each scored row with its outcome, if it has one, and whether it may be judged. #}
-{% macro match(scored, keys, outcomes, answer_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means) %}
+{% macro match(scored, keys, outcomes, answer_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, limit) %}
 with scored as (
     select
 {% for key in keys %}
@@ -88,6 +92,7 @@ select
         then concat_ws(', '{% for key in keys %}, _trust_key{{ loop.index }}{% endfor %})
     end as conflict
 from joined
+limit {{ limit }}
 {% endmacro %}
 
 {% macro overview(matched, target) %}

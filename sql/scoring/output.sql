@@ -36,3 +36,19 @@ from {{ rows }}
 {% macro of_run(output, run_id) -%}
 (select * from {{ output }} where run_id = {{ run_id }})
 {%- endmacro %}
+
+{% macro count_reasons(rows, run_id, target, reasons) %}
+insert into {{ trust }}._reason_counts
+{% for rank in range(1, reasons + 1) %}
+select
+    {{ run_id }},
+    {% if target.labels %}cast(prediction as varchar){% else %}null{% endif %},
+    {{ rank }},
+    reason_{{ rank }},
+    count(*),
+    avg(reason_{{ rank }}_effect)
+from {{ rows }}
+group by {% if target.labels %}prediction, {% endif %}reason_{{ rank }}
+{% if not loop.last %}union all{% endif +%}
+{% endfor %}
+{% endmacro %}

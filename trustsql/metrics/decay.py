@@ -89,13 +89,15 @@ def _auc_by_chance(run: Quality, holdout: Quality) -> bool:
     now, usual = run.ranking, holdout.ranking
     if now is None or usual is None:
         return True
-    variance = (
-        max(now.positive_variance, usual.positive_variance) / now.positives
-        + max(now.negative_variance, usual.negative_variance) / now.negatives
-        + usual.positive_variance / usual.positives
-        + usual.negative_variance / usual.negatives
-    )
-    return abs(_gap(run, holdout, "roc_auc")) <= _CRITICAL * math.sqrt(variance)
+    own, floor = _auc_variance(now.auc), _auc_variance(usual.auc)
+    variance = max(own, floor) * (1 / now.positives + 1 / now.negatives)
+    variance += floor * (1 / usual.positives + 1 / usual.negatives)
+    return abs(now.auc - usual.auc) <= _CRITICAL * math.sqrt(variance)
+
+
+def _auc_variance(auc: float) -> float:
+    """The variance of one row's part in the AUC: the mean of Hanley and McNeil's two terms."""
+    return (auc / (2 - auc) + 2 * auc**2 / (1 + auc)) / 2 - auc**2
 
 
 _CHANCE_EXPLAINS: dict[str, Callable[[Quality, Quality], bool]] = {

@@ -18,12 +18,9 @@ Slice = tuple[Any, ...]
 
 
 class Ranking(NamedTuple):
-    """Each side's rows, and the variance of one of its rows' share in the AUC."""
-
     positives: float
     negatives: float
-    positive_variance: float
-    negative_variance: float
+    auc: float
 
 
 @dataclass
@@ -119,10 +116,7 @@ def _of_classes(cells: Sequence[Row], rankings: Sequence[Row] | None, target: Ta
     }
     if target.task == "binary" and rankings:
         (row,) = rankings
-        variances = (
-            max(0.0, row[f"{side}_square"] - row["auc"] ** 2) for side in ("positive", "negative")
-        )
-        quality.ranking = Ranking(row["positives"], row["negatives"], *variances)
+        quality.ranking = Ranking(row["positives"], row["negatives"], row["auc"])
     return quality
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time
 
 from trustsql.answering.cases import answer_columns
@@ -18,6 +18,7 @@ from trustsql.features.keys import key_pair
 from trustsql.features.profiling import read_categories
 from trustsql.features.times import read_time
 from trustsql.outcomes.definition import Outcomes, observed_condition
+from trustsql.results import Row
 from trustsql.sources.opening import open_source
 from trustsql.sources.relation import Relation
 
@@ -32,7 +33,7 @@ class Matched:
     fitted_rows: int
     immature_rows: int
     awaited_rows: int
-    no_match: str | None  # the complaint, if no key is on both sides
+    no_match: str | None = None  # the complaint, if no key is on both sides
 
 
 @contextmanager
@@ -45,91 +46,130 @@ def match_outcomes(
     carried: Mapping[str, Sql],
 ) -> Iterator[Matched]:
     """`carried` names the SQL over scored rows that the matched table should hold too."""
-    with ExitStack() as stack:
-        answers = stack.enter_context(answer_columns(engine, version, scored))
+    with answer_columns(engine, version, scored) as answers, ExitStack() as stack:
+        shared = {"scored": scored.table, "answer_columns": answers, "carried": carried}
         if outcomes is None:
-            query = engine.render(
-                "outcomes/matching.without_outcomes",
-                scored=scored.table,
-                answer_columns=answers,
-                carried=carried,
+            query = engine.render("outcomes/matching.without_outcomes", **shared)
+            table = stack.enter_context(engine.temporary(query))
+            yield _counted(engine, version, table)[0]
+            return
+        if absent := [key for key in outcomes.keys if not scored.find(key)]:
+            raise TrustError(
+                f"The rows of run {run.run_id} lack the key {listed(absent)}. Score a source that"
+                " has the keys, or change them with `set_outcomes`."
             )
-        else:
-            if absent := [key for key in outcomes.keys if not scored.find(key)]:
-                raise TrustError(
-                    f"The rows of run {run.run_id} lack the key {listed(absent)}. Score a source"
-                    " that has the keys, or change them with `set_outcomes`."
-                )
-            as_text = [
-                key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"
-            ]
-            source = stack.enter_context(open_source(engine, outcomes.source, as_text))
-            pairs = [key_pair(engine, key, scored, source) for key in outcomes.keys]
-            query = engine.render(
-                "outcomes/matching.match",
-                scored=scored.table,
-                keys=[ours for ours, _ in pairs],
-                outcomes=_outcomes_query(
-                    engine, version, outcomes, source, [theirs for _, theirs in pairs]
-                ),
-                answer_columns=answers,
-                carried=carried,
-                as_of=read_time(engine, scored, run.as_of_column)
-                if run.as_of_column
-                else literal(run.as_of),
-                horizon=outcomes.wait,
-                now=audit.now(),
-                by_day=outcomes.wait.is_whole_days and _is_dated_by_day(run, scored),
-                is_timed=outcomes.outcome_time is not None,
-                was_fitted=was_fitted(engine, version, scored, outcomes.keys),
-                is_observed=observed_condition(engine, version, outcomes.observed_when),
-                absent_means=_absent(engine, version, outcomes),
-            )
-        table = stack.enter_context(engine.temporary(query))
-        counts = engine.row("outcomes/matching.overview", matched=table, target=version.target)
-        conflicts, conflict, unknown, keyed = map(
-            counts.pop, ("conflicts", "conflict", "unknown_rows", "keyed_rows")
-        )
-        no_match = None
-        if outcomes is not None:
-            if unknown:
-                _refuse_unknown(engine, version, outcomes, source)
-            if conflicts:
-                raise TrustError(
-                    f"The outcomes conflict for {counted(conflicts, 'scored row')}, such as the one"
-                    f" with {listed(outcomes.keys)} = {conflict}. Remove the wrong ones, or say"
-                    " which is right with `latest_by` or `outcome_time` in `set_outcomes`."
-                )
-            if not keyed and not _has_any_key(engine, outcomes, scored, source, pairs):
-                no_match = _no_match(engine, run, outcomes, scored, source)
-                # Under `absent_means`, misspelt keys would pass for a run with no events.
-                engine.run("engines/tables.update", table=table, where={}, values={"outcome": None})
-                counts |= {"matched_rows": 0, "awaited_rows": counts["scored_rows"]}
-        yield Matched(table, **counts, no_match=no_match)
+        as_text = [key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"]
+        source = stack.enter_context(open_source(engine, outcomes.source, as_text))
+        join = _Join(engine, run, version, scored, outcomes, source)
+        # Most tables have one row per key. Only if the join shows otherwise are they grouped first.
+        for may_repeat in (outcomes.outcome_time is not None, True):
+            table = stack.enter_context(engine.temporary(join.query(shared, may_repeat=may_repeat)))
+            if engine.count(table) == run.row_count:
+                break
+        yield join.checked(*_counted(engine, version, table))
 
 
-def _outcomes_query(
-    engine: Engine, version: Version, outcomes: Outcomes, source: Relation, keys: list[Sql]
-) -> Sql:
-    latest_by, absent = None, _absent(engine, version, outcomes)
-    if outcomes.latest_by:
-        column = source.column(outcomes.latest_by)
-        latest_by = (
-            identifier(column)
-            if is_number_type(source.columns[column])
-            else read_time(engine, source, column)
+def _counted(engine: Engine, version: Version, table: TableName) -> tuple[Matched, Row]:
+    """The matched table, and the counts of what is wrong in it."""
+    counts = engine.row("outcomes/matching.overview", matched=table, target=version.target)
+    faults = {
+        name: counts.pop(name) for name in ("conflicts", "conflict", "unknown_rows", "keyed_rows")
+    }
+    return Matched(table, **counts), faults
+
+
+class _Join:
+    def __init__(
+        self,
+        engine: Engine,
+        run: Run,
+        version: Version,
+        scored: Relation,
+        outcomes: Outcomes,
+        source: Relation,
+    ) -> None:
+        self._engine, self._run, self._version = engine, run, version
+        self._scored, self._outcomes, self._source = scored, outcomes, source
+        self._pairs = [key_pair(engine, key, scored, source) for key in outcomes.keys]
+        self._absent = _absent(engine, version, outcomes)
+        self._was_fitted = was_fitted(engine, version, scored, outcomes.keys)
+
+    def query(self, shared: Mapping[str, object], *, may_repeat: bool) -> Sql:
+        engine, run, scored, outcomes = self._engine, self._run, self._scored, self._outcomes
+        return engine.render(
+            "outcomes/matching.match",
+            **shared,
+            keys=[ours for ours, _ in self._pairs],
+            outcomes=self._outcomes_query(may_repeat=may_repeat),
+            as_of=read_time(engine, scored, run.as_of_column)
+            if run.as_of_column
+            else literal(run.as_of),
+            horizon=outcomes.wait,
+            now=audit.now(),
+            by_day=outcomes.wait.is_whole_days and _is_dated_by_day(run, scored),
+            is_timed=outcomes.outcome_time is not None,
+            was_fitted=self._was_fitted,
+            is_observed=observed_condition(engine, self._version, outcomes.observed_when),
+            absent_means=self._absent,
+            limit=run.row_count + 1,
         )
-    return engine.render(
-        "outcomes/matching.outcomes",
-        source=source.table,
-        target=version.target,
-        keys=keys,
-        outcome=_outcome(version, outcomes.outcome, source) if outcomes.outcome else None,
-        present_means=1 - (absent or 0),
-        moment=outcomes.outcome_time
-        and read_time(engine, source, source.column(outcomes.outcome_time)),
-        latest_by=latest_by,
-    )
+
+    def _outcomes_query(self, *, may_repeat: bool) -> Sql:
+        engine, outcomes, source, latest_by = self._engine, self._outcomes, self._source, None
+        if outcomes.latest_by:
+            column = source.column(outcomes.latest_by)
+            is_number = is_number_type(source.columns[column])
+            latest_by = identifier(column) if is_number else read_time(engine, source, column)
+        return engine.render(
+            "outcomes/matching.outcomes",
+            source=source.table,
+            target=self._version.target,
+            keys=[theirs for _, theirs in self._pairs],
+            outcome=_outcome(self._version, outcomes.outcome, source) if outcomes.outcome else None,
+            present_means=1 - (self._absent or 0),
+            moment=outcomes.outcome_time
+            and read_time(engine, source, source.column(outcomes.outcome_time)),
+            latest_by=latest_by,
+            may_repeat=may_repeat,
+        )
+
+    def checked(self, matched: Matched, faults: Row) -> Matched:
+        engine, outcomes = self._engine, self._outcomes
+        if faults["unknown_rows"]:
+            _refuse_unknown(engine, self._version, outcomes, self._source)
+        if faults["conflicts"]:
+            raise TrustError(
+                f"The outcomes conflict for {counted(faults['conflicts'], 'scored row')}, such as"
+                f" the one with {listed(outcomes.keys)} = {faults['conflict']}. Remove the wrong"
+                " ones, or say which is right with `latest_by` or `outcome_time` in"
+                " `set_outcomes`."
+            )
+        if faults["keyed_rows"] or self._has_any_key():
+            return matched
+        # Under `absent_means`, misspelt keys would pass for a run with no events.
+        engine.run("engines/tables.update", table=matched.table, where={}, values={"outcome": None})
+        return replace(
+            matched, matched_rows=0, awaited_rows=matched.scored_rows, no_match=self._no_match()
+        )
+
+    def _has_any_key(self) -> bool:
+        """With times, the join does not see a key whose outcomes are all too late."""
+        tables = {"rows": self._scored.table, "fitted": self._source.table}
+        return self._outcomes.outcome_time is not None and bool(
+            self._engine.value("features/fitted.shares_a_key", **tables, pair=self._pairs[0])
+        )
+
+    def _no_match(self) -> str:
+        keys, row_count = self._outcomes.keys, self._engine.count(self._source.table)
+        ours, theirs = (
+            ", ".join(side.columns[side.column(key)] for key in keys)
+            for side in (self._scored, self._source)
+        )
+        return (
+            f"No row of run {self._run.run_id} matches an outcome on the keys {listed(keys)}"
+            f" ({ours} in the run, {theirs} among {counted(row_count, 'outcome')})."
+            " Check that both sides spell them alike, or wait for the outcomes to arrive."
+        )
 
 
 def _outcome(version: Version, name: str, source: Relation) -> Bound:
@@ -158,37 +198,4 @@ def _refuse_unknown(engine: Engine, version: Version, outcomes: Outcomes, source
     raise TrustError(
         f"The outcomes have labels that {version} does not know: {listed(unknown)}."
         f" It knows {listed(target.labels)}. Map them in a SELECT, and give that to `set_outcomes`."
-    )
-
-
-def _has_any_key(
-    engine: Engine,
-    outcomes: Outcomes,
-    scored: Relation,
-    source: Relation,
-    pairs: list[tuple[Sql, Sql]],
-) -> bool:
-    """With times, the join sees no key whose outcomes are all too late. With no events, none is
-    fine.
-    """
-    if outcomes.absent_means is not None and not engine.count(source.table):
-        return True
-    return outcomes.outcome_time is not None and bool(
-        engine.value(
-            "features/fitted.shares_a_key", rows=scored.table, fitted=source.table, pair=pairs[0]
-        )
-    )
-
-
-def _no_match(
-    engine: Engine, run: Run, outcomes: Outcomes, scored: Relation, source: Relation
-) -> str:
-    def kinds(side: Relation) -> str:
-        return ", ".join(side.columns[side.column(key)] for key in outcomes.keys)
-
-    return (
-        f"No row of run {run.run_id} matches an outcome on the keys {listed(outcomes.keys)}"
-        f" ({kinds(scored)} in the run, {kinds(source)} among"
-        f" {counted(engine.count(source.table), 'outcome')}). Check that both sides spell them"
-        " alike, or wait for the outcomes to arrive."
     )

@@ -124,6 +124,13 @@ def score(
             )
         elif reasons:
             notes += _notes_on_reasons(engine, scoring, written)
+            engine.run(
+                "scoring/output.count_reasons",
+                rows=written,
+                run_id=run_id,
+                target=stored.target,
+                reasons=reasons,
+            )
         run = Run(
             run_id=run_id,
             model=model,

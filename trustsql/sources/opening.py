@@ -11,7 +11,7 @@ import duckdb
 
 from trustsql.engines.duckdb_engine import Engine, translated_errors
 from trustsql.engines.names import find_table, no_such_table
-from trustsql.engines.quoting import Sql, identifier
+from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError
 from trustsql.sources.delimited import read_delimited
 from trustsql.sources.relation import Relation
@@ -68,7 +68,19 @@ def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Rela
 
 
 def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
+    """A past run's rows. If they are only in its output, they are checked once and read there."""
     rows = engine.render("scoring/run_rows.of_run", run_id=run_id)
+    engine.count(rows)
+    (held,) = engine.select("_run_rows", run_id=run_id)
+    if not held["has_copy"]:
+        output = TableName(engine.database, held["output_schema"], held["output_table"])
+        query = engine.render(
+            "scoring/run_rows.rows_in_output",
+            table=output,
+            columns=held["column_names"],
+            run_id=run_id,
+        )
+        return open_in_place(engine, query, f"run {run_id}")
     return open_in_place(
         engine, engine.render("engines/tables.select", table=rows), f"run {run_id}"
     )

@@ -1,4 +1,5 @@
 {# Times are UTC. Views name their tables bare, so that the file can be renamed or attached. #}
+{% from "catalog/bands.sql" import calibration_band %}
 create table {{ trust }}._models (
     model varchar not null,
     owner varchar not null,
@@ -72,14 +73,7 @@ select
     version is not distinct from production_version as is_production,
     task, algorithm, target, positive, threshold, primary_metric, baseline, calibration,
     calibration_error,
-    case
-        when task = 'regression' then null
-        when calibration_error is null then 'not measured'
-        when holdout_rows < 500 then 'not enough data'
-        when calibration_error <= 0.05e0 then 'safe for a rule'
-        when calibration_error < 0.15e0 then 'fine for ranking'
-        else 'ranks only'
-    end as calibration_band,
+    {{ calibration_band("calibration_error" | safe) }} as calibration_band,
     parity_error, path, path_reason, source, keys, time_column, reference_rows, holdout_rows,
     model_hash, recipe, notes, warnings, created_by, _versions.created_at
 from _versions
