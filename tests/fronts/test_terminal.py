@@ -53,4 +53,4 @@ def test_curves_share_a_scale(draw):
     curves = [[0, 7, 3], [100, 101], [5], list(range(8)) * 9]
     lines = draw([{"curve": Sparkline(heights)} for heights in curves])
     assert [line.strip() for line in lines[2:5]] == ["▁█▄", "▁▂", "▁"]
-    assert len(lines[5].strip()) == 20
+    assert len(lines[5].strip()) == 16

@@ -18,7 +18,7 @@ from trustsql.udfs.shap.model import ShapModel
 _SHAP_ROWS = 2_000
 _GRADIENT_ROWS = 500
 _PREDICTIONS_PER_FEATURE = 200  # for one row, by either sampled method
-_DEEP_TREE_PREDICTIONS = 1_000  # what one row's exact values cost
+_DEEP_TREE_PREDICTIONS = 400  # what one row's exact values cost
 
 
 def shap_importance(study: Study) -> Finding:

@@ -14,6 +14,7 @@ from trustsql.udfs.inputs import Array, Floats, Integers
 
 REPEATS = 5
 _ROWS = 5_000
+_THRIFT = 2  # it runs while a version is made, so it gets half of the usual budget
 _RARE_ANSWER = 0.05  # of the rows
 
 Loss = Callable[[Floats], float]
@@ -48,7 +49,7 @@ def holdout_sample(study: Study) -> tuple[Floats, Floats]:
         raise NotMeasuredError("the version has no holdout. Make a version with one")
     holdout = study.relation(version.row_table(engine, "holdout"))
     bounds = study.bounds(holdout) + bind([version.target.column], holdout, version)
-    size = study.size(_ROWS, REPEATS * len(version.features))
+    size = study.size(_ROWS, REPEATS * len(version.features) * _THRIFT)
     # A holdout may be in any order, such as that of time, so its first rows are no sample.
     fetch = fetch_coded if version.holdout_rows <= size else sample_coded
     coded = fetch(engine, holdout.table, bounds, size)

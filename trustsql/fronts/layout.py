@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 GAP = 2  # between columns
-_NARROWEST_TEXT = 16
+_NARROWEST_TEXT = 12
+_LONGEST_WORD = 24  # that is kept whole
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Column:
     heading: str
     content: int
     heading_width: int
+    longest_word: int
     can_wrap: bool
 
     def __post_init__(self) -> None:
@@ -21,7 +23,11 @@ class Column:
 
     @property
     def narrowest_heading(self) -> int:
-        return min(_NARROWEST_TEXT, max(map(len, self._words)))
+        return min(_LONGEST_WORD, max(map(len, self._words)))
+
+    @property
+    def narrowest_text(self) -> int:
+        return min(_LONGEST_WORD, max(_NARROWEST_TEXT, self.longest_word))
 
     @property
     def _words(self) -> list[str]:
@@ -49,7 +55,7 @@ def fit(columns: Sequence[Column], room: int) -> list[list[int]]:
     """
     by_heading = [max(each.content, each.narrowest_heading, 1) for each in columns]
     by_text = [
-        min(width, _NARROWEST_TEXT) if each.can_wrap else width
+        min(width, max(each.narrowest_heading, each.narrowest_text)) if each.can_wrap else width
         for each, width in zip(columns, by_heading, strict=True)
     ]
     if sum(by_text) + GAP * (len(columns) - 1) <= room:

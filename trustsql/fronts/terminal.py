@@ -23,7 +23,7 @@ from trustsql.session import Advance
 
 _BAR_WIDTH, _NARROWEST_BAR = 20, 8
 _BAR_MARGIN = 2  # for the line at zero, and rounding
-_SPARKLINE_WIDTH = 20
+_SPARKLINE_WIDTH = 16
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ROWS_SHOWN = 100
 _PIPED_WIDTH = 10_000  # so that nothing is cut short in a log
@@ -153,7 +153,8 @@ def _show_table(table: Table, *, rounded: bool = True) -> None:
 def _measure(heading: str, cells: list[Text], is_whole: bool) -> layout.Column:
     widest = max(cell_len(line) for cell in cells for line in cell.plain.expandtabs().split("\n"))
     can_wrap = not is_whole and not cells[0].no_wrap
-    return layout.Column(heading, widest, cell_len(heading), can_wrap)
+    word = max((cell_len(word) for cell in cells for word in cell.plain.split()), default=0)
+    return layout.Column(heading, widest, cell_len(heading), word, can_wrap)
 
 
 def _cells(values: list[Any], *, rounded: bool) -> list[Text]:

@@ -25,6 +25,8 @@ _TOLERANCE = 1e-4  # a graph may compute its score in float32
 class ExactShap(ShapModel):
     """Raises `UnrecognisedError` if its values would not add up to the score."""
 
+    rows_per_task = 250  # the rows of a batch share much of the work
+
     def __init__(self, model: Model, score: Score, background: Floats) -> None:
         scores = score.predict(background)
         mean = scores.mean(axis=0)
@@ -35,9 +37,6 @@ class ExactShap(ShapModel):
             super().__init__(model, score.units, mean)
         self._weights = score.weights
         self._parts = [_part(core, model.inputs, background) for core in score.cores]
-
-        if all(part.is_quick for part in self._parts):
-            self.rows_per_task = 2 * _TABLES_REPAY_FROM
 
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
         gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.predict(rows)).max()
@@ -57,8 +56,6 @@ def _part(core: Core, inputs: Sequence[Input], background: Floats) -> "_TreePart
 
 class _LinearPart:
     """A feature's value is its own term, less the background's mean of that term."""
-
-    is_quick = True
 
     def __init__(
         self,
@@ -103,7 +100,6 @@ class _TreePart:
         self._width, self._background = trees.width, encode_all(self._columns, background)
         self._kernels: list[LeafTables | TreeWalks] = [TreeWalks(self._trees, self._background)]
         self._small = fit_in_tables(self._trees)
-        self.is_quick = bool(self._small.mean() > 0.5)
         self._has_tables, self._tabulating = False, Lock()
 
     def values(self, rows: Floats) -> Floats:

@@ -1,67 +1,57 @@
 """SHAP for trees of any size.
 
-A row goes down each tree with 64 background rows at once, held as bits. It skips a subtree when
-none of them can reach it any longer.
+Rows go down each tree together. Those that have failed the same features form a *party*, which
+holds, as bits, the background rows that could still take it there. A party with none turns back,
+and at a leaf each party's values are worked out once.
 """
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Array, Floats, Integers
-from trustsql.udfs.shap.branches import SHARES, Branches, find_left
+from trustsql.udfs.inputs import Array, Floats
+from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches, find_left
 
 _WORD = 64
+_ROWS_PER_BLOCK = 1024
 _u = np.uint64
 
 
 class TreeWalks:
     def __init__(self, trees: Branches, background: Floats) -> None:
         """`background` is encoded, as [column, row]."""
-        self._trees, self._shares = trees, SHARES / background.shape[1]
-        self._levels = trees.levels
-        groups = np.split(background, range(_WORD, background.shape[1], _WORD), axis=1)
-        self._groups = [
-            (
-                _u((1 << group.shape[1]) - 1),
-                _failures(trees.branches, trees.members, self._levels, np.ascontiguousarray(group)),
-            )
-            for group in groups
-        ]
+        count = background.shape[1]
+        self._trees, self._shares = (trees.branches, trees.members, trees.levels), SHARES / count
+        words = [(1 << min(_WORD, count - first)) - 1 for first in range(0, count, _WORD)]
+        self._everyone = np.array(words, np.uint64)
+        self._failures = _failures(*self._trees, background, len(words))
 
     def add(self, encoded: Floats, values: Floats) -> None:
         """Add into `values` [output, feature, row]."""
-        trees, rows = self._trees, np.ascontiguousarray(encoded.T)
-        for everyone, failures in self._groups:
-            _walk(
-                trees.branches,
-                trees.members,
-                trees.bounds,
-                self._levels,
-                everyone,
-                failures,
-                self._shares,
-                rows,
-                values,
-            )
+        for first in range(0, encoded.shape[1], _ROWS_PER_BLOCK):
+            block = np.ascontiguousarray(encoded[:, first : first + _ROWS_PER_BLOCK])
+            found = np.zeros((len(values), block.shape[1], values.shape[1]))
+            _walk(*self._trees, self._everyone, self._failures, self._shares, block, found)
+            values[:, :, first : first + _ROWS_PER_BLOCK] += found.transpose(0, 2, 1)
 
 
 @compiled
-def _failures(branches: Array, members: Floats, levels: int, background: Floats) -> Array:
-    """For each branch, the rows that have failed its feature so far, and those that just did."""
-    failures = np.zeros((len(branches), 2), np.uint64)
+def _failures(
+    branches: Array, members: Floats, levels: int, background: Floats, words: int
+) -> Array:
+    """The background rows that have failed each branch's feature so far, as [branch, word]."""
+    failures = np.zeros((len(branches), words), np.uint64)
     path, left = np.empty(levels, np.int64), np.empty(background.shape[1], np.bool_)
     for at in range(len(branches)):
         branch = branches[at]
         path[branch["depth"]] = at
         find_left(branch, members, background[branch["column"]], left)
-        here, before = _u(0), _u(0)
         for row in range(len(left)):
-            here |= _u(left[row] != branch["is_left"]) << _u(row)
+            failures[at, row // _WORD] |= _u(left[row] != branch["is_left"]) << _u(row % _WORD)
         for above in path[: branch["depth"]]:
             if branches[above]["slot"] == branch["slot"]:
-                before = failures[above, 0]
-        failures[at, 0], failures[at, 1] = here | before, here & ~before
+                for word in range(words):
+                    failures[at, word] |= failures[above, word]
     return failures
 
 
@@ -69,61 +59,97 @@ def _failures(branches: Array, members: Floats, levels: int, background: Floats)
 def _walk(
     branches: Array,
     members: Floats,
-    bounds: Integers,
     levels: int,
-    everyone: np.uint64,
+    everyone: Array,
     failures: Array,
     shares: Floats,
-    rows: Floats,
+    encoded: Floats,
     values: Floats,
 ) -> None:
-    # The state above each depth: who can still get there, and the slots that the row has failed.
-    alive, barred = np.full(levels + 1, everyone), np.zeros(levels + 1, np.uint64)
-    losses, debits = np.zeros(levels + 1, np.int64), np.zeros(levels + 1)
-    # The path's branches. Each is settled with its feature when another takes its place.
-    features, needed = np.zeros(levels, np.uint16), np.zeros(levels, np.uint64)
-    credits, is_debited = np.zeros(levels), np.zeros(levels)
-    for tree in range(len(bounds) - 1):
-        output = branches[bounds[tree + 1] - 1]["output"]
-        for row in range(len(rows)):
-            at, open_depths, debit = bounds[tree], 0, 0.0
-            while True:
-                is_done = at == bounds[tree + 1]
-                branch = branches[_u(at - is_done)]
-                depth = 0 if is_done else int(branch["depth"])
-                while open_depths > depth:
-                    open_depths -= 1
-                    past = _u(open_depths)
-                    change = credits[past] - is_debited[past] * (debit - debits[past])
-                    values[output, features[past], row] += change
-                if is_done:
-                    break
+    """Add into `values` [output, row, feature]."""
+    size, words = encoded.shape[1], len(everyone)
+    # Above each depth: the rows still going and their parties; each party's failed slots and bits.
+    rows, parties = np.zeros((2, levels + 1, size + 1), np.uint16)
+    barred = np.zeros((levels + 1, size + 1), np.uint64)
+    alive = np.zeros((levels + 1, size + 1, words), np.uint64)
+    row_counts, party_counts = np.full(levels + 1, size), np.ones(levels + 1, np.int64)
+    rows[0], alive[0, 0] = np.arange(size + 1), everyone
 
-                value, here, below = rows[row, branch["column"]], _u(depth), _u(depth + 1)
-                left = value <= branch["threshold"]
-                for member in range(branch["set_start"], branch["set_stop"]):
-                    left |= members[_u(member)] == value
-                left |= branch["missing_left"] & (value != value)
-                slot = _u(branch["slot"])
-                failed = barred[here] | _u(left != branch["is_left"]) << slot
-                reaching = alive[here] & ~(failures[_u(at), 0] * (failed >> slot & _u(1)))
-                if not reaching:
-                    at += branch["size"]
-                    continue
-                is_new = failed != barred[here]
-                alive[below], barred[below], losses[below] = reaching, failed, losses[here] + is_new
-                features[here], needed[here] = branch["feature"], failures[_u(at), 1]
-                credits[here], is_debited[here], debits[here] = 0.0, is_new, debit
-                at, open_depths = at + 1, depth + 1
+    path, features = np.empty(levels, np.int64), np.empty(MAX_PATH_FEATURES, np.uint64)
+    needed = np.empty((words, MAX_PATH_FEATURES), np.uint64)
+    seen, left = np.empty(size), np.empty(size, np.bool_)
+    fates, successors = np.empty(size, np.uint32), np.zeros(2 * size, np.uint16)
+    worth = np.empty((size, MAX_PATH_FEATURES))
+    at = 0
+    while at < len(branches):
+        branch = branches[at]
+        here, below, slot = _u(branch["depth"]), _u(branch["depth"] + 1), _u(branch["slot"])
+        count, column = row_counts[here], _u(branch["column"])
+        path[here], features[slot] = at, branch["feature"]
 
-                while reaching and branch["size"] == 1:
-                    other, gains, lost = _u(trailing_zeros(reaching)), _u(0), losses[below]
-                    reaching &= reaching - _u(1)
-                    for step in range(open_depths):
-                        gains += needed[step] >> other & _u(1)
-                    if lost:
-                        debit += branch["value"] * shares[_u(lost - 1), gains]
-                    if gains:
-                        credit = branch["value"] * shares[gains - _u(1), _u(lost)]
-                        for step in range(open_depths):
-                            credits[step] += credit if needed[step] >> other & _u(1) else 0.0
+        # A row's fate is its party, and whether it has now failed this feature.
+        for index in range(count):
+            seen[index] = encoded[column, rows[here, index]]
+        find_left(branch, members, seen[:count], left)
+        for fate in range(2 * party_counts[here]):
+            successors[fate] = 0
+        for index in range(count):
+            party = _u(parties[here, index])
+            fails = _u(left[index] != branch["is_left"]) | barred[here, party] >> slot & _u(1)
+            fates[index] = party + party + fails
+            successors[fates[index]] = 1
+        formed = _u(0)
+        for fate in range(2 * party_counts[here]):
+            party, fails, anyone = _u(fate >> 1), _u(fate & 1), _u(0)
+            for word in range(words):
+                remaining = alive[here, party, word] & ~(failures[_u(at), word] * fails)
+                alive[below, formed, word] = remaining
+                anyone |= remaining
+            barred[below, formed] = barred[here, party] | fails << slot
+            goes_on = _u(successors[fate]) & _u(anyone != 0)
+            formed += goes_on
+            successors[fate] = formed * goes_on  # from 1; 0 if it turns back
+        going = _u(0)
+        for index in range(count):
+            successor = successors[fates[index]]
+            rows[below, going], parties[below, going] = rows[here, index], successor - 1
+            going += _u(successor != 0)
+        row_counts[below], party_counts[below] = going, formed
+
+        if going and branch["size"] == 1:
+            width, own = branch["width"], values[branch["output"]]
+            for above in path[:below]:
+                for word in range(words):
+                    needed[word, branches[above]["slot"]] = failures[above, word]
+            _share_leaf(branch, barred[below, :formed], alive[below], needed, shares, worth)
+            for index in range(going):
+                row, party = _u(rows[below, index]), _u(parties[below, index])
+                for place in range(width):
+                    own[row, features[place]] += worth[party, place]
+        at += 1 if going else branch["size"]
+
+
+@compiled
+def _share_leaf(
+    leaf: Array, barred: Array, alive: Array, needed: Array, shares: Floats, worth: Floats
+) -> None:
+    """Fill in `worth` [party, slot]. `needed` [word, slot] has the rows that fail each slot."""
+    width, value = leaf["width"], leaf["value"]
+    for party in range(len(barred)):
+        losses, debit = _u(0), 0.0
+        for slot in range(width):
+            losses += barred[party] >> _u(slot) & _u(1)
+            worth[party, slot] = 0.0
+        for word in range(len(needed)):
+            waiting = alive[party, word]
+            while waiting:
+                other, gains = _u(trailing_zeros(waiting)), _u(0)
+                waiting &= waiting - _u(1)
+                for slot in range(width):
+                    gains += needed[word, slot] >> other & _u(1)
+                debit += value * shares[losses - _u(losses > 0), gains]
+                credit = value * shares[gains - _u(gains > 0), losses]
+                for slot in range(width):
+                    worth[party, slot] += credit * np.int64(needed[word, slot] >> other & _u(1))
+        for slot in range(width):
+            worth[party, slot] -= debit * np.int64(barred[party] >> _u(slot) & _u(1))
