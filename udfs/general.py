@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from trustsql.udfs.inputs import Floats, Input
+from trustsql.udfs.inputs import ROW_CELLS, Floats, Input
 from trustsql.udfs.model import Model
 
 onnxruntime.disable_telemetry_events()
+
+_CELLS_PER_RUN = 1 << 21  # bounds the memory of a wide graph, such as a k-NN's distances
+_FEWEST_ROWS = 64
 
 
 def start_session(graph: bytes) -> Any:
@@ -31,13 +34,22 @@ class GeneralModel(Model):
         super().__init__(inputs, typical)
         self._session = start_session(graph)
         self._input_names = [value.name for value in self._session.get_inputs()]
-        self._output_name = self._session.get_outputs()[-1].name
+        self.output_names = [value.name for value in self._session.get_outputs()]
+        cells = int(self._session.get_modelmeta().custom_metadata_map.get(ROW_CELLS, 1))
+        self._step = max(_CELLS_PER_RUN // cells, _FEWEST_ROWS)
 
     def predict(self, rows: Floats) -> Floats:
+        return self.output(self.output_names[-1], rows)
+
+    def output(self, name: str, rows: Floats) -> Floats:
+        starts = range(0, len(rows) or 1, self._step)
+        return np.concatenate([self._run(name, rows[at : at + self._step]) for at in starts])
+
+    def _run(self, output: str, rows: Floats) -> Floats:
         feeds = {
             name: column.decode(np.ascontiguousarray(rows[:, [position]]))
             for position, (name, column) in enumerate(
                 zip(self._input_names, self.inputs, strict=True)
             )
         }
-        return np.asarray(self._session.run([self._output_name], feeds)[0], dtype=np.float64)
+        return np.asarray(self._session.run([output], feeds)[0], dtype=np.float64)

@@ -19,6 +19,8 @@ Array = NDArray[Any]
 MAX_FEATURES = 2048  # a power of two: kernels pack a feature into the low bits of a word
 MISSING_TEXT = ""
 UNSEEN_TEXT = "\x1funseen"
+_EMPTY_TEXT = "\x1fempty"  # for a model that tells empty text from a missing value
+ROW_CELLS = "row_cells"  # a graph's note of about how many values it makes for each row
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Input:
     @cached_property
     def texts(self) -> NDArray[np.object_]:
         """The text that the graph is given for each code."""
-        return np.array([*(self.categories or ()), UNSEEN_TEXT, MISSING_TEXT], dtype=object)
+        known = [text or _EMPTY_TEXT for text in self.categories or ()]
+        return np.array([*known, UNSEEN_TEXT, MISSING_TEXT], dtype=object)
 
     def decode(self, codes: Floats) -> Array:
         """The values that the graph is given for one column of coded rows."""

@@ -6,7 +6,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, numpy_helper
 
 from trustsql.udfs.general import start_session
-from trustsql.udfs.graph.columns import ELEMENTWISE
+from trustsql.udfs.graph.elementwise import ELEMENTWISE
+from trustsql.udfs.graph.nodes import attributes, is_float_cast
 from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.kernels.curve import CurveStep
 
@@ -32,10 +33,14 @@ class GeneralLink:
         return np.asarray(self._session.run(None, feeds)[0], dtype=np.float64)
 
 
-class OrderKeepingLink:
-    """A strictly monotone function of one margin: a prediction, or the second of two classes."""
+class ChainLink:
+    """A monotone function of one margin: a prediction, or the second of two classes.
+
+    It keeps the order of margins unless it is level in places, as isotonic calibration is.
+    """
 
     def __init__(self, steps: Sequence[Step], *, has_classes: bool) -> None:
+        self.keeps_order = all(getattr(step, "keeps_order", True) for step in steps)
         self._steps = steps
         self._has_classes = has_classes
 
@@ -52,11 +57,11 @@ class OrderKeepingLink:
         return self.outputs(self.last_output(margins[0]))
 
 
-def read_link(link: ModelProto, widths: Sequence[int]) -> GeneralLink | OrderKeepingLink:
-    return (sum(widths) == 1 and _order_keeping(link)) or GeneralLink(link, widths)
+def read_link(link: ModelProto, widths: Sequence[int]) -> GeneralLink | ChainLink:
+    return (sum(widths) == 1 and _chain(link)) or GeneralLink(link, widths)
 
 
-def _order_keeping(link: ModelProto) -> OrderKeepingLink | None:
+def _chain(link: ModelProto) -> ChainLink | None:
     """Read the link from its output back, as one chain of steps."""
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in link.graph.initializer}
     makers = {node.output[0]: node for node in link.graph.node}
@@ -69,18 +74,28 @@ def _order_keeping(link: ModelProto) -> OrderKeepingLink | None:
             has_classes = True
         elif len(moving) != 1:
             return None
-        elif node.op_type != "Identity":
+        elif not _changes_nothing(node, constants, is_last=not (chain or has_classes)):
             chain.insert(0, node)
         tensor = moving[-1]
     steps = []
     while chain:
-        curve = _rising_curve(chain[: len(_CURVE)], constants)
+        curve = _curve(chain[: len(_CURVE)], constants)
         step = curve or _elementwise(chain[0], constants)
         if step is None:
             return None
         steps.append(step)
         chain = chain[len(_CURVE) if curve else 1 :]
-    return OrderKeepingLink(steps, has_classes=has_classes)
+    is_normalised = any(node.op_type == "Normalizer" for node in link.graph.node)
+    return None if is_normalised and not has_classes else ChainLink(steps, has_classes=has_classes)
+
+
+def _changes_nothing(node: NodeProto, constants: dict[str, Array], *, is_last: bool) -> bool:
+    """Rounding to float32 counts as nothing, and so does scaling two classes to add up to 1."""
+    if node.op_type in {"Mul", "Div"}:
+        return np.array_equal(np.ravel(constants.get(node.input[1], 0)), [1])
+    if node.op_type == "Normalizer":
+        return is_last and attributes(node).get("norm") == "L1"
+    return node.op_type in {"Identity", "Reshape"} or is_float_cast(node)
 
 
 def _elementwise(node: NodeProto, constants: dict[str, Array]) -> Step | None:
@@ -96,8 +111,8 @@ def _elementwise(node: NodeProto, constants: dict[str, Array]) -> Step | None:
     return lambda values: operation(*(values if each is None else each.item() for each in operands))
 
 
-def _rising_curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> Step | None:
-    """A calibration curve that has no level segment, over all probabilities."""
+def _curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> Step | None:
+    """A calibration curve that never falls."""
     if [node.op_type for node in nodes] != _CURVE or any(
         node.input[-1] not in constants for node in nodes
     ):
@@ -106,13 +121,7 @@ def _rising_curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> St
     is_joined = len(starts) == len(widths) == len(slopes) and np.allclose(
         np.diff(starts), widths[:-1], 1e-12, 0
     )
-    if (
-        not is_joined
-        or least.any()
-        or (slopes <= 0).any()
-        or starts[0] > 0
-        or starts[-1] + widths[-1] < 1 - 1e-12
-    ):
+    if not is_joined or least.any() or (slopes < 0).any():
         return None
     return CurveStep(starts, widths, slopes)
 

@@ -1,18 +1,23 @@
 """The tuned form of the what-if primitive, for trees and linear models."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
+from onnx import ModelProto
 
-from trustsql.udfs.graph.stages import Core, split_stages
+from trustsql.udfs.graph.networks import read_hidden_layer
+from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Floats, Input
-from trustsql.udfs.kernels import bitmask, forks
+from trustsql.udfs.kernels import bitmask, forks, hidden_layer
 from trustsql.udfs.kernels.extremes import extremes
 from trustsql.udfs.kernels.kernel import Kernel
-from trustsql.udfs.kernels.linear import LinearKernel
-from trustsql.udfs.link import OrderKeepingLink, read_link
+from trustsql.udfs.kernels.linear import LinearKernel, Terms
+from trustsql.udfs.link import ChainLink, read_link
 from trustsql.udfs.model import Contrast, Model, every_feature
+
+_CELLS_PER_STEP = 1 << 18  # bounds the margins that are held at once, where there are many
 
 
 class TunedModel(Model):
@@ -23,31 +28,45 @@ class TunedModel(Model):
 
     def __init__(self, graph: bytes, inputs: Sequence[Input], typical: Floats) -> None:
         super().__init__(inputs, typical)
-        stages = split_stages(graph, inputs)
-        self._kernels: list[tuple[Kernel, slice]] = []
-        self._width = 0
-        for core in stages.cores:
-            own = slice(self._width, self._width + core.width)
-            self._kernels += [(kernel, own) for kernel in _kernels(core, inputs, typical)]
-            self._width = own.stop
-        self._link = read_link(stages.link, [core.width for core in stages.cores])
+        self._kernels, link, widths = _plan(split_stages(graph, inputs), inputs, typical)
+        self._width = sum(widths)
+        self._link = read_link(link, widths)
         self.path = ", ".join(sorted({kernel.name for kernel, _ in self._kernels}))
 
     def predict(self, rows: Floats) -> Floats:
-        return self._link(self._margins(rows, None))
+        parts = [self._link(self._margins(part, None)) for part in self._in_steps(rows, 1)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def contrast(self, rows: Floats, top: int) -> Contrast:
+        parts = [self._contrast(part, top) for part in self._in_steps(rows, rows.shape[1])]
+        if len(parts) == 1:
+            return parts[0]
+        outputs, features, effects = zip(*parts, strict=True)
+        return Contrast(np.concatenate(outputs), np.hstack(features), np.dstack(effects))
+
+    def _in_steps(self, rows: Floats, variants: int) -> list[Floats]:
+        if self._width == 1:
+            return [rows]
+        step = max(_CELLS_PER_STEP // (self._width * variants), 16)
+        return [rows[start : start + step] for start in range(0, len(rows) or 1, step)]
+
+    def _contrast(self, rows: Floats, top: int) -> Contrast:
         changes = np.zeros((self._width, *rows.T.shape))
-        margins = self._margins(rows, changes)
-        if isinstance(self._link, OrderKeepingLink) and 2 * top < rows.shape[1]:
-            # The link keeps the order within each sign, though not between the signs.
-            moved, features = extremes(margins[0], changes[0], top)
-            last = self._link.last_output(moved)
-            return Contrast(self._link.outputs(last[-1]), features, (last[-1] - last[:-1])[None])
-        outputs = self._link(margins)
-        changes += margins[:, None, :]
-        at_typical = self._link(changes.reshape(self._width, -1)).T.reshape(-1, *rows.T.shape)
-        return Contrast(outputs, every_feature(rows), outputs.T[:, None, :] - at_typical)
+        margins, link = self._margins(rows, changes), self._link
+        if isinstance(link, ChainLink):
+            if link.keeps_order and 2 * top < rows.shape[1]:
+                # The link keeps the order within each sign, though not between the signs.
+                moved, features = extremes(margins[0], changes[0], top)
+            else:
+                moved, features = np.vstack([changes[0] + margins, margins]), every_feature(rows)
+            last = link.last_output(moved)
+            return Contrast(link.outputs(last[-1]), features, (last[-1] - last[:-1])[None])
+        outputs, is_moved = link(margins), changes.any(axis=0)
+        of_row, effects = np.nonzero(is_moved)[1], np.zeros((outputs.shape[1], *rows.T.shape))
+        if len(of_row):
+            at_typical = link(changes[:, is_moved] + margins[:, of_row])
+            effects[:, is_moved] = (outputs[of_row] - at_typical).T
+        return Contrast(outputs, every_feature(rows), effects)
 
     def _margins(self, rows: Floats, changes: Floats | None) -> Floats:
         margins = np.zeros((self._width, len(rows)))
@@ -59,9 +78,28 @@ class TunedModel(Model):
         return margins
 
 
+def _plan(
+    stages: Stages, inputs: Sequence[Input], typical: Floats
+) -> tuple[list[tuple[Kernel, slice]], ModelProto, list[int]]:
+    """The kernels with the margins that each adds into, the link, and the widths of its inputs."""
+    layer, first = read_hidden_layer(stages), stages.cores[0]
+    if layer and layer.weights.shape[1] <= hidden_layer.MAX_OUTPUTS:
+        terms = Terms(first.columns, np.asarray(first.body), inputs, typical)
+        if not terms.curved:
+            kernel = hidden_layer.HiddenLayerKernel(terms, layer.bias, layer.weights)
+            return [(kernel, slice(None))], layer.link, [layer.weights.shape[1]]
+    widths = [core.width for core in stages.cores]
+    kernels = [
+        (each, slice(end - core.width, end))
+        for core, end in zip(stages.cores, accumulate(widths), strict=True)
+        for each in _kernels(core, inputs, typical)
+    ]
+    return kernels, stages.link, widths
+
+
 def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[Kernel]:
     if not isinstance(core.body, Trees):
-        yield LinearKernel(core.columns, core.body, inputs, typical)
+        yield LinearKernel(Terms(core.columns, core.body, inputs, typical))
         return
     trees, shared = core.body, (core.columns, inputs, typical)
     leaf_counts, outputs = trees.leaf_counts_and_outputs()

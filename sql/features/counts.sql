@@ -1,7 +1,7 @@
 {% import "values/coding.sql" as coding %}
 
 {# Rows up to each edge. One scan of such counts beats grouping by bin; NaN is above every edge.
-   Then: the rows that are unseen or not numbers, and the missing ones. #}
+   Then: the rows that are unseen or not numbers that the model takes, and the missing ones. #}
 {% macro cumulative(bounds) -%}
 [
 {% for bound in bounds %}
@@ -13,7 +13,8 @@
     {%- else %}
         {%- for edge, is_inside in feature.edges -%}
             count_if(_f{{ at }} {% if is_inside %}<={% else %}<{% endif %} {{ edge }}), {% endfor -%}
-        count_if(abs(_f{{ at }}) = cast('inf' as double)), count_if(isnan(_f{{ at }}))
+        count_if(abs(_f{{ at }}) = cast('inf' as double) or {{ coding.is_foreign(feature, ("_f%d" % at) | name) }}),
+        count_if(isnan(_f{{ at }}))
     {%- endif %}],
 {% endfor %}
 ]

@@ -41,6 +41,9 @@ coalesce(
     case
         when {{ text.is_missing(value) }} then {{ feature.input.missing_code }}
         else coalesce(
+            {% if feature.trimmed %}
+            {% call engine.position_in(feature.trimmed) %}{{ text.trimmed(value) }}{% endcall %},
+            {% endif %}
             {% call engine.position_in(feature.match_keys) %}{{ text.match_key(value) }}{% endcall %},
             {{ feature.input.unseen_code }}
         )
@@ -54,23 +57,55 @@ coalesce(
 {% endfor %}
 {% endmacro %}
 
-{# The message about the first numeric feature that has something other than numbers, or NULL. #}
+{# Whether a coded value is missing where the model needs one. #}
+{% macro is_lacking(feature, coded) -%}
+{% if feature.takes_missing %}false
+{%- elif feature.kind == "number" %}isnan({{ coded }})
+{%- else %}{{ coded }} = {{ feature.input.missing_code }}{% endif %}
+{%- endmacro %}
+
+{# Whether it is present, but not one that the model can score. #}
+{% macro is_foreign(feature, coded) -%}
+(false
+{%- if not feature.takes_unseen %} or {{ coded }} = {{ feature.input.unseen_code }}{% endif %}
+{%- if feature.lowest is not none %} or {{ coded }} < {{ feature.lowest }}{% endif %}
+{%- if not feature.takes_fractions %} or {{ coded }} <> floor({{ coded }}){% endif -%}
+)
+{%- endmacro %}
+
+{# The message about the first feature with a value that cannot be scored, or NULL. #}
 {% macro find_problem(source, bounds) %}
-{% set numbers = bounds | selectattr("feature.kind", "eq", "number") | list %}
+{% set checked = bounds | selectattr("feature.can_refuse") | list %}
 select coalesce(
-{% for bound in numbers %}
+{% for bound in checked %}
+    {% set feature = bound.feature %}
+    {% set coded, raw = ("_f%d" % loop.index0) | name, ("_raw%d" % loop.index0) | name %}
+    {% if feature.kind == "number" %}
     'The column ''' || {{ bound.column }} || ''' must hold numbers, but has '''
-        || min(case when _bad{{ loop.index0 }} then cast(_raw{{ loop.index0 }} as varchar) end)
-        || ''' (rows without a finite number: ' || count_if(_bad{{ loop.index0 }})
+        || min(case when abs({{ coded }}) = cast('inf' as double) then cast({{ raw }} as varchar) end)
+        || ''' (rows without a finite number: ' || count_if(abs({{ coded }}) = cast('inf' as double))
         || '). Correct those values, or make them NULL.',
+    {% endif %}
+    {% if not feature.takes_missing %}
+    'The column ''' || {{ bound.column }} || ''' has missing values, which the model cannot score'
+        || ' (rows: ' || nullif(count_if({{ is_lacking(feature, coded) }}), 0) || '). Fill them in or'
+        || ' leave those rows out in a SELECT, or register a model that has an imputer.',
+    {% endif %}
+    {% if feature.limit %}
+    'The column ''' || {{ bound.column }} || ''' has '''
+        || min(case when {{ is_foreign(feature, coded) }} then cast({{ raw }} as varchar) end)
+        || ''', and the model can score only ' || {{ feature.limit }}
+        || ' (rows with other values: ' || count_if({{ is_foreign(feature, coded) }})
+        || '). Correct those values or leave those rows out, in a SELECT.',
+    {% endif %}
 {% endfor %}
     cast(null as varchar)
 ) as problem
-{% if numbers %}
+{% if checked %}
 from (
     select
-    {% for bound in numbers %}
-        abs({{ number(bound) }}) = cast('inf' as double) as _bad{{ loop.index0 }},
+    {% for bound in checked %}
+        {{ code(bound) }} as _f{{ loop.index0 }},
         {{ bound.column | name }} as _raw{{ loop.index0 }}{% if not loop.last %},{% endif +%}
     {% endfor %}
     from {{ source }}

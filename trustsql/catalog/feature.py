@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trustsql.udfs.inputs import Input
+import numpy as np
+from numpy.typing import NDArray
+
+from trustsql.udfs.inputs import Floats, Input
 
 Kind = Literal["number", "category"]
 CATEGORY_BINS = 20
@@ -26,10 +29,43 @@ class Feature:
     edges: tuple[tuple[float, bool], ...] = ()
     counts: tuple[int, ...] = ()
     sensitivity: float = 0.0  # how far the output moves, on average, when this column is shuffled
+    # What a registered model can score. A row with anything else is refused.
+    takes_missing: bool = True
+    takes_unseen: bool = True
+    takes_fractions: bool = True
+    lowest: float | None = None
+    # Set only where the model tells apart categories that compare alike, such as 'a' and 'A'.
+    trimmed: tuple[str, ...] = ()
 
     @property
     def input(self) -> Input:
         return Input(self.name, self.categories if self.kind == "category" else None)
+
+    @property
+    def limit(self) -> str | None:
+        """In words, the present values that the model can score, if not all."""
+        if not self.takes_unseen:
+            return "the categories that it was fitted on"
+        numbers = "numbers" if self.takes_fractions else "whole numbers"
+        if self.lowest is None:
+            return None if self.takes_fractions else numbers
+        bound = round(self.lowest)
+        return f"{numbers} {'from' if bound == self.lowest else 'above'} {bound}"
+
+    @property
+    def can_refuse(self) -> bool:
+        return self.kind == "number" or not (self.takes_missing and self.takes_unseen)
+
+    def takes(self, coded: Floats) -> NDArray[np.bool_]:
+        """Whether the model can score each of these values."""
+        if self.kind == "category":
+            is_missing = coded == self.input.missing_code
+            is_taken = (coded != self.input.unseen_code) | self.takes_unseen
+        else:
+            is_missing = np.isnan(coded)
+            is_taken = (coded == np.floor(coded)) | self.takes_fractions
+            is_taken &= coded >= (-np.inf if self.lowest is None else self.lowest)
+        return np.where(is_missing, self.takes_missing, is_taken)
 
     def text_of(self, coded: float) -> str | None:
         if self.kind == "category":
@@ -39,7 +75,7 @@ class Feature:
     @property
     def bin_labels(self) -> list[str]:
         if self.kind == "category":
-            return [*self.categories[:CATEGORY_BINS], "(other)", "(missing)"]
+            return [*self.categories[: len(self.edges)], "(other)", "(missing)"]
         labels, opening = [], "(-inf"
         for edge, is_inside in self.edges:
             text = number_text(edge)

@@ -1,13 +1,14 @@
 """Assembles an ONNX graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from trustsql.udfs.inputs import Input
+from trustsql.udfs.graph.nodes import ancestors, reads
+from trustsql.udfs.inputs import ROW_CELLS, Input
 
 ML_DOMAIN = "ai.onnx.ml"
 _OPSETS = {"": 21, ML_DOMAIN: 5}
@@ -17,13 +18,24 @@ _IR_VERSION = 10
 class GraphBuilder:
     """Tensors are known by name. The graph has one [rows, 1] input per raw column."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        opsets: Mapping[str, int] = _OPSETS,
+        *,
+        sums_in_float32: bool = False,
+    ) -> None:
+        self._opsets = opsets
+        self.has_current_opsets = opsets[""] >= _OPSETS[""]
+        self.sums_in_float32 = sums_in_float32  # where the original does, as XGBoost does
+        self.ties: list[str] = []  # true for a row whose nearest neighbours are not unique
         self._inputs = inputs
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._outputs: list[ValueInfoProto] = []
         self._taken = {column.name for column in inputs}
         self._numbers = count()
+        self._widest = 0
 
     def _fresh(self, name: str) -> str:
         stem = name
@@ -39,15 +51,72 @@ class GraphBuilder:
 
     def add(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:
         """Add a node, and give the name of its output."""
-        name = self._fresh(operator.lower())
-        self._nodes.append(helper.make_node(operator, inputs, [name], domain=domain, **attributes))
-        return name
+        return self.add_several(operator, inputs, 1, domain=domain, **attributes)[0]
+
+    def add_several(
+        self, operator: str, inputs: Sequence[str], outputs: int, **attributes: Any
+    ) -> list[str]:
+        names = [self._fresh(operator.lower()) for _ in range(outputs)]
+        self._nodes.append(helper.make_node(operator, inputs, names, **attributes))
+        return names
+
+    def by(self, operator: str, tensor: str, operand: Any) -> str:
+        """Apply an operator whose second input is a constant."""
+        return self.add(operator, tensor, self.constant(operand))
 
     def double(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
 
+    def single(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=TensorProto.FLOAT)
+
+    def rounded(self, tensor: str) -> str:
+        """The nearest float32, as a double."""
+        return self.double(self.single(tensor))
+
     def side_by_side(self, tensors: Iterable[str]) -> str:
         return self.add("Concat", *tensors, axis=1)
+
+    def pick(self, matrix: str, *columns: int) -> str:
+        return self.add("Gather", matrix, self.constant(columns, np.int64), axis=1)
+
+    def row_sums(self, matrix: str) -> str:
+        return self.add("ReduceSum", matrix, self.constant([1], np.int64))
+
+    def times(self, matrix: str, weights: Any) -> str:
+        self.needs_cells(np.shape(weights)[1])
+        return self.by("MatMul", matrix, weights)
+
+    def needs_cells(self, cells: int) -> None:
+        """Say that a step makes this many values for each row."""
+        self._widest = max(self._widest, cells)
+
+    def repeat(self, most: int, start: str, step: Callable[[str], tuple[str, str]]) -> str:
+        """A loop over a matrix. `step` gives whether to go on, and the next matrix."""
+        outer, self._nodes = self._nodes, []
+        turn, going, state = (self._fresh(name) for name in ("turn", "going", "state"))
+        again, following = step(state)
+        declare = helper.make_tensor_value_info
+        body = helper.make_graph(
+            self._nodes,
+            self._fresh("body"),
+            [
+                declare(turn, TensorProto.INT64, []),
+                declare(going, TensorProto.BOOL, []),
+                declare(state, TensorProto.DOUBLE, None),
+            ],
+            [declare(again, TensorProto.BOOL, []), declare(following, TensorProto.DOUBLE, None)],
+        )
+        self._nodes = outer
+        limits = self.constant(most, np.int64), self.constant(True, bool)
+        return self.add("Loop", *limits, start, body=body)
+
+    def include(self, other: GraphProto, feeds: Mapping[str, str]) -> None:
+        """Add another graph's nodes, with these tensors as its inputs. No names may clash."""
+        self._nodes += [helper.make_node("Identity", [own], [name]) for name, own in feeds.items()]
+        self._nodes += other.node
+        self._constants += other.initializer
+        self.needs_cells(max((max(each.dims, default=0) for each in other.initializer), default=0))
 
     def output(self, name: str, tensor: str, element_type: int, width: int) -> None:
         name = self._fresh(name)
@@ -55,6 +124,7 @@ class GraphBuilder:
         self._outputs.append(helper.make_tensor_value_info(name, element_type, ["rows", width]))
 
     def finish(self) -> bytes:
+        """The graph, less whatever no output needs."""
         inputs = [
             helper.make_tensor_value_info(
                 column.name,
@@ -63,11 +133,27 @@ class GraphBuilder:
             )
             for column in self._inputs
         ]
+        nodes = ancestors(self._nodes, [output.name for output in self._outputs])
+        used = {name for node in nodes for name in reads(node)}
+        constants = [each for each in self._constants if each.name in used]
         model = helper.make_model(
-            helper.make_graph(self._nodes, "trustsql", inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            helper.make_graph(nodes, "trustsql", inputs, self._outputs, constants),
+            opset_imports=[helper.make_opsetid(*opset) for opset in self._opsets.items()],
             ir_version=_IR_VERSION,
             producer_name="trustsql",
         )
+        helper.set_model_props(model, {ROW_CELLS: str(self._widest + len(nodes))})
         serialised: bytes = model.SerializeToString(deterministic=True)
         return serialised
+
+
+class DryRun(GraphBuilder):
+    """Builds nothing. Converting with it shows how a model uses each raw column."""
+
+    def constant(self, values: Any, dtype: Any = np.float64) -> str:
+        return ""
+
+    def add_several(
+        self, operator: str, inputs: Sequence[str], outputs: int, **attributes: Any
+    ) -> list[str]:
+        return [""] * outputs

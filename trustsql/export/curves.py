@@ -49,11 +49,13 @@ def add_curve(graph: GraphBuilder, column: str, curve: Curve) -> str:
     this form.
     """
     widths = np.diff(curve.knots)
+    if not len(widths):
+        return graph.by("Add", graph.by("Mul", column, 0), curve.values[0])
     along = graph.add(
         "Max", graph.add("Sub", column, graph.constant([curve.knots[:-1]])), graph.constant(0)
     )
     within = graph.add("Min", along, graph.constant([widths]))
-    risen = graph.add("MatMul", within, graph.constant((np.diff(curve.values) / widths)[:, None]))
+    risen = graph.times(within, (np.diff(curve.values) / widths)[:, None])
     return graph.add("Add", risen, graph.constant(curve.values[0]))
 
 
@@ -61,9 +63,6 @@ def add_calibration(graph: GraphBuilder, probabilities: str, curves: Sequence[Cu
     if len(curves) == 1:
         return add_curve(graph, probabilities, curves[0])
     each = graph.side_by_side(
-        add_curve(
-            graph, graph.add("Gather", probabilities, graph.constant([at], np.int64), axis=1), curve
-        )
-        for at, curve in enumerate(curves)
+        add_curve(graph, graph.pick(probabilities, at), curve) for at, curve in enumerate(curves)
     )
-    return graph.add("Div", each, graph.add("ReduceSum", each, graph.constant([1], np.int64)))
+    return graph.add("Div", each, graph.row_sums(each))

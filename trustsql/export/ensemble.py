@@ -29,8 +29,17 @@ class Tree:
     sets: Mapping[int, Array] = field(default_factory=dict)
 
 
-def add_ensemble(graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width: int) -> str:
-    """The sums of the trees' leaves, as [rows, width]."""
+def lone_leaf(value: float, output: int) -> Tree:
+    nothing = np.zeros(1, np.int64)
+    return Tree(
+        np.ones(1), nothing, nothing, nothing, np.zeros(1), nothing, np.array([value]), output
+    )
+
+
+def add_ensemble(
+    graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width: int, dtype: type = np.float64
+) -> str:
+    """The sums of the trees' leaves, as [rows, width]. The matrix and the sums have one dtype."""
     parts: list[dict[str, Array]] = []
     roots, members = [], []
     splits_before = leaves_before = 0
@@ -58,19 +67,21 @@ def add_ensemble(graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width:
                 "leaf_weights": tree.value[is_leaf],
             }
         )
-        members += [np.append(tree.sets[node], np.nan) for node in sorted(tree.sets)]
+        for _, own in sorted(tree.sets.items()):
+            # onnxruntime needs a member, and no category is infinite.
+            members.append(np.append(own if len(own) else np.inf, np.nan))
         roots.append(splits_before)
         splits_before += len(splits)
         leaves_before += is_leaf.sum()
 
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     tensors: dict[str, Array] = {
-        "nodes_splits": joined.pop("nodes_splits").astype(np.float64),
+        "nodes_splits": joined.pop("nodes_splits").astype(dtype),
         "nodes_modes": joined.pop("nodes_modes").astype(np.uint8),
-        "leaf_weights": joined.pop("leaf_weights").astype(np.float64),
+        "leaf_weights": joined.pop("leaf_weights").astype(dtype),
     }
     if members:
-        tensors["membership_values"] = np.concatenate(members)
+        tensors["membership_values"] = np.concatenate(members).astype(dtype)
     return graph.add(
         "TreeEnsemble",
         matrix,

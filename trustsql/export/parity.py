@@ -62,20 +62,26 @@ def require_parity(
             f"The ONNX graph differs from the model by {errors.max():.3g}, above the bound of"
             f" {PARITY_BOUND}, for the row {row}. Nothing was stored. Try another `algorithm`."
         )
-    check_rows = _synthetic_rows(features, values)
-    check = Check(
-        rows=[[None if np.isnan(value) else value for value in row] for row in check_rows.tolist()],
-        outputs=original(check_rows).tolist(),
-        tolerance=PARITY_BOUND * scale,
-    )
+    check_rows = synthetic_rows(features, values)
+    check = check_of(check_rows, original(check_rows), PARITY_BOUND * scale)
     return Parity(float(errors.max()), forms[-1].path, path_reason, check)
 
 
-def _synthetic_rows(features: Sequence[Feature], values: Sequence[Floats]) -> Floats:
+def synthetic_rows(features: Sequence[Feature], values: Sequence[Floats]) -> Floats:
     """Rows that belong to nobody: each column is drawn by itself, from its probes and bin edges."""
     random = np.random.default_rng(0)
     pools = [
         np.r_[own, each.typical, [edge for edge, _ in each.edges]]
         for each, own in zip(features, values, strict=True)
     ]
-    return np.column_stack([random.choice(pool, _CHECK_ROWS) for pool in pools])
+    return np.column_stack(
+        [
+            random.choice(pool[each.takes(pool)], _CHECK_ROWS)
+            for each, pool in zip(features, pools, strict=True)
+        ]
+    )
+
+
+def check_of(rows: Floats, outputs: Floats, tolerance: float) -> Check:
+    listed = [[None if np.isnan(value) else value for value in row] for row in rows.tolist()]
+    return Check(listed, outputs.tolist(), tolerance)

@@ -12,13 +12,16 @@ from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Floats, Input
 
 _MOST_PROBES = 40_000
-_FARTHEST = 1e30
+_NEAREST, _FARTHEST = 1e-300, 1e30
+_CLEARANCE = 1e-9
 
 
 def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
-    """For each feature: both sides of its splits and a missing value, or every code."""
+    """For each feature: both sides of its splits, 0 and a missing value, or every code."""
     found: list[list[Floats]] = [
-        [np.array([np.nan])] if each.categories is None else [np.arange(each.missing_code + 1.0)]
+        [np.array([np.nan, 0.0])]
+        if each.categories is None
+        else [np.arange(each.missing_code + 1.0)]
         for each in inputs
     ]
     try:
@@ -29,7 +32,7 @@ def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
     for core in cores:
         for position, column in enumerate(core.columns):
             if isinstance(core.body, Trees) and inputs[column.feature].categories is None:
-                thresholds = np.unique(core.body.threshold[core.body.column == position])
+                thresholds = core.body.cuts(np.flatnonzero(core.body.column == position))
                 found[column.feature].append(
                     _either_side(column, random.permutation(thresholds)[:most])
                 )
@@ -41,7 +44,7 @@ def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
     random, most = np.random.default_rng(0), _MOST_PROBES // sample.shape[1]
     parts = [sample]
     for feature, own in enumerate(values):
-        chosen = own if len(own) <= most else np.r_[own[0], own[-2:], random.choice(own, most)]
+        chosen = own if len(own) <= most else np.r_[own[:2], own[-2:], random.choice(own, most)]
         rows = sample[random.integers(len(sample), size=len(chosen))]
         rows[:, feature] = chosen
         parts.append(rows)
@@ -51,4 +54,9 @@ def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
 def _either_side(column: Column, thresholds: Floats) -> Floats:
     before = last_before_crossing(column, thresholds)
     before = before[np.abs(before) < _FARTHEST]
-    return np.concatenate([before, np.nextafter(before, np.inf)])
+    if not column.is_exact:  # libraries differ in a logarithm's last digits, so stay clear of those
+        clearance = _CLEARANCE * np.abs(before).clip(1)
+        return np.concatenate([before - clearance, before + clearance])
+    sides = np.concatenate([before, np.nextafter(before, np.inf)])
+    # Any nearer to 0, and scaling would round it to 0.
+    return np.asarray(np.sign(sides) * np.abs(sides).clip(_NEAREST))

@@ -1,76 +1,111 @@
-"""Preprocessing steps. Each takes a list of [rows, 1] tensors and gives the encoded ones."""
+"""The table of preprocessing steps, and those that only route columns to others."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from sklearn import decomposition, feature_selection, preprocessing
 from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
 
+from trustsql.export import encoders, scalers
 from trustsql.export.builder import GraphBuilder
+from trustsql.export.dispatch import Converter, dispatch
+from trustsql.export.fields import Field, number
 from trustsql.export.rare import GroupRare
 
 
-def add_transformer(graph: GraphBuilder, step: Any, columns: list[str]) -> list[str]:
-    return _CONVERTERS[type(step)](graph, step, columns)
+def add_transformer(
+    graph: GraphBuilder, step: Any, columns: list[Field], name: str | None = None
+) -> list[Field]:
+    if step is None or step == "passthrough":
+        return columns
+    return dispatch(TRANSFORMERS, graph, step, columns, name)
 
 
-def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[str]) -> list[str]:
-    for _, step in pipeline.steps:
-        columns = add_transformer(graph, step, columns)
+def add_steps(
+    graph: GraphBuilder, steps: list[tuple[str, Any]], columns: list[Field]
+) -> list[Field]:
+    for name, step in steps:
+        columns = add_transformer(graph, step, columns, name)
     return columns
 
 
-def _by_column(graph: GraphBuilder, transformer: Any, columns: list[str]) -> list[str]:
-    return [
-        encoded
-        for _, step, chosen in transformer.transformers_
-        if step != "drop" and len(chosen)
-        for encoded in add_transformer(graph, step, [columns[at] for at in chosen])
+def _by_column(graph: GraphBuilder, transformer: Any, columns: list[Field]) -> list[Field]:
+    parts = [
+        (name, step, [columns[at] for at in transformer._transformer_to_input_indices[name]])
+        for name, step, _ in transformer.transformers_
     ]
+    joined = _join(graph, parts, transformer.transformer_weights)
+    return [replace(column, is_sparse=transformer.sparse_output_) for column in joined]
 
 
-def _imputer(graph: GraphBuilder, imputer: Any, columns: list[str]) -> list[str]:
-    missing = [graph.add("IsNaN", column) for column in columns]
-    filled = [
-        graph.add("Where", is_missing, graph.constant(fill), column)
-        for is_missing, fill, column in zip(missing, imputer.statistics_, columns, strict=True)
-    ]
-    flagged = imputer.indicator_.features_ if imputer.add_indicator else []
-    return filled + [graph.double(missing[at]) for at in flagged]
+def _union(graph: GraphBuilder, union: Any, columns: list[Field]) -> list[Field]:
+    parts = [(name, step, columns) for name, step in union.transformer_list]
+    joined = _join(graph, parts, union.transformer_weights)
+    is_sparse = any(column.is_sparse for column in joined)
+    return [replace(column, is_sparse=is_sparse) for column in joined]
 
 
-def _scaler(graph: GraphBuilder, scaler: Any, columns: list[str]) -> list[str]:
-    return [
-        graph.add("Div", graph.add("Sub", column, graph.constant(mean)), graph.constant(scale))
-        for column, mean, scale in zip(columns, scaler.mean_, scaler.scale_, strict=True)
-    ]
+def _join(
+    graph: GraphBuilder, parts: list[tuple[str, Any, list[Field]]], weights: Any
+) -> list[Field]:
+    joined = []
+    for name, step, chosen in parts:
+        made = add_transformer(graph, step, chosen, name) if step != "drop" and chosen else []
+        if name in (weights or {}):
+            made = [
+                each.become(graph.by("Mul", number(graph, each), weights[name])) for each in made
+            ]
+        joined += made
+    return joined
 
 
-def _one_hot(graph: GraphBuilder, encoder: Any, columns: list[str]) -> list[str]:
-    return [
-        graph.double(graph.add("Equal", column, graph.constant(category)))
-        for column, categories in zip(columns, encoder.categories_, strict=True)
-        for category in categories
-    ]
+def _selector(graph: GraphBuilder, selector: Any, columns: list[Field]) -> list[Field]:
+    return [columns[at] for at in selector.get_support(indices=True)]
 
 
-def _group_rare(graph: GraphBuilder, step: GroupRare, columns: list[str]) -> list[str]:
+def _group_rare(graph: GraphBuilder, step: GroupRare, columns: list[Field]) -> list[Field]:
     grouped = list(columns)
     for at, missing in step.missing_codes.items():
-        is_missing = graph.add("Equal", columns[at], graph.constant(missing))
-        capped = graph.add("Min", columns[at], graph.constant(step.keep))
-        grouped[at] = graph.add("Where", is_missing, graph.constant(step.keep + 1), capped)
+        codes = np.arange(missing + 1.0)[:, None]
+        values = GroupRare({0: missing}, step.keep).transform(codes)[:, 0]
+        grouped[at] = replace(columns[at], values=values)
     return grouped
 
 
-_CONVERTERS: dict[type, Callable[[GraphBuilder, Any, list[str]], list[str]]] = {
+_SELECTORS = (
+    *("GenericUnivariateSelect", "RFE", "RFECV", "SelectFdr", "SelectFpr", "SelectFromModel"),
+    *("SelectFwe", "SelectKBest", "SelectPercentile", "SequentialFeatureSelector"),
+    "VarianceThreshold",
+)
+
+TRANSFORMERS: dict[Any, Converter[list[Field]]] = {
     ColumnTransformer: _by_column,
-    FunctionTransformer: lambda graph, passthrough, columns: columns,
+    FeatureUnion: _union,
+    FrozenEstimator: lambda graph, step, columns: add_transformer(graph, step.estimator, columns),
     GroupRare: _group_rare,
-    OneHotEncoder: _one_hot,
-    Pipeline: _pipeline,
-    SimpleImputer: _imputer,
-    StandardScaler: _scaler,
+    MissingIndicator: encoders.add_indicator,
+    Pipeline: lambda graph, pipeline, columns: add_steps(graph, pipeline.steps, columns),
+    SimpleImputer: encoders.add_imputer,
+    decomposition.PCA: scalers.add_projection,
+    decomposition.TruncatedSVD: scalers.add_projection,
+    preprocessing.Binarizer: scalers.add_binarizer,
+    preprocessing.FunctionTransformer: lambda graph, step, columns: scalers.add_function(
+        graph, step.func, step.kw_args, columns
+    ),
+    preprocessing.KBinsDiscretizer: scalers.add_bins,
+    preprocessing.MaxAbsScaler: scalers.add_max_abs,
+    preprocessing.MinMaxScaler: scalers.add_min_max,
+    preprocessing.Normalizer: scalers.add_normalizer,
+    preprocessing.OneHotEncoder: encoders.add_one_hot,
+    preprocessing.OrdinalEncoder: encoders.add_ordinal,
+    preprocessing.PolynomialFeatures: scalers.add_polynomial,
+    preprocessing.PowerTransformer: scalers.add_power,
+    preprocessing.RobustScaler: scalers.add_robust,
+    preprocessing.StandardScaler: scalers.add_standard,
+    preprocessing.TargetEncoder: encoders.add_ordinal,
+    **{getattr(feature_selection, name): _selector for name in _SELECTORS},
 }

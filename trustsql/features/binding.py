@@ -69,6 +69,7 @@ def text_columns(features: Sequence[Feature]) -> list[str]:
 
 
 def require_numbers(engine: Engine, table: TableName | Sql, bounds: Sequence[Bound]) -> None:
+    """Refuse text in a numeric feature, and any other value that the model cannot score."""
     if problem := engine.value("values/coding.find_problem", source=table, bounds=bounds):
         raise TrustError(problem)
 

@@ -38,12 +38,18 @@ class Counted:
 def count_bins(
     engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None = None
 ) -> list[Counted]:
-    """The counts of the whole source, or of each slice. Text in a numeric feature is refused."""
+    """The counts of the whole source, or of each slice. A row that cannot be scored is refused."""
     rows = engine.rows("features/counts.count_bins", source=source, bounds=bounds, slicing=slicing)
-    numbers = [at for at, bound in enumerate(bounds) if bound.feature.kind == "number"]
-    if any(row["cumulative"][at][-2] for row in rows for at in numbers):
+    features = [bound.feature for bound in bounds]
+    if any(any(map(_has_problem, features, row["cumulative"])) for row in rows):
         require_numbers(engine, source, bounds)  # a second look, to quote a value
-    return [read_counts(row, [bound.feature for bound in bounds]) for row in rows]
+    return [read_counts(row, features) for row in rows]
+
+
+def _has_problem(feature: Feature, cumulative: Sequence[int | None]) -> bool:
+    *_, odd, missing = cumulative
+    takes_odd = feature.kind == "category" and feature.takes_unseen
+    return bool((odd and not takes_odd) or (missing and not feature.takes_missing))
 
 
 def read_counts(row: Row, features: Sequence[Feature]) -> Counted:

@@ -10,7 +10,7 @@ _SIGN = np.int64(-(2**63))
 
 
 def last_before_crossing(column: Column, thresholds: Floats) -> Floats:
-    """The last raw value before a monotone column crosses each threshold that it does cross.
+    """The last raw value before a monotone column crosses each threshold, and its breaks.
 
     Halving the range of all doubles finds it to the last bit, whatever rounding lies on the way.
     """
@@ -18,18 +18,22 @@ def last_before_crossing(column: Column, thresholds: Floats) -> Floats:
     def goes_left(places: Integers) -> Array:
         return encode_values([column], _swap(places).view(np.float64))[:, 0] <= thresholds
 
-    low, high = (
-        _swap(np.full(len(thresholds), end).view(np.int64)) for end in (-_LARGEST, _LARGEST)
-    )
+    breaks = np.array(column.breaks, np.float64)
+    if column.is_level:
+        return breaks
+    ranges = np.append(-_LARGEST, np.nextafter(breaks, np.inf)), np.append(breaks, _LARGEST)
+    low, high = (_swap(np.repeat(ends, len(thresholds)).view(np.int64)) for ends in ranges)
+    thresholds = np.tile(thresholds, len(breaks) + 1)
     at_low = goes_left(low)
     crosses = at_low != goes_left(high)
     if column.encode is np.asarray:
         return thresholds.compress(crosses)
-    for _ in range(64):
+    thresholds, low, high, at_low = (each[crosses] for each in (thresholds, low, high, at_low))
+    for _ in range(64 if len(low) else 0):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         same = goes_left(middle) == at_low
         low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return _swap(low[crosses]).view(np.float64)
+    return np.append(_swap(low).view(np.float64), breaks)
 
 
 def _swap(bits: Integers) -> Integers:

@@ -1,5 +1,6 @@
 """Small readers for ONNX nodes."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,27 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 class UnrecognisedError(Exception):
     """The graph has no tuned form. The message says why, in words for the user."""
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The tensors that a node reads, from within its own graphs too."""
+    inner = [each for entry in node.attribute if entry.HasField("g") for each in entry.g.node]
+    return [*node.input, *(name for each in inner for name in reads(each))]
+
+
+def ancestors(nodes: Sequence[NodeProto], outputs: Iterable[str]) -> list[NodeProto]:
+    """The nodes that these tensors are made by, in order."""
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+            kept.append(node)
+    return kept[::-1]
+
+
+def is_float_cast(node: NodeProto) -> bool:
+    floats = {TensorProto.FLOAT, TensorProto.DOUBLE}
+    return node.op_type == "Cast" and attributes(node)["to"] in floats
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

@@ -3,26 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from trustsql.udfs.graph.columns import Column, Value, follow, raw_column
-from trustsql.udfs.graph.nodes import UnrecognisedError
-from trustsql.udfs.graph.trees import Trees, read_trees
-from trustsql.udfs.inputs import Floats, Input
+from trustsql.udfs.graph.columns import Column, Value, lookup, raw_column
+from trustsql.udfs.graph.cores import Core, read_core
+from trustsql.udfs.graph.following import follow
+from trustsql.udfs.graph.nodes import UnrecognisedError, ancestors, attributes, reads
+from trustsql.udfs.inputs import Input
 
+__all__ = ["Core", "Stages", "link_from", "split_stages"]
 
-@dataclass(frozen=True)
-class Core:
-    """The first step that mixes features: trees, or a matrix of weights, over encoded columns."""
-
-    columns: list[Column]
-    body: Trees | Floats
-    output: str
-
-    @property
-    def width(self) -> int:
-        return self.body.width if isinstance(self.body, Trees) else self.body.shape[1]
+_MOST_MARGINS = 1_024
+_SLOW_LOOKUPS = {"CategoryMapper", "LabelEncoder"}
+_MODELS = ("TreeEnsemble", "SVM", "TopK")
 
 
 @dataclass(frozen=True)
@@ -33,53 +28,64 @@ class Stages:
 
 def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
     model = onnx.load_model_from_string(graph)
-    known: dict[str, Value] = {
-        tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer
-    }
+    constants = list(model.graph.initializer)
+    known: dict[str, Value] = {tensor.name: numpy_helper.to_array(tensor) for tensor in constants}
     for feature, (value, column) in enumerate(zip(model.graph.input, inputs, strict=True)):
         known[value.name] = raw_column(feature, column)
+    nodes = ancestors(model.graph.node, [model.graph.output[-1].name])
+    needed = {name for node in nodes for name in reads(node)}
     cores, link_nodes = [], []
-    for node in _ancestors(model.graph.node, model.graph.output[-1].name):
-        arguments = [known[name] for name in node.input if name in known]
-        if not any(isinstance(argument, list) for argument in arguments):
+    for node in nodes:
+        arguments = [known[name] for name in reads(node) if name in known]
+        if node.op_type == "Constant" and (value := attributes(node).get("value")) is not None:
+            known[node.output[0]] = value
+            constants.append(numpy_helper.from_array(value, node.output[0]))
+        elif not any(isinstance(argument, list) for argument in arguments):
+            if node.op_type.startswith(_MODELS):
+                raise UnrecognisedError(f"its {node.op_type} step reads a mix of features")
             link_nodes.append(node)
-        elif len(arguments) < len(node.input):
+        elif len(arguments) != len(node.input):
             raise UnrecognisedError(f"its {node.op_type} step reads features beside model output")
         elif (columns := follow(node, arguments)) is not None:
-            known[node.output[0]] = columns
+            is_slow = node.op_type in _SLOW_LOOKUPS
+            known[node.output[0]] = (
+                [_once(each, inputs) for each in columns] if is_slow else columns
+            )
+        elif needed.intersection(node.output[:-1]):
+            raise UnrecognisedError(f"it reads the labels of its {node.op_type} step")
         else:
-            cores.append(_core(node, arguments))
+            core, tail = read_core(node, arguments)
+            cores.append(core)
+            link_nodes += tail.nodes
+            constants += tail.constants
     if not cores:
         raise UnrecognisedError("it has neither trees nor weights")
-    return Stages(cores, _link(model, link_nodes, cores))
+    if (margins := sum(core.width for core in cores)) > _MOST_MARGINS:
+        raise UnrecognisedError(f"its first step that mixes features has {margins:,} outputs")
+    return Stages(cores, link_from(model, link_nodes, constants, [core.output for core in cores]))
 
 
-def _core(node: NodeProto, arguments: Sequence[Value]) -> Core:
-    match node.op_type, arguments:
-        case "TreeEnsemble", [list() as columns]:
-            return Core(columns, read_trees(node), node.output[0])
-        case "MatMul", [list() as columns, weights] if not isinstance(weights, list):
-            if weights.ndim == 2 and weights.dtype == float:
-                return Core(columns, weights, node.output[0])
-    raise UnrecognisedError(f"its {node.op_type} step is not column-wise, trees or linear")
+def _once(column: Column, inputs: Sequence[Input]) -> Column:
+    """A category's column, worked out now for every code."""
+    source = inputs[column.feature]
+    if source.categories is None:
+        return column
+    return lookup(column.feature, column.encode(np.arange(source.missing_code + 1.0)))
 
 
-def _ancestors(nodes: Sequence[NodeProto], output: str) -> list[NodeProto]:
-    needed, kept = {output}, []
-    for node in reversed(nodes):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            kept.append(node)
-    return kept[::-1]
-
-
-def _link(model: ModelProto, nodes: Sequence[NodeProto], cores: Sequence[Core]) -> ModelProto:
-    used = {name for node in nodes for name in node.input}
+def link_from(
+    model: ModelProto,
+    nodes: Sequence[NodeProto],
+    constants: Sequence[TensorProto],
+    margins: Sequence[str],
+) -> ModelProto:
+    """A graph of these nodes, from the tensors `margins` to the model's last output."""
+    used = {name for node in nodes for name in reads(node)}
     graph = helper.make_graph(
         nodes,
         "link",
-        [helper.make_tensor_value_info(core.output, TensorProto.DOUBLE, None) for core in cores],
+        [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in margins],
         [model.graph.output[-1]],
-        [tensor for tensor in model.graph.initializer if tensor.name in used],
+        [tensor for tensor in constants if tensor.name in used],
     )
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)

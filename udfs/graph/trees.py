@@ -60,6 +60,13 @@ class Trees:
     def have_sets(self, nodes: Integers) -> NDArray[np.bool_]:
         return self.set_bounds[nodes + 1] > self.set_bounds[nodes]
 
+    def cuts(self, nodes: Integers) -> Floats:
+        """Upper edges of the (low, high] ranges within which these nodes all decide alike."""
+        sets = [self.set_of(node) for node in nodes[self.have_sets(nodes)]]
+        members = np.unique(np.concatenate([np.empty(0), *sets]))
+        edges = np.concatenate([self.threshold[nodes], members, np.nextafter(members, -np.inf)])
+        return np.unique(edges[~np.isnan(edges)])
+
     def goes_left(self, nodes: Integers, values: Floats) -> NDArray[np.bool_]:
         """Where each of these nodes sends its values, which are [value, node]."""
         left = values <= self.threshold[nodes]

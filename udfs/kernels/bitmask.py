@@ -118,8 +118,7 @@ def _bins(
     """What `find_bins` needs for one feature, and what each node sees of each bin, [bin, node]."""
     used, column_of_node = np.unique(trees.column[nodes], return_inverse=True)
     own = [
-        (columns[column], _cuts(trees, nodes[column_of_node == at]))
-        for at, column in enumerate(used)
+        (columns[column], trees.cuts(nodes[column_of_node == at])) for at, column in enumerate(used)
     ]
     encoders = [column for column, _ in own]
     if source.categories is not None:
@@ -137,14 +136,6 @@ def _bins(
     padded = np.pad(edges, (0, (1 << len(edges).bit_length()) - len(edges)), constant_values=np.inf)
     above = np.nextafter(edges[-1], np.inf) if len(edges) else 0.0
     return padded, encode_values(encoders, np.append(edges, [above, np.nan]))[:, column_of_node]
-
-
-def _cuts(trees: Trees, nodes: Integers) -> Floats:
-    """Upper edges of the (low, high] ranges within which these nodes all decide alike."""
-    sets = [trees.set_of(node) for node in nodes[trees.have_sets(nodes)]]
-    members = np.unique(np.concatenate([np.empty(0), *sets]))
-    edges = np.concatenate([trees.threshold[nodes], members, np.nextafter(members, -np.inf)])
-    return np.unique(edges[~np.isnan(edges)])
 
 
 def _ruled_out(trees: Trees, layout: _Layout, own: Integers, values: Floats) -> Array:

@@ -13,6 +13,8 @@ class CurveStep:
 
     def __init__(self, starts: Floats, widths: Floats, slopes: Floats) -> None:
         self._end = float(starts[-1] + widths[-1])
+        covers_probabilities = starts[0] <= 0 and 1 - 1e-12 <= self._end <= 1 + 1e-12
+        self.keeps_order = bool(covers_probabilities and (slopes > 0).all())
         padding = (0, (1 << len(starts).bit_length()) - len(starts))
         self._starts = np.pad(starts, padding, constant_values=np.inf)
         self._heights = np.cumsum(widths * slopes) - widths * slopes

@@ -5,63 +5,71 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.graph.columns import Column, code_table, encode_values
-from trustsql.udfs.graph.nodes import UnrecognisedError
-from trustsql.udfs.inputs import Floats, Input, Integers
+from trustsql.udfs.graph.columns import Column, code_table, encode_all, encode_values
+from trustsql.udfs.inputs import Array, Floats, Input, Integers
 
 _NO_CHANGES = np.empty((0, 0, 0))
 
 
-class LinearKernel:
-    """Terms are kept less the typical value's: a table for a category, a slope for a number."""
+class Terms:
+    """Each feature's term less the typical value's: a table for a category, a slope for a number.
 
-    name = "linear"
+    A number that does not enter as a straight line has neither, and is listed in `curved`.
+    """
 
     def __init__(
         self, columns: Sequence[Column], weights: Floats, inputs: Sequence[Input], typical: Floats
     ) -> None:
         owners, width = np.array([column.feature for column in columns]), weights.shape[1]
-        self._typical, self._at_typical = typical, np.zeros(width)
-        tables = []
-        for feature, source in enumerate(inputs):
+        self.at_typical = np.zeros(width)
+        self.curved: list[tuple[list[Column], Floats, Floats]] = []
+        tables = [np.zeros((source.missing_code + 1, width)) for source in inputs]
+        for feature in np.unique(owners):
             own = [column for column in columns if column.feature == feature]
-            own_weights = weights[owners == feature]
-            if not own:
-                tables.append(np.zeros((source.missing_code + 1, width)))
-                continue
-            (at_typical,) = encode_values(own, typical[[feature]]) @ own_weights
-            self._at_typical += at_typical
-            if source.categories is not None:
-                table = code_table(own, source) @ own_weights
-                tables.append(table - table[int(typical[feature])])
+            own_weights, encoded = (
+                weights[owners == feature],
+                encode_values(own, typical[[feature]]),
+            )
+            (at_typical,) = encoded @ own_weights
+            self.at_typical += at_typical
+            if inputs[feature].categories is not None:
+                table = code_table(own, inputs[feature]) @ own_weights
+                tables[feature] = table - table[int(typical[feature])]
             elif any(column.slope is None for column in own):
-                raise UnrecognisedError(f"'{source.name}' does not enter it as a straight line")
+                self.curved.append((own, own_weights.T, encoded.T))
             else:
                 slope = np.array([column.slope for column in own]) @ own_weights
                 (when_missing,) = encode_values(own, np.array([np.nan])) @ own_weights
-                tables.append(np.stack([slope, when_missing - at_typical]))
-        self._terms = np.ascontiguousarray(np.concatenate(tables).T)
-        self._starts = np.cumsum([0, *map(len, tables)])[:-1]
-        self._is_category = np.array([source.categories is not None for source in inputs])
+                tables[feature] = np.stack([slope, when_missing - at_typical])
+        self.tables: tuple[Floats, Array, Integers, Floats] = (
+            typical,
+            np.array([source.categories is not None for source in inputs]),
+            np.cumsum([0, *map(len, tables)])[:-1],
+            np.ascontiguousarray(np.concatenate(tables).T),
+        )
+
+
+class LinearKernel:
+    name = "linear"
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
 
     def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
-        margins += self._at_typical[:, None]
-        _add_terms(
-            rows,
-            self._typical,
-            self._is_category,
-            self._starts,
-            self._terms,
-            margins,
-            _NO_CHANGES if changes is None else changes,
-        )
+        margins += self._terms.at_typical[:, None]
+        _add_terms(rows, *self._terms.tables, margins, _NO_CHANGES if changes is None else changes)
+        for columns, weights, at_typical in self._terms.curved:
+            term = weights @ (encode_all(columns, rows) - at_typical)
+            margins += term
+            if changes is not None:
+                changes[:, columns[0].feature] -= term
 
 
 @compiled
 def _add_terms(
     rows: Floats,
     typical: Floats,
-    is_category: Integers,
+    is_category: Array,
     starts: Integers,
     terms: Floats,
     margins: Floats,

@@ -1,0 +1,36 @@
+{% import "values/text.sql" as text %}
+{% import "values/coding.sql" as coding %}
+
+{# How each of these texts is compared. #}
+{% macro compared(texts) %}
+select
+    {{ text.trimmed("value" | name) }} as trimmed,
+    {{ text.match_key("value" | name) }} as match_key,
+    {{ text.is_marker(text.trimmed("value" | name)) }} as is_marker
+from unnest(cast({{ texts }} as varchar[])) with ordinality as listed (value, position)
+order by position
+{% endmacro %}
+
+{% macro code_counts(source, bound) %}
+select {{ coding.code(bound) }} as code, count(*) as row_count
+from {{ source }}
+group by 1
+{% endmacro %}
+
+{% macro as_text(source, column) %}
+select cast({{ column | name }} as varchar) as text from {{ source }}
+{% endmacro %}
+
+{# The target's values, and labels that only the model has. #}
+{% macro labels(source, column, type, others) %}
+select {{ column | name }} from {{ source }}
+{% for other in others %}
+union all
+select try_cast({{ other }} as {{ type }})
+{% endfor %}
+{% endmacro %}
+
+{% macro spread(source, bound) %}
+select stddev_pop(value) from (select {{ coding.code(bound) }} as value from {{ source }})
+where not isnan(value)
+{% endmacro %}
