@@ -10,12 +10,11 @@ where true
 {% endfor %}
 {% endmacro %}
 
-{# A random sample in random order, the same each time. #}
-{% macro sample(source, limit) %}
+{# In an order that is random, and the same each time. #}
+{% macro shuffled(source) %}
 select * exclude (_trust_place)
 from (select *, md5(cast(row_number() over () as varchar)) as _trust_place from {{ source }})
 order by _trust_place
-limit {{ limit }}
 {% endmacro %}
 
 {% macro labelled(source, target) %}

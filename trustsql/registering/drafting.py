@@ -55,7 +55,7 @@ class Request:
 @dataclass(frozen=True)
 class Draft:
     version: Version
-    sample: Relation
+    reference: Relation
     holdout: Relation | None
     counts: Row
 
@@ -67,7 +67,7 @@ def make_draft(
     original, description = _open(artifact, allow_pickle=allow_pickle)
     source, columns, dropped = _read_columns(tables, original, request)
     keys = [source.column(key) for key in request.keys]
-    fitted = tables.scorable(source, columns)
+    fitted = tables.shuffled(tables.scorable(source, columns))
     columns, sample = tables.profiled(fitted, columns), tables.sample(fitted)
     features = tuple(each.feature for each in columns)
 
@@ -114,7 +114,7 @@ def make_draft(
         + _limit_notes(columns),
         warnings=tables.warnings + [each.usage.warning for each in columns if each.usage.warning],
     )
-    return Draft(gate.require_same_in_sql(session, version, passed), sample, holdout, counts)
+    return Draft(gate.require_same_in_sql(session, version, passed), fitted, holdout, counts)
 
 
 def _open(artifact: Any, *, allow_pickle: bool) -> tuple[Original, str]:

@@ -33,11 +33,15 @@ class Tables:
     warnings: list[str] = field(default_factory=list)
 
     def _hold(self, like: Relation, statement: str, **values: object) -> Relation:
-        query = self.engine.render(f"registering/rows.{statement}", **values)
+        query = self.engine.render(statement, **values)
         return replace(like, table=self.stack.enter_context(self.engine.temporary(query)))
 
     def sample(self, rows: Relation) -> Relation:
-        return self._hold(rows, "sample", source=rows.table, limit=REFERENCE_SAMPLE_ROWS)
+        limit = REFERENCE_SAMPLE_ROWS
+        return self._hold(rows, "engines/tables.first_rows", table=rows.table, limit=limit)
+
+    def shuffled(self, rows: Relation) -> Relation:
+        return self._hold(rows, "registering/rows.shuffled", source=rows.table)
 
     def scorable(self, rows: Relation, columns: Sequence[Spelled]) -> Relation:
         """The model cannot have been fitted on a row that it cannot score."""
@@ -45,7 +49,7 @@ class Tables:
         problem = engine.value("values/coding.find_problem", source=rows.table, bounds=bounds)
         if problem is None:
             return rows
-        kept = self._hold(rows, "scorable", source=rows.table, bounds=bounds)
+        kept = self._hold(rows, "registering/rows.scorable", source=rows.table, bounds=bounds)
         count, kept_count = engine.count(rows.table), engine.count(kept.table)
         if kept_count <= count / 2:
             raise TrustError(f"The model cannot score most of the source's rows. {problem}")
@@ -110,7 +114,7 @@ class Tables:
         (outcome,) = bind([target.column], held, "the holdout")
         require_numbers(engine, held.table, [outcome])
         require_known_labels(engine, held, target, "The holdout")
-        rows = self._hold(held, "labelled", source=held.table, target=outcome)
+        rows = self._hold(held, "registering/rows.labelled", source=held.table, target=outcome)
         count = engine.count(rows.table)
         if not count:
             raise TrustError(f"The holdout has no row with a value in '{outcome.column}'.")
@@ -144,7 +148,7 @@ class Tables:
             self.notes.append(
                 f"The holdout leaves out {counted(shared, 'row')} whose key is in the source."
             )
-            return self._hold(held, "unshared", holdout=rows.table, **sides)
+            return self._hold(held, "registering/rows.unshared", holdout=rows.table, **sides)
         if shared:
             self.warnings.append(
                 f"The source has equals of {counted(shared, 'holdout row')}. If they are the same"

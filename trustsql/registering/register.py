@@ -11,6 +11,7 @@ from trustsql.features.binding import Label
 from trustsql.results import Table
 from trustsql.session import Session
 from trustsql.sources.opening import Source
+from trustsql.versions.contest import read_promote
 from trustsql.versions.creation import VersionResult, measured, require_model_name, store
 
 
@@ -44,7 +45,8 @@ def register(
     features: Sequence[str] | None = None,
     labels: Sequence[Label] | None = None,
     positive: Label | None = None,
-    promote: bool | None = None,
+    promote: bool | str | None = None,
+    allow_threshold_drop: bool = False,
     allow_pickle: bool = False,
 ) -> RegisterResult:
     """Store a model that was fitted elsewhere as a new version, if it gives the same answers here.
@@ -60,6 +62,7 @@ def register(
     from trustsql.registering import drafting  # scikit-learn and onnx are slow to import
 
     require_model_name(model)
+    read_promote(promote)
     if isinstance(holdout, str) and re.fullmatch(r"[\d.]+", holdout):
         raise UsageError(
             "`holdout` must be a source of other rows, not a share: the model was fitted on all of"
@@ -68,6 +71,10 @@ def register(
     request = drafting.Request(model, source, target, holdout, keys, features, labels, positive)
     with ExitStack() as stack:
         draft = drafting.make_draft(session, stack, request, artifact, allow_pickle=allow_pickle)
-        found = stack.enter_context(measured(session, draft.version, draft.sample, draft.holdout))
-        result = store(session, found, "ml.register", promote)
+        found = stack.enter_context(
+            measured(session, draft.version, draft.reference, draft.holdout)
+        )
+        result = store(
+            session, found, "ml.register", promote, allow_threshold_drop=allow_threshold_drop
+        )
     return RegisterResult(**vars(result), path_reason=draft.version.path_reason, **draft.counts)
