@@ -17,7 +17,7 @@ checks:
 variants:
   - drop_each
   - drop_all
-  - drop_groups: channel
+  - drop_groups: {column: purpose, values: [business]}
   - sweep_step: {check: amount_plausible, param: times, values: [0.5, 0.75]}
   - repair: {check: income_known, column: income, sql: median(income) over ()}
   - inject: {kind: flip_label, shares: [0.1]}

@@ -46,6 +46,10 @@ def run_ablation(session: Session, model: str, options: Options) -> Outcome:
         add_variants(plan)
         if options.repeats < FEWEST_REPEATS:
             space.remarks.notes.append(f"A verdict needs {FEWEST_REPEATS} repeats or more.")
+        if options.control == "none":
+            space.remarks.notes.append(
+                "With no control, a verdict does not show that these rows differ from any others."
+            )
         if options.export is not None:
             return _export(session, model, plan, Path(options.export).expanduser())
         if options.load_results is not None:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from numbers import Real
+from contextlib import suppress
 from typing import Any
 
 from trustsql.errors import UsageError, suggestion
@@ -63,10 +62,12 @@ class Entry:
         return found
 
     def numbers(self, key: str, default: Sequence[float] = ()) -> list[float]:
-        found = self.values(key, default)
-        if not all(isinstance(each, Real | Decimal) and math.isfinite(each) for each in found):
-            raise self.refuse(key, "a list of numbers")
-        return [float(each) for each in found]
+        with suppress(TypeError, ValueError):  # YAML reads 1e6 as text
+            if all(
+                map(math.isfinite, found := [float(each) for each in self.values(key, default)])
+            ):
+                return found
+        raise self.refuse(key, "a list of numbers")
 
     def shares(self, default: Sequence[float]) -> list[float]:
         found = self.numbers("shares", default)

@@ -65,13 +65,8 @@ class OwnEvaluator:
             self.identity["code"] = outline(function)
 
     def prepare(self, plan: Plan, evaluation: Evaluation, *, travels: bool) -> tuple[Any, ...]:
-        query = plan.query(evaluation.table)
-        train = (
-            self._engine.execute(query).to_arrow_table()
-            if travels
-            else self._engine.connection.sql(str(query))
-        )
-        return train, evaluation.seed, evaluation.variant
+        train = self._engine.connection.sql(str(plan.query(evaluation.table)))
+        return train.to_arrow_table() if travels else train, evaluation.seed, evaluation.variant
 
     def scores(self, returned: Any) -> Scores:
         returned = returned.to_dict() if hasattr(returned, "to_dict") else returned

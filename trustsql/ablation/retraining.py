@@ -11,7 +11,6 @@ import sklearn
 from sklearn.base import clone, is_classifier, is_regressor
 
 from trustsql.ablation.effects import Scores
-from trustsql.ablation.evaluators import finite
 from trustsql.ablation.learners import GivenRecipe, Learner, with_rows
 from trustsql.ablation.options import Options
 from trustsql.ablation.plan import Evaluation, Plan
@@ -41,7 +40,7 @@ class Retrainer:
         if subject.target is None or subject.holdout is None:
             raise UsageError("`ablate` needs `target`, the column to predict, or `evaluate`.")
         self._space, engine = space, space.engine
-        self._target = target = read_target(engine, subject.rows, subject.target, None)
+        self._target = target = _target_of(space, subject, options)
         self._features = chosen_features(space, subject, options)
         require_known_labels(engine, subject.holdout, target, "The holdout")
         recipe = _recipe(space, subject, options, target)
@@ -62,11 +61,12 @@ class Retrainer:
             "recipe": [recipe.algorithm, recipe.parameters, sklearn.__version__],
             "estimator": isinstance(recipe, GivenRecipe) and _digest_of(recipe.estimator),
             "columns": [(each.name, each.kind) for each in (*self._features, target.column)],
+            "positive": target.positive_label,
             "holdout": joblib.hash(held),
         }
-        if subject.version and subject.version.threshold is not None:
+        if subject.version and target.labels:
             space.remarks.notes.append(
-                "Retrained models give the most probable class; the threshold is not applied."
+                "Retrained models are not calibrated, and give the most probable class."
             )
 
     def _coded(self, rows: Relation, needed_by: str) -> Floats:
@@ -95,14 +95,18 @@ class Retrainer:
             labels = pyarrow.array(target.labels)
             columns["actual"] = labels.take(self._actual.astype(np.int64))
             columns["predicted"] = labels.take(returned.argmax(axis=1))
-            columns["score"] = np.ascontiguousarray(returned[:, target.positive or 0])
+            if target.has_probabilities and target.positive is not None:
+                columns["score"] = np.ascontiguousarray(returned[:, target.positive])
+            elif target.has_probabilities:
+                columns["scores"] = pyarrow.array(returned.tolist())
         name = engine.temporary_name().name
         engine.connection.register(name, pyarrow.table(columns))
         try:
             metrics = measure(engine, identifier(name), target)
         finally:
             engine.connection.unregister(name)
-        return {name: finite(name, value) for name, value in metrics.items() if value is not None}
+        found = {name: value for name, value in metrics.items() if value is not None}
+        return {name: float(value) for name, value in found.items() if np.isfinite(value)}
 
 
 def chosen_features(space: Workspace, subject: Subject, options: Options) -> list[Feature]:
@@ -136,6 +140,16 @@ def chosen_features(space: Workspace, subject: Subject, options: Options) -> lis
         else each
         for each in features
     ]
+
+
+def _target_of(space: Workspace, subject: Subject, options: Options) -> Target:
+    assert subject.target is not None
+    target = read_target(space.engine, subject.rows, subject.target, None)
+    known = subject.version and subject.version.target
+    if known and known.positive is not None and known.column.match_keys == target.column.match_keys:
+        target = replace(target, positive=known.positive)
+    is_blunt = options.estimator is not None and not hasattr(options.estimator, "predict_proba")
+    return replace(target, has_probabilities=not is_blunt)
 
 
 def _recipe(space: Workspace, subject: Subject, options: Options, target: Target) -> Recipe:

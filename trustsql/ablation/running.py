@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -17,6 +17,7 @@ from trustsql.errors import TrustError
 from trustsql.session import Session
 
 _WORTH_PROCESSES = 3.0  # seconds of work left; a worker takes about two to import scikit-learn
+_LOOK_AGAIN = 0.1  # seconds
 
 Finished = tuple[Evaluation, Scores]
 
@@ -66,57 +67,84 @@ class Runner:
             given = evaluator.prepare(self._plan, evaluation, travels=False)
             return evaluator.scores(evaluator.work(*given))
 
-    def finished(self, waiting: Sequence[Evaluation]) -> Any:
+    def finished(self, waiting: Sequence[Evaluation]) -> Generator[Finished]:
         if self._jobs == 1 or len(waiting) < 2:
-            return ((each, self.evaluate(each)) for each in waiting)
-        return self._in_parallel(deque(waiting))
-
-    def _in_parallel(self, waiting: deque[Evaluation]) -> Iterator[Finished]:
-        """The built-in evaluator starts on a thread here, and adds processes if they will pay."""
-        evaluator, started, total = self._evaluator, time.perf_counter(), len(waiting)
-        lanes: dict[Executor, int] = {}  # how many evaluations each runs at once
-        running: dict[Future[Any], tuple[Executor, Evaluation | None]] = {}
-        failures: list[TrustError] = []
+            yield from ((each, self.evaluate(each)) for each in waiting)
+            return
         with ExitStack() as stack:
-            here = ThreadPoolExecutor(1)
-            stack.callback(here.shutdown, wait=False, cancel_futures=True)
-            if not evaluator.is_own_code:
-                lanes[here] = 1
-            pool, width = None, min(self._jobs, total) - len(lanes)
-            if self._plan.options.jobs:
-                pool = stack.enter_context(workers.processes(evaluator.work, width))
-                lanes[pool] = width
-            while waiting or any(evaluation for _, evaluation in running.values()):
-                busy = Counter(lane for lane, _ in running.values())
-                for lane, room in lanes.items():
-                    # One more waits its turn, so that no lane idles while a result is saved.
-                    while waiting and busy[lane] < room + (len(waiting) > self._jobs):
-                        evaluation = waiting.popleft()
-                        with _naming(evaluation):
-                            given = evaluator.prepare(self._plan, evaluation, travels=True)
-                        work = evaluator.work if lane is here else workers.work
-                        running[lane.submit(work, *given)] = lane, evaluation
-                        busy[lane] += 1
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    lane, finished = running.pop(future)
-                    if finished is None:  # a worker is ready, unless it could not start
-                        lanes[lane] = 0 if future.exception() else width
-                        continue
-                    try:
-                        with _naming(finished):
-                            scores = evaluator.scores(future.result())
-                    except TrustError as error:  # those under way still finish, and are kept
-                        failures.append(error)
-                        waiting.clear()
-                    else:
-                        yield finished, scores
-                done = total - len(waiting) - len(running)
-                left = (time.perf_counter() - started) / max(done, 1) * len(waiting)
-                if pool is None and left > _WORTH_PROCESSES:
-                    pool = stack.enter_context(workers.processes(evaluator.work, width))
-                    running[pool.submit(workers.is_ready)] = pool, None
+            jobs = min(self._jobs, len(waiting))
+            yield from _Lanes(self._plan, self._evaluator, waiting, jobs, stack).finished()
+
+
+class _Lanes:
+    """The built-in evaluator starts on a thread here, and adds processes once they will pay."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        evaluator: Evaluator,
+        waiting: Sequence[Evaluation],
+        jobs: int,
+        stack: ExitStack,
+    ) -> None:
+        self._plan, self._evaluator, self._jobs, self._stack = plan, evaluator, jobs, stack
+        self._waiting = deque(waiting)
+        self._running: dict[Future[Any], tuple[Executor, Evaluation]] = {}
+        self._here = ThreadPoolExecutor(1)
+        stack.callback(self._here.shutdown, wait=False, cancel_futures=True)
+        self._widths: dict[Executor, int] = {} if evaluator.is_own_code else {self._here: 1}
+        self._pool: Executor | None = None
+        self._ready: Future[bool] | None = None
+        if plan.options.jobs:
+            self._open(self._start_pool())
+
+    def finished(self) -> Iterator[Finished]:
+        started, done, failures = time.perf_counter(), 0, []
+        while self._waiting or self._running:
+            self._fill()
+            for future in wait(self._running, _LOOK_AGAIN, FIRST_COMPLETED).done:
+                _, evaluation = self._running.pop(future)
+                try:
+                    with _naming(evaluation):
+                        scores = self._evaluator.scores(future.result())
+                except TrustError as error:  # those under way still finish, and are kept
+                    failures.append(error)
+                    self._waiting.clear()
+                else:
+                    done += 1
+                    yield evaluation, scores
+            left = (time.perf_counter() - started) / max(done, 1) * len(self._waiting)
+            if self._pool is None:
+                if left > _WORTH_PROCESSES:
+                    self._ready = self._start_pool().submit(workers.is_ready)
+            elif self._ready and self._ready.done() and not self._ready.exception():
+                self._open(self._pool)  # if a worker cannot start, the thread does it all
         if failures:
             raise failures[0]
+
+    @property
+    def _processes(self) -> int:
+        return self._jobs - (self._here in self._widths)
+
+    def _start_pool(self) -> Executor:
+        pool = workers.processes(self._evaluator.work, self._processes)
+        self._pool = self._stack.enter_context(pool)
+        return self._pool
+
+    def _open(self, pool: Executor) -> None:
+        self._widths[pool] = self._processes
+
+    def _fill(self) -> None:
+        """One more waits in each lane, so that none idles while a result is saved."""
+        busy, waiting = Counter(lane for lane, _ in self._running.values()), self._waiting
+        for lane, width in self._widths.items():
+            work = self._evaluator.work if lane is self._here else workers.work
+            while waiting and busy[lane] < width + (len(waiting) > self._jobs):
+                evaluation = waiting.popleft()
+                with _naming(evaluation):
+                    given = self._evaluator.prepare(self._plan, evaluation, travels=True)
+                    self._running[lane.submit(work, *given)] = lane, evaluation
+                busy[lane] += 1
 
 
 @contextmanager
