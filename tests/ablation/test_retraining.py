@@ -187,3 +187,17 @@ def test_changed_versions_are_retrained(shop):
     with pytest.raises(TrustError, match=r"'repair: known'.*'maybe'"):
         shop.ablate("churn", **QUICK, variants=bad)
     assert value_of(shop, "select count(*) from trust.audit where event = 'ml.ablate'") == 1
+
+
+def test_a_registered_model_lends_its_rows_but_has_no_recipe(wh):
+    rows = customers(900, seed=1)[["age", "calls", "spend", "churned"]]
+    put(wh, "train", rows[:600])
+    put(wh, "test", rows[600:])
+    fitted = LogisticRegression(max_iter=500).fit(rows[:600].iloc[:, :3], rows.churned[:600])
+    wh.register("bought", fitted, source="train", target="churned", holdout="test")
+    asked = QUICK | {"checks": {"adult": "age > 21"}}
+    with pytest.raises(TrustError, match="was registered, so it has no recipe"):
+        wh.ablate("bought", **asked)
+    result = wh.ablate("bought", **asked, estimator=fitted)
+    assert (result.training_rows, result.holdout_rows) == (600, 300)
+    assert result.full_mean == pytest.approx(version_of(wh, "bought").baseline)
