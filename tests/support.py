@@ -1,8 +1,12 @@
 """Synthetic data and small helpers that many tests share."""
 
 import json
+import os
+import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,10 @@ import pandas as pd
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.fronts.cli import main
+
+ROOT = Path(__file__).parents[1]
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+_HOME = os.environ.get("HOME", "")
 
 
 def customers(rows, seed, first_id=0):
@@ -52,6 +60,33 @@ def value_of(warehouse, query):
 
 def version_of(warehouse, model, number=None):
     return read_version(Engine(warehouse.connection), model, number)
+
+
+def run(*command, **environment):
+    """Run a program that must succeed, with the real home folder, where pip's settings may be."""
+    environment = os.environ | {"HOME": _HOME} | environment
+    finished = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=environment
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+def pip_install(requirement, folder):
+    run(*PIP, "install", "--no-deps", "--target", folder, requirement)
+
+
+def copy_repository(folder):
+    """Commit a copy of the working tree in a new repository, and list its files."""
+    listed = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard")
+    names = [name for name in listed.splitlines() if os.path.lexists(ROOT / name)]
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "--initial-branch=main"], ["add", "."], ["commit", "--message=copy"]):
+        run(*git, *command)
+    return names
 
 
 def snapshot(warehouse):

@@ -1,44 +1,14 @@
 """The package as users install it, run away from the checkout."""
 
-import os
-import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-from support import customers
-
-ROOT = Path(__file__).parents[1]
-PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-HOME = os.environ.get("HOME", "")  # pip's settings may be there
-
-
-def run(*command, **environment):
-    environment = os.environ | {"HOME": HOME} | environment
-    finished = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=environment
-    )
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
-
-
-@pytest.fixture
-def source_files(tmp_path):
-    """The files of a copy of the working tree, which is in `repository`."""
-    listed = run(
-        "git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard"
-    ).splitlines()
-    names = [name for name in listed if os.path.lexists(ROOT / name)]
-    for name in names:
-        (tmp_path / "repository" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / "repository" / name, follow_symlinks=False)
-    return names
+from support import PIP, copy_repository, customers, pip_install, run
 
 
 def require_main_job(requirement, folder):
-    run(*PIP, "install", "--no-deps", "--target", folder, requirement)
+    pip_install(requirement, folder)
     customers(300, 1).to_csv("rows.csv", index=False)
     code = """if True:
         import trustsql.sql, trustsql.udfs
@@ -52,7 +22,8 @@ def require_main_job(requirement, folder):
     assert "Usage" in run(folder / "bin" / "trustsql", "--help", PYTHONPATH=str(folder))
 
 
-def test_the_wheel_holds_every_source_file_and_runs(source_files, tmp_path):
+def test_the_wheel_holds_every_source_file_and_runs(tmp_path):
+    source_files = copy_repository(tmp_path / "repository")
     run(*PIP, "wheel", "--no-deps", tmp_path / "repository")
     (wheel,) = tmp_path.glob("*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
@@ -62,16 +33,6 @@ def test_the_wheel_holds_every_source_file_and_runs(source_files, tmp_path):
     require_main_job(wheel, tmp_path / "installed")
 
 
-def test_an_install_from_git_runs(source_files, tmp_path):
-    git = [
-        "git",
-        "-C",
-        tmp_path / "repository",
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@example.com",
-    ]
-    for command in (["init"], ["add", "."], ["commit", "--message=copy"]):
-        run(*git, *command)
+def test_an_install_from_git_runs(tmp_path):
+    copy_repository(tmp_path / "repository")
     require_main_job(f"git+{(tmp_path / 'repository').as_uri()}", tmp_path / "installed")

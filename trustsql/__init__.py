@@ -16,4 +16,8 @@ def __getattr__(name: str) -> Any:
         from trustsql.fronts import warehouse
 
         return getattr(warehouse, name)
+    if name == "Plugin":  # what dbt-duckdb looks for in `module: trustsql`
+        from trustsql.fronts.dbt import Plugin
+
+        return Plugin
     raise AttributeError(f"module 'trustsql' has no attribute '{name}'")

@@ -7,3 +7,7 @@ select
 ) as argument_{{ loop.index }},
 {% endfor %}
 {% endmacro %}
+
+{% macro set_variable(name, value) %}
+set variable {{ name | name }} = {{ value }}
+{% endmacro %}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 
+from trustsql.catalog.glossary import describe_tables
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError
 
@@ -28,6 +29,7 @@ def open_catalog(engine: Engine) -> bool:
             folder = f"catalog/migrations/{step:03}"
             for name in sorted(file.name for file in (files("trustsql.sql") / folder).iterdir()):
                 engine.run(f"{folder}/{name}")
+        describe_tables(engine, engine.database)
         engine.update("_format", {}, format_version=FORMAT_VERSION)
     return True
 

@@ -1,5 +1,8 @@
 """Opens a DuckDB file, or says why it cannot be opened."""
 
+import re
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
@@ -9,30 +12,60 @@ from trustsql.errors import TrustError
 # BI drivers embed DuckDB 1.4, which cannot read the default format of DuckDB 2.
 _READABLE_SINCE = "v1.4.0"
 _NOT_A_DATABASE = "not a valid DuckDB"
-_ADVICE = {
-    _NOT_A_DATABASE: "Name a DuckDB file or a new path. A data file goes in `source`.",
-    "lock": "DuckDB allows one writer or many readers: close the other program and try again.",
-}
+_LOCKED = "Could not set lock"
+_HOLDER = re.compile(r"held in (.+? \(PID \d+\))( by user \S+?(?=\. ))?")
+_PAUSE = 0.1
 
 
-def open_database(path: str, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+def open_database(
+    path: str,
+    *,
+    read_only: bool,
+    wait: float = 0,
+    on_wait: Callable[[str], None] = lambda message: None,
+) -> duckdb.DuckDBPyConnection:
+    """`wait` is how many seconds to keep trying while another process holds the file."""
     if path.startswith(":memory:"):
         return duckdb.connect(path)
     file = Path(path).expanduser().absolute()
     if read_only and not file.exists():
         raise TrustError(f"There is no database at '{path}'. Name yours with --db.")
-    try:
-        if not file.exists():
-            # Reopened without the option, since connections to one file must share their options.
-            duckdb.connect(
-                f"duckdb:{file}", config={"storage_compatibility_version": _READABLE_SINCE}
-            ).close()
-        if file.suffix != ".duckdb":
-            _refuse_other_formats(file)
-        return duckdb.connect(file, read_only=read_only)
-    except duckdb.Error as error:
-        advice = next((text for sign, text in _ADVICE.items() if sign in str(error)), "")
-        raise TrustError(f"Cannot open the database '{path}'. {error} {advice}".strip()) from error
+    deadline, announced = time.monotonic() + wait, None
+    while True:
+        try:
+            return _open(file, read_only=read_only)
+        except duckdb.Error as error:
+            if _LOCKED not in str(error):
+                advice = " Name a DuckDB file or a new path. A data file goes in `source`." * (
+                    _NOT_A_DATABASE in str(error)
+                )
+                raise TrustError(f"Cannot open the database '{path}'. {error}{advice}") from error
+            holder = (
+                "".join(found.groups(""))
+                if (found := _HOLDER.search(str(error)))
+                else "another process"
+            )
+            if time.monotonic() >= deadline:
+                raise TrustError(
+                    f"Gave up on '{path}' after {wait:g} seconds: it is locked by {holder}. DuckDB"
+                    " allows one writer or many readers. Close that program, raise `wait`, or"
+                    " point it at a copy from `publish`."
+                ) from error
+            if holder != announced:
+                on_wait(f"'{path}' is locked by {holder}. Waiting up to {wait:g} seconds.")
+                announced = holder
+            time.sleep(_PAUSE)
+
+
+def _open(file: Path, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+    if not file.exists():
+        # Reopened without the option, since connections to one file must share their options.
+        duckdb.connect(
+            f"duckdb:{file}", config={"storage_compatibility_version": _READABLE_SINCE}
+        ).close()
+    if file.suffix != ".duckdb":
+        _refuse_other_formats(file)
+    return duckdb.connect(file, read_only=read_only)
 
 
 def _refuse_other_formats(file: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from trustsql.catalog import audit
 from trustsql.demo.tour import DEMO_DATABASE, NEXT_STEPS, demo_script, make_way
 from trustsql.errors import TrustError, UsageError
 from trustsql.fronts import terminal
@@ -18,8 +19,11 @@ from trustsql.fronts.commands import (
     declare,
     with_shared_options,
 )
+from trustsql.fronts.jobs import Job, set_parameters
+from trustsql.fronts.location import database_path
+from trustsql.fronts.script import split_script
 from trustsql.fronts.shell import run_shell
-from trustsql.fronts.warehouse import OPERATIONS, read_script
+from trustsql.fronts.warehouse import OPERATIONS, Warehouse, read_script
 
 
 def _root(**_: object) -> None:
@@ -33,22 +37,59 @@ def sql(
     ] = None,
 ) -> None:
     """Run SQL, CALL trust.* included."""
-    with invocation.warehouse() as warehouse:
-        if statement is None and sys.stdin.isatty():
+    if statement is None and sys.stdin.isatty():
+        with invocation.warehouse() as warehouse:
             run_shell(warehouse, invocation.show)
-            return
-        for rows in warehouse.each_statement(sys.stdin.read() if statement is None else statement):
-            invocation.show(rows)
+        return
+    script = sys.stdin.read() if statement is None else statement
+    with invocation.warehouse(read_only=_only_reads(invocation, script)) as warehouse:
+        _run_script(invocation, warehouse, script)
 
 
 def run(
-    invocation: Invocation, file: Annotated[Path, typer.Argument(help="The SQL file.")]
+    invocation: Invocation,
+    file: Annotated[Path, typer.Argument(help="The SQL file.")],
+    param: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=VALUE", help="Text that the file reads as $NAME. May be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Run a file of SQL, and stop at its first error."""
-    script = read_script(file)
-    with invocation.warehouse() as warehouse:
-        for rows in warehouse.each_statement(script):
-            invocation.show(rows)
+    started, script = audit.now(), read_script(file)
+    if malformed := [each for each in param or () if "=" not in each]:
+        raise UsageError(f"--param takes NAME=VALUE, not '{malformed[0]}'.")
+    parameters = dict(each.split("=", 1) for each in param or ())
+    read_only = _only_reads(invocation, script)
+    with invocation.warehouse(read_only=read_only) as warehouse:
+        job = Job(warehouse.session.engine, script, parameters)
+        if not read_only and (done := job.finished_since(started)):
+            terminal.complain(
+                "Skipped", "The same job, with the same parameters, finished while this one waited."
+            )
+            invocation.raised.update(done["alerts"])
+            return
+        set_parameters(warehouse.session.engine, script, parameters)
+        _run_script(invocation, warehouse, script, is_file=True)
+        if not read_only:
+            job.finish(sorted(invocation.raised))
+
+
+def _only_reads(invocation: Invocation, script: str) -> bool:
+    exists = Path(database_path(invocation.db, invocation.profile)).expanduser().exists()
+    return exists and all(each.only_reads for each in split_script(script))
+
+
+def _run_script(
+    invocation: Invocation, warehouse: Warehouse, script: str, *, is_file: bool = False
+) -> None:
+    for rows in warehouse.each_statement(script, always_name_line=is_file):
+        invocation.show(rows)
+    if warehouse.session.engine.in_transaction():
+        raise TrustError(
+            "The script began a transaction and did not commit it, so that was undone."
+        )
 
 
 def demo(invocation: Invocation) -> None:

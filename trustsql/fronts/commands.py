@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from trustsql.fronts.arguments import convert, kinds_of
 from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation
 from trustsql.fronts.rows import Rows
-from trustsql.fronts.warehouse import Warehouse, connect
+from trustsql.fronts.warehouse import DEFAULT_WAIT, Warehouse, connect
 from trustsql.results import Listing, Result, Table
 from trustsql.session import never_ask
 from trustsql.watching.sweep import FAILURE
@@ -45,7 +45,16 @@ class Invocation:
         str | None,
         typer.Option(metavar="A,B", help=f"Exit with 3 on these alerts: {', '.join(ALERT_KINDS)}."),
     ] = None
-    _raised: set[str] = field(default_factory=set, init=False)
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            envvar="TRUSTSQL_WAIT",
+            min=0,
+            help=f"How long to wait for a locked file. By default, {DEFAULT_WAIT}.",
+        ),
+    ] = None
+    raised: set[str] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         self._fatal = set(convert("fail_on", (self.fail_on or "").lower(), Sequence[str]))
@@ -59,6 +68,8 @@ class Invocation:
         with connect(
             database_path(self.db, self.profile),
             read_only=read_only,
+            wait=DEFAULT_WAIT if self.wait is None else self.wait,
+            on_wait=partial(terminal.complain, "Waiting"),
             show_sql=terminal.show_sql if self.show_sql else None,
             progress=terminal.progress_bar,
             confirm=self._confirm if is_one_shot and sys.stdin.isatty() else never_ask,
@@ -80,12 +91,12 @@ class Invocation:
     def show(self, shown: Result | Rows) -> None:
         terminal.show(shown, as_json=self.json)
         if result := shown.result if isinstance(shown, Rows) else shown:
-            self._raised.update(result.alerts)
+            self.raised.update(result.alerts)
 
     def finish(self) -> None:
-        if FAILURE in self._raised:
+        if FAILURE in self.raised:
             raise TrustError("Some steps failed, as said above. The others were done.")
-        if fatal := self._raised & self._fatal:
+        if fatal := self.raised & self._fatal:
             terminal.complain(
                 "Alert", f"{', '.join(sorted(fatal))}. The results are saved; see trust.alerts."
             )
@@ -105,7 +116,10 @@ def with_shared_options(function: Callable[..., None]) -> Callable[..., None]:
     def command(context: typer.Context, **given: Any) -> None:
         early = context.parent.params if context.parent else {}
         shared: dict[str, Any] = {
-            each.name: given.pop(each.name) or early.get(each.name) for each in SHARED_OPTIONS
+            each.name: early.get(each.name)
+            if (own := given.pop(each.name)) is each.default
+            else own
+            for each in SHARED_OPTIONS
         }
         invocation = Invocation(**shared)
         function(invocation, **given)
@@ -133,7 +147,7 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."
                 " Name yours with --db, or `train` the model first."
             )
-        read_only = operation.only_reads and not is_new
+        read_only = operation.only_reads(arguments) and not is_new
         with invocation.warehouse(read_only=read_only, is_one_shot=True) as warehouse:
             try:
                 result = warehouse.perform(operation, arguments)

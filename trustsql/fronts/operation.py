@@ -46,14 +46,19 @@ class Operation(Generic[_Arguments, _Result]):
         self,
         function: Callable[Concatenate[Session, _Arguments], _Result],
         *,
-        only_reads: bool = False,
+        only_reads: bool | Callable[[dict[str, Any]], bool] = False,
         options: Iterable[tuple[str, Any, str]] = (),
     ) -> None:
         """`options` are the name, type and help of whatever the function takes as `**keywords`."""
         self.function: Callable[..., _Result] = function
         self.name: str = function.__name__
-        self.only_reads = only_reads
+        self._only_reads = only_reads
         self._options = list(options)
+
+    def only_reads(self, arguments: dict[str, Any]) -> bool:
+        return (
+            self._only_reads if isinstance(self._only_reads, bool) else self._only_reads(arguments)
+        )
 
     @cached_property
     def signature(self) -> inspect.Signature:

@@ -39,6 +39,14 @@ class Statement:
     tokens: list[Token]
     is_closed: bool  # by a semicolon
 
+    @property
+    def only_reads(self) -> bool:
+        try:
+            kinds = {each.type for each in duckdb.extract_statements(self.sql)}
+        except duckdb.Error:
+            return False
+        return kinds == {duckdb.StatementType.SELECT} and "nextval" not in self.sql.lower()
+
     def as_call(self) -> Call | None:
         opening = next(
             (at for at, each in enumerate(self.tokens) if each.is_one_of(b"(")), len(self.tokens)

@@ -1,8 +1,9 @@
 """The Python front. Its table of operations is also the command line's and `CALL`'s."""
 
 import getpass
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from threading import RLock
@@ -23,6 +24,7 @@ from trustsql.explaining.explain_model import explain_model
 from trustsql.explaining.what_if import what_if
 from trustsql.fairness.checking import fairness
 from trustsql.fairness.definition import set_fairness
+from trustsql.fronts.jobs import set_parameters
 from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation, warn_of
 from trustsql.fronts.rows import Rows
@@ -30,6 +32,7 @@ from trustsql.fronts.script import Call, Statement, split_script
 from trustsql.fronts.spec import ABLATE_OPTIONS, ablate
 from trustsql.outcomes.definition import set_outcomes
 from trustsql.outcomes.evaluate import evaluate
+from trustsql.publishing.publish import publish
 from trustsql.results import Result
 from trustsql.scoring.explain import explain
 from trustsql.scoring.prune import prune
@@ -44,6 +47,8 @@ from trustsql.versions.promotion import promote, rollback
 from trustsql.watching.schedules import schedule
 from trustsql.watching.sweep import sweep
 
+DEFAULT_WAIT = 60
+_log = logging.getLogger("trustsql")
 _CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives for such a statement
 
 
@@ -59,27 +64,31 @@ class Warehouse:
     set_reasons = Operation(set_reasons)
     set_outcomes = Operation(set_outcomes)
     evaluate = Operation(evaluate)
-    thresholds = Operation(thresholds)
-    set_threshold = Operation(set_threshold)
+    thresholds = Operation(
+        thresholds, only_reads=lambda given: given.keys() <= {"model", "version"}
+    )
+    set_threshold = Operation(set_threshold, only_reads=lambda given: "dry_run" in given)
     set_fairness = Operation(set_fairness)
     fairness = Operation(fairness)
-    schedule = Operation(schedule)
+    schedule = Operation(schedule, only_reads=lambda given: given.keys() <= {"model"})
     sweep = Operation(sweep)
     models = Operation(models, only_reads=True)
     promote = Operation(promote)
     rollback = Operation(rollback)
     export = Operation(export, only_reads=True)
     ablate = Operation(ablate, options=ABLATE_OPTIONS)
-    prune = Operation(prune)
+    publish = Operation(publish, only_reads=True)
+    prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
     configure = Operation(
         configure,
+        only_reads=lambda given: given.keys() <= {"model"},
         options=[
             (name, each.type, each.metadata["about"]) for name, each in SETTING_FIELDS.items()
         ],
     )
 
     def __init__(self, session: Session, *, owns_connection: bool) -> None:
-        self._session = session
+        self.session = session
         self._owns_connection = owns_connection
         self._busy = RLock()  # a connection runs one thing at a time
         if session.engine.in_transaction():
@@ -92,7 +101,7 @@ class Warehouse:
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
         """The DuckDB connection. The table functions work on it; `CALL trust.*` needs `sql`."""
-        return self._session.engine.connection
+        return self.session.engine.connection
 
     def perform(self, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
         if not self._has_catalog:
@@ -100,7 +109,7 @@ class Warehouse:
                 "This database has no models yet, and is open only for reading. `train` makes one."
             )
         with self._busy:
-            return operation.function(self._session, **arguments)
+            return operation.function(self.session, **arguments)
 
     def sql(self, text: str) -> Rows:
         """Run SQL, `CALL trust.*` included, and give the last statement's rows."""
@@ -110,18 +119,20 @@ class Warehouse:
                 warn_of(last.result)
         return last
 
-    def run(self, file: str | os.PathLike[str]) -> Rows:
-        """Run a file of SQL as `sql` does."""
-        return self.sql(read_script(file))
+    def run(self, file: str | os.PathLike[str], **parameters: Any) -> Rows:
+        """Run a file of SQL as `sql` does. It reads each parameter as $name."""
+        script = read_script(file)
+        set_parameters(self.session.engine, script, parameters)
+        return self.sql(script)
 
-    def each_statement(self, text: str) -> Iterator[Rows]:
+    def each_statement(self, text: str, *, always_name_line: bool = False) -> Iterator[Rows]:
         """Run a script a statement at a time. The first failure stops it, and names its line."""
         statements = split_script(text)
         for statement in statements:
             try:
                 rows = self._run_statement(statement)
             except TrustError as error:
-                if len(statements) == 1:
+                if len(statements) == 1 and not always_name_line:
                     raise
                 raise type(error)(f"Line {statement.line}: {error}") from error
             yield rows
@@ -130,7 +141,7 @@ class Warehouse:
         with self._busy:
             if call := statement.as_call():
                 return Rows.of(self._call(call))
-            cursor = self._session.engine.execute(statement.sql)
+            cursor = self.session.engine.execute(statement.sql)
             columns = [column[0] for column in cursor.description or ()]
             with translated_errors():
                 rows = cursor.fetchall()
@@ -148,7 +159,7 @@ class Warehouse:
         if call.arguments:
             expressions = [Sql(sql) for _, sql in call.arguments]
             values = list(
-                self._session.engine.row("engines/call.evaluate", arguments=expressions).values()
+                self.session.engine.row("engines/call.evaluate", arguments=expressions).values()
             )
         pairs = [(name, value) for (name, _), value in zip(call.arguments, values, strict=True)]
         named = {name: value for name, value in pairs if name}
@@ -180,6 +191,8 @@ def connect(
     *,
     profile: str | None = None,
     read_only: bool = False,
+    wait: float = DEFAULT_WAIT,
+    on_wait: Callable[[str], None] = _log.warning,
     actor: str | None = None,
     show_sql: Tracer | None = None,
     progress: Progress = no_progress,
@@ -192,6 +205,8 @@ def connect(
         database: By default TRUSTSQL_DB, else the profile's path, else warehouse.duckdb.
         profile: The profile to read from a profiles.yml in dbt's format.
         read_only: Open the file so that other readers can too.
+        wait: How many seconds to wait for a file that another process has locked.
+        on_wait: Told whom it is waiting for.
         actor: Who the audit trail names. By default TRUSTSQL_ACTOR, else the login name.
         show_sql: Called with each statement before it runs; `print` will do.
         progress: Shows the progress of long steps.
@@ -202,7 +217,7 @@ def connect(
         connection = database
     else:
         path = database_path(os.fspath(database) if database else None, profile)
-        connection = open_database(path, read_only=read_only)
+        connection = open_database(path, read_only=read_only, wait=wait, on_wait=on_wait)
     owns_connection = connection is not database
     try:
         session = Session(

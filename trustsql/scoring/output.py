@@ -46,7 +46,7 @@ class Room:
     warnings: list[str] = field(default_factory=list)
 
 
-def locate_output(engine: Engine, output: str, source: Relation) -> TableName:
+def locate_output(engine: Engine, output: str, source: Relation, *, append: bool) -> TableName:
     table = new_table(engine, output)
     if table.database != engine.database or table.schema == "trust":
         raise TrustError(
@@ -54,7 +54,9 @@ def locate_output(engine: Engine, output: str, source: Relation) -> TableName:
             " so that it is saved together with its run. Copy it elsewhere afterwards."
         )
     found = find_table(engine, output)
-    if found and (found.table == source.table or _reads(engine, source, found.table)):
+    if found and (
+        found.table == source.table or (not append and _reads(engine, source, found.table))
+    ):
         raise TrustError(f"'{output}' is the source, which is never replaced. Name another output.")
     if found and (found.is_view or found.table.database == "temp"):
         kind = "view" if found.is_view else "temporary table"
@@ -92,7 +94,8 @@ def make_room(
             )
         _require_same_columns(engine, table, columns, source, added)
         room.exists = True
-        for held in earlier:
+        # A source that reads the output picks what is new itself, so it repeats no run.
+        for held in [] if _reads(engine, source, table) else earlier:
             if _is_repeated(engine, held, source, columns, as_of):
                 room.warnings += release(engine, held, columns)
                 engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})

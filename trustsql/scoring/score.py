@@ -97,7 +97,7 @@ def score(
     stored, settings = read_version(engine, model, version), read_settings(engine, model)
     question = ask(engine, stored, reasons, toward, method)
     with open_source(engine, source, text_columns(stored.features)) as batch, engine.transaction():
-        table = locate_output(engine, output, batch)
+        table = locate_output(engine, output, batch, append=append)
         scoring = Scoring(stored, question, bind(stored.features, batch, stored))
         added, row_count = scoring.added_columns, engine.count(batch.table)
         _refuse_clashes(batch, added)
@@ -117,7 +117,7 @@ def score(
         )
         notes = [f"This run supersedes run {each}." for each in room.superseded]
         notes += [*drift.notes(), *earlier_lines(engine, model, stored.version, stored.threshold)]
-        warnings = room.warnings + ([] if row_count else ["The source has no rows."])
+        warnings = room.warnings + ([] if row_count or append else ["The source has no rows."])
         if failure:
             warnings.append(
                 f"The reasons failed, so they are all NULL. The predictions are whole. {failure}"

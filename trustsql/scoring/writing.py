@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trustsql.answering.models import model_for_job
+from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.functions import running
@@ -63,6 +64,8 @@ def write(
             engine.run(
                 statement, table=room.table, query=scoring.query(engine, source, job, run_id)
             )
+    if not room.exists:
+        describe_scored(engine, room.table, scoring.added_columns)
     if scorer.reasons_failure is None:
         return None
     reasons = [name for name in scoring.added_columns if name.startswith("reason_")]

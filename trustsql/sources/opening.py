@@ -30,6 +30,9 @@ DATA_FRAME = "a data frame"
 _QUERY = re.compile(
     r"(\s|\(|--.*\n|/\*(?s:.*?)\*/)*(select|with|from|values)[\s(*\"]", re.IGNORECASE
 )
+_WHOLE_TABLE = re.compile(
+    r'(?:select\s+\*\s+)?from\s+((?:\w+|"[^"]+")(?:\.(?:\w+|"[^"]+"))*)', re.IGNORECASE
+)
 _FILE = re.compile(r"\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx?)(\.gz)?$", re.IGNORECASE)
 
 
@@ -45,7 +48,12 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
     elif not isinstance(source, str):
         opened = _data_frame(engine, source)
     elif _QUERY.match(source) and not _FILE.search(source):
-        opened = _copy(engine, _one_select(source), source.strip(), is_users=True)
+        query = _one_select(source)
+        whole = _WHOLE_TABLE.fullmatch(query.strip("; \n"))
+        if whole and (found := find_table(engine, whole[1])) and not found.is_view:
+            yield Relation(found.table, engine.columns(found.table), source.strip(), query)
+            return
+        opened = _copy(engine, query, source.strip(), is_users=True)
     elif found := find_table(engine, source):
         if not found.is_view:
             yield Relation(found.table, engine.columns(found.table), str(found.table))

@@ -1,5 +1,6 @@
 """The `train` operation."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -7,11 +8,12 @@ from typing import Any
 
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, hash_of
+from trustsql.catalog.version import Version, hash_of, read_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.features.binding import Label, bind, require_numbers, text_columns
 from trustsql.features.profiling import profile, read_categories, with_categories
+from trustsql.results import Row
 from trustsql.scoring.output import is_added_column
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_source
@@ -21,7 +23,7 @@ from trustsql.training.leaks import leak_warnings
 from trustsql.training.splitting import Splitter, require_enough_rows
 from trustsql.training.target import read_target, require_known_labels, target_feature
 from trustsql.versions.contest import read_promote
-from trustsql.versions.creation import VersionResult, measured, require_model_name, store
+from trustsql.versions.creation import VersionResult, measured, require_model_name, store, summarise
 
 _ALGORITHMS = {
     "linear": "linear",
@@ -59,6 +61,7 @@ def train(
     holdout: float | Source = 0.2,
     calibrate: bool = True,
     allow_threshold_drop: bool = False,
+    if_changed: bool = False,
 ) -> TrainResult:
     """Search for the best model of a target, and store it as a new version.
 
@@ -72,9 +75,8 @@ def train(
         seed: The same seed and rows give the same model.
         holdout: The share of rows to measure on, or a source of them.
         calibrate: Calibrate a classifier's probabilities, where that helps on the holdout.
+        if_changed: Do nothing if the newest version had the same rows and options.
     """
-    from trustsql.training.fitting import fit  # scikit-learn is slow to import
-
     engine, task = session.engine, task and task.lower()
     require_model_name(model)
     read_promote(promote)
@@ -93,6 +95,12 @@ def train(
     }
     with ExitStack() as stack:
         rows = stack.enter_context(open_source(engine, source))
+        fingerprint = _fingerprint(engine, rows)
+        options = [request, list(rows.columns), target, keys, task, positive, time_column, seed]
+        inputs = _digest(engine, fingerprint, options, holdout)
+        if if_changed and (same := _newest_with(engine, model, inputs)):
+            unchanged = f"Its rows and options are unchanged, so '{model}' was not trained again."
+            return TrainResult(**vars(summarise(engine, same, [unchanged])), pipeline=None)
         target, keys = rows.column(target), [rows.column(key) for key in keys]
         time_column = time_column and rows.column(time_column)
         require_enough_rows(engine.count(rows.table))
@@ -115,6 +123,8 @@ def train(
             require_known_labels(engine, split.holdout, learned, "The holdout")
         profiled, merged = _profile(engine, split.fitted, chosen.features)
 
+        from trustsql.training.fitting import fit  # scikit-learn is slow to import
+
         fitted = fit(
             session, split, profiled, learned, algorithm, parameters, seed, may_calibrate=calibrate
         )
@@ -126,9 +136,7 @@ def train(
             features=tuple(profiled),
             **vars(fitted.parity),
             source=rows.description,
-            source_fingerprint=engine.row(
-                "engines/tables.fingerprint", table=rows.table, columns=rows.columns
-            ),
+            source_fingerprint=fingerprint,
             keys=keys,
             id_columns=chosen.id_columns,
             time_column=time_column,
@@ -139,6 +147,7 @@ def train(
             | {
                 "holdout": held.description if isinstance(held, Relation) else held,
                 "request": request,
+                "inputs": inputs,
             },
             notes=chosen.notes + notes + split.notes + merged,
         )
@@ -152,6 +161,26 @@ def train(
             allow_threshold_drop=allow_threshold_drop,
         )
     return TrainResult(**vars(result), pipeline=fitted.pipeline)
+
+
+def _fingerprint(engine: Engine, rows: Relation) -> Row:
+    return engine.row("engines/tables.fingerprint", table=rows.table, columns=rows.columns)
+
+
+def _digest(engine: Engine, fingerprint: Row, options: list[Any], holdout: float | Source) -> str:
+    held: float | Row
+    if isinstance(holdout, float | int):
+        held = holdout
+    else:
+        with open_source(engine, holdout) as rows:
+            held = _fingerprint(engine, rows)
+    return hash_of(json.dumps([fingerprint, options, held], default=str, sort_keys=True).encode())
+
+
+def _newest_with(engine: Engine, model: str, inputs: str) -> Version | None:
+    number = engine.value("catalog/numbers.newest_version", model=model)
+    newest = read_version(engine, model, number) if number else None
+    return newest if newest and newest.recipe.get("inputs") == inputs else None
 
 
 def _read_algorithm(algorithm: str | None, parameters: Mapping[str, Any] | None) -> str | None:

@@ -20,7 +20,6 @@ IF_BETTER = "if-better"
 
 
 class Verdict(NamedTuple):
-    is_promoted: bool
     notes: list[str]
     alerts: list[str]
 
@@ -46,7 +45,7 @@ def settle(
         promote = new.version == 1
     if promote:
         move_production(session, model, new.version, why)
-    return Verdict(bool(promote), [why] if why else [], [])
+    return Verdict([why] if why else [], [])
 
 
 def _wait(session: Session, current: Version, new: Version, why: str) -> Verdict:
@@ -62,7 +61,7 @@ def _wait(session: Session, current: Version, new: Version, why: str) -> Verdict
     }
     audit.record(session, "ml.promote.waiting", new.model, is_alert=True, **details)
     causes.update(session.engine, new.model, new.version, "promotion", {"": message})
-    return Verdict(False, [message], ["promotion"])
+    return Verdict([message], ["promotion"])
 
 
 def _compare(session: Session, current: Version, new: Version) -> tuple[bool, str]:

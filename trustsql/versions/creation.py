@@ -186,23 +186,29 @@ def store(
         _keep_rows(engine, version, found)
         _keep_measurements(engine, version, found)
         explain_new_version(session, version)
-        (saved,) = engine.select("versions", model=version.model, version=version.version)
+        saved = _saved(engine, version)
         facts: Row = {name: saved[name] for name in _FACTS}
         audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
         verdict = settle(session, version, promote, allow_threshold_drop=allow_threshold_drop)
-    shown = ("feature", "kind", "typical", "sensitivity")
-    features = engine.select("features", ["position"], model=version.model, version=version.version)
+    result = summarise(engine, version, version.notes + verdict.notes)
+    return replace(result, warnings=version.warnings, alerts=verdict.alerts)
+
+
+def _saved(engine: Engine, version: Version) -> Row:
+    return engine.select("versions", model=version.model, version=version.version)[0]
+
+
+def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResult:
+    which: Row = {"model": version.model, "version": version.version}
+    saved, shown = _saved(engine, version), ("feature", "kind", "typical", "sensitivity")
     return VersionResult(
-        model=version.model,
-        is_production=verdict.is_promoted,
-        **facts,
-        metrics=found.metrics,
-        features=[{name: row[name] for name in shown} for row in features],
-        notes=version.notes
-        + verdict.notes
-        + earlier_lines(engine, version.model, version.version, None),
-        warnings=version.warnings,
-        alerts=verdict.alerts,
+        **{name: saved[name] for name in ("model", "is_production", *_FACTS)},
+        metrics={row["metric"]: row["value"] for row in engine.select("holdout_metrics", **which)},
+        features=[
+            {name: row[name] for name in shown}
+            for row in engine.select("features", ["position"], **which)
+        ],
+        notes=notes + earlier_lines(engine, version.model, version.version, version.threshold),
     )
 
 

@@ -34,3 +34,6 @@ from _causes;
 
 create view {{ trust }}.schedules as
 select name, model, job, every, arguments, due_at, last_run_at, created_by from _schedules;
+
+{# When each SQL job last finished, so that one which waited for it does not do it again. #}
+create table {{ trust }}._jobs (job_hash varchar not null, finished_at timestamp not null, alerts varchar[] not null);

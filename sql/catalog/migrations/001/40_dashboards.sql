@@ -24,7 +24,7 @@ with in_production as (
     where status = 'succeeded'
 ),
 latest_run as (
-    select * from in_production qualify run_id = max(run_id) over (partition by model)
+    select * from in_production where row_count > 0 qualify run_id = max(run_id) over (partition by model)
 ),
 evaluated as (
     select model, run_id, evaluation_id, _evaluations.status, matched_rows, scored_rows, measured_at

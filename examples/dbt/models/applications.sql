@@ -1,0 +1,1 @@
+select * exclude (defaulted) from {{ ref('people') }} where month > 0

@@ -1,0 +1,2 @@
+{{ trustsql.score(ref('default_risk'), toward=true, fairness={'attributes': ['area'], 'favourable': false}) }}
+select * from {{ ref('applications') }}

@@ -1,0 +1,2 @@
+{{ trustsql.train(target='defaulted', keys=['loan_id'], exclude=['area'], algorithm='linear', promote='if-better') }}
+select * from {{ ref('loans') }}

@@ -1,0 +1,1 @@
+select * exclude (month) from {{ ref('people') }} where month = 0

@@ -1,0 +1,139 @@
+"""The example project, built by real dbt as a consumer of the package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+from support import ROOT, copy_repository
+
+
+class Project:
+    def __init__(self, folder, package):
+        self.folder = shutil.copytree(
+            ROOT / "examples" / "dbt",
+            folder,
+            ignore=shutil.ignore_patterns("dbt_packages", "target", "*.duckdb", "package-lock.yml"),
+        )
+        (folder / "packages.yml").write_text(json.dumps({"packages": [package]}))
+        self.dbt("deps")
+
+    def dbt(self, *command, fails=False, **variables):
+        """Each node's status."""
+        program = [
+            Path(sys.executable).with_name("dbt"),
+            "--no-version-check",
+            "--no-send-anonymous-usage-stats",
+        ]
+        finished = subprocess.run(
+            [*program, *command, "--vars", json.dumps(variables)],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            env=os.environ | {"DO_NOT_TRACK": "1"},
+        )
+        assert (finished.returncode != 0) == fails, finished.stdout + finished.stderr
+        self.printed = finished.stdout
+        results = self.folder / "target" / "run_results.json"
+        return (
+            {
+                each["unique_id"].split(".")[2]: each["status"]
+                for each in json.loads(results.read_text())["results"]
+            }
+            if results.exists()
+            else {}
+        )
+
+    def rows(self, query):
+        with duckdb.connect(self.folder / "warehouse.duckdb", read_only=True) as plain:
+            return plain.execute(query).fetchall()
+
+
+@pytest.fixture
+def repository(tmp_path):
+    copy_repository(tmp_path / "repository")
+    return tmp_path / "repository"
+
+
+def test_from_a_local_path(repository, tmp_path):
+    project = Project(tmp_path / "project", {"local": str(repository)})
+    project.dbt("compile")
+    assert project.rows("select count(*) from duckdb_tables()") == [(0,)]
+
+    statuses = project.dbt("build")
+    assert sorted(statuses.values()) == ["pass"] * 4 + ["success"] * 8
+    assert project.rows("select count(*), count(reason_1) > 1000 from decisions") == [(1_500, True)]
+    assert project.rows(
+        "select abs(mean_risk - (select avg(positive_probability) from decisions)) < 1e-12, max_psi < 0.1, roc_auc > 0.8, lowest_ratio > 0.9 from overview"
+    ) == [(True,) * 4]
+    parents = json.loads((project.folder / "target" / "manifest.json").read_text())["parent_map"]
+    assert set(parents["model.lending.decisions"]) == {
+        "model.lending.default_risk",
+        "model.lending.applications",
+    }
+    assert set(parents["model.lending.accuracy"]) == {
+        "model.lending.decisions",
+        "model.lending.people",
+    }
+
+    audited = project.rows("select count(*) from trust.audit")
+    project.dbt("docs", "generate")
+    assert project.rows("select count(*) from trust.audit") == audited
+
+    # A month more: the same model, one more run of new rows, and nothing from the build before.
+    project.dbt("run", months=2)
+    assert project.rows("select version from default_risk") == [(1,)]
+    assert project.rows("select count(*) from decision_log group by run_id") == [(1_500,), (1_500,)]
+    assert project.rows("select arg_max(matched_rows, run_id) from accuracy") == [(3_000,)]
+    assert project.rows("select count(*) from trust.run_rows(1)") == [(1_500,)]
+
+    project.dbt("run", "--select", "default_risk", "decision_log", months=2, trustsql_retrain=True)
+    assert project.rows(
+        "select max(version), (select count(*) from decision_log) from default_risk"
+    ) == [(2, 3_000)]
+    loans = project.folder / "models" / "loans.sql"
+    loans.write_text(loans.read_text() + " and loan_id > 9")
+    project.dbt("run", "--select", "loans", "default_risk")
+    assert project.rows("select max(version) from default_risk") == [(3,)]
+
+
+def test_from_a_git_url_each_gate_closes(repository, tmp_path):
+    project = Project(
+        tmp_path / "project",
+        {"git": repository.as_uri(), "revision": "main", "warn-unpinned": False},
+    )
+    faults = {"bias": 0.4, "outcome_noise": 1, "max_error": 0.0001}
+    project.dbt("run", **faults)
+    assert (
+        list(project.dbt("test", "--store-failures", fails=True, **faults).values()) == ["fail"] * 4
+    )
+    tables = {
+        name: f'main_dbt_test__audit."{name}"'
+        for (name,) in project.rows(
+            "select table_name from duckdb_tables() where schema_name like '%audit'"
+        )
+    }
+
+    def offending(gate, column):
+        (table,) = (table for name, table in tables.items() if gate in name)
+        return {value for (value,) in project.rows(f"select {column} from {table}")}
+
+    assert offending("no_drift", "feature") == {"debt_ratio"}
+    assert offending("selection_ratio", "group_value") == {"south"}
+    assert offending("no_decay", "metric") == {"f1_macro", "gini"}
+    assert offending("calibrated", "version") == {1}
+
+    # What was not measured does not pass, and a failure reads as trustsql's own message.
+    (project.folder / "models" / "decisions.sql").write_text(
+        "{{ trustsql.score(ref('default_risk')) }} select * from {{ ref('applications') }} limit 5"
+    )
+    (project.folder / "models" / "broken.sql").write_text(
+        "{{ trustsql.score('default_rsk') }} select 1"
+    )
+    statuses = project.dbt("build", "--select", "decisions", "broken", fails=True)
+    assert sorted(statuses.values()) == ["error", "fail", "fail", "success"]
+    assert "Did you mean 'default_risk'" in project.printed

@@ -1,0 +1,1 @@
+"""Copies results to where a BI tool can keep them open."""
