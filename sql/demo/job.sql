@@ -45,3 +45,15 @@ call trust.evaluate('default_risk');
 
 -- == And for whom?
 call trust.fairness('default_risk');
+
+-- == A new extract has two flaws. Does either matter? Retrain without the rows that fail each check
+create temporary table new_extract as
+select * replace (if(channel = 'branch' and month(applied_on) > 6, 'no', defaulted) as defaulted)
+from loans;
+call trust.ablate(
+    'default_risk', source := 'new_extract', variants := ['drop_each'], metric := 'log_loss',
+    checks := {
+        'defaults_recorded': 'bool_or(defaulted = ''yes'') over (partition by channel, month(applied_on))',
+        'housing_tidy': 'housing = lower(trim(housing))'
+    }
+);
