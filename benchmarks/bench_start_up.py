@@ -19,9 +19,8 @@ connection.sql("create or replace table predicted as from frame")
 """
 
 
-def run(options):
-    with make_warehouse(replace(options, rows=1_000)) as warehouse:
-        _, pipeline = train(warehouse, "boosted")
+def time_processes(options, model, pipeline):
+    """Our seconds and the script's. The database must be closed."""
     (options.folder / "pipeline.pickle").write_bytes(pickle.dumps(pipeline))
 
     def time_process(*command):
@@ -32,7 +31,13 @@ def run(options):
 
     program = Path(sys.executable).with_name("trustsql")
     ours = time_process(
-        program, "score", "boosted", "--source=batch", "--output=scored", "--db=bench.duckdb"
+        program, "score", model, "--source=batch", f"--output={model}_scored", "--db=bench.duckdb"
     )
-    theirs = time_process(sys.executable, "-c", SCRIPT)
+    return ours, time_process(sys.executable, "-c", SCRIPT)
+
+
+def run(options):
+    with make_warehouse(replace(options, rows=1_000)) as warehouse:
+        _, pipeline = train(warehouse, "boosted")
+    ours, theirs = time_processes(options, "boosted", pipeline)
     yield Line("the score process, 1,000 rows", "unpickle and predict", ours, theirs, 2, 1)
