@@ -1,6 +1,7 @@
 """The tuned form of the what-if primitive, for trees and linear models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from itertools import accumulate
 
 import numpy as np
@@ -18,6 +19,7 @@ from trustsql.udfs.link import ChainLink, read_link
 from trustsql.udfs.model import Contrast, Model, every_feature
 
 _CELLS_PER_STEP = 1 << 18  # bounds the margins that are held at once, where there are many
+_ROWS_PER_LINK = 1 << 13
 
 
 class TunedModel(Model):
@@ -30,7 +32,7 @@ class TunedModel(Model):
         super().__init__(inputs, typical)
         self._kernels, link, widths = _plan(split_stages(graph, inputs), inputs, typical)
         self._width = sum(widths)
-        self._link = read_link(link, widths)
+        self._link: Callable[[Floats], Floats] = read_link(link, widths)
         self.path = ", ".join(sorted({kernel.name for kernel, _ in self._kernels}))
 
     def predict(self, rows: Floats) -> Floats:
@@ -68,11 +70,26 @@ class TunedModel(Model):
             effects[:, is_moved] = (outputs[of_row] - at_typical).T
         return Contrast(outputs, every_feature(rows), effects)
 
+    def varied(self, rows: Floats, features: Sequence[int], values: Floats) -> Floats:
+        kernels = [(k, own) for k, own in self._kernels if isinstance(k, bitmask.BitmaskKernel)]
+        if len(kernels) < len(self._kernels):
+            return super().varied(rows, features, values)
+        margins = np.zeros((self._width, len(values), len(rows)))
+        for kernel, own in kernels:
+            kernel.add_trials(_as_compiled(rows), features, _as_compiled(values), margins[own])
+        flat = margins.reshape(self._width, -1)
+        parts = np.split(flat, range(_ROWS_PER_LINK, flat.shape[1], _ROWS_PER_LINK), axis=1)
+        return np.concatenate(list(map(self._link, parts))).reshape(*margins.shape[1:], -1)
+
+    def with_link(self, link: Callable[[Floats], Floats]) -> "TunedModel":
+        """The same kernels, with another way from [margin, row] to [row, output]."""
+        changed = copy(self)
+        changed._link = link
+        return changed
+
     def _margins(self, rows: Floats, changes: Floats | None) -> Floats:
         margins = np.zeros((self._width, len(rows)))
-        # One layout, so that each loop is compiled once. Arrow's buffers are read-only.
-        rows = np.ascontiguousarray(rows, np.float64).view()
-        rows.flags.writeable = False
+        rows = _as_compiled(rows)
         for kernel, own in self._kernels:
             kernel.add(rows, margins[own], None if changes is None else changes[own])
         return margins
@@ -95,6 +112,13 @@ def _plan(
         for each in _kernels(core, inputs, typical)
     ]
     return kernels, stages.link, widths
+
+
+def _as_compiled(array: Floats) -> Floats:
+    """One layout, so that each loop is compiled once. Arrow's buffers are read-only."""
+    view = np.ascontiguousarray(array, np.float64).view()
+    view.flags.writeable = False
+    return view
 
 
 def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[Kernel]:

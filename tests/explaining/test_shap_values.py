@@ -22,6 +22,7 @@ from trustsql.udfs.shap.gradients import expected_gradients
 from trustsql.udfs.shap.sampled import SampledShap
 from trustsql.udfs.shap.score import find_score
 from trustsql.udfs.shap.threads import Threaded
+from trustsql.udfs.tuned import TunedModel
 
 NUMBERS = [Input(f"number {at}") for at in range(5)]
 MIXED = [*NUMBERS[:4], Input("kind", tuple("abcdef"))]
@@ -49,7 +50,7 @@ def problem(classes, *, is_mixed=True):
 def exact(estimator, inputs, classes, background):
     graph, typical = convert(estimator, inputs, list("abc"[:classes])), np.zeros(len(inputs))
     model = GeneralModel(graph, inputs, typical)
-    return ExactShap(model, find_score(graph, inputs, typical), background)
+    return ExactShap(model, find_score(graph, TunedModel(graph, inputs, typical)), background)
 
 
 def by_definition(function, rows, background):
@@ -146,7 +147,7 @@ def network():
 
 def test_a_hidden_layer_is_not_taken_for_a_score(network):
     with pytest.raises(UnrecognisedError):
-        find_score(network[0], NUMBERS, np.zeros(5))
+        find_score(network[0], TunedModel(network[0], NUMBERS, np.zeros(5)))
 
 
 def test_sampled_values_add_up_and_are_as_close_as_they_say(network):
@@ -175,7 +176,7 @@ def test_expected_gradients_match_the_networks_own_derivative(network):
     slopes = (chance * (1 - chance) * hidden * (1 - hidden) * second.T) @ first.T
     expected = (slopes * moves).mean(axis=(0, 2))
     model = GeneralModel(graph, NUMBERS, np.zeros(5))
-    found = expected_gradients(model, rows, background, draws=20_000)[0].T
+    found = expected_gradients(model, rows, background, [False] * 5, 20_000)[0].T
     np.testing.assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())
 
 
@@ -184,6 +185,6 @@ def test_expected_gradients_add_up_with_categories_and_missing_values():
     pipeline = RECIPES["linear"].build(MIXED, 2).fit(rows, outcomes)
     model = GeneralModel(convert(pipeline, MIXED, ["a", "b"]), MIXED, np.zeros(5))
     background, rows = rows[:20], rows[np.isnan(rows[:, 3]).argsort()[[0, 1, -1]]]
-    found = expected_gradients(model, rows, background, draws=5_000)[0].sum(axis=0)
+    found = expected_gradients(model, rows, background, [False] * 4 + [True], 5_000)[0].sum(axis=0)
     expected = model.predict(rows)[:, 1] - model.predict(background)[:, 1].mean()
     np.testing.assert_allclose(found, expected, atol=0.02)

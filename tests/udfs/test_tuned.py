@@ -74,6 +74,13 @@ def require_same_answers(estimator, classes, rows):
     np.testing.assert_allclose(general.predict(probes), expected, atol=1e-11)
     np.testing.assert_allclose(tuned.predict(probes), expected, atol=1e-11)
     probes = probes[:: max(1, len(probes) // 1_100)]
+    for features, values in [
+        ([2], probes[None, ::-1, [2]]),
+        ([7, 3], probes[:9, None, [7, 3]]),
+        ([5], np.ones((2, 1, 1))),
+    ]:
+        ours, theirs = (form.varied(probes, features, values) for form in (tuned, general))
+        np.testing.assert_allclose(ours, theirs, atol=1e-11)
     for question in (Question(3), Question(len(INPUTS)), Question(2, toward=0)):
         ours, theirs = (Scorer(form, question).answer(probes) for form in (tuned, general))
         np.testing.assert_allclose(ours[:, 4::2], theirs[:, 4::2], atol=1e-11)

@@ -46,8 +46,10 @@ def gradient_importance(study: Study) -> Finding:
     background = read_background(study.session.engine, version)
     size = study.size(_GRADIENT_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
 
+    is_stepped = [each.kind == "category" or not each.takes_fractions for each in version.features]
+
     def attribute(rows: Floats) -> Floats:
-        return expected_gradients(study.model, rows, background.rows)
+        return expected_gradients(study.model, rows, background.rows, is_stepped)
 
     return replace(
         _mean_sizes(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),

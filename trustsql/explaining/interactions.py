@@ -30,7 +30,7 @@ def interactions(study: Study) -> Finding:
     rows = study.reference[:size]
     # In probability, features that only add up in log-odds would seem to interact.
     score = load_score(study.version.stored_model, study.model)
-    model = score or study.model
+    model = score.model if score else study.model
     chosen = _candidates(study, model)
     pairs = list(combinations(chosen, 2))
 

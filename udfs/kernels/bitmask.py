@@ -18,6 +18,7 @@ from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
 from trustsql.udfs.kernels.bitmask_loops import TREES_PER_PASS, add_trees, find_bins
 from trustsql.udfs.kernels.tally import VECTOR_BYTES
+from trustsql.udfs.what_if.bitmask_trials import add_trials
 
 MAX_LEAVES = 64
 MAX_TREES = 512  # more trees make more bins, and the table grows with both
@@ -86,6 +87,22 @@ class BitmaskKernel:
             *self._forks,
             margins[self._output],
             _NO_CHANGES if changes is None else changes[self._output],
+        )
+
+    def add_trials(
+        self, rows: Floats, features: Sequence[int], values: Floats, margins: Floats
+    ) -> None:
+        """Add into `margins` [output, trial, row]. The rest is as for `Model.varied`."""
+        is_tried = np.isin(self._binned[:, 0], features)
+        tried = self._binned[is_tried]
+        tried[:, 0] = [features.index(feature) for feature in tried[:, 0]]
+        tried_bins = find_bins(values.reshape(-1, len(features)), tried, self._finders)
+        add_trials(
+            find_bins(rows, self._binned[~is_tried], self._finders),
+            tried_bins.reshape(*values.shape[:2], len(tried)),
+            self._ruled_out,
+            self._leaf_values,
+            margins[self._output],
         )
 
 

@@ -28,7 +28,7 @@ class ExactShap(ShapModel):
     rows_per_task = 250  # the rows of a batch share much of the work
 
     def __init__(self, model: Model, score: Score, background: Floats) -> None:
-        scores = score.predict(background)
+        scores = score.model.predict(background)
         mean = scores.mean(axis=0)
         if model.predict(background[:1]).shape[1] == 2:
             is_probability = score.units in {Units.PROBABILITY, Units.UNCALIBRATED_PROBABILITY}
@@ -39,7 +39,7 @@ class ExactShap(ShapModel):
         self._parts = [_part(core, model.inputs, background) for core in score.cores]
 
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
-        gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.predict(rows)).max()
+        gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.model.predict(rows)).max()
         if not gap <= _TOLERANCE * max(1, np.abs(scores).max()):
             raise UnrecognisedError("its parts do not add up to its score")
 

@@ -5,6 +5,7 @@ cannot move by degrees: it switches at a random point on the way, and its slope 
 """
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,17 +18,23 @@ _CELLS_PER_STEP = 1 << 19
 
 
 def expected_gradients(
-    model: Model, rows: Floats, background: Floats, draws: int = _FEWEST_DRAWS
+    model: Model,
+    rows: Floats,
+    background: Floats,
+    is_stepped: Sequence[bool],
+    draws: int = _FEWEST_DRAWS,
 ) -> Floats:
-    """As [output, feature, row]; of two classes, for the second alone."""
+    """As [output, feature, row]; of two classes, for the second alone.
+
+    `is_stepped` says which features have no values between two of their own.
+    """
     starts = repeated_to(background, draws)
-    return np.stack([_of_row(model, row, starts) for row in rows]).transpose(2, 1, 0)
+    return np.stack([_of_row(model, row, starts, is_stepped) for row in rows]).transpose(2, 1, 0)
 
 
-def _of_row(model: Model, row: Floats, starts: Floats) -> Floats:
+def _of_row(model: Model, row: Floats, starts: Floats, is_stepped: Sequence[bool]) -> Floats:
     (draws, count), random = starts.shape, np.random.default_rng(zlib.crc32(row.tobytes()))
-    is_category = np.array([each.categories is not None for each in model.inputs])
-    switches = is_category | np.isnan(row - starts)
+    switches = np.array(is_stepped) | np.isnan(row - starts)
     # Each draw takes the slope over its own stretch of the way, and together they cover it.
     stretch = random.permutation(draws)[:, None]
     low, middle, high = (

@@ -14,6 +14,7 @@ from trustsql.udfs.shap.exact import ExactShap
 from trustsql.udfs.shap.model import ShapModel
 from trustsql.udfs.shap.sampled import SampledShap
 from trustsql.udfs.shap.score import Score, find_score
+from trustsql.udfs.tuned import TunedModel
 
 _MODELS_KEPT = 4  # each may hold large tables
 
@@ -38,9 +39,9 @@ def load_shap(stored: StoredModel, model: Model, background: Floats) -> ShapMode
 @lru_cache(_MODELS_KEPT)
 def _score(loaded: _Loaded) -> Score | None:
     model = loaded.model
-    if model.path != "general":  # if it is, the kernels were never shown to agree with the graph
+    if isinstance(model, TunedModel):
         with suppress(UnrecognisedError):
-            return find_score(loaded.stored.read_graph(), model.inputs, model.typical)
+            return find_score(loaded.stored.read_graph(), model)
     return None
 
 

@@ -4,15 +4,16 @@ Trees and weights add up to log-odds, say, and only there can their SHAP values 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats, Input
+from trustsql.udfs.inputs import Floats
 from trustsql.udfs.link import GeneralLink
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.model import Units
@@ -24,26 +25,22 @@ _RESHAPING = {"Cast", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Sque
 _SCALING = {"Div", "Gemm", "MatMul", "Neg", "ReduceMean", "ReduceSum"}
 _PROBES = 512
 _CLOSE = 1e-5
+_FAR = 2.0**30  # a step so long that a large intercept rounds none of it away
 
 
-class Score(Model):
+@dataclass(frozen=True)
+class Score:
     """It has one column for each output; of two classes, for the second alone."""
 
-    def __init__(
-        self, source: Model, reading: Floats, units: Units, cores: Sequence[Core], weights: Floats
-    ) -> None:
-        """It is the source's output times `reading`, and moves by the margins times `weights`."""
-        super().__init__(source.inputs, source.typical)
-        self.path, self.units, self.cores, self.weights = source.path, units, cores, weights
-        self._source, self._reading = source, reading
-
-    def predict(self, rows: Floats) -> Floats:
-        return np.asarray(np.einsum("rt,tc->rc", self._source.predict(rows), self._reading))
+    model: Model  # whose outputs are the score
+    units: Units
+    cores: Sequence[Core]
+    weights: Floats  # [margin, column]
 
 
-def find_score(graph: bytes, inputs: Sequence[Input], typical: Floats) -> Score:
+def find_score(graph: bytes, tuned: TunedModel) -> Score:
     """Raises `UnrecognisedError` if the answer does not follow from one such sum."""
-    stages = split_stages(graph, inputs)
+    stages = split_stages(graph, tuned.inputs)
     widths = [core.width for core in stages.cores]
     random = np.random.default_rng(0)
     probes = random.normal(size=(sum(widths), _PROBES)) * np.geomspace(1e-2, 1e2, _PROBES)
@@ -53,11 +50,15 @@ def find_score(graph: bytes, inputs: Sequence[Input], typical: Floats) -> Score:
         found = to_tensor(probes)
         if found.ndim == 2 and (read := _read(found, outputs, rest, stages.cores)):
             units, reading = read
-            corners = to_tensor(np.eye(sum(widths), sum(widths) + 1)) @ reading
-            shorter = _ending_at(onnx.load_model_from_string(graph), tensor).SerializeToString()
-            source = TunedModel(shorter, inputs, typical)
-            return Score(source, reading, units, stages.cores, corners[:-1] - corners[-1])
+            corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ reading
+            weights = (corners[:-1] - corners[-1]) / _FAR
+            scoring = tuned.with_link(partial(_along, corners[-1], weights))
+            return Score(scoring, units, stages.cores, weights)
     raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
+
+
+def _along(offset: Floats, weights: Floats, margins: Floats) -> Floats:
+    return np.asarray(offset + np.einsum("mr,mc->rc", margins, weights))
 
 
 def _sums(stages: Stages) -> Iterator[tuple[str, list[NodeProto]]]:
@@ -116,7 +117,7 @@ def _read(
             return (Units.LOG_PREDICTION, whole) if is_log else None
         if _are_equal(_softmax(found), outputs):
             return Units.LOG_ODDS, np.array([[-1.0], [1.0]]) if classes == 2 else whole
-        if classes > 2 and _only_calibrates(rest):
+        if classes > 2 and _each_class_has_its_own(found, outputs, rest):
             return _uncalibrated(rest, cores, "Softmax"), whole
     elif (width, classes) == (1, 2):
         steps = np.diff(outputs[found[:, 0].argsort(), 1])
@@ -128,13 +129,14 @@ def _read(
     return None
 
 
-def _only_calibrates(rest: Sequence[NodeProto]) -> bool:
-    """Whether each class keeps its own score. A curve's is the only product with weights."""
+def _each_class_has_its_own(found: Floats, outputs: Floats, rest: Sequence[NodeProto]) -> bool:
+    """Whether no later weights mix the columns, save a curve's, and each lifts its own class."""
     makers = {node.output[0]: node.op_type for node in rest}
     products = [node for node in rest if node.op_type in {"MatMul", "Gemm"}]
-    has_curve = any(makers.get(node.input[0]) == "Min" for node in products)
-    is_plain = all(makers.get(node.input[0]) == "Min" for node in products)
-    return has_curve and is_plain and rest[0].op_type in {"Softmax", "Gather"}
+    if any(makers.get(node.input[0]) != "Min" for node in products):
+        return False
+    lifts = (outputs - outputs.mean(axis=0)).T @ np.sign(found - np.median(found, axis=0))
+    return np.array_equal(lifts.argmax(axis=1), np.arange(len(lifts)))
 
 
 def _uncalibrated(rest: Sequence[NodeProto], cores: Sequence[Core], logistic: str) -> Units:
