@@ -33,6 +33,7 @@ from trustsql.fronts.spec import ABLATE_OPTIONS, ablate
 from trustsql.outcomes.definition import set_outcomes
 from trustsql.outcomes.evaluate import evaluate
 from trustsql.publishing.publish import publish
+from trustsql.registering.register import register
 from trustsql.results import Result
 from trustsql.scoring.explain import explain
 from trustsql.scoring.prune import prune
@@ -56,6 +57,7 @@ class Warehouse:
     """A DuckDB database with trustsql attached. Make one with `connect`."""
 
     train = Operation(train)
+    register = Operation(register)
     score = Operation(score)
     explain = Operation(explain, only_reads=True)
     explain_model = Operation(explain_model)
