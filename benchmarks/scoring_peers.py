@@ -3,6 +3,7 @@
 import numpy as np
 import onnx.utils
 import onnxruntime
+import pandas as pd
 
 from benchmarks.harness import timed
 
@@ -18,8 +19,13 @@ def top_reasons(probabilities, at_typical):
 
 
 def scikit_learn_per_feature(pipeline, frame, typical):
+    def column(name, value):
+        dtype = frame[name].dtype
+        return pd.Series(value, frame.index, dtype) if dtype == "category" else value
+
     replaced = (
-        pipeline.predict_proba(frame.assign(**{name: value})) for name, value in typical.items()
+        pipeline.predict_proba(frame.assign(**{name: column(name, value)}))
+        for name, value in typical.items()
     )
     return top_reasons(pipeline.predict_proba(frame), replaced)
 

@@ -1,0 +1,125 @@
+"""`score`, table to table, with three reasons and drift, for registered models."""
+
+import warnings
+from dataclasses import replace
+from operator import methodcaller
+
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from xgboost import XGBClassifier
+
+from benchmarks import scoring_peers as peers
+from benchmarks.bench_score import time_copy, time_round_trip, time_score
+from benchmarks.bench_start_up import time_processes
+from benchmarks.harness import Line, timed
+from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_warehouse, typical_row
+from trustsql.catalog.version import read_version
+from trustsql.engines.duckdb_engine import Engine
+
+BOOSTED = ("pipeline", "LightGBM", "XGBoost")
+BARE = ("LightGBM", "XGBoost")  # these take pandas categories
+TOLERANCES = {"XGBoost": 1e-5}  # it adds in float32
+CATEGORIES = {name: make_frame(1_000, 0)[name].astype("category").dtype for name in TEXTS}
+
+
+def encoded(estimator, encoder=None):
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    texts = encoder or OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    steps = make_column_transformer((texts, list(TEXTS)), (numbers, NUMBERS))
+    return make_pipeline(steps, estimator)
+
+
+MODELS = {
+    "pipeline": encoded(
+        HistGradientBoostingClassifier(
+            max_iter=200, early_stopping=False, categorical_features=list(range(len(TEXTS)))
+        ),
+        OrdinalEncoder(),
+    ),
+    "LightGBM": LGBMClassifier(n_estimators=200, num_leaves=31, verbose=-1),
+    "XGBoost": XGBClassifier(
+        n_estimators=200,
+        max_leaves=31,
+        max_depth=0,
+        grow_policy="lossguide",
+        learning_rate=0.1,
+        enable_categorical=True,
+    ),
+    "forest": encoded(RandomForestClassifier(100, n_jobs=-1, random_state=0), OrdinalEncoder()),
+    "linear": encoded(LogisticRegression()),
+    "MLP": encoded(MLPClassifier(max_iter=10, random_state=0)),
+}
+
+
+def as_taken(name, frame):
+    return frame.astype(CATEGORIES) if name in BARE else frame
+
+
+def from_raw_rows(name):
+    if name not in BARE:
+        return MODELS[name]
+    return make_pipeline(FunctionTransformer(methodcaller("astype", CATEGORIES)), MODELS[name])
+
+
+def register(warehouse, name):
+    """Fit a model on 40,000 rows, with the rest as its holdout, and give its version."""
+    rows = warehouse.connection.sql("from history").df()
+    fitted, held = rows[:40_000], rows[40_000:]
+    with warnings.catch_warnings(action="ignore"):
+        MODELS[name].fit(as_taken(name, fitted[FEATURES]), fitted.label == "yes")
+    warehouse.register(name, MODELS[name], fitted, "label", holdout=held)
+    return read_version(Engine(warehouse.connection), name)
+
+
+def score_lines(warehouse, options, name):
+    connection, scale = warehouse.connection, options.rows / options.peer_rows
+    frame = connection.sql("from batch").limit(options.peer_rows).df()
+    version, work = register(warehouse, name), f"score, registered {name}"
+    ours, typical = time_score(warehouse, name, 1 if name == "forest" else 5), typical_row(version)
+
+    def checked(seconds, answers, tolerance=1e-9):
+        peers.require_equal(connection, answers, tolerance)
+        return seconds * scale
+
+    rows = as_taken(name, frame)
+    per_feature = checked(
+        *timed(lambda: peers.scikit_learn_per_feature(MODELS[name], rows, typical)),
+        TOLERANCES.get(name, 1e-9),
+    )
+    if name == "linear":
+        yield Line(work, "copying the table", ours, time_copy(warehouse), 1.5, 3, as_cost=True)
+    elif name == "MLP":
+        yield Line(work, "the original once per feature", ours, per_feature, 10, 3)
+    else:
+        theirs = checked(*peers.onnxruntime_per_feature(version.read_graph(), frame, typical))
+        levels = (30, 15) if name in BOOSTED else (6, 3)
+        yield Line(work, "onnxruntime once per feature", ours, theirs, *levels)
+    if name in BOOSTED:
+        yield Line(work, "the original once per feature", ours, per_feature, 100, 60)
+        theirs = time_round_trip(warehouse, from_raw_rows(name))
+        yield Line(work, "fetch, predict, write back", ours, theirs, 10, 5)
+
+
+def start_up_lines(options):
+    options = replace(options, rows=1_000, folder=options.folder / "small")
+    options.folder.mkdir()
+    with make_warehouse(options) as warehouse:
+        for name in BOOSTED:
+            register(warehouse, name)
+    for name in BOOSTED:
+        ours, theirs = time_processes(options, name, from_raw_rows(name))
+        work = f"the score process, 1,000 rows, registered {name}"
+        yield Line(work, "unpickle and predict", ours, theirs, 2, 1)
+
+
+def run(options):
+    with make_warehouse(options) as warehouse:
+        for name in MODELS:
+            yield from score_lines(warehouse, options, name)
+    yield from start_up_lines(options)
