@@ -14,8 +14,15 @@ select {% for column in others %}{{ column | name }}, {% endfor %}{{ signature }
 from {{ source }}
 {% endmacro %}
 
-{% macro distinct_share(fitted) %}
-select count(distinct _trust_signature) / count(*) from {{ fitted }}
+{# The share of fitted rows that have a twin is the chance that a new row equals one of them. #}
+{% macro equal_values(rows, fitted, signature) %}
+select
+    count(*) filter ({{ was_fitted(fitted, [], signature) }}) as found,
+    count(*) * (
+        select coalesce(sum(twins) filter (twins > 1), 0) / sum(twins)
+        from (select count(*) as twins from {{ fitted }} group by _trust_signature)
+    ) as by_chance
+from {{ rows }}
 {% endmacro %}
 
 {# `pairs` holds SQL for each key: on the rows' side, then on the fitted side. #}

@@ -241,3 +241,21 @@ def test_more_classes_and_a_file_of_outcomes_with_two_keys(wh):
     assert found["accuracy"] == pytest.approx(
         np.mean(np.array(["basic", "plus", "pro"])[scores.argmax(axis=1)] == batch.plan)
     )
+
+
+def test_without_a_key_in_training_equal_values_count_only_beyond_chance(shop):
+    for source, columns, is_recognised in [
+        ("history", "* exclude (id)", True),
+        ("customers", "age, plan, churned", False),
+    ]:
+        trained = shop.train(
+            "churn",
+            f"select {columns} from history",
+            "churned",
+            algorithm="linear",
+            parameters={},
+            promote=True,
+        )
+        shop.set_outcomes("churn", "history" if is_recognised else "outcomes", "id", "churned")
+        shop.score("churn", source, "scored")
+        assert shop.evaluate("churn").fitted_rows == trained.reference_rows * is_recognised

@@ -10,8 +10,8 @@ from trustsql.features.binding import bind
 from trustsql.features.keys import key_pair
 from trustsql.sources.relation import Relation
 
-# Values alone identify a row only where nearly every fitted row has values of its own.
-_IDENTIFYING = 0.99
+# With no key to go by, equal values show the same rows only where chance would give far fewer.
+_TIMES_CHANCE, _SPARE_ROWS = 3, 5
 _NO_ROW = Sql("false")
 
 
@@ -50,16 +50,14 @@ def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[
     pairs = [
         key_pair(engine, name, rows, fitted) for name in fitted.among(wanted) if rows.find(name)
     ]
+    tables, signature = {"rows": rows.table, "fitted": table}, _signature(engine, version, rows)
     if pairs:
-        if not engine.value(
-            "features/fitted.shares_a_key", rows=rows.table, fitted=table, pair=pairs[0]
-        ):
-            return _NO_ROW
-    elif engine.value("features/fitted.distinct_share", fitted=table) < _IDENTIFYING:
+        has_any = engine.value("features/fitted.shares_a_key", **tables, pair=pairs[0])
+    else:
+        equal = engine.row("features/fitted.equal_values", **tables, signature=signature)
+        has_any = equal["found"] > _TIMES_CHANCE * equal["by_chance"] + _SPARE_ROWS
+    if not has_any:
         return _NO_ROW
     return engine.render(
-        "features/fitted.was_fitted",
-        fitted=table,
-        pairs=pairs,
-        signature=_signature(engine, version, rows),
+        "features/fitted.was_fitted", fitted=table, pairs=pairs, signature=signature
     )
