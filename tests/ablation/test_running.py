@@ -36,6 +36,7 @@ def test_only_what_is_new_is_evaluated(ablate, recorder):
     ablate(**ASKED, variants=["drop_each"])
     assert ablate(**ASKED).reused == 15
     assert len(recorder.calls) == 21
+    assert ablate(**ASKED, evaluate_version="1").reused == 21
     assert ablate(**ASKED, seed=1).reused == 14
     assert ablate(**ASKED, evaluate_version=2).reused == 0
     assert ablate(**ASKED, source="select * replace (y + 1e-9 as y) from people").reused == 0

@@ -33,7 +33,7 @@ def run_ablation(session: Session, model: str, options: Options) -> Outcome:
         holdout = subject.holdout
         identity = {
             "evaluator": evaluator and evaluator.identity,
-            "version": options.evaluate_version,
+            "version": str(options.evaluate_version),  # the command line gives only text
             "target": subject.target and subject.target.name,
             "holdout": holdout and space.fingerprint(holdout.table, holdout.columns),
         }

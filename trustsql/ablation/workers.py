@@ -1,6 +1,7 @@
 """Worker processes, each of which is sent its function once."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ def processes(function: Callable[..., Any], count: int) -> Iterator[Executor]:
 
 
 def _receive(pickled: bytes, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends its workers
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _received.append(cloudpickle.loads(pickled))
 
