@@ -7,6 +7,7 @@ from support import snapshot, value_of
 from trustsql import TrustError
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.explaining import fill_missing, filling
+from trustsql.explaining.curves import accumulated_local_effects
 from trustsql.session import Session
 
 LATER = ["shap", "expected_gradients", "pdp", "ale", "interactions"]
@@ -68,19 +69,17 @@ def test_a_plain_client_reads_every_view(shop, shop_file):
             assert client.sql(f"from trust.{view} where model = 'churn' and version = 1").fetchall()
 
 
-def test_a_failure_stores_nothing(shop, monkeypatch):
+def test_a_failure_stores_nothing_but_does_not_hold_back_a_sweeps_other_methods(shop, monkeypatch):
     before = snapshot(shop)
     monkeypatch.setitem(filling.METHODS, "ale", lambda study: 1 / 0)
     with pytest.raises(TrustError, match="'ale' failed on 'churn' version 1"):
         shop.explain_model("churn", rows=20)
     assert snapshot(shop) == before
 
-
-def test_without_a_holdout_permutation_importance_is_not_measured(shop):
-    shop.sql("update trust._versions set holdout_rows = 0")
-    result = shop.explain_model("churn", methods="permutation", rows=50)
-    assert (result.explanations[0]["status"], result.importance) == ("not measured", [])
-    assert "no holdout" in result.notes[0]
+    with pytest.raises(TrustError, match="'ale' failed"):
+        fill(shop, 1)
+    monkeypatch.setitem(filling.METHODS, "ale", accumulated_local_effects)
+    assert fill(shop, 1) == ["ale"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from trustsql.engines.duckdb_engine import Engine
 from trustsql.features.binding import bind_blindly, fetch_coded
 from trustsql.udfs.question import Question
 
+SHARE_OF_ROWS = "share of rows"  # the mean output of a classifier without probabilities
 _ERROR_ROWS = 20
 
 
@@ -32,7 +33,9 @@ def shap_basis(engine: Engine, version: Version, number: int | None = None) -> S
     if not model.is_exact:
         reference, bounds = version.row_table(engine, "reference"), bind_blindly(version.features)
         error = model.standard_error(fetch_coded(engine, reference, bounds, _ERROR_ROWS))
-    return ShapBasis(model.units.value, model.base.tolist(), background, error)
+    has_its_units = model.is_exact or version.target.has_probabilities
+    units = model.units.value if has_its_units else SHARE_OF_ROWS
+    return ShapBasis(units, model.base.tolist(), background, error)
 
 
 def basis_of(engine: Engine, version: Version, question: Question) -> ShapBasis | None:

@@ -18,6 +18,7 @@ from trustsql.udfs.shap.model import ShapModel
 _SHAP_ROWS = 2_000
 _GRADIENT_ROWS = 500
 _PREDICTIONS_PER_FEATURE = 200  # for one row, by either sampled method
+_WIDE = 100  # features; the work for a row grows with their square
 _DEEP_TREE_PREDICTIONS = 400  # what one row's exact values cost
 
 
@@ -28,10 +29,10 @@ def shap_importance(study: Study) -> Finding:
     if model.is_exact:
         size = study.size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
     else:
-        size = study.size(_SHAP_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
+        size = _sampled_size(study, _SHAP_ROWS)
     return replace(
         _mean_sizes(study, "SHAP", model.values, size, model.rows_per_task),
-        units=basis.units if version.target.has_probabilities or model.is_exact else study.units,
+        units=basis.units,
         background=basis.background.number,
         base_values=basis.base_values,
         standard_error=basis.standard_error,
@@ -44,7 +45,7 @@ def gradient_importance(study: Study) -> Finding:
     if reason := lack_of_gradient(version):
         raise NotMeasuredError(f"{reason}, so SHAP is used in its place")
     background = read_background(study.session.engine, version)
-    size = study.size(_GRADIENT_ROWS, _PREDICTIONS_PER_FEATURE * len(version.features))
+    size = _sampled_size(study, _GRADIENT_ROWS)
 
     is_stepped = [each.kind == "category" or not each.takes_fractions for each in version.features]
 
@@ -69,6 +70,11 @@ def lack_of_gradient(version: Version) -> str | None:
     if "TopK" in steps:
         return "nearest neighbours have no gradient"
     return None if version.target.has_probabilities else "a bare label has no gradient"
+
+
+def _sampled_size(study: Study, most: int) -> int:
+    count = len(study.version.features)
+    return study.size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
 
 
 def _mean_sizes(

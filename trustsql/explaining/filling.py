@@ -34,10 +34,21 @@ def explain_new_version(session: Session, version: Version) -> None:
 
 
 def fill_missing(session: Session, model: str, version_number: int) -> list[str]:
-    """Run each method that the version lacks, and give their names."""
+    """Run each method that the version lacks, and give their names.
+
+    If some fail, the rest are still stored, and then the first failure is raised.
+    """
     version = read_version(session.engine, model, version_number)
     methods = missing(session.engine, version, list(METHODS))
-    compute(Study(session, version), methods)
+    study, findings, failures = Study(session, version), {}, []
+    for method in methods:
+        try:
+            findings[method] = _find(study, method)
+        except TrustError as failure:
+            failures.append(failure)
+    _store(study, findings)
+    if failures:
+        raise failures[0]
     return methods
 
 
@@ -52,7 +63,10 @@ def missing(engine: Engine, version: Version, methods: Sequence[str]) -> list[st
 
 
 def compute(study: Study, methods: Sequence[str]) -> None:
-    findings = {method: _find(study, method) for method in methods}
+    _store(study, {method: _find(study, method) for method in methods})
+
+
+def _store(study: Study, findings: dict[str, Finding]) -> None:
     if not findings:
         return
     session, version = study.session, study.version
@@ -73,6 +87,6 @@ def _find(study: Study, method: str) -> Finding:
         raise
     except Exception as failure:  # a foreign graph may refuse a row, with an error of any type
         raise TrustError(
-            f"The method '{method}' failed on {study.version}. Leave it out of `methods`."
-            f" {type(failure).__name__}: {failure}"
+            f"The method '{method}' failed on {study.version}; `explain_model` can run the others,"
+            f" named in `methods`. {type(failure).__name__}: {failure}"
         ) from failure

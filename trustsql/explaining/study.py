@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from trustsql.answering.models import load_model
+from trustsql.answering.shap import SHARE_OF_ROWS
 from trustsql.catalog.version import Version
 from trustsql.engines.quoting import TableName
 from trustsql.explaining.finding import NotMeasuredError
@@ -22,7 +23,8 @@ MOST_ROWS = 10_000  # a version keeps no more of its reference
 _FEWEST_ROWS = 100
 # Predictions that a method may spend: about a second's worth. They count, so samples repeat.
 _FAST_BUDGET, _SLOW_BUDGET = 2_000_000, 200_000
-_FAST_PATHS = {"leaf bitmasks", "linear"}
+_USUAL_FEATURES = 25  # beyond this, a prediction counts for more
+_FAST_PATHS = {"hidden layer", "leaf bitmasks", "linear"}
 
 _Item = TypeVar("_Item")
 _Found = TypeVar("_Found")
@@ -42,11 +44,12 @@ class Study:
     def is_fast(self) -> bool:
         return _FAST_PATHS.issuperset(self.version.path.split(", "))
 
-    def size(self, most: int, predictions_per_row: int) -> int:
+    def size(self, most: int, predictions_per_row: int, fewest: int = _FEWEST_ROWS) -> int:
         """How many rows to use: fewer for a wide or slow model."""
         budget = _FAST_BUDGET if self.is_fast else _SLOW_BUDGET
-        affordable = budget // predictions_per_row // _FEWEST_ROWS * _FEWEST_ROWS
-        return self.rows or min(most, max(_FEWEST_ROWS, affordable))
+        cost = predictions_per_row * max(1, len(self.version.features) / _USUAL_FEATURES)
+        affordable = int(budget / cost / _FEWEST_ROWS) * _FEWEST_ROWS
+        return self.rows or min(most, max(fewest, affordable))
 
     @cached_property
     def reference(self) -> Floats:
@@ -80,7 +83,7 @@ class Study:
         target = self.version.target
         if not target.labels:
             return "prediction"
-        return "probability" if target.has_probabilities else "share of rows"
+        return "probability" if target.has_probabilities else SHARE_OF_ROWS
 
     def each(
         self, label: str, work: Callable[[_Item], _Found], items: Sequence[_Item]
