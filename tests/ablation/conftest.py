@@ -44,12 +44,22 @@ def people():
     )
 
 
-@pytest.fixture
-def lab(people):
-    """A warehouse in memory with the table `people`."""
-    with trustsql.connect(":memory:") as warehouse:
-        put(warehouse, "people", people)
+@pytest.fixture(scope="module")
+def _shared_warehouse():
+    with trustsql.connect(":memory:", actor="tester") as warehouse:
         yield warehouse
+
+
+@pytest.fixture
+def lab(_shared_warehouse, people):
+    """A warehouse with the table `people`. It is emptied, since a new catalog is slow to make."""
+    put(_shared_warehouse, "people", people)
+    yield _shared_warehouse
+    written = "select table_name from duckdb_tables() where table_name ~ '_(ablation.*|audit)'"
+    for (table,) in _shared_warehouse.sql(written):
+        _shared_warehouse.connection.execute(f"delete from trust.{table}")
+    _shared_warehouse.sql("drop table people; drop macro if exists counted")
+    _shared_warehouse.sql("drop sequence if exists counter")
 
 
 @pytest.fixture
