@@ -119,6 +119,12 @@ def test_a_past_run_is_explained_against_the_background_that_it_used(shop):
     assert "background 3" in now.notes[0]
 
 
+def test_a_new_version_says_that_it_lacks_the_chosen_background(shop):
+    shop.set_reasons("churn", background="customers")
+    with pytest.warns(trustsql.TrustWarning, match="background .* is not carried over"):
+        shop.train("churn", "history", "churned", keys="id", algorithm="linear")
+
+
 def test_two_databases_with_one_model_keep_their_own_backgrounds(shop_file):
     found = []
     for plan, file in {"pro": shutil.copy(shop_file, "copy.duckdb"), "basic": shop_file}.items():

@@ -214,11 +214,16 @@ def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResu
 
 def _with_inherited_codes(engine: Engine, draft: Version) -> Version:
     earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
-    return (
-        inherit_codes(draft, read_version(engine, draft.model, earlier[-1]["version"]))
-        if earlier
-        else draft
-    )
+    if not earlier:
+        return draft
+    before = read_version(engine, draft.model, earlier[-1]["version"])
+    if before.reasons.background:
+        warning = (
+            f"The SHAP background that was chosen for {before} is not carried over: this version"
+            " compares with its own reference. Choose it again with `set_reasons`."
+        )
+        draft = replace(draft, warnings=[*draft.warnings, warning])
+    return inherit_codes(draft, before)
 
 
 def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
