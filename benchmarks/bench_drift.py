@@ -5,15 +5,31 @@ from evidently import DataDefinition, Dataset, Report
 from evidently.metrics import ValueDrift
 
 from benchmarks.harness import Line, timed
-from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_warehouse, train
+from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_warehouse
 
 
 def run(options):
-    with make_warehouse(options) as warehouse:
-        train(warehouse, "boosted")
+    # Evidently reads the reference at every run, where trustsql keeps its counts.
+    for reference_rows, floor in [(options.rows, 30), (TRAINING_ROWS, 0)]:
+        work = f"drift, {reference_rows:,} reference rows"
+        yield Line(work, "Evidently, PSI per column", *compare(options, reference_rows), 100, floor)
+
+
+def compare(options, reference_rows):
+    with make_warehouse(options, reference_rows) as warehouse:
+        warehouse.configure(train_rows=reference_rows)
+        warehouse.train(
+            "boosted",
+            "history",
+            "label",
+            algorithm="boosted",
+            parameters=PARAMETERS["boosted"],
+            calibrate=False,
+        )
         ours, measured = timed(lambda: warehouse.drift("boosted", "batch"), 7)
         reference = warehouse.connection.sql("from history").df()[FEATURES]
         batch = warehouse.connection.sql("from batch").df()
+    (options.folder / "bench.duckdb").unlink()
 
     def evidently():
         definition = DataDefinition(numerical_columns=NUMBERS, categorical_columns=list(TEXTS))
@@ -22,8 +38,8 @@ def run(options):
             Dataset.from_pandas(batch, definition), Dataset.from_pandas(reference, definition)
         )
 
-    theirs, snapshot = timed(evidently, 3)
+    theirs, snapshot = timed(evidently, 2)
     # Evidently bins numbers by width and has a larger reference, so only the level is comparable.
     levels = [metric["value"] for metric in snapshot.dict()["metrics"]]
     np.testing.assert_allclose([row["psi"] for row in measured.features], levels, atol=0.005)
-    yield Line("drift", "Evidently, PSI per column", ours, theirs, 100, 30)
+    return ours, theirs

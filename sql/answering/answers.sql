@@ -55,7 +55,7 @@ from _trust_answered
 
 {# A scored table. Only a recorded run has a `run_id`. With reason codes, `ranked` is how many
    reasons the job gives. #}
-{% macro scored(source, bounds, job, version, question, run_id=none, ranked=none) %}
+{% macro scored(source, bounds, job, version, question, run_id, ranked) %}
 {% set names = version.features | map(attribute="name") | list %}
 with _trust_answered as ({{ answered(source, bounds, job) }})
 select

@@ -39,6 +39,9 @@ def test_codes_are_on_declined_rows_only_for_effects_toward_it_and_never_twice(c
         assert codes == wanted + [None] * (3 - len(wanted))
         assert sentence == (f"Sentence {wanted[0]}." if wanted else None)
     assert value_of(coded, "select count(reason_code_3) from scored") > 20
+    assert not coded.sql(
+        "select * exclude (run_id) from scored except from trust.predict('churn', 'customers')"
+    ).fetchall()
 
 
 def test_a_past_letter_keeps_its_wording(coded):

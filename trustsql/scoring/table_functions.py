@@ -22,7 +22,7 @@ from trustsql.features.binding import bind_blindly
 from trustsql.features.counting import read_counts
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_query
-from trustsql.scoring.output import added_columns
+from trustsql.scoring.writing import Scoring
 from trustsql.sources.opening import is_name
 from trustsql.udfs.scorer import Scorer
 
@@ -48,25 +48,20 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     if function == "predict":
         require_reason_count(reasons)
     question = ask(engine, version, reasons, request["toward"], request["method"])
+    scoring = Scoring(version, question, bounds)
+    asked = scoring.asked if function == "predict" else question
     # By its rows, because another database gives the same number to another background.
     background = question.needs_shap and read_background(engine, version).rows.tobytes()
-    identity = (version.model_hash, version.features, tuple(version.typical), question, background)
-    job = _job(identity, lambda: Scorer(model_for(engine, version, question), question))
-    added = added_columns(version, reasons)[:-1] if function == "predict" else []
+    identity = (version.model_hash, version.features, tuple(version.typical), asked, background)
+    job = _job(identity, lambda: Scorer(model_for(engine, version, asked), asked))
+    added = [name for name in scoring.added_columns if function == "predict" and name != "run_id"]
     checked = engine.render(
         "scoring/table_functions.checked", source=source, bounds=bounds, added=added
     )
     if function == "explain":
         shap = basis_of(engine, version, question)
         return effects_query(engine, version, checked, bounds, job, question, shap)
-    return engine.render(
-        "answering/answers.scored",
-        source=checked,
-        bounds=bounds,
-        job=job,
-        version=version,
-        question=question,
-    )
+    return scoring.query(engine, checked, job, None)
 
 
 def _job(identity: Hashable, make: Callable[[], Job]) -> int:
