@@ -1,0 +1,52 @@
+{# Noted when a version is stored, so that the assistant never has to read a row. #}
+create table {{ trust }}._columns (
+    version_id integer not null,
+    position integer not null,
+    column_name varchar not null,
+    column_type varchar not null,
+    cardinality bigint not null  -- in the reference sample
+);
+
+create table {{ trust }}._suggestions (
+    version_id integer not null,
+    column_name varchar not null,
+    role varchar not null,  -- sensitive, proxy
+    proxy_for varchar,
+    reason varchar not null,
+    language_model varchar not null,
+    suggested_at timestamp not null
+);
+
+create table {{ trust }}._narratives (
+    run_id bigint not null,
+    check_id bigint not null,
+    attribute varchar not null,
+    narrative varchar not null,
+    language_model varchar not null,
+    written_at timestamp not null
+);
+
+create table {{ trust }}._proxies (
+    version_id integer not null,
+    attribute varchar not null,
+    feature varchar not null,
+    cramers_v double,
+    strength varchar not null,
+    row_count bigint not null,
+    measured_on varchar not null,
+    measured_at timestamp not null
+);
+
+{% for part in ["suggestions", "proxies"] %}
+create view {{ trust }}.{{ part | name }} as
+select model, version, part.* exclude (version_id)
+from {{ ("_" + part) | name }} as part
+inner join _versions using (version_id);
+{% endfor %}
+
+{# Words about figures that a later check has replaced are not shown. #}
+create view {{ trust }}.fairness_narratives as
+select run_id, model, version, _narratives.* exclude (run_id)
+from _narratives
+inner join _runs using (run_id)
+where check_id in (select max(check_id) from _fairness group by run_id);

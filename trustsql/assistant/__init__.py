@@ -1,0 +1,1 @@
+"""Help with fairness checks: a language model for words, and SQL for every number."""

@@ -1,0 +1,104 @@
+"""Speaks to an OpenAI-compatible endpoint. Only `door` may call it."""
+
+import asyncio
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from trustsql.errors import TrustError
+from trustsql.results import Row
+
+try:
+    import httpx2
+except ModuleNotFoundError as error:
+    raise TrustError(
+        "The assistant needs the `assistant` extra. In a clone: pip install '.[assistant]'"
+    ) from error
+
+_ATTEMPTS = 3
+_BUSY = {429, 503}
+_LARGEST_REPLY = 1_000_000
+_ADVICE = {
+    401: "Check TRUSTSQL_ASSISTANT_KEY.",
+    403: "Check TRUSTSQL_ASSISTANT_KEY.",
+    404: "Check the model's name, and that TRUSTSQL_ASSISTANT_URL is the part before"
+    " /chat/completions.",
+    429: "That is its rate limit: try again later.",
+}
+
+
+class UnspentError(TrustError):
+    """A failure that is known to have used no tokens."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    tokens: int | None
+    is_cut_short: bool
+
+
+def complete(url: str, request: Row, seconds: float) -> Reply:
+    """No message here quotes the address or the endpoint's words: either may hold a secret."""
+    # Cancelling bounds the whole exchange, where a socket's timeout would restart with each byte.
+    # On a thread of its own, because a notebook's already runs a loop.
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return _read(thread.submit(asyncio.run, _post(url, request, seconds)).result())
+        except TimeoutError:
+            raise TrustError(
+                f"The assistant did not answer within {seconds:g} seconds. Try again, or raise"
+                " `assistant_seconds` with `configure`."
+            ) from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            is_unsent = isinstance(error, httpx2.ConnectError | httpx2.UnsupportedProtocol)
+            raise (UnspentError if is_unsent else TrustError)(
+                f"Cannot reach the assistant ({type(error).__name__}). Check"
+                " TRUSTSQL_ASSISTANT_URL, and that its server is running."
+            ) from None
+
+
+async def _post(url: str, request: Row, seconds: float) -> bytes:
+    key = os.environ.get("TRUSTSQL_ASSISTANT_KEY", "").strip()
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    address, clock = url.rstrip("/") + "/chat/completions", asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    async with asyncio.timeout_at(deadline), httpx2.AsyncClient(timeout=None) as client:
+        for attempt in range(1, _ATTEMPTS + 1):
+            async with client.stream("POST", address, json=request, headers=headers) as response:
+                if response.is_success:
+                    return await _body(response)
+            status, asked = response.status_code, response.headers.get("Retry-After", "")
+            pause = int(asked) if asked.isdecimal() else attempt
+            if status not in _BUSY or attempt == _ATTEMPTS or clock() + pause >= deadline:
+                break
+            await asyncio.sleep(pause)
+    advice = _ADVICE.get(status, "Its own log may say why.")
+    raise UnspentError(f"The assistant's endpoint answered with HTTP {status}. {advice}")
+
+
+async def _body(response: httpx2.Response) -> bytes:
+    body = b""
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _LARGEST_REPLY:
+            raise TrustError("The assistant's reply is far too long. Check TRUSTSQL_ASSISTANT_URL.")
+    return body
+
+
+def _read(body: bytes) -> Reply:
+    try:
+        found: Any = json.loads(body)
+        choice, tokens = found["choices"][0], (found.get("usage") or {}).get("total_tokens")
+        return Reply(
+            text=choice["message"]["content"].strip().encode(errors="replace").decode(),
+            tokens=tokens if type(tokens) is int and 0 < tokens < 10**9 else None,
+            is_cut_short=choice.get("finish_reason") == "length",
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise TrustError(
+            "The assistant's reply is not a chat completion. TRUSTSQL_ASSISTANT_URL must be an"
+            " OpenAI-compatible endpoint."
+        ) from None
