@@ -15,6 +15,7 @@ export TRUSTSQL_DB={database}
 trustsql explain default_risk --key L-029007
 trustsql sql "select * from trust.drift_bins where feature = 'debt_ratio' and run_id = 2"
 trustsql train default_risk --source loans --target defaulted --keys loan_id --algorithm forest
+trustsql serve
 trustsql --help"""
 
 
@@ -43,3 +44,9 @@ def demo_script() -> list[tuple[str, str]]:
     )
     _, *parts = re.split(r"^-- == (.*)$", script, flags=re.MULTILINE)
     return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def report_of(database: str) -> Path:
+    """Where the demo's report goes: beside its database."""
+    file = Path(database).expanduser()
+    return file.with_name(f"{file.stem}-report.html")

@@ -1,0 +1,1 @@
+"""The evidence about each model, as pages."""

@@ -1,0 +1,140 @@
+"""Reads all that a model's page shows. It is all aggregates, so a run's size costs nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trustsql.catalog.settings import Settings, read_settings
+from trustsql.catalog.version import find_model
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.results import Row
+
+_RUNS = 60
+_EVENTS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """`version` is the one in production or, if none is, the newest."""
+
+    model: str
+    health: Row
+    settings: Settings
+    causes: list[Row]
+    versions: list[Row]
+    version: Row
+    has_outcomes: bool
+    has_groups: bool
+    runs: list[Row]
+    drift_run: Row | None
+    drift: list[Row]
+    drift_bins: list[Row]
+    output_bins: list[Row]
+    drift_by_period: list[Row]
+    accuracy: list[Row]
+    gini: list[Row]
+    metrics: list[Row]
+    accuracy_by_period: list[Row]
+    coverage: list[Row]
+    estimates: list[Row]
+    reliability: list[Row]
+    thresholds: list[Row]
+    scoring_run: Row | None
+    reasons: list[Row]
+    groups: list[Row]
+    gaps: list[Row]
+    narratives: list[Row]
+    proxies: list[Row]
+    explanations: list[Row]
+    importance: list[Row]
+    effects: list[Row]
+    interactions: list[Row]
+    surfaces: list[Row]
+    ablation: Row | None
+    ablation_effects: list[Row]
+    audit: list[Row]
+
+
+def shown_version(engine: Engine, model: str) -> Row:
+    find_model(engine, model)
+    return engine.select("versions", ["is_production", "version"], model=model)[-1]
+
+
+def read_evidence(engine: Engine, model: str) -> Evidence:
+    version = shown_version(engine, model)
+    (health,) = engine.select("health", model=model)
+    number, metric = version["version"], version["primary_metric"]
+
+    def of_version(view: str, *order_by: str) -> list[Row]:
+        return engine.select(view, order_by, model=model, version=number)
+
+    def of_run(view: str, run_id: int | None, *order_by: str, **where: object) -> list[Row]:
+        return [] if run_id is None else engine.select(view, order_by, run_id=run_id, **where)
+
+    def over_time(name: str) -> list[Row]:
+        rows = engine.rows("reporting/evidence.accuracy", model=model, metric=name, limit=_RUNS)
+        return rows[::-1]
+
+    def latest_in(view: str) -> int | None:
+        found: int | None = engine.value(
+            "reporting/evidence.latest_run_in", view=view, model=model, version=number
+        )
+        return found
+
+    drifted, scored, checked = map(latest_in, ("runs", "_run_rows", "_fairness"))
+    evaluated = health["evaluated_run_id"] or latest_in("_evaluations")
+    ablation = _first(engine.rows("reporting/evidence.latest_ablation", model=model))
+    slices = of_run("evaluation_slices", evaluated, "period", metric=metric, segment=None)
+    return Evidence(
+        model=model,
+        health=health,
+        settings=read_settings(engine, model),
+        causes=[
+            cause
+            for cause in engine.select("causes", ["cause_id"], model=model, is_open=True)
+            if cause["version"] == health["version"] or cause["kind"] in {"failure", "promotion"}
+        ],
+        versions=engine.select("versions", ["version"], model=model)[::-1],
+        version=version,
+        has_outcomes=bool(engine.select("outcome_sources", model=model)),
+        has_groups=bool(engine.select("_fairness_settings", model=model)),
+        runs=engine.rows("reporting/evidence.runs", model=model, limit=_RUNS)[::-1],
+        drift_run=_first(of_run("runs", drifted)),
+        drift=sorted(
+            of_run("drift", drifted), key=lambda row: (row["is_ignored"], -(row["psi"] or 0))
+        ),
+        drift_bins=of_run("drift_bins", drifted, "bin"),
+        output_bins=of_run("output_drift_bins", drifted, "bin"),
+        drift_by_period=engine.rows("reporting/evidence.drift_by_period", run_id=drifted),
+        accuracy=over_time(metric),
+        gini=over_time("gini"),
+        metrics=sorted(
+            of_run("evaluations", evaluated, "metric"), key=lambda row: row["decay"] is None
+        ),
+        accuracy_by_period=[row for row in slices if row["period"]],
+        coverage=of_run("coverage", evaluated, "predicted"),
+        estimates=of_run("estimates", scored, "metric"),
+        reliability=of_version("reliability", "bin"),
+        thresholds=of_version("thresholds", "threshold"),
+        scoring_run=_first(of_run("runs", scored)),
+        reasons=engine.rows("reporting/evidence.reasons", run_id=scored),
+        groups=of_run("fairness", checked),
+        gaps=of_run("fairness_gaps", checked, "metric"),
+        narratives=of_run("fairness_narratives", checked),
+        proxies=of_version("proxies", "attribute"),
+        explanations=of_version("explanations"),
+        importance=of_version("importance", "method", "importance_rank"),
+        effects=of_version("effects", "label", "point"),
+        interactions=of_version("interactions", "strength_rank"),
+        surfaces=of_version("interaction_effects", "label", "point", "other_point"),
+        ablation=ablation,
+        ablation_effects=engine.select(
+            "ablation_effects", ablation_id=ablation["ablation_id"], metric=ablation["metric"]
+        )
+        if ablation
+        else [],
+        audit=engine.rows("reporting/evidence.audit", model=model, limit=_EVENTS),
+    )
+
+
+def _first(rows: Sequence[Row]) -> Row | None:
+    return rows[0] if rows else None

@@ -1,0 +1,57 @@
+"""The `report` operation."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from trustsql.errors import TrustError, counted
+from trustsql.reporting.evidence import read_evidence
+from trustsql.results import Result, Table
+from trustsql.session import Session
+
+
+@dataclass(kw_only=True)
+class Report(Result):
+    output: str
+    model_count: int
+
+    def summary(self) -> Iterator[str | Table]:
+        yield f"Wrote the report on {counted(self.model_count, 'model')} to '{self.output}'."
+
+
+def report(
+    session: Session, output: str | os.PathLike[str] = "report.html", *, model: str | None = None
+) -> Report:
+    """Write the evidence about each model as one HTML file, which works offline.
+
+    Args:
+        output: The file to write.
+        model: Only this model. By default, all.
+    """
+    engine, path = session.engine, Path(output).expanduser()
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in {".html", ".htm"}):
+        raise TrustError(f"'{output}' exists, and is not an HTML file. Name a file such as a.html.")
+    known = [row["model"] for row in engine.select("models", ["model"])]
+    if not known:
+        raise TrustError("There are no models to report on. Check --db, or `train` one.")
+    evidence = [read_evidence(engine, name) for name in (known if model is None else [model])]
+
+    from trustsql.reporting.pages import render  # slow to import
+
+    _write(path, render("report.html", models=evidence))
+    return Report(output=str(path), model_count=len(evidence))
+
+
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all, so that a failure leaves an earlier report as it was."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TrustError(f"Cannot write '{path}': {error.strerror}.") from error
