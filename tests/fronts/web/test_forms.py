@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+from pages import Page, local_language_model
+
+OUTCOMES = {"table": "outcomes", "keys": "id", "outcome": "churned"}
+
+
+def post(app, path, **data):
+    return Page(app.client.post(f"/{path}?model=churn", data=data).text).text()
+
+
+def stored_outcomes(app):
+    return [json.loads(text) for _, text in app.sql("from trust.outcome_sources")]
+
+
+def test_no_form_takes_sql_or_a_path(app):
+    Path("o.csv").write_text("id,churned\n1,yes\n")
+    app.sql('create table "from history" as from outcomes')
+    for source in ("from outcomes", "from history", "o.csv", "trust._audit"):
+        assert "is not one of" in post(app, "settings/outcomes", **OUTCOMES | {"table": source})
+        assert "is not one of" in post(app, "measure", table=source)
+        assert (
+            app.client.get("/settings", params={"model": "churn", "table": source}).status_code
+            == 400
+        )
+    assert "is not one of" in post(app, "settings/outcomes", **OUTCOMES, observed_when="age > 30")
+    assert "is not one of" in post(app, "settings/groups", check="age + 1", favourable="no")
+    assert (stored_outcomes(app), app.sql("from trust.runs")) == ([], [])
+
+
+def test_saving_keeps_what_only_the_command_line_can_set(app):
+    with app.open() as shop:
+        shop.set_outcomes("churn", "outcomes", "id", "churned", observed_when="age > 30")
+        shop.set_fairness(
+            "churn", ["age"], "no", intersections=["plan*region"], bands={"age": [40]}
+        )
+    form = Page(app.client.get("/settings?model=churn").text).tags
+    ticked = [found["value"] for _, found, _ in form if found.keys() & {"checked", "selected"}]
+    assert ticked == ["outcomes", "id", "churned", "age > 30", "age", "plan * region", "no"]
+    post(app, "settings/outcomes", **OUTCOMES, observed_when="age > 30", horizon="30 days")
+    post(app, "settings/groups", check=["age", "plan * region", "paperless"], favourable="yes")
+    assert [(row["observed_when"], row["horizon"]) for row in stored_outcomes(app)] == [
+        ("age > 30", "30 days")
+    ]
+    assert json.loads(app.sql("select definition from trust._fairness_settings")[0][0]) == {
+        "checks": [["age"], ["plan", "region"], ["paperless"]],
+        "favourable": "yes",
+        "bands": {"age": [40]},
+    }
+    assert "no fairness checks" in post(app, "settings/groups")
+
+
+def test_a_stale_or_impossible_threshold_is_not_set(app):
+    app.sql("call trust.set_threshold('churn', 0.6)")
+    assert "has changed since that preview" in post(app, "threshold", line="0.3", seen="1 None")
+    assert "between 0 and 1" in post(app, "threshold", line="3", seen="1 0.6")
+    assert app.sql("select threshold from trust.versions") == [(0.6,)]
+    assert "most probable class" in post(app, "threshold", line="none", seen="1 0.6")
+    assert app.sql("select threshold from trust.versions") == [(None,)]
+
+
+def test_try_it_keeps_the_form_on_bad_input(app):
+    answer = app.client.post("/try?model=churn", data={"version": 1, "value": ["old", *[""] * 6]})
+    assert (answer.status_code, 'value="old"' in answer.text) == (400, True)
+    assert "'age' must hold numbers" in Page(answer.text).text()
+
+
+def test_the_assistant_and_proxies_on_the_page(app, monkeypatch):
+    monkeypatch.delenv("TRUSTSQL_ASSISTANT_URL", raising=False)
+    assert "The assistant is off" in post(app, "settings/suggest")
+    assert "Features tied to 'age'" in post(app, "settings/proxies", attribute="age")
+    with app.open() as shop:
+        shop.configure(assistant_models="small")
+        shop.set_fairness("churn", ["plan"], "no")
+        shop.score("churn", "customers", "scored")
+    with local_language_model(monkeypatch) as model:
+        suggestion = {"column": "age", "role": "sensitive", "reason": "<b>Protected</b>"}
+        model.replies = [json.dumps([suggestion]), "A gap of 41.77.", "<b>Basic</b> is lowest."]
+        assert "<b>Protected</b>" in post(app, "settings/suggest")
+        rejected = post(app, "narrate", run=1, attribute="plan")
+        assert ("not shown" in rejected, "41.77" in rejected) == (True, False)
+        post(app, "narrate", run=1, attribute="plan")
+        groups = Page(app.client.get("/model?model=churn").text).text("groups")
+    assert "<b>Basic</b> is lowest." in groups
+    assert "Explain this in words" in groups

@@ -1,0 +1,1 @@
+"""The local app and its JSON API. They need the `web` extra."""
