@@ -11,6 +11,14 @@ from unnest(cast({{ texts }} as varchar[])) with ordinality as listed (value, po
 order by position
 {% endmacro %}
 
+{% macro gaps(source, column) %}
+select
+    count_if(value is null) as nulls,
+    count_if(value is not null and {{ text.is_missing("value" | name) }}) as blanks,
+    count_if(value = 'None') as nones
+from (select cast({{ column | name }} as varchar) as value from {{ source }})
+{% endmacro %}
+
 {% macro code_counts(source, bound) %}
 select {{ coding.code(bound) }} as code, count(*) as row_count
 from {{ source }}

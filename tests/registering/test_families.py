@@ -93,6 +93,12 @@ ESTIMATORS = {
     "linear svr": ("hour", svm.SVR(kernel="linear"), LINEAR),
     "neighbours": ("penguins", KNeighborsClassifier(), GENERAL),
     "near neighbours": ("housing", KNeighborsRegressor(weights="distance", p=1), GENERAL),
+    "brute neighbours": (
+        "telco",
+        KNeighborsClassifier(weights="distance", algorithm="brute"),
+        GENERAL,
+        FLOAT32,
+    ),
     "cosine neighbours": ("adult", KNeighborsClassifier(metric="cosine"), GENERAL),
     "platt": ("german", CalibratedClassifierCV(svm.LinearSVC(), cv=3), LINEAR),
     "isotonic": ("telco", CalibratedClassifierCV(histogram(), method="isotonic", cv=2), MASKS),
@@ -238,6 +244,28 @@ def test_a_bare_booster_with_native_categories(wh, real_data, name):
     whole_numbers = ["hr", "season"] if table_name == "hour" else []
     table = read_table(real_data, table_name).with_categories(*whole_numbers)
     check(wh, model, table, MASKS, FLOAT32 if "xgboost" in name else 1e-9)
+
+
+def test_lightgbm_with_an_ordered_dtype_of_numbers(wh, real_data):
+    table = read_table(real_data, "penguins").with_categories("year")
+    table = table.changed(lambda rows: rows.assign(year=rows.year.cat.as_ordered()))
+    check(wh, LGBMClassifier(**LIGHT), table, MASKS)
+
+
+def test_xgboost_with_categories_beyond_ascii(wh, real_data):
+    table = read_table(real_data, "penguins")
+    table = table.changed(lambda rows: rows.replace({"island": {"Dream": "Drøm", "Biscoe": "Å"}}))
+    model = XGBClassifier(**EXTREME, enable_categorical=True)
+    check(wh, model, table.with_categories(), MASKS, FLOAT32)
+
+
+def test_lightgbm_with_booleans_that_the_source_spells_yes_and_no(wh, real_data):
+    raw = read_table(real_data, "telco")
+    table = raw.with_categories()
+    table = table.changed(lambda rows: rows.assign(PaperlessBilling=rows.PaperlessBilling == "Yes"))
+    model = fit(LGBMClassifier(**LIGHT), table)
+    register(wh, model, raw)
+    require_same(wh, outputs_of(model), table, raw.batch)
 
 
 def test_lightgbm_takes_declared_codes_as_categories(wh, real_data):

@@ -115,6 +115,16 @@ def test_categories_of_any_spelling_and_type(wh, values):
     require_same(wh, outputs_of(model), table)
 
 
+@pytest.mark.parametrize("text", ["None", " "])
+def test_text_that_looks_like_a_gap_does_not_bypass_the_imputer(wh, text):
+    plans = {"basic": "basic", "plus": text, "pro": np.nan}
+    table = shop_table(lambda rows: rows.assign(plan=rows.plan.map(plans)))
+    model = by_plan(table, make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder()))
+    register(wh, model, table)
+    expected = model.predict_proba(table.batch)[:, 1]
+    np.testing.assert_allclose(score(wh, table.batch).positive_probability, expected)
+
+
 def test_other_spellings_of_a_known_value_are_that_value(wh):
     table = shop_table(lambda rows: rows.assign(plan=np.where(rows.plan == "pro", " Yes", " No")))
     model = by_plan(table)

@@ -1,5 +1,6 @@
 """LightGBM, read from its text format, which holds every double in full."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a node's decision type
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1  # the two bits above those
 _PLAIN = {"regression", "regression_l1", "huber", "fair", "quantile", "mape"}
+_FLAGS = {"yes", "no", "true", "false"}
 
 Section = dict[str, str]
 
@@ -64,20 +66,24 @@ def _with_categories(
     graph: GraphBuilder, columns: list[Field], header: Section, dtypes: list[list[Any]]
 ) -> list[Field]:
     """LightGBM lists each pandas dtype's categories in order, but not whose they are."""
+    infos = header["feature_infos"].split()
     declared = {
         at: [int(code) for code in info.split(":") if code != "-1"]
-        for at, info in enumerate(header["feature_infos"].split())
+        for at, info in enumerate(infos)
         if info[0] not in "[n"  # a number has a range, and a constant has "none"
     }
-    texts = {at for at, each in enumerate(columns) if each.usage and each.usage.texts is not None}
-    owners = next(
-        (sorted(each) for each in (texts | set(declared), texts, ()) if len(each) == len(dtypes)),
-        None,
-    )
+    texts = {at for at, each in enumerate(columns) if _holds_words(each)}
+    # An ordered dtype of numbers is not declared, but its range is that of its codes.
+    largest = max(map(len, dtypes), default=0)
+    coded = {at for at, info in enumerate(infos) if _could_be_codes(info, largest)}
+    flags = {at for at, each in enumerate(columns) if each.usage and each.usage.texts} - texts
+    certain = texts | declared.keys()
+    guesses = (certain, certain | flags, certain | coded, texts, set[int]())
+    owners = next((sorted(each) for each in guesses if len(each) == len(dtypes)), None)
     if owners is None:
         raise UnsupportedError(
             f"was fitted on {len(dtypes)} pandas categories, and does not say which columns they"
-            " were. Cast just those columns to text in the source"
+            " were: give it text or unordered ones only"
         )
     changed = list(columns)
     for at, categories in zip(owners, dtypes, strict=True):
@@ -85,6 +91,17 @@ def _with_categories(
     for at in declared.keys() - owners:
         changed[at] = add_integer_codes(graph, columns[at], declared[at])
     return changed
+
+
+def _holds_words(column: Field) -> bool:
+    """Yes and No are not words here, since the model may have had them as Booleans."""
+    texts = column.usage.texts if column.usage else None
+    return any(text.strip().lower() not in _FLAGS for text in texts or ())
+
+
+def _could_be_codes(info: str, count: int) -> bool:
+    found = re.fullmatch(r"\[\d+:(\d+)\]", info)
+    return info == "none" or bool(found and int(found[1]) < count)
 
 
 def _zero_as_missing(graph: GraphBuilder, column: Field) -> Field:

@@ -34,6 +34,9 @@ def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> Ans
         distances = spans if metric == "cosine" else graph.by("Pow", spans, 1 / power)
         is_same = graph.double(graph.by("Equal", spans, 0))
         has_same = graph.by("Greater", graph.row_sums(is_same), 0)
+        if power == 2 and model._fit_method == "brute":
+            # scikit-learn puts a fitted row at 0 from itself, or at a rounding error from it.
+            graph.ties.append(has_same)
         inverse = graph.add("Div", graph.constant(1), distances)
         weights = graph.add("Where", has_same, is_same, inverse)
     else:

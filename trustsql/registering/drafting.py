@@ -164,9 +164,9 @@ def _report(tables: Tables, gate: Gate, passed: Passed) -> Row:
     parity_rows, other_decisions = len(passed.is_exempt), gate.other_decisions()
     if tied := int(passed.is_exempt.sum()):
         tables.notes.append(
-            f"{tied:,} of the {counted(parity_rows, 'row')} compared have a tie in distance for"
-            f" the last neighbour, so either answer is right; {passed.tied_rows:,} of them got"
-            " another answer than the original's."
+            f"{tied:,} of the {counted(parity_rows, 'row')} compared have a tie in distance, which"
+            f" order or rounding settles; {passed.tied_rows:,} of them got another answer than the"
+            " original's."
         )
     if other_decisions:
         tables.warnings.append(

@@ -38,7 +38,6 @@ class Fitted(Original):
         is_made_up = names is None or list(names) == [f"Column_{at}" for at in range(len(names))]
         self.names, self.width = None if is_made_up else list(map(str, names)), width
         self.algorithm = _algorithm(model)
-        self._class_count = 0
 
     def survey(self, usages: list[Usage]) -> None:
         self._usages = usages

@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helpe
 
 from trustsql.errors import TrustError
 from trustsql.udfs.general import start_session
-from trustsql.udfs.graph.nodes import ancestors, attributes
+from trustsql.udfs.graph.nodes import ancestors, attributes, reads
 from trustsql.udfs.inputs import Array
 
 _OLDEST_OPSET = 9
@@ -25,7 +25,7 @@ _LISTS_OF_TEXT = ("cats_strings", "classes_strings", "keys_strings", "keys_tenso
 
 
 def prepared(model: ModelProto) -> ModelProto:
-    """A self-contained copy that takes any number of rows."""
+    """A self-contained copy that takes any number of rows, and only the inputs that it reads."""
     if any(each.data_location == TensorProto.EXTERNAL for each in _tensors(model)):
         raise TrustError(
             "This ONNX model points to outside data, and a stored model must be one self-contained"
@@ -33,7 +33,8 @@ def prepared(model: ModelProto) -> ModelProto:
         )
     model = onnx.inliner.inline_local_functions(model) if model.functions else _copy(model)
     graph, constants = model.graph, {each.name for each in model.graph.initializer}
-    inputs = [each for each in graph.input if each.name not in constants]
+    read = {name for node in graph.node for name in reads(node)} - constants
+    inputs = [each for each in graph.input if each.name in read]
     del graph.input[:], graph.value_info[:]
     graph.input.extend(inputs)
     for value in [*graph.input, *graph.output]:

@@ -105,8 +105,9 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
             " has one type. Fit it again with that column in one type."
         )
     has_text = not known or any(isinstance(value, str) for value in present)
-    missing = _missing_spelling(usage, known)
     found = read_categories(engine, source.table, column)
+    gaps = engine.row("registering/values.gaps", source=source.table, column=column)
+    missing = _missing_spelling(usage, known, gaps)
     matched = _match(engine, found, known, missing, has_text=has_text)
     if found and known and not usage.is_partly_known and not any(each.is_known for each in matched):
         raise TrustError(
@@ -121,13 +122,17 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
     return spelled.listing(matched + [each for each in known if each.value not in values])
 
 
-def _missing_spelling(usage: Usage, known: Sequence[Category]) -> Any:
+def _missing_spelling(usage: Usage, known: Sequence[Category], gaps: Row) -> Any:
     """NaN, unless the model met its gaps only as None, or as text such as ' ' and 'nan'."""
     met = [each for each in usage.known if is_missing(each)]
     if met:
         return next((each for each in met if each is not None), None)
-    spelled = (each.value for each in known if each.match_key is None or each.text == "None")
-    return next(spelled, np.nan)
+    if gaps["nulls"] and gaps["blanks"]:  # it was fitted on both, and an imputer took the NULLs
+        return np.nan
+    spelled = [each.value for each in known if each.match_key is None]
+    if gaps["nulls"] and not gaps["nones"]:  # `astype(str)` makes this of None
+        spelled += [each.value for each in known if each.text == "None"]
+    return next(iter(spelled), np.nan)
 
 
 def _match(

@@ -90,7 +90,9 @@ def read_core(node: NodeProto, arguments: Sequence[Value]) -> tuple[Core, Tail]:
         case "LinearClassifier" | "LinearRegressor", [list() as columns]:
             body = _listed_weights(attributes(node), len(columns), tail)
         case _:
-            raise UnrecognisedError(f"its {name} step is not column-wise, trees or linear")
+            raise UnrecognisedError(
+                f"its {name} step comes before any trees or weights, and is not column-wise"
+            )
     is_double = name == "Gemm" and weights.dtype == np.float64
     tail.end_in(TensorProto.DOUBLE if is_double else TensorProto.FLOAT)
     return Core(columns, body, tail.start), tail

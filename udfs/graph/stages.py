@@ -17,7 +17,7 @@ __all__ = ["Core", "Stages", "link_from", "split_stages"]
 
 _MOST_MARGINS = 1_024
 _SLOW_LOOKUPS = {"CategoryMapper", "LabelEncoder"}
-_MODELS = ("TreeEnsemble", "SVM", "TopK")
+_MODELS = ("TreeEnsemble", "SVM")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
     for feature, (value, column) in enumerate(zip(model.graph.input, inputs, strict=True)):
         known[value.name] = raw_column(feature, column)
     nodes = ancestors(model.graph.node, [model.graph.output[-1].name])
+    if any(node.op_type == "TopK" for node in nodes):
+        raise UnrecognisedError(
+            "it looks for nearest neighbours, and has neither trees nor weights"
+        )
     needed = {name for node in nodes for name in reads(node)}
     cores, link_nodes = [], []
     for node in nodes:
