@@ -17,11 +17,9 @@ _CLEARANCE = 1e-9
 
 
 def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
-    """For each feature: both sides of its splits, 0 and a missing value, or every code."""
+    """For each feature: both sides of its splits and a missing value, or every code."""
     found: list[list[Floats]] = [
-        [np.array([np.nan, 0.0])]
-        if each.categories is None
-        else [np.arange(each.missing_code + 1.0)]
+        [np.array([np.nan])] if each.categories is None else [np.arange(each.missing_code + 1.0)]
         for each in inputs
     ]
     try:
@@ -44,7 +42,7 @@ def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
     random, most = np.random.default_rng(0), _MOST_PROBES // sample.shape[1]
     parts = [sample]
     for feature, own in enumerate(values):
-        chosen = own if len(own) <= most else np.r_[own[:2], own[-2:], random.choice(own, most)]
+        chosen = own if len(own) <= most else np.r_[own[0], own[-2:], random.choice(own, most)]
         rows = sample[random.integers(len(sample), size=len(chosen))]
         rows[:, feature] = chosen
         parts.append(rows)
@@ -54,6 +52,8 @@ def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
 def _either_side(column: Column, thresholds: Floats) -> Floats:
     before = last_before_crossing(column, thresholds)
     before = before[np.abs(before) < _FARTHEST]
+    if column.breaks:  # a model may take 0 as missing
+        before = np.append(before, 0)
     if not column.is_exact:  # libraries differ in a logarithm's last digits, so stay clear of those
         clearance = _CLEARANCE * np.abs(before).clip(1)
         return np.concatenate([before - clearance, before + clearance])
