@@ -42,7 +42,7 @@ class Scorer:
         self._advance = advance
 
     def __call__(self, batch: pa.Array) -> pa.Array:
-        return _to_lists(self.answer(_to_matrix(batch, len(self.model.inputs))))
+        return to_lists(self.answer(to_matrix(batch, len(self.model.inputs))))
 
     def answer(self, rows: Floats) -> Floats:
         """The answers for coded rows, as [row, slot]."""
@@ -87,13 +87,13 @@ class Scorer:
 
 
 # These two work on buffers, because pyarrow's own conversions import pandas when it is installed.
-def _to_matrix(batch: pa.Array, width: int) -> Floats:
+def to_matrix(batch: pa.Array, width: int) -> Floats:
     values = batch.flatten()
     flat = np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset)
     return flat.reshape(len(batch), width)
 
 
-def _to_lists(matrix: Floats) -> pa.Array:
+def to_lists(matrix: Floats) -> pa.Array:
     values = pa.Array.from_buffers(pa.float64(), matrix.size, [None, pa.py_buffer(matrix)])
     offsets = pa.py_buffer(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32))
     return pa.Array.from_buffers(

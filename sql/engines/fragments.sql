@@ -14,11 +14,13 @@ cast(enum_code(try_cast({{ caller() }} as enum(
 hash(rowid) % {{ step }} = 0
 {%- endmacro %}
 
+{% macro row_hash(columns) -%}
+hash({% for column, type in columns.items() %}try_cast({{ column | name }} as {{ type }}){% if not loop.last %}, {% endif %}{% endfor %})
+{%- endmacro %}
+
 {# Changes when any value does, but not with the order of the rows. #}
 {% macro fingerprint(columns) -%}
-cast(coalesce(sum(hash(
-{%- for column, type in columns.items() %}try_cast({{ column | name }} as {{ type }}){% if not loop.last %}, {% endif %}{% endfor -%}
-)), 0) as varchar)
+cast(coalesce(sum({{ row_hash(columns) }}), 0) as varchar)
 {%- endmacro %}
 
 {# Fingerprints compare only between releases of DuckDB that agree on this. #}

@@ -1,4 +1,5 @@
 {% import "values/text.sql" as text %}
+{% from "features/keys.sql" import as_number_or_null as number %}
 
 {% macro next_check() %}
 select coalesce(max(check_id), 0) + 1 from {{ trust }}._fairness
@@ -12,10 +13,6 @@ select
     count(*) filter (not {{ text.is_marker(text.trimmed("value" | name)) }}) as valued
 from found
 {% endmacro %}
-
-{% macro number(column) -%}
-nullif(try_cast({{ column | name }} as double), cast('nan' as double))
-{%- endmacro %}
 
 {% macro quartiles(rows, column) %}
 select percentile_disc([0.25, 0.5, 0.75]) within group (order by {{ number(column) }}) from {{ rows }}

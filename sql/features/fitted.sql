@@ -37,6 +37,9 @@ from {{ rows }}
 {% endif %}
 {%- endmacro %}
 
-{% macro shares_a_key(rows, fitted, pair) %}
-select count(*) > 0 from {{ rows }} where {{ pair[0] }} in (select {{ pair[1] }} from {{ fitted }})
+{% macro shares_a_key(rows, fitted, pairs) %}
+select count(*) > 0
+from (select {% for ours, _ in pairs %}{{ ours }} as key{{ loop.index }}, {% endfor %} from {{ rows }}) as ours
+semi join (select {% for _, theirs in pairs %}{{ theirs }} as key{{ loop.index }}, {% endfor %} from {{ fitted }}) as theirs
+    on true{% for _ in pairs %} and ours.key{{ loop.index }} is not distinct from theirs.key{{ loop.index }}{% endfor +%}
 {% endmacro %}

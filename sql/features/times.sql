@@ -4,13 +4,15 @@
 {% macro parsed(column, spelling) -%}
 {% if spelling %}try_strptime({{ text.trimmed(column | name) }}, {{ spelling }})
 {%- else %}case
+    when regexp_matches({{ text.trimmed(column | name) }}, '^\d{4}\D.*:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)$')
+    then timezone('UTC', try_cast({{ text.trimmed(column | name) }} as timestamptz))
     when regexp_matches({{ text.trimmed(column | name) }}, '^\d{4}\D')
     then try_cast({{ text.trimmed(column | name) }} as timestamp)
 end{% endif %}
 {%- endmacro %}
 
-{% macro typed(column) -%}
-cast({{ column | name }} as timestamp)
+{% macro typed(column, has_zone) -%}
+{% if has_zone %}timezone('UTC', {{ column | name }}){% else %}cast({{ column | name }} as timestamp){% endif %}
 {%- endmacro %}
 
 {# For each spelling: how many values it reads, one that it cannot, and a digest of its reading. #}
@@ -34,6 +36,7 @@ order by read desc, position
 {% endmacro %}
 
 {% macro extent(source, moment) %}
-select min({{ moment }}) as first, max({{ moment }}) as last, count(*) - count({{ moment }}) as missing
+select min({{ moment }}) as first, max({{ moment }}) as last, count(*) - count({{ moment }}) as missing,
+    coalesce(bool_and(date_trunc('day', {{ moment }}) = {{ moment }}), true) as is_by_day
 from {{ source }}
 {% endmacro %}

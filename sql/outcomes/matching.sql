@@ -95,6 +95,14 @@ from joined
 limit {{ limit }}
 {% endmacro %}
 
+{# An outcome with no time is harmless only if being absent says the same. #}
+{% macro timing(outcomes, absent_means) %}
+select
+    max(_trust_at) filter (year(_trust_at) < 3000) as latest,
+    count(high) filter (_trust_at is null and high is distinct from {{ absent_means }}) as undated
+from ({{ outcomes }})
+{% endmacro %}
+
 {% macro overview(matched, target) %}
 select
     count(*) as scored_rows,

@@ -1,4 +1,5 @@
 {% import "values/coding.sql" as coding %}
+{% import "engines/fragments.sql" as engine %}
 
 {# The first column whose values would change on the way into the output's type for it. #}
 {% macro lossy_column(source, conversions) %}
@@ -51,4 +52,11 @@ from {{ rows }}
 group by {% if target.labels %}prediction, {% endif %}reason_{{ rank }}
 {% if not loop.last %}union all{% endif +%}
 {% endfor %}
+{% endmacro %}
+
+{% macro repeated_rows(source, held, columns) %}
+select count(*) from {{ source }}
+where {{ engine.row_hash(columns) }} in (
+    select {{ engine.row_hash(columns) }} from {{ held.output }} where run_id = {{ held.run_id }}
+)
 {% endmacro %}

@@ -3,10 +3,10 @@
 {# For each column: which ways of reading it fit every value. No way takes a leading zero. #}
 {% macro survey(cells, width) %}
 {% set patterns = {
-    "whole": "[+-]?(0|[1-9]\\d{0,17})",
-    "point": "(?i)[+-]?((0|[1-9]\\d*)(\\.\\d*)?|\\.\\d+|inf|infinity)(e[+-]?\\d+)?",
+    "whole": "-?(0|[1-9]\\d{0,17})",
+    "point": "(?i)-?((0|[1-9]\\d*)(\\.\\d*)?|\\.\\d+|inf|infinity)(e[+-]?\\d+)?",
     "comma": "[+-]?(0|[1-9]\\d*|[1-9]\\d{0,2}([. \\x{a0}\\x{202f}]\\d{3})+)(,\\d+)?([eE][+-]?\\d+)?",
-    "grouped": "[+-]?(0|[1-9]\\d{0,2}(,\\d{3})*)(\\.\\d+)?",
+    "grouped": "-?(0|[1-9]\\d{0,2}(,\\d{3})*)(\\.\\d+)?",
     "long": "\\d+",
     "truth": "(?i)true|false",
 } %}
@@ -15,6 +15,7 @@ select
     {{ at }} as position,
     count(cell) as filled,
     count(value) as valued,
+    count(try_cast(value as double)) > count(distinct try_cast(value as double)) as has_twins,
     min(value) filter (contains(value, ',')) as with_comma,
     {% for reading, pattern in patterns.items() %}
     bool_and(regexp_full_match(value, {{ pattern }})) as {{ reading | name }},

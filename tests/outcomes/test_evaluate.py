@@ -6,7 +6,7 @@ import reference
 from sklearn import metrics
 from support import customers, frame_of, put, snapshot, value_of, version_of
 
-from trustsql import TrustError
+from trustsql import TrustError, TrustWarning
 
 FLIPPED = "select id, if(churned = 'yes', 'no', 'yes') as churned from outcomes"
 
@@ -259,3 +259,67 @@ def test_without_a_key_in_training_equal_values_count_only_beyond_chance(shop):
         shop.set_outcomes("churn", "history" if is_recognised else "outcomes", "id", "churned")
         shop.score("churn", source, "scored")
         assert shop.evaluate("churn").fitted_rows == trained.reference_rows * is_recognised
+
+
+@pytest.mark.parametrize("kind", ["timestamptz", "varchar"])
+def test_times_with_a_zone_are_compared_in_utc(shop, kind):
+    shop.sql(f"""
+        set timezone = 'America/New_York';
+        create table timed as
+        select *, '2024-03-02 06:00:00-05:00'::{kind} as t from outcomes
+        union all select *, '2024-03-02 09:00:00-05:00'::{kind} from ({FLIPPED})
+    """)
+    shop.score(
+        "churn",
+        f"select *, '2024-03-01 12:00:00Z'::{kind} as t from customers",
+        "scored",
+        as_of="t",
+    )
+    shop.set_outcomes("churn", "timed", "id", "churned", outcome_time="t", horizon="1 day")
+    assert shop.evaluate("churn").status == "stable"
+    assert value_of(shop, "select hour(as_of) from trust.runs") == 12
+
+
+def test_events_and_their_times(shop):
+    def evaluate(moment, as_of="day"):
+        shop.score(
+            "churn", "select *, 'March 1, 2024' as day from customers", "scored", as_of=as_of
+        )
+        events = (
+            f"select *, case when churned = 'yes' then {moment} end::timestamp as t from outcomes"
+        )
+        shop.set_outcomes(
+            "churn", events, "id", "churned", outcome_time="t", horizon=30, absent_means="no"
+        )
+        return shop.evaluate("churn")
+
+    assert evaluate("'2024-03-31 10:00'").status == "stable"
+    with pytest.warns(TrustWarning, match="long before the horizon"):
+        evaluate("'2024-03-02'")
+    for moment, as_of, message in [
+        ("null", "day", "'t' is empty"),
+        ("'2023-01-01'", "day", "before run"),
+        ("null", "9999-12-31", "no real day"),
+    ]:
+        with pytest.raises(TrustError, match=message):
+            evaluate(moment, as_of)
+
+
+def test_a_misspelt_second_key_is_not_a_run_without_events(shop):
+    shop.score("churn", "select *, 'A' as shop from customers", "scored", as_of="2024-03-01")
+    shop.sql("""call trust.set_outcomes(
+        'churn', $$select *, 'B' as shop, date '2024-03-30' as t from outcomes$$, ['id', 'shop'], 'churned',
+        outcome_time := 't', horizon := interval 1 year, absent_means := 'no'
+    )""")
+    assert value_of(shop, "select definition ->> 'horizon' from trust.outcome_sources") == "1 year"
+    with pytest.raises(TrustError, match="on the keys 'id', 'shop'"):
+        shop.evaluate("churn")
+
+
+@pytest.mark.parametrize(
+    ("later", "earlier"), [("1.5::double", "'nan'"), ("'10'", "'9'"), ("time '10:00'", "'09:00'")]
+)
+def test_latest_by_in_any_type(scored, later, earlier):
+    source = f"select *, {later} as n from outcomes union all select *, {earlier} from ({FLIPPED})"
+    scored.set_outcomes("churn", source, "id", "churned", latest_by="n")
+    assert scored.evaluate("churn").status == "stable"

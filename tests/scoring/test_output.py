@@ -180,3 +180,23 @@ def test_no_rows_is_not_measured(shop):
     with pytest.warns(TrustWarning, match="no rows"):
         run = shop.score("churn", "from customers limit 0", "scored")
     assert (run.row_count, run.max_psi, run.drift_status) == (0, None, "not measured")
+
+
+def test_a_relation_over_the_output_is_its_source_too(shop):
+    with pytest.raises(TrustError, match="is the source"):
+        shop.score("churn", shop.connection.table("customers").limit(5), "customers", replace=True)
+    over_a_frame = shop.connection.from_df(shop.connection.table("customers").df())
+    assert [shop.score("churn", over_a_frame, "scored").row_count for _ in range(2)] == [600] * 2
+
+
+def test_part_of_a_dated_run_is_not_doubled_and_an_empty_retry_removes_nothing(shop):
+    shop.sql(
+        "create table dated as select *, date '2024-03-01' + (id % 2)::int as day from customers"
+    )
+    shop.score("churn", "dated", "scored", as_of="day", append=True)
+    with pytest.raises(TrustError, match="already has 300 of these rows"):
+        shop.score("churn", "from dated where id % 2 = 0", "scored", as_of="day", append=True)
+    shop.score("churn", "from dated limit 9", "scored", as_of="2024-04-01", append=True)
+    with pytest.warns(TrustWarning, match="no rows"):
+        shop.score("churn", "from dated limit 0", "scored", as_of="2024-04-01", append=True)
+    assert rows_by_run(shop) == {1: 600, 2: 9}

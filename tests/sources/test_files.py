@@ -94,3 +94,8 @@ def test_every_kind_of_source_scores_alike(shop, tmp_path):
     for source in [*sources, frame, pa.table(frame), shop.connection.table("customers")]:
         shop.score("churn", source, "scored")
         assert shop.sql("select id, probability from scored").fetchall() == expected
+
+
+def test_ids_that_look_like_numbers_stay_as_they_are(wh, tmp_path):
+    (tmp_path / "a.csv").write_text("part,phone\n1.1,+4412345\n1.10,+4412346\n")
+    assert read(wh, "a.csv")[1] == [("1.1", "+4412345"), ("1.10", "+4412346")]

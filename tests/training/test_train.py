@@ -161,6 +161,11 @@ def test_holdout_metrics_and_the_exported_graph_match_scikit_learn(wh, target, t
             {},
             "'age'.*'ten'.*: 1",
         ),
+        (
+            "select * rename (churned as prediction) from history",
+            {"target": "prediction"},
+            "another name",
+        ),
         ("history", {"positive": "maybe"}, "not among 'no', 'yes'"),
         ("history", {"algorithm": "boostd"}, "Did you mean 'boosted'"),
         ("history", {"features": ["age", "churned"]}, "is the target"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql
+from trustsql.errors import TrustError
 from trustsql.features.binding import bind
 from trustsql.features.keys import key_pair
 from trustsql.sources.relation import Relation
@@ -47,12 +48,15 @@ def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[
         *keys,
         *filter(None, [version.time_column]),
     ]
-    pairs = [
-        key_pair(engine, name, rows, fitted) for name in fitted.among(wanted) if rows.find(name)
-    ]
+    try:
+        pairs = [
+            key_pair(engine, name, rows, fitted) for name in fitted.among(wanted) if rows.find(name)
+        ]
+    except TrustError:  # a date on one side is never the same key as other text on the other
+        return _NO_ROW
     tables, signature = {"rows": rows.table, "fitted": table}, _signature(engine, version, rows)
     if pairs:
-        has_any = engine.value("features/fitted.shares_a_key", **tables, pair=pairs[0])
+        has_any = engine.value("features/fitted.shares_a_key", **tables, pairs=pairs)
     else:
         equal = engine.row("features/fitted.equal_values", **tables, signature=signature)
         has_any = equal["found"] > _TIMES_CHANCE * equal["by_chance"] + _SPARE_ROWS

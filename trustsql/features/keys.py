@@ -3,7 +3,7 @@
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, identifier
 from trustsql.features.binding import is_number_type
-from trustsql.features.times import is_time_type, read_time
+from trustsql.features.times import holds_dates, is_time_type, read_time
 from trustsql.sources.relation import Relation
 
 
@@ -17,7 +17,20 @@ def key_pair(engine: Engine, name: str, first: Relation, second: Relation) -> tu
             return identifier(column)
         if any(map(is_time_type, types)):
             return read_time(engine, side, column)
+        if "UUID" in types:
+            return engine.render("features/keys.as_uuid", column=column)
         reading = "as_number" if any(map(is_number_type, types)) else "as_text"
         return engine.render(f"features/keys.{reading}", column=column)
 
     return spelled(*sides[0]), spelled(*sides[1])
+
+
+def ordering(engine: Engine, source: Relation, column: str) -> Sql:
+    """SQL that puts a column's values in order. Text counts as dates or as numbers."""
+    if source.columns[column] in {"FLOAT", "DOUBLE"}:
+        return engine.render("features/keys.as_number_or_null", column=column)
+    if source.columns[column] != "VARCHAR":
+        return identifier(column)
+    if holds_dates(engine, source, column):
+        return read_time(engine, source, column)
+    return engine.render("features/keys.as_number", column=column)

@@ -41,9 +41,13 @@ def holds_dates(engine: Engine, source: Relation, column: str) -> bool:
 
 
 def read_time(engine: Engine, source: Relation, column: str) -> Sql:
-    """SQL for the column as a timestamp. Every value must be a date, in one spelling."""
+    """SQL for the column as a timestamp, in UTC if it has a zone. All must be dates, in one
+    spelling.
+    """
     if is_time_type(source.columns[column]):
-        return engine.render("features/times.typed", column=column)
+        return engine.render(
+            "features/times.typed", column=column, has_zone="TIME ZONE" in source.columns[column]
+        )
     best, second, *_ = _survey(engine, source, column)
     way_out = "Convert it in a SELECT, as in strptime(x, '%d/%m/%Y')."
     if best["unread"] is not None:

@@ -160,9 +160,12 @@ class Warehouse:
         operation, values = OPERATIONS[call.operation], list[Any]()
         if call.arguments:
             expressions = [Sql(sql) for _, sql in call.arguments]
-            values = list(
+            found = list(
                 self.session.engine.row("engines/call.evaluate", arguments=expressions).values()
             )
+            values = [
+                months or value for value, months in zip(found[::2], found[1::2], strict=True)
+            ]
         pairs = [(name, value) for (name, _), value in zip(call.arguments, values, strict=True)]
         named = {name: value for name, value in pairs if name}
         if len(named) < sum(name is not None for name, _ in pairs):

@@ -150,6 +150,14 @@ def set_outcomes(
                 "A data frame cannot be read again, so it was copied. Later outcomes need"
                 " `set_outcomes` again."
             )
+        if (
+            rows.query is None
+            and rows.description == rows.table.name
+            and rows.table.database == "temp"
+        ):
+            notes.append(
+                "That is a temporary table, which no later connection, such as a sweep's, can read."
+            )
         engine.run(
             "engines/tables.delete", table=engine.table("_outcome_sources"), where={"model": model}
         )

@@ -154,6 +154,7 @@ def evaluate_run(
         slices=[_slice_row(each, bool(period), bool(segment)) for each in slices],
         estimates=estimates,
         notes=list(_notes(run, version, outcomes, matched, whole)),
+        warnings=matched.warnings,
         alerts=["decay"] if whole.status == DECAYED else [],
     )
     with engine.transaction():

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from datetime import time
+from dataclasses import dataclass, field, replace
 
 from trustsql.answering.cases import answer_columns
 from trustsql.catalog import audit
 from trustsql.catalog.runs import Run
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
-from trustsql.engines.quoting import Sql, TableName, identifier, literal
+from trustsql.engines.quoting import Sql, TableName, literal
 from trustsql.errors import TrustError, counted, listed
-from trustsql.features.binding import Bound, code_of, is_number_type, require_numbers
+from trustsql.features.binding import Bound, code_of, require_numbers
 from trustsql.features.fitted_rows import was_fitted
-from trustsql.features.keys import key_pair
+from trustsql.features.keys import key_pair, ordering
 from trustsql.features.profiling import read_categories
 from trustsql.features.times import read_time
 from trustsql.outcomes.definition import Outcomes, observed_condition
@@ -34,6 +33,7 @@ class Matched:
     immature_rows: int
     awaited_rows: int
     no_match: str | None = None  # the complaint, if no key is on both sides
+    warnings: list[str] = field(default_factory=list)
 
 
 @contextmanager
@@ -93,20 +93,24 @@ class _Join:
         self._pairs = [key_pair(engine, key, scored, source) for key in outcomes.keys]
         self._absent = _absent(engine, version, outcomes)
         self._was_fitted = was_fitted(engine, version, scored, outcomes.keys)
+        self._as_of = (
+            read_time(engine, scored, run.as_of_column) if run.as_of_column else literal(run.as_of)
+        )
+        self._moment = None
+        if outcomes.outcome_time:
+            self._moment = read_time(engine, source, source.column(outcomes.outcome_time))
 
     def query(self, shared: Mapping[str, object], *, may_repeat: bool) -> Sql:
-        engine, run, scored, outcomes = self._engine, self._run, self._scored, self._outcomes
+        engine, run, outcomes = self._engine, self._run, self._outcomes
         return engine.render(
             "outcomes/matching.match",
             **shared,
             keys=[ours for ours, _ in self._pairs],
             outcomes=self._outcomes_query(may_repeat=may_repeat),
-            as_of=read_time(engine, scored, run.as_of_column)
-            if run.as_of_column
-            else literal(run.as_of),
+            as_of=self._as_of,
             horizon=outcomes.wait,
             now=audit.now(),
-            by_day=outcomes.wait.is_whole_days and _is_dated_by_day(run, scored),
+            by_day=self._moment is not None and self._is_by_day(),
             is_timed=outcomes.outcome_time is not None,
             was_fitted=self._was_fitted,
             is_observed=observed_condition(engine, self._version, outcomes.observed_when),
@@ -114,12 +118,16 @@ class _Join:
             limit=run.row_count + 1,
         )
 
+    def _is_by_day(self) -> bool:
+        extent = self._engine.row(
+            "features/times.extent", source=self._scored.table, moment=self._as_of
+        )
+        return self._outcomes.wait.is_whole_days and bool(extent["is_by_day"])
+
     def _outcomes_query(self, *, may_repeat: bool) -> Sql:
         engine, outcomes, source, latest_by = self._engine, self._outcomes, self._source, None
         if outcomes.latest_by:
-            column = source.column(outcomes.latest_by)
-            is_number = is_number_type(source.columns[column])
-            latest_by = identifier(column) if is_number else read_time(engine, source, column)
+            latest_by = ordering(engine, source, source.column(outcomes.latest_by))
         return engine.render(
             "outcomes/matching.outcomes",
             source=source.table,
@@ -127,8 +135,7 @@ class _Join:
             keys=[theirs for _, theirs in self._pairs],
             outcome=_outcome(self._version, outcomes.outcome, source) if outcomes.outcome else None,
             present_means=1 - (self._absent or 0),
-            moment=outcomes.outcome_time
-            and read_time(engine, source, source.column(outcomes.outcome_time)),
+            moment=self._moment,
             latest_by=latest_by,
             may_repeat=may_repeat,
         )
@@ -144,22 +151,55 @@ class _Join:
                 " ones, or say which is right with `latest_by` or `outcome_time` in"
                 " `set_outcomes`."
             )
-        if faults["keyed_rows"] or self._has_any_key():
-            return matched
-        # Under `absent_means`, misspelt keys would pass for a run with no events.
+        no_match, warnings = self._timing() if self._moment else (None, [])
+        if not faults["keyed_rows"] and not self._has_any_key():
+            no_match = self._no_match()
+        if no_match is None:
+            return replace(matched, warnings=warnings)
+        # Under `absent_means`, misspelt keys or a stopped feed would pass for a run with no events.
         engine.run("engines/tables.update", table=matched.table, where={}, values={"outcome": None})
-        return replace(
-            matched, matched_rows=0, awaited_rows=matched.scored_rows, no_match=self._no_match()
+        return replace(matched, matched_rows=0, awaited_rows=matched.scored_rows, no_match=no_match)
+
+    def _timing(self) -> tuple[str | None, list[str]]:
+        """Why no outcome can be used, and warnings, from how far the outcomes' times reach."""
+        run, outcomes = self._run, self._outcomes
+        query = self._outcomes_query(may_repeat=False)
+        found = self._engine.row(
+            "outcomes/matching.timing", outcomes=query, absent_means=self._absent
         )
+        if found["undated"]:
+            raise TrustError(
+                f"'{outcomes.outcome_time}' is empty for {counted(found['undated'], 'outcome')},"
+                " so no run can tell whether they fall within its horizon. Date them, or leave"
+                " them out in a SELECT."
+            )
+        latest = found["latest"]
+        if latest is None or run.as_of is None or run.as_of_first is None:
+            return None, []
+        reach = f"The latest outcome is from {latest:%Y-%m-%d}"
+        if self._absent is not None and latest < run.as_of_first:
+            return (
+                f"{reach}, before run {run.run_id}'s as_of. Check that outcomes still arrive.",
+                [],
+            )
+        ends = outcomes.wait.after(run.as_of)
+        if run.as_of_first < latest < run.as_of + (ends - run.as_of) / 2 and ends <= audit.now():
+            return None, [
+                f"{reach}, long before the horizon ends on {ends:%Y-%m-%d}. Later ones may be"
+                " missing."
+            ]
+        return None, []
 
     def _has_any_key(self) -> bool:
         """With times, the join does not see a key whose outcomes are all too late."""
         tables = {"rows": self._scored.table, "fitted": self._source.table}
         return self._outcomes.outcome_time is not None and bool(
-            self._engine.value("features/fitted.shares_a_key", **tables, pair=self._pairs[0])
+            self._engine.value("features/fitted.shares_a_key", **tables, pairs=self._pairs)
         )
 
     def _no_match(self) -> str:
+        if not self._run.row_count:
+            return f"Run {self._run.run_id} has no rows."
         keys, row_count = self._outcomes.keys, self._engine.count(self._source.table)
         ours, theirs = (
             ", ".join(side.columns[side.column(key)] for key in keys)
@@ -182,12 +222,6 @@ def _absent(engine: Engine, version: Version, outcomes: Outcomes) -> float | Non
         return None
     code = code_of(engine, version.target.column, outcomes.absent_means, "`absent_means`")
     return int(code) if version.target.labels else code
-
-
-def _is_dated_by_day(run: Run, scored: Relation) -> bool:
-    if run.as_of_column:
-        return bool(scored.columns[run.as_of_column] == "DATE")
-    return run.as_of is not None and run.as_of.time() == time()
 
 
 def _refuse_unknown(engine: Engine, version: Version, outcomes: Outcomes, source: Relation) -> None:

@@ -8,6 +8,8 @@ from trustsql.errors import TrustError, counted, suggestion
 from trustsql.features.times import read_time
 from trustsql.sources.relation import Relation
 
+_YEARS = range(1000, 3000)
+
 
 @dataclass(frozen=True)
 class AsOf:
@@ -31,7 +33,7 @@ def read_as_of(engine: Engine, given: date | str | None, source: Relation, now: 
                 f"`as_of` is the column '{column}', which has no date in"
                 f" {counted(extent['missing'], 'row')}. Fill those in, or pass one date."
             )
-        return AsOf(extent["first"], extent["last"], column)
+        return AsOf(_plausible(extent["first"]), _plausible(extent["last"]), column)
     try:
         parsed = datetime.fromisoformat(str(given).strip())
     except ValueError:
@@ -41,4 +43,13 @@ def read_as_of(engine: Engine, given: date | str | None, source: Relation, now: 
         ) from None
     if parsed.tzinfo:
         parsed = parsed.astimezone(UTC).replace(tzinfo=None)
-    return AsOf(parsed, parsed)
+    return AsOf(parsed, _plausible(parsed))
+
+
+def _plausible(moment: datetime | None) -> datetime | None:
+    if moment and moment.year not in _YEARS:
+        raise TrustError(
+            f"`as_of` has {moment.date()}, which stands for no real day. Give each row its own"
+            " date."
+        )
+    return moment

@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import duckdb
+
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine, translated_errors
+from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.names import find_exactly, find_table, new_table
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, listed
@@ -67,8 +69,10 @@ def locate_output(engine: Engine, output: str, source: Relation, *, append: bool
 def _reads(engine: Engine, source: Relation, table: TableName) -> bool:
     if source.query is None:
         return False
-    with translated_errors():
+    try:
         names = engine.connection.get_table_names(str(source.query))
+    except duckdb.Error:  # such as a relation over a data frame, whose SQL cannot be read back
+        names = set(re.findall(r'\w+|"[^"]+"', source.query))
     return table.name.lower() in {name.strip('"').lower() for name in names}
 
 
@@ -95,12 +99,19 @@ def make_room(
         _require_same_columns(engine, table, columns, source, added)
         room.exists = True
         # A source that reads the output picks what is new itself, so it repeats no run.
-        for held in [] if _reads(engine, source, table) else earlier:
+        if _reads(engine, source, table):
+            return room
+        if not engine.count(source.table):
+            room.warnings.append("The source has no rows, so nothing was added or superseded.")
+            return room
+        for held in earlier:
             if _is_repeated(engine, held, source, columns, as_of):
                 room.warnings += release(engine, held, columns)
                 engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})
                 engine.update("_runs", {"run_id": held.run_id}, status="superseded")
                 room.superseded.append(held.run_id)
+            else:
+                room.warnings += _overlap(engine, held, source, columns, as_of)
         return room
     if columns and not replace and not (is_own and _is_unaltered(engine, table, columns, earlier)):
         why = (
@@ -154,6 +165,31 @@ def _require_same_columns(
         )
 
 
+def _as_in_output(source: Relation, columns: dict[str, Sql]) -> dict[str, Sql]:
+    types = {plain(name): sql_type for name, sql_type in columns.items()}
+    return {name: types[plain(name)] for name in sorted(source.columns)}
+
+
+def _overlap(
+    engine: Engine, held: HeldRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
+) -> list[str]:
+    """A run is superseded whole or not at all, so dates that two runs share may be doubled."""
+    if not (as_of.is_given and as_of.first and as_of.last and held.as_of and held.as_of_first):
+        return []
+    if as_of.last < held.as_of_first or held.as_of < as_of.first:
+        return []
+    dates = f"Run {held.run_id} covers {held.as_of_first:%Y-%m-%d} to {held.as_of:%Y-%m-%d}"
+    shared = _as_in_output(source, columns)
+    if repeats := engine.value(
+        "scoring/output.repeated_rows", source=source.table, held=held, columns=shared
+    ):
+        raise TrustError(
+            f"{dates}, and already has {repeats:,} of these rows. Leave them out, or score that"
+            " run's whole range of dates again to supersede it."
+        )
+    return [f"{dates}, which overlaps this run's dates. Both runs' rows are in the output."]
+
+
 def _is_repeated(
     engine: Engine, held: HeldRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
 ) -> bool:
@@ -163,8 +199,7 @@ def _is_repeated(
     if as_of.is_given:
         return True
     # The same day is no proof of a retry: it may be the day's second batch.
-    types = {plain(name): sql_type for name, sql_type in columns.items()}
-    shared = {name: types[plain(name)] for name in sorted(source.columns)}
+    shared = _as_in_output(source, columns)
     before = engine.row(
         "engines/tables.fingerprint", table=held.output, columns=shared, run_id=held.run_id
     )

@@ -62,8 +62,8 @@ def _reading(survey: Row, name: str, separator: str, has_decimal_commas: bool) -
     for reading in ("whole", "truth", "day", "moment"):
         if survey[reading]:
             return reading
-    if survey["long"]:
-        return "text"  # an id that a double would round
+    if survey["long"] or (survey["point"] and survey["has_twins"]):
+        return "text"  # ids that a double would round, or merge as it would 1.1 and 1.10
     if survey["comma"] and has_decimal_commas:
         return "comma"
     if survey["point"]:
@@ -81,6 +81,11 @@ def _reading(survey: Row, name: str, separator: str, has_decimal_commas: bool) -
 def _unreadable(path: Path, layout: Layout, message: str) -> TrustError:
     if "unicode" in message.lower():
         return not_utf8(path)
+    if "state machine" in message:
+        return TrustError(
+            f"'{path.name}' mixes Windows and Unix line ends, or has a stray quote. Save it again"
+            " with one kind."
+        )
     line = re.search(r"Error on Line: (\d+)", message)
     found = re.search(r"Found: (\d+)", message)
     if line and found:

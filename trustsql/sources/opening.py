@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import duckdb
 
@@ -133,7 +134,8 @@ def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
     try:
         query = engine.render("engines/tables.select", table=identifier(name))
         with _copy(engine, query, DATA_FRAME) as relation:
-            yield relation
+            is_query = isinstance(frame, duckdb.DuckDBPyRelation)
+            yield replace(relation, query=cast(Any, frame).sql_query()) if is_query else relation
     finally:
         engine.connection.unregister(name)
 

@@ -8,6 +8,7 @@ from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.features.binding import Label, code_of
 from trustsql.features.profiling import read_categories, with_categories
+from trustsql.scoring.output import is_added_column
 from trustsql.sources.relation import Relation
 from trustsql.training.columns import kind_of, survey_column
 
@@ -56,6 +57,11 @@ def read_target(
     engine: Engine, fitted: Relation, column: Feature, positive: Label | None
 ) -> Target:
     """Labels keep the spelling and the type that they have in the fitted rows."""
+    if is_added_column(column.name):
+        raise TrustError(
+            f"Scoring adds a column named '{column.name}', so the target needs another name."
+            " Rename it in a SELECT."
+        )
     target = Target(column, "DOUBLE")
     if column.kind == "category":
         found = read_categories(engine, fitted.table, column.name)
