@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from trustsql.catalog import audit
-from trustsql.demo.tour import DEMO_DATABASE, NEXT_STEPS, demo_script, make_way
+from trustsql.demo.tour import DEMO_DATABASE, NEXT_STEPS, demo_script, make_way, report_of
 from trustsql.errors import TrustError, UsageError
 from trustsql.fronts import terminal
 from trustsql.fronts.commands import (
@@ -102,9 +102,28 @@ def demo(invocation: Invocation) -> None:
                 terminal.heading(heading)
             for rows in warehouse.each_statement(script):
                 invocation.show(rows)
+        if not invocation.json:
+            terminal.heading("All of it, on one page")
+        invocation.show(warehouse.report(report_of(invocation.db)))
     if not invocation.json:
         terminal.heading("Try next")
         terminal.say(NEXT_STEPS.format(database=invocation.db))
+
+
+def serve(
+    invocation: Invocation,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 8750,
+) -> None:
+    """Serve each model's page, forms to work with it, and a JSON API, to this machine only."""
+    try:
+        from trustsql.fronts.web import app, database
+    except ImportError as error:
+        raise TrustError(
+            f"`serve` needs the `web` extra ({error}). In a clone: pip install '.[web]'"
+        ) from error
+    path = database_path(invocation.db, invocation.profile)
+    show_sql = terminal.show_sql if invocation.show_sql else None
+    app.serve(database.Database(path, show_sql), port, typer.echo)
 
 
 def build_app() -> typer.Typer:
@@ -118,7 +137,7 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for name, operation in OPERATIONS.items():
         app.command(name.replace("_", "-"))(command_for(operation))
-    for function in (sql, run, demo):
+    for function in (sql, run, serve, demo):
         app.command(function.__name__)(with_shared_options(function))
     return app
 

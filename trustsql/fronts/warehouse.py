@@ -11,6 +11,9 @@ from typing import Any, Self
 
 import duckdb
 
+from trustsql.assistant.narrating import narrate_fairness
+from trustsql.assistant.proxies import proxies
+from trustsql.assistant.suggesting import suggest_columns
 from trustsql.calibration.thresholds import set_threshold, thresholds
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
@@ -34,6 +37,7 @@ from trustsql.outcomes.definition import set_outcomes
 from trustsql.outcomes.evaluate import evaluate
 from trustsql.publishing.publish import publish
 from trustsql.registering.register import register
+from trustsql.reporting.report import report
 from trustsql.results import Result
 from trustsql.scoring.explain import explain
 from trustsql.scoring.prune import prune
@@ -72,6 +76,10 @@ class Warehouse:
     set_threshold = Operation(set_threshold, only_reads=lambda given: "dry_run" in given)
     set_fairness = Operation(set_fairness)
     fairness = Operation(fairness)
+    proxies = Operation(proxies)
+    suggest_columns = Operation(suggest_columns)
+    narrate_fairness = Operation(narrate_fairness)
+    report = Operation(report, only_reads=True)
     schedule = Operation(schedule, only_reads=lambda given: given.keys() <= {"model"})
     sweep = Operation(sweep)
     models = Operation(models, only_reads=True)

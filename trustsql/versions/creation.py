@@ -8,6 +8,7 @@ import numpy as np
 
 from trustsql.answering.cases import as_scored, own_cases
 from trustsql.answering.models import load_model, predictions
+from trustsql.assistant.columns import remember_columns
 from trustsql.calibration.lines import earlier_lines, has_lines, record_lines, standard_lines
 from trustsql.catalog import audit
 from trustsql.catalog.feature import Feature
@@ -231,6 +232,7 @@ def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
         "engines/tables.first_rows", table=found.reference.table, limit=REFERENCE_SAMPLE_ROWS
     )
     engine.run("engines/tables.create", table=version.row_table(engine, "reference"), query=sample)
+    remember_columns(engine, version)
     remember_fitted(engine, version, found.reference)
     if found.holdout:
         rows = engine.render("engines/tables.select", table=found.holdout)
