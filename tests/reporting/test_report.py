@@ -153,3 +153,20 @@ def test_the_command_spares_other_files(cli, shop_file):
 def test_other_commands_start_without_its_libraries():
     code = "import sys, trustsql.fronts.cli; print({'matplotlib', 'fastapi', 'httpx2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_thin_evidence_never_reads_as_a_pass(shop):
+    shop.set_fairness("churn", ["plan", "absent"], "no")
+    shop.set_outcomes("churn", "outcomes", "id", "churned", horizon="90 days")
+    shop.score("churn", "from customers limit 0", "none", reasons=0)
+    assert "Not confirmed" in report_of(shop).text("answer")
+    shop.score("churn", "from customers limit 5", "few", reasons=0)
+    shop.evaluate("churn")
+    page = report_of(shop)
+    assert "Drift is not measured: run 2 has only 5 rows" in page.text("answer")
+    assert "Run 2 has met no outcome yet (immature)" in page.text("accuracy")
+    assert "Run 2 gave no reasons" in page.text("reasons")
+    assert "could not be grouped" in page.text("groups")
+    passes = [at for _, found, at in page.tags if found.get("class") == "badge good"]
+    assert set(passes) <= {"answer", "calibration"}  # the holdout's band, and its tile
+    assert len(passes) <= 2

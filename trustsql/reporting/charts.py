@@ -22,7 +22,8 @@ from matplotlib.ticker import MaxNLocator
 from trustsql.udfs.inputs import Floats
 
 BLUE, ORANGE, GREY, RED, INK = "#2b62ad", "#d9822b", "#b4bcc8", "#bf3434", "#4a5565"
-PALETTE = (BLUE, ORANGE, "#2f8f6b", "#8a5bb5", RED, "#5aa9c9")
+PURPLE = "#8a5bb5"
+PALETTE = (BLUE, ORANGE, "#2f8f6b", PURPLE, RED, "#5aa9c9")
 
 Values = Sequence[float | None]
 _Arguments = ParamSpec("_Arguments")
@@ -125,8 +126,9 @@ def lines(
     names = [each for each in along if isinstance(each, str)]
     places = np.arange(len(names)) if names else np.array(along)
     legend = list(zip(series, cycle(PALETTE), strict=False))
-    for name, ink in legend:
-        axes.plot(places, _floats(series[name]), "o-", color=ink, markersize=3.5, clip_on=False)
+    dot = 3.5 if len(places) > 5 else 5.5
+    for name, ink in reversed(legend):  # the first on top
+        axes.plot(places, _floats(series[name]), "o-", color=ink, markersize=dot, clip_on=False)
     if band:
         lows, highs = map(_floats, band)
         axes.fill_between(places, lows, highs, color=BLUE, alpha=0.15, linewidth=0)
@@ -140,7 +142,7 @@ def lines(
         axes.set_xticks(places[:: int(every)], list(map(_short, names[:: int(every)])))
         axes.set_xlim(-0.5, len(names) - 0.5)
     else:
-        _scale(axes.xaxis, has_grid=False)
+        _scale(axes.xaxis, has_grid=False, is_whole=not (places % 1).any())
     axes.set_xlabel(x_title)
     axes.set_ylim(*limits)
     _scale(axes.yaxis, as_percent=as_percent)
@@ -185,8 +187,10 @@ def _axes(height: float, left: float, bottom: float = 22, right: float = 16) -> 
     )
 
 
-def _scale(axis: Axis, *, as_percent: bool = False, has_grid: bool = True) -> None:
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+def _scale(
+    axis: Axis, *, as_percent: bool = False, has_grid: bool = True, is_whole: bool = False
+) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=is_whole))
     axis.set_major_formatter(lambda at, _: _tick(100 * at) + "%" if as_percent else _tick(at))
     axis.grid(has_grid)
 

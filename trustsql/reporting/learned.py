@@ -22,7 +22,7 @@ _STEP = re.compile(r"(?s)(.*) (\S+)")
 
 
 def importance(evidence: Evidence) -> Iterator[Figure]:
-    for (method,), rows in grouped(evidence.importance, "method").items():
+    for (method,), rows in sorted(grouped(evidence.importance, "method").items(), reverse=True):
         shown = rows[:MOST_BARS]
         spreads = [(row["importance"], row["spread"]) for row in shown if method == "permutation"]
         spans = [(at - (spread or 0), at + (spread or 0)) for at, spread in spreads]
@@ -31,6 +31,7 @@ def importance(evidence: Evidence) -> Iterator[Figure]:
             _IMPORTANCES.get(method, method),
             charts.bars(names, {method: column(shown, "importance")}, spans=spans),
             f"Units: {rows[0]['units']}. On {counted(rows[0]['row_count'], 'row')}."
+            + " Whiskers are the spread over repeats." * bool(spans)
             + first_of(len(shown), len(rows), "features"),
         )
 

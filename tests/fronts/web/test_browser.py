@@ -84,6 +84,9 @@ def test_try_it_a_threshold_change_and_measure_now(app, page):
     expect(page.locator("#answer svg")).to_have_count(1 + len(row))
 
     follow(page, "Threshold")
+    follow(page, "0.2")
+    expect(page.locator(".asking h2")).to_have_text("Set the threshold to 0.2?")
+    follow(page, "Cancel")
     follow(page, "Version 1 had 0.35: try it again")
     expect(page.locator(".asking")).to_contain_text(f"the answer changes for {changed}.")
     line = "select threshold from trust.versions where is_production"

@@ -1,7 +1,11 @@
 import json
 from pathlib import Path
 
+import pytest
 from pages import Page, local_language_model
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import LinearSVC
+from support import frame_of
 
 OUTCOMES = {"table": "outcomes", "keys": "id", "outcome": "churned"}
 
@@ -84,3 +88,27 @@ def test_the_assistant_and_proxies_on_the_page(app, monkeypatch):
         groups = Page(app.client.get("/model?model=churn").text).text("groups")
     assert "<b>Basic</b> is lowest." in groups
     assert "Explain this in words" in groups
+
+
+@pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
+@pytest.mark.parametrize(
+    ("estimator", "target"),
+    [(LogisticRegression(), "plan"), (Ridge(), "spend"), (LinearSVC(), "churned")],
+    ids=["multiclass", "regression", "no probabilities"],
+)
+def test_every_page_of_a_model_with_no_holdout_and_no_version_in_production(app, estimator, target):
+    with app.open() as shop:
+        rows = frame_of(shop, "from history limit 300")
+        estimator.fit(rows[["age", "calls"]], rows[target])
+        shop.register("a/b?", estimator, source=rows, target=target, promote=False)
+    asked = {"params": {"model": "a/b?"}}
+    for path in ("/", "/model", "/try", "/threshold", "/settings", "/measure"):
+        assert app.client.get(path, **asked).status_code == 200
+    assert "are up to date" in app.client.post("/measure", **asked).text
+    (wanted,) = estimator.predict(rows[["age", "calls"]][:1])
+    values = {"version": 1, "value": [rows.age[0], rows.calls[0]]}
+    shown = Page(app.client.post("/try", **asked, data=values).text).text("answer")
+    assert f"{target} {wanted if isinstance(wanted, str) else f'{wanted:.3f}'}" in shown
+    body = {"rows": [{"age": int(rows.age[0]), "calls": int(rows.calls[0])}], "version": 1}
+    found = app.client.post("/api/models/a%2Fb%3F/predictions", json=body).json()
+    assert found["predictions"][0]["prediction"] == pytest.approx(wanted)

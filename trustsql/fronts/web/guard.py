@@ -4,7 +4,7 @@ import secrets
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -35,11 +35,14 @@ class Guard:
         request = Request(scope, receive)
         answer, body = self._turn_away(request), b""
         if answer is None:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > LARGEST_BODY:
-                    answer = _too_large(request)
-                    break
+            try:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > LARGEST_BODY:
+                        answer = _too_large(request)
+                        break
+            except ClientDisconnect:
+                return
         unread = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:

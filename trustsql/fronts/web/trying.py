@@ -54,6 +54,7 @@ def answer(
             return page(request, "try", 400, **shown, notices=[Notice(str(error), True)])
     shown |= {
         "answer": explained.effects[0],
+        "given": _label(explained.effects[0]),
         "effects": [each for each in explained.effects if each["feature"] is not None],
         "bars": _signed_bars(explained),
         "curves": list(_curves(stored, profiles)),
@@ -63,6 +64,11 @@ def answer(
     return page(request, "try", **shown)
 
 
+def _label(answer: Row) -> str:
+    given = answer["prediction"]
+    return str(given).lower() if isinstance(given, bool) else str(given)
+
+
 def _signed_bars(explained: Explanation) -> Figure | None:
     rows = [row for row in explained.effects if row["feature"] is not None]
     if not rows:
@@ -70,12 +76,12 @@ def _signed_bars(explained: Explanation) -> Figure | None:
     first = rows[0]
     about = f"the {first.get('units', 'prediction')}"
     if "probability" in first:
-        label = explained.toward or first["prediction"]
+        label = explained.toward or _label(first)
         about = f"the {first.get('units', 'probability')} of '{label}'"
     drawing = charts.bars(
         [row["feature"] for row in rows],
         {"effect": column(rows, "effect")},
-        colours=[charts.BLUE if row["effect"] > 0 else charts.ORANGE for row in rows],
+        colours=[charts.BLUE if row["effect"] > 0 else charts.PURPLE for row in rows],
     )
     note = (
         f"SHAP values, from a base of {number(first['base_value'])}."
