@@ -22,7 +22,7 @@ parser.add_argument("--rows", type=int, default=1_000_000)
 parser.add_argument(
     "--peer-rows",
     type=int,
-    default=100_000,
+    default=25_000,
     help="the once-per-feature peers run on this many rows, and their time is scaled up",
 )
 arguments = parser.parse_args()

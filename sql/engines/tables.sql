@@ -88,3 +88,7 @@ not ({{ condition }})
 {% macro first_rows(table, limit) %}
 select * from {{ table }} limit {{ limit }}
 {% endmacro %}
+
+{% macro database_path(database) %}
+select path from duckdb_databases() where database_name = {{ database }}
+{% endmacro %}

@@ -18,7 +18,3 @@ create table {{ table }} as {{ rows }}
 {% macro into_parquet(path, rows) %}
 copy ({{ rows }}) to {{ path }} (format parquet)
 {% endmacro %}
-
-{% macro database_path(database) %}
-select path from duckdb_databases() where database_name = {{ database }}
-{% endmacro %}

@@ -1,11 +1,20 @@
 {% import "values/text.sql" as text %}
 
-{% macro parquet(pattern) %}
-select * from read_parquet({{ pattern }}, union_by_name = true)
+{# A folder named like g=1 adds a column only to a pattern of files, as in a partitioned table. #}
+{% macro parquet(pattern, is_one_file) %}
+select * from read_parquet({{ pattern }}, union_by_name = true{% if is_one_file %}, hive_partitioning = false{% endif %})
 {% endmacro %}
 
-{% macro json(pattern) %}
-select * from read_json({{ pattern }}, sample_size = -1, union_by_name = true)
+{% macro json(pattern, is_one_file) %}
+select * from read_json({{ pattern }}, sample_size = -1, union_by_name = true{% if is_one_file %}, hive_partitioning = false{% endif %})
+{% endmacro %}
+
+{% macro pandas_sample() %}
+select current_setting('pandas_analyze_sample')
+{% endmacro %}
+
+{% macro set_pandas_sample(rows) %}
+set pandas_analyze_sample = {{ rows }}
 {% endmacro %}
 
 {% macro one_row(row) %}
@@ -40,4 +49,13 @@ cells as (
 )
 select * from cells
 where false{% for at in positions %} or c{{ at }} is not null{% endfor %}
+{% endmacro %}
+
+{# A column of both text and numbers is typed JSON, in which text would keep its quotes. #}
+{% macro unwrapped(query, types) %}
+select
+{% for column, type in types.items() %}
+    {{ column | name }}{% if type == "JSON" %} ->> '$' as {{ column | name }}{% endif %},
+{% endfor %}
+from ({{ query }})
 {% endmacro %}

@@ -111,3 +111,8 @@ def test_a_model_that_has_changed_is_never_used(shop, monkeypatch, damage, messa
     shop.sql(damage)
     with pytest.raises(TrustError, match=message):
         shop.score("churn", "customers", "scored")
+
+
+def test_export_never_writes_over_the_warehouse(shop, shop_file):
+    with pytest.raises(TrustError, match="warehouse itself"):
+        shop.export("churn", shop_file, replace=True)

@@ -153,3 +153,11 @@ def test_a_regression_compares_the_share_above_the_median_and_the_error(shop):
 def test_bad_settings(shop, attributes, favourable, message):
     with pytest.raises(TrustError, match=message):
         shop.set_fairness("churn", attributes, favourable)
+
+
+def test_outcomes_of_approved_rows_alone_give_no_error_rates(shop):
+    shop.set_fairness("churn", "plan", "no")
+    shop.score("churn", "customers", "scored")
+    approved = "from outcomes semi join (from scored where prediction = 'no') using (id)"
+    shop.set_outcomes("churn", approved, "id", "churned", observed_when="no")
+    assert {group["false_positive_rate"] for group in shop.fairness("churn").groups} == {None}

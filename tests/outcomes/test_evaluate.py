@@ -107,9 +107,13 @@ def test_latest_by_settles_conflicts_and_absent_means_fills_in_events(scored):
     corrected = f"select *, date '2020-01-02' as day from outcomes union all select *, date '2020-01-01' from ({FLIPPED})"
     scored.set_outcomes("churn", corrected, "id", "churned", latest_by="day")
     assert values(scored.evaluate("churn")) == pytest.approx(clean)
-    for outcome in ("churned", None):
+    for columns, outcome in [("*", "churned"), ("id", None)]:
         scored.set_outcomes(
-            "churn", "from outcomes where churned = 'yes'", "id", outcome, absent_means="no"
+            "churn",
+            f"select {columns} from outcomes where churned = 'yes'",
+            "id",
+            outcome,
+            absent_means="no",
         )
         assert values(scored.evaluate("churn")) == pytest.approx(clean)
 
@@ -317,7 +321,8 @@ def test_a_misspelt_second_key_is_not_a_run_without_events(shop):
 
 
 @pytest.mark.parametrize(
-    ("later", "earlier"), [("1.5::double", "'nan'"), ("'10'", "'9'"), ("time '10:00'", "'09:00'")]
+    ("later", "earlier"),
+    [("1.5::double", "'nan'"), ("'10'", "'9'"), ("time '10:00'", "time '09:00'")],
 )
 def test_latest_by_in_any_type(scored, later, earlier):
     source = f"select *, {later} as n from outcomes union all select *, {earlier} from ({FLIPPED})"

@@ -88,7 +88,6 @@ def test_every_door_gives_the_same_effects(shop):
         "select id, feature, effect from trust.explain('churn', 'customers') where effect_rank ="
         " 1 and effect <> 0 order by id"
     )
-    first = [pytest.approx(row, abs=1e-15) for row in first]
     assert shop.sql(by_function).fetchall() == first
     explained = shop.explain("churn", source="customers", top=1).effects
     assert [

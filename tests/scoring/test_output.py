@@ -200,3 +200,16 @@ def test_part_of_a_dated_run_is_not_doubled_and_an_empty_retry_removes_nothing(s
     with pytest.warns(TrustWarning, match="no rows"):
         shop.score("churn", "from dated limit 0", "scored", as_of="2024-04-01", append=True)
     assert rows_by_run(shop) == {1: 600, 2: 9}
+
+
+def test_append_needs_predictions_of_one_type(shop):
+    shop.score("churn", "customers", "scored")
+    shop.train(
+        "churn",
+        "select * replace (churned = 'yes' as churned) from history",
+        "churned",
+        algorithm="linear",
+        parameters={},
+    )
+    with pytest.raises(TrustError, match="predictions are VARCHAR"):
+        shop.score("churn", "customers", "scored", version=2, append=True)

@@ -1,5 +1,6 @@
 import csv
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from support import frame_of
@@ -99,3 +100,25 @@ def test_every_kind_of_source_scores_alike(shop, tmp_path):
 def test_ids_that_look_like_numbers_stay_as_they_are(wh, tmp_path):
     (tmp_path / "a.csv").write_text("part,phone\n1.1,+4412345\n1.10,+4412346\n")
     assert read(wh, "a.csv")[1] == [("1.1", "+4412345"), ("1.10", "+4412346")]
+
+
+def test_a_frames_index_and_its_late_fraction_are_kept(wh):
+    frame = pd.DataFrame({"id": range(5_000), "x": pd.Series([1] * 4_998 + [1.6, 1], dtype=object)})
+    assert read(wh, frame.set_index("id"))[1][-2] == (4_998, 1.6)
+
+
+def test_a_repeated_name_is_refused_where_it_matters(shop):
+    with pytest.raises(TrustError, match="more than one column named 'age'"):
+        shop.score("churn", "select 5 as age, * from customers", "scored")
+    assert shop.score("churn", "select id, * from customers", "scored").row_count == 600
+
+
+def test_a_folders_name_does_not_change_a_files_column(wh, tmp_path):
+    (tmp_path / "g=z").mkdir()
+    wh.sql("copy (select 'a' as g) to 'g=z/a.parquet'")
+    assert read(wh, "g=z/a.parquet")[1] == [("a",)]
+
+
+def test_json_text_beside_numbers_has_no_quotes(wh, tmp_path):
+    (tmp_path / "a.json").write_text('{"c": "a"}\n{"c": 1}\n')
+    assert read(wh, "a.json")[1] == [("a",), ("1",)]

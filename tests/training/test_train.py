@@ -185,3 +185,17 @@ def test_bad_input_is_named_and_changes_nothing(shop, source, options, message):
     with pytest.raises(TrustError, match=message):
         shop.train("new", source, **{"target": "churned"} | options)
     assert snapshot(shop) == before
+
+
+@pytest.mark.parametrize(
+    ("label", "rows", "message"),
+    [("NA", 50, "'NA' in 'churned' is taken as a class"), ("yse", 1, "under 5 rows.*'yse'")],
+)
+def test_a_class_that_looks_like_a_mistake_is_pointed_out(shop, label, rows, message):
+    with pytest.warns(TrustWarning, match=message):
+        shop.train(
+            "m",
+            f"select * replace (if(id < {rows}, '{label}', churned) as churned) from history",
+            "churned",
+            **LINEAR,
+        )

@@ -91,7 +91,7 @@ def interval_bars(rows: Sequence[Row]) -> list[str]:
     least, reach = min(ends), (max(ends) - min(ends)) or 1.0
 
     def cell(value: float) -> int:
-        return round((value - least) / reach * (_BAR_WIDTH - 1))
+        return round(float((value - least) / reach) * (_BAR_WIDTH - 1))
 
     bars = []
     for row, (low, high) in zip(rows, spans, strict=True):

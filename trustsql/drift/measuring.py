@@ -93,7 +93,7 @@ def drift(
         slicing = read_slicing(
             engine, batch, period, time_column or stored.time_column, segment, settings.max_slices
         )
-        whole, *slices = _measure(session, stored, batch, bounds, slicing, settings)
+        whole, *slices = _measure(session, stored, batch, bounds, slicing, settings, segment)
         row_count, notes = whole.features[0].row_count, list(whole.notes())
         if whole.output and whole.output.row_count < row_count:
             notes.append(
@@ -161,6 +161,7 @@ def _measure(
     bounds: Sequence[Bound],
     slicing: Slicing | None,
     settings: Settings,
+    segment: str | None,
 ) -> list[Drift]:
     """The drift of the whole batch, then of each slice."""
     engine = session.engine
@@ -181,10 +182,12 @@ def _measure(
         )
         for part in found if slicing else ():
             outputs += compare([version.output], part, settings, is_output=True, is_whole=False)
+    # Within its own segment, a feature has one value.
+    in_slices = replace(settings, drift_ignore=[*settings.drift_ignore, segment or ""])
     by_slice = {(each.period, each.segment): each for each in outputs[1:]}
     return [Drift(compare(version.features, whole, settings), next(iter(outputs), None))] + [
         Drift(
-            compare(version.features, part, settings, is_whole=False),
+            compare(version.features, part, in_slices, is_whole=False),
             by_slice.get((part.period, part.segment)),
         )
         for part in (parts if slicing else ())

@@ -1,5 +1,6 @@
 """Finds the table that a user's name stands for."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -75,3 +76,8 @@ def new_table(engine: Engine, text: str) -> TableName:
         f"'{text}' is read as the table '{name}' in the schema '{'.'.join(place)}', which does not"
         " exist. Create the schema, or name a table; to get a file, `copy` the table afterwards."
     )
+
+
+def is_own_file(engine: Engine, path: Path) -> bool:
+    own = engine.value("engines/tables.database_path", database=engine.database)
+    return bool(own) and path.exists() and path.samefile(own)

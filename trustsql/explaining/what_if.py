@@ -53,14 +53,14 @@ class Profiles(Result):
         yield f"As it is, the row's answer is {answer}."
         features = grouped(self.profiles, "feature")
         if len(features) == 1:
-            lines = [
+            lines: list[Row] = [
                 {"value": row["value"] or MISSING, "is": "now" if row["is_current"] else ""}
                 | {name: row[name] for name in ("prediction", height)}
                 for row in self.profiles
             ]
             yield Table(lines, f"{about}, as '{now['feature']}' varies:", height)
             return
-        lines = [
+        lines: list[Row] = [
             {"feature": name}
             | sketch(
                 [row["value"] for row in points],
@@ -110,7 +110,7 @@ def what_if(
     profiles = []
     for feature in chosen:
         at = stored.features.index(feature)
-        tried = [_code(engine, feature, value) for value in values]
+        tried = [code_of(engine, feature, value, "One of `values`") for value in values]
         grid = np.unique([*(tried or grid_of(feature, study.reference[:, at])), coded[0, at]])
         outputs = running.varied(coded, [at], grid[:, None, None])[:, 0]
         if not np.isfinite(outputs).all():
@@ -156,13 +156,6 @@ def _read_row(
         bounds = bind(version.features, rows, version)
         require_numbers(engine, rows.table, bounds)
         return fetch_coded(engine, rows.table, bounds)
-
-
-def _code(engine: Engine, feature: Feature, value: Label) -> float:
-    code = code_of(engine, feature, value, "One of `values`")
-    if not feature.takes(np.array(code)):
-        raise TrustError(f"One of `values` is '{value}', and the model takes only {feature.limit}.")
-    return code
 
 
 def _texts(feature: Feature, grid: Floats) -> list[str | None]:

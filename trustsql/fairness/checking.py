@@ -8,6 +8,7 @@ from trustsql.catalog import audit, causes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version, read_version
+from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, counted
 from trustsql.fairness.definition import (
     FairnessSettings,
@@ -18,8 +19,9 @@ from trustsql.fairness.definition import (
 from trustsql.fairness.grouping import Attribute, count_groups, read_attribute
 from trustsql.fairness.rates import NO_FLAG, REVIEW, compare_groups, gaps
 from trustsql.metrics.decay import NOT_ENOUGH_DATA, NOT_MEASURED
+from trustsql.outcomes.coverage import is_lopsided
 from trustsql.outcomes.definition import Outcomes, read_outcomes
-from trustsql.outcomes.matching import match_outcomes
+from trustsql.outcomes.matching import Matched, match_outcomes, without_outcomes
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.opening import open_run
@@ -118,6 +120,12 @@ def check_run(
     columns = {name: f"attribute_{at}" for at, name in enumerate(attributes)}
     carried = {columns[name]: each.expression for name, each in attributes.items()}
     with match_outcomes(engine, run, version, scored, outcomes, carried) as matched:
+        if _is_one_sided(engine, version, matched):
+            without_outcomes(engine, matched)
+            result.notes.append(
+                "There are no error rates: some answers get outcomes far more often than others,"
+                " which would distort them."
+            )
         for check in settings.checks:
             name = check_name(check)
             try:
@@ -145,6 +153,16 @@ def check_run(
     with engine.transaction():
         _save(session, result)
     return result
+
+
+def _is_one_sided(engine: Engine, version: Version, matched: Matched) -> bool:
+    """If only approved rows have outcomes, every group's false positive rate is 0."""
+    if not version.target.labels or matched.matched_rows in {0, matched.scored_rows}:
+        return False
+    answers = engine.rows(
+        "outcomes/matching.coverage", matched=matched.table, target=version.target, middle=None
+    )
+    return is_lopsided([row | {"judged_rows": row["scored_rows"]} for row in answers])
 
 
 def _status(rows: Sequence[Row]) -> str:

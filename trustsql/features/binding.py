@@ -91,4 +91,6 @@ def code_of(engine: Engine, feature: Feature, value: Label, role: str) -> float:
         raise TrustError(f"{role} is '{value}', which is not among {listed(feature.categories)}.")
     if not np.isfinite(code):
         raise TrustError(f"{role} is '{value}', which is not a number.")
+    if not feature.takes(np.array(code)):
+        raise TrustError(f"{role} is '{value}', and the model takes only {feature.limit}.")
     return code

@@ -147,7 +147,9 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."
                 " Name yours with --db, or `train` the model first."
             )
-        read_only = operation.only_reads(arguments) and not is_new
+        read_only = operation.only_reads(arguments) and not (
+            is_new and operation.name == "configure"
+        )
         with invocation.warehouse(read_only=read_only, is_one_shot=True) as warehouse:
             try:
                 result = warehouse.perform(operation, arguments)

@@ -91,7 +91,7 @@ class Operation(Generic[_Arguments, _Result]):
                 f"`{self.name}` has no argument named '{name}'. {suggestion(name, parameters)}"
             )
         try:
-            given = self.signature.bind_partial(*positional, **named).arguments
+            given = dict(self.signature.bind_partial(*positional, **named).arguments)
         except TypeError as error:
             raise UsageError(f"`{self.name}` got {error}. Give its arguments by name.") from None
         given = {name: value for name, value in given.items() if value is not None}

@@ -125,6 +125,11 @@ def set_outcomes(
 
     notes = []
     with open_source(engine, source) as rows, engine.transaction():
+        if outcome is None and (labelled := rows.find(version.target.column.name)):
+            raise UsageError(
+                f"The source has the column '{labelled}'. Pass it as `outcome`, or leave it out if"
+                " every row is an event."
+            )
         if outcome_time:
             read_time(engine, rows, rows.column(outcome_time))
         definition = Outcomes(

@@ -69,6 +69,11 @@ def match_outcomes(
         yield join.checked(*_counted(engine, version, table))
 
 
+def without_outcomes(engine: Engine, matched: Matched) -> Matched:
+    engine.run("engines/tables.update", table=matched.table, where={}, values={"outcome": None})
+    return replace(matched, matched_rows=0, awaited_rows=matched.scored_rows)
+
+
 def _counted(engine: Engine, version: Version, table: TableName) -> tuple[Matched, Row]:
     """The matched table, and the counts of what is wrong in it."""
     counts = engine.row("outcomes/matching.overview", matched=table, target=version.target)
@@ -157,8 +162,7 @@ class _Join:
         if no_match is None:
             return replace(matched, warnings=warnings)
         # Under `absent_means`, misspelt keys or a stopped feed would pass for a run with no events.
-        engine.run("engines/tables.update", table=matched.table, where={}, values={"outcome": None})
-        return replace(matched, matched_rows=0, awaited_rows=matched.scored_rows, no_match=no_match)
+        return replace(without_outcomes(engine, matched), no_match=no_match)
 
     def _timing(self) -> tuple[str | None, list[str]]:
         """Why no outcome can be used, and warnings, from how far the outcomes' times reach."""

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from trustsql.catalog.glossary import aggregate_views, describe_tables
 from trustsql.engines.duckdb_engine import Engine
-from trustsql.engines.names import find_table, no_such_table
+from trustsql.engines.names import find_table, is_own_file, no_such_table
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, counted
 from trustsql.results import Result, Row, Table
@@ -81,8 +81,7 @@ def _workshop(place: Path) -> Path:
 
 
 def _require_free(engine: Engine, place: Path) -> None:
-    own = engine.value("publishing/publish.database_path", database=engine.database)
-    if own and Path(own).resolve() == place.resolve():
+    if is_own_file(engine, place):
         raise TrustError("That is the warehouse itself. Publish to another file.")
     mark = _workshop(place) / "published"
     if place.exists() and not (mark.exists() and mark.read_text() == _identity(place)):

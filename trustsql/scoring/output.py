@@ -97,6 +97,11 @@ def make_room(
                 " to it. Name another output, or use `replace` without `append`."
             )
         _require_same_columns(engine, table, columns, source, added)
+        if columns["prediction"] != version.target.sql_type:
+            raise TrustError(
+                f"Cannot append to '{table}': its predictions are {columns['prediction']}, and"
+                f" those of {version} are {version.target.sql_type}. Name another output."
+            )
         room.exists = True
         # A source that reads the output picks what is new itself, so it repeats no run.
         if _reads(engine, source, table):

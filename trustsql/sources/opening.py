@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -15,7 +16,7 @@ from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError
 from trustsql.sources.delimited import read_delimited
-from trustsql.sources.relation import Relation
+from trustsql.sources.relation import Relation, plain
 
 
 class DataFrame(Protocol):
@@ -28,6 +29,7 @@ class DataFrame(Protocol):
 Source = str | os.PathLike[str] | DataFrame
 
 DATA_FRAME = "a data frame"
+_ALL_ROWS = 2**40
 _QUERY = re.compile(
     r"(\s|\(|--.*\n|/\*(?s:.*?)\*/)*(select|with|from|values)[\s(*\"]", re.IGNORECASE
 )
@@ -79,8 +81,16 @@ def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Rela
 def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
     """A past run's rows. If they are only in its output, they are checked once and read there."""
     rows = engine.render("scoring/run_rows.of_run", run_id=run_id)
-    engine.count(rows)
     (held,) = engine.select("_run_rows", run_id=run_id)
+    try:
+        engine.count(rows)
+    except TrustError as error:
+        if "Catalog Error" not in str(error) and "Binder Error" not in str(error):
+            raise
+        raise TrustError(
+            f"The rows of run {run_id} are lost: '{held['output_table']}' was changed or dropped"
+            " outside trustsql."
+        ) from error
     if not held["has_copy"]:
         output = TableName(engine.database, held["output_schema"], held["output_table"])
         query = engine.render(
@@ -115,7 +125,17 @@ def _copy(
     engine: Engine, query: str, description: str, *, is_users: bool = False
 ) -> Iterator[Relation]:
     with engine.temporary(query) as table:
-        yield Relation(table, engine.columns(table), description, query if is_users else None)
+        relation = Relation(table, engine.columns(table), description)
+        if is_users:
+            with translated_errors():
+                names = engine.connection.sql(str(query)).columns
+            relation = replace(relation, query=query, repeated=_repeated(names))
+        yield relation
+
+
+def _repeated(names: Iterable[object]) -> frozenset[str]:
+    counts = Counter(plain(str(name)) for name in names)
+    return frozenset(name for name, count in counts.items() if count > 1)
 
 
 def _one_select(text: str) -> str:
@@ -128,16 +148,26 @@ def _one_select(text: str) -> str:
 
 @contextmanager
 def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
-    name = engine.temporary_name().name
-    with translated_errors():
-        engine.connection.register(name, frame)
+    name, given = engine.temporary_name().name, cast(Any, frame)
+    if any(getattr(getattr(given, "index", None), "names", ())):  # pandas' keys are often its index
+        given = given.reset_index(drop=any(level in given.columns for level in given.index.names))
+    # DuckDB types a pandas column of objects from a sample, and would round a late 1.6 to 2.
+    sampled = engine.value("sources/readers.pandas_sample")
+    engine.run("sources/readers.set_pandas_sample", rows=_ALL_ROWS)
     try:
+        with translated_errors():
+            engine.connection.register(name, given)
         query = engine.render("engines/tables.select", table=identifier(name))
         with _copy(engine, query, DATA_FRAME) as relation:
-            is_query = isinstance(frame, duckdb.DuckDBPyRelation)
-            yield replace(relation, query=cast(Any, frame).sql_query()) if is_query else relation
+            is_query = isinstance(given, duckdb.DuckDBPyRelation)
+            names: Any = getattr(given, "column_names", None) or getattr(given, "columns", ())
+            yield replace(
+                relation, query=given.sql_query() if is_query else None, repeated=_repeated(names)
+            )
     finally:
-        engine.connection.unregister(name)
+        with suppress(TrustError), translated_errors():  # the caller's transaction may have aborted
+            engine.run("sources/readers.set_pandas_sample", rows=sampled)
+            engine.connection.unregister(name)
 
 
 @contextmanager
@@ -163,6 +193,9 @@ def _file(engine: Engine, text: str, as_text: Sequence[str]) -> Iterator[Relatio
             yield relation
     else:
         reader = "parquet" if kind == "parquet" else "json"
-        query = engine.render(f"sources/readers.{reader}", pattern=pattern)
+        query = engine.render(f"sources/readers.{reader}", pattern=pattern, is_one_file=is_file)
+        if reader == "json":
+            types = engine.columns(Sql("(") + query + Sql(")"))
+            query = engine.render("sources/readers.unwrapped", query=query, types=types)
         with _copy(engine, query, str(path)) as relation:
             yield relation

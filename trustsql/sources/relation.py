@@ -15,9 +15,12 @@ class Relation:
     columns: dict[str, Sql]  # name and type
     description: str
     query: str | None = None  # what it was copied from, if that was a view or a query
+    repeated: frozenset[str] = frozenset()  # names that it had twice; the copy renamed the second
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its letter case and the spaces around it."""
+        if plain(name) in self.repeated:
+            raise TrustError(f"The source has more than one column named '{name}'. Keep only one.")
         if name in self.columns:
             return name
         found = [column for column in self.columns if plain(column) == plain(name)]

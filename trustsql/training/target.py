@@ -1,5 +1,6 @@
 """Reads the target: its task, its labels, and which of them is positive."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from trustsql.catalog.feature import Feature
@@ -15,6 +16,8 @@ from trustsql.training.columns import kind_of, survey_column
 MAX_CLASSES = 200
 TASKS = ("classification", "binary", "multiclass", "regression", "forecast")
 _MOST_NUMERIC_CLASSES = 10
+_FEWEST_OF_A_CLASS = 5
+_LIKE_MISSING = {"na", "n/a", "#n/a", "null", "?", "-", "."}
 
 
 def target_feature(
@@ -75,6 +78,22 @@ def read_target(
             with_categories(column, found, "spelling"), str(fitted.columns[column.name])
         )
     return with_positive(engine, target, positive)
+
+
+def doubtful_classes(engine: Engine, source: Relation, target: Target) -> Iterator[str]:
+    """Warnings of classes that are more likely mistakes, or too rare to learn."""
+    name = target.column.name
+    found = read_categories(engine, source.table, name) if target.labels else []
+    if markers := [row["category"] for row in found if row["match_key"] in _LIKE_MISSING]:
+        yield (
+            f"{listed(markers)} in '{name}' is taken as a class. If it means missing, make it NULL"
+            " in a SELECT."
+        )
+    if rare := [row["category"] for row in found if row["row_count"] < _FEWEST_OF_A_CLASS]:
+        yield (
+            f"These classes of '{name}' have under {_FEWEST_OF_A_CLASS} rows each, too few to"
+            f" learn or to measure: {listed(rare)}. Correct them if they are typing mistakes."
+        )
 
 
 def with_positive(engine: Engine, target: Target, positive: Label | None) -> Target:

@@ -21,7 +21,12 @@ from trustsql.sources.relation import Relation
 from trustsql.training.columns import choose_features
 from trustsql.training.leaks import leak_warnings
 from trustsql.training.splitting import Splitter, require_enough_rows
-from trustsql.training.target import read_target, require_known_labels, target_feature
+from trustsql.training.target import (
+    doubtful_classes,
+    read_target,
+    require_known_labels,
+    target_feature,
+)
 from trustsql.versions.contest import read_promote
 from trustsql.versions.creation import VersionResult, measured, require_model_name, store, summarise
 
@@ -152,7 +157,14 @@ def train(
             notes=chosen.notes + notes + split.notes + merged,
         )
         found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
-        warned = replace(found.version, warnings=split.warnings + leak_warnings(found))
+        warned = replace(
+            found.version,
+            warnings=[
+                *doubtful_classes(engine, rows, learned),
+                *split.warnings,
+                *leak_warnings(found),
+            ],
+        )
         result = store(
             session,
             replace(found, version=warned),

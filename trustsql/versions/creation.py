@@ -183,7 +183,7 @@ def store(
     """Save a version with its rows and measurements, and settle whether it goes into production."""
     engine = session.engine
     with engine.transaction():
-        version = save_version(session, _with_inherited_codes(engine, found.version))
+        version = save_version(session, _as_successor(engine, found.version))
         _keep_rows(engine, version, found)
         _keep_measurements(engine, version, found)
         explain_new_version(session, version)
@@ -213,18 +213,23 @@ def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResu
     )
 
 
-def _with_inherited_codes(engine: Engine, draft: Version) -> Version:
+def _as_successor(engine: Engine, draft: Version) -> Version:
     earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
     if not earlier:
         return draft
     before = read_version(engine, draft.model, earlier[-1]["version"])
+    warnings = list(draft.warnings)
     if before.reasons.background:
-        warning = (
+        warnings.append(
             f"The SHAP background that was chosen for {before} is not carried over: this version"
             " compares with its own reference. Choose it again with `set_reasons`."
         )
-        draft = replace(draft, warnings=[*draft.warnings, warning])
-    return inherit_codes(draft, before)
+    was, now = before.target.positive_label, draft.target.positive_label
+    if was != now and was in draft.target.labels and now is not None:
+        warnings.append(
+            f"The positive class is '{now}', but it is '{was}' in {before}. To keep it, pass `positive`."
+        )
+    return inherit_codes(replace(draft, warnings=warnings), before)
 
 
 def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:

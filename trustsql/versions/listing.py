@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trustsql.calibration.lines import earlier_lines
 from trustsql.catalog.version import find_model, read_version
+from trustsql.engines.names import is_own_file
 from trustsql.errors import TrustError
 from trustsql.results import Listing, Result, Table
 from trustsql.session import Session
@@ -61,6 +62,8 @@ def export(
     """
     stored = read_version(session.engine, model, version)
     file, graph = Path(path).expanduser(), stored.read_graph()
+    if is_own_file(session.engine, file):
+        raise TrustError("That is the warehouse itself. Name another file, such as model.onnx.")
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
     try:
         if not replace and file.exists() and file.stat().st_size and file.read_bytes() != graph:
