@@ -142,12 +142,13 @@ def test_the_command_spares_other_files(cli, shop_file):
     assert "not an HTML file" in cli("report", "--db", shop_file, "--output", shop_file).err
     assert "Cannot write" in cli("report", "--db", shop_file, "--output", "a.html/b.html").err
     assert "Did you mean 'churn'" in cli("report", "--db", shop_file, "--model", "chrun").err
-    assert "no models" in cli("report", "--db", "other.duckdb").err
     assert sorted(path.name for path in Path().iterdir() if path.name[0] != ".") == [
         "a.html",
         "shop.duckdb",
     ]
     trustsql.connect(shop_file).close()
+    trustsql.connect("empty.duckdb").close()
+    assert "no models" in cli("report", "--db", "empty.duckdb").err
 
 
 def test_other_commands_start_without_its_libraries():
