@@ -90,6 +90,9 @@ class Scorer:
 def to_matrix(batch: pa.Array, width: int) -> Floats:
     values = batch.flatten()
     flat = np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset)
+    if values.null_count:
+        bits = np.unpackbits(np.frombuffer(values.buffers()[0], np.uint8), bitorder="little")
+        flat = np.where(bits[values.offset :][: len(values)], flat, np.nan)
     return flat.reshape(len(batch), width)
 
 

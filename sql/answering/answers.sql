@@ -6,7 +6,9 @@ select
     *,
     trustsql_answer({{ job }}, [
 {% for bound in bounds %}
-        cast({{ coding.code(bound) }} as double){% if not loop.last %},{% endif +%}
+        {% set is_plain = bound.feature.kind == "number" and bound.is_exact_number and not bound.feature.is_float32 %}
+        {# The UDF reads a NULL as NaN. #}
+        cast({% if is_plain %}{{ bound.column | name }}{% else %}{{ coding.code(bound) }}{% endif %} as double){% if not loop.last %},{% endif +%}
 {% endfor %}
     ]) as _trust_answer
 from {{ source }}
@@ -65,10 +67,8 @@ select
     cast({{ question.threshold }} as double) as threshold_applied,
 {% endif %}
 {% for rank in range(1, question.reasons + 1) %}
-    case
-        when _trust_answer[{{ 2 * rank + 3 }}] <> 0
-        then {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)]
-    end as reason_{{ rank }},
+    {# Position 0 of a list is NULL. #}
+    {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] * abs(sign(_trust_answer[{{ 2 * rank + 3 }}])) as bigint)] as reason_{{ rank }},
     nullif(_trust_answer[{{ 2 * rank + 3 }}], 0) as reason_{{ rank }}_effect,
 {% endfor %}
 {% for rank in range(1, question.reasons + 1) if ranked %}

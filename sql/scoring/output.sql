@@ -46,8 +46,7 @@ select
     {% if target.labels %}cast(prediction as varchar){% else %}null{% endif %},
     {{ rank }},
     reason_{{ rank }},
-    count(*),
-    avg(reason_{{ rank }}_effect)
+    count(*)
 from {{ rows }}
 group by {% if target.labels %}prediction, {% endif %}reason_{{ rank }}
 {% if not loop.last %}union all{% endif +%}
@@ -58,5 +57,14 @@ group by {% if target.labels %}prediction, {% endif %}reason_{{ rank }}
 select count(*) from {{ source }}
 where {{ engine.row_hash(columns) }} in (
     select {{ engine.row_hash(columns) }} from {{ held.output }} where run_id = {{ held.run_id }}
+)
+{% endmacro %}
+
+{# Probabilities and effects use all their bits, so looking for a way to compress them is wasted. #}
+{% macro create(table, columns, computed) %}
+create table {{ table }} (
+{% for column, type in columns.items() %}
+    {{ column | name }} {{ type }}{% if column in computed %} using compression uncompressed{% endif %}{% if not loop.last %},{% endif +%}
+{% endfor %}
 )
 {% endmacro %}

@@ -328,3 +328,9 @@ def test_latest_by_in_any_type(scored, later, earlier):
     source = f"select *, {later} as n from outcomes union all select *, {earlier} from ({FLIPPED})"
     scored.set_outcomes("churn", source, "id", "churned", latest_by="n")
     assert scored.evaluate("churn").status == "stable"
+
+
+def test_a_table_named_like_a_query_stays_a_table(scored):
+    scored.sql('create table "from history" as from outcomes')
+    scored.set_outcomes("churn", '"from history"', "id", "churned")
+    assert scored.evaluate("churn").matched_rows == 600

@@ -17,19 +17,18 @@ from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation, plain
 
 
-def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> list[str]:
-    probabilities = {
-        "regression": [],
-        "multiclass": ["probability", "threshold_applied"],
-        "binary": ["probability", "positive_probability", "threshold_applied"],
-    }[version.target.task]
-    ranked = [f"reason_{rank}{part}" for rank in range(1, reasons + 1) for part in ("", "_effect")]
-    worded = [
-        f"reason_{part}_{rank}"
-        for rank in range(1, reasons * has_codes + 1)
-        for part in ("code", "sentence")
-    ]
-    return ["prediction", *probabilities, *ranked, *worded, "model_version", "run_id"]
+def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> dict[str, Sql]:
+    """The columns that scoring adds, in order, with their types."""
+    columns = {"prediction": version.target.sql_type}
+    if version.target.labels:
+        positive = ["positive_probability"] if version.target.task == "binary" else []
+        columns |= dict.fromkeys(["probability", *positive, "threshold_applied"], "DOUBLE")
+    for rank in range(1, reasons + 1):
+        columns |= {f"reason_{rank}": "VARCHAR", f"reason_{rank}_effect": "DOUBLE"}
+    for rank in range(1, reasons * has_codes + 1):
+        columns |= {f"reason_code_{rank}": "VARCHAR", f"reason_sentence_{rank}": "VARCHAR"}
+    columns |= {"model_version": "INTEGER", "run_id": "BIGINT"}
+    return {name: Sql(sql_type) for name, sql_type in columns.items()}
 
 
 def is_added_column(name: str) -> bool:

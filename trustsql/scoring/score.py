@@ -99,7 +99,7 @@ def score(
     with open_source(engine, source, text_columns(stored.features)) as batch, engine.transaction():
         table = locate_output(engine, output, batch, append=append)
         scoring = Scoring(stored, question, bind(stored.features, batch, stored))
-        added, row_count = scoring.added_columns, engine.count(batch.table)
+        added, row_count = list(scoring.added_columns), engine.count(batch.table)
         _refuse_clashes(batch, added)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
@@ -109,7 +109,7 @@ def score(
         )
 
         run_id = next_run_id(engine)
-        failure = write(session, scoring, batch.table, row_count, room, run_id)
+        failure = write(session, scoring, batch, row_count, room, run_id)
         written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
         drift = Drift(
             compare(stored.features, inputs, settings),

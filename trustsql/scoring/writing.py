@@ -13,6 +13,7 @@ from trustsql.features.binding import Bound
 from trustsql.scoring.letters import gives_codes, with_spare_reasons
 from trustsql.scoring.output import Room, added_columns
 from trustsql.session import Session
+from trustsql.sources.relation import Relation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
@@ -35,7 +36,7 @@ class Scoring:
         return with_spare_reasons(self.version, self.question)
 
     @property
-    def added_columns(self) -> list[str]:
+    def added_columns(self) -> dict[str, Sql]:
         return added_columns(self.version, self.question.reasons, has_codes=self.has_codes)
 
     def query(self, engine: Engine, source: TableName | Sql, job: int, run_id: int | None) -> Sql:
@@ -52,22 +53,28 @@ class Scoring:
 
 
 def write(
-    session: Session, scoring: Scoring, source: TableName, row_count: int, room: Room, run_id: int
+    session: Session, scoring: Scoring, source: Relation, row_count: int, room: Room, run_id: int
 ) -> str | None:
     """Write the scored rows. If the reasons fail, leave them all NULL and give the cause."""
     engine = session.engine
     model = model_for_job(session, scoring.version, scoring.asked, row_count)
+    added = scoring.added_columns
+    if not room.exists:
+        computed = [name for name in added if name.endswith(("probability", "_effect"))]
+        engine.run(
+            "scoring/output.create",
+            table=room.table,
+            columns=source.columns | added,
+            computed=computed,
+        )
+        describe_scored(engine, room.table, added)
     with session.progress("Scoring", row_count) as advance:
         scorer = Scorer(model, scoring.asked, survive_failed_reasons=True, advance=advance)
         with running(scorer) as job:
-            statement = "engines/tables.append" if room.exists else "engines/tables.create"
-            engine.run(
-                statement, table=room.table, query=scoring.query(engine, source, job, run_id)
-            )
-    if not room.exists:
-        describe_scored(engine, room.table, scoring.added_columns)
+            query = scoring.query(engine, source.table, job, run_id)
+            engine.run("engines/tables.append", table=room.table, query=query)
     if scorer.reasons_failure is None:
         return None
-    reasons = [name for name in scoring.added_columns if name.startswith("reason_")]
+    reasons = [name for name in added if name.startswith("reason_")]
     engine.run("scoring/output.clear", output=room.table, run_id=run_id, columns=reasons)
     return f"{type(scorer.reasons_failure).__name__}: {scorer.reasons_failure}"

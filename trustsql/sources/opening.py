@@ -59,10 +59,10 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
         opened = _copy(engine, query, source.strip(), is_users=True)
     elif found := find_table(engine, source):
         if not found.is_view:
-            yield Relation(found.table, engine.columns(found.table), str(found.table))
+            yield Relation(found.table, engine.columns(found.table), _as_source(found.table))
             return
         query = engine.render("engines/tables.select", table=found.table)
-        opened = _copy(engine, query, str(found.table), is_users=True)
+        opened = _copy(engine, query, _as_source(found.table), is_users=True)
     elif _FILE.search(source) or "/" in source:
         opened = _file(engine, source, as_text)
     else:
@@ -103,6 +103,12 @@ def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
     return open_in_place(
         engine, engine.render("engines/tables.select", table=rows), f"run {run_id}"
     )
+
+
+def _as_source(table: TableName) -> str:
+    """A table's name, in a form that opens the same table when it is stored and read again."""
+    parts = [table.name] if table.schema == "main" else [table.schema, table.name]
+    return ".".join(part if re.fullmatch(r"\w+", part) else str(identifier(part)) for part in parts)
 
 
 def is_name(text: str) -> bool:

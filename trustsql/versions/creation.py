@@ -227,7 +227,8 @@ def _as_successor(engine: Engine, draft: Version) -> Version:
     was, now = before.target.positive_label, draft.target.positive_label
     if was != now and was in draft.target.labels and now is not None:
         warnings.append(
-            f"The positive class is '{now}', but it is '{was}' in {before}. To keep it, pass `positive`."
+            f"The positive class is '{now}', but it is '{was}' in {before}. To keep it, pass"
+            " `positive`."
         )
     return inherit_codes(replace(draft, warnings=warnings), before)
 

@@ -6,12 +6,11 @@ create table {{ trust }}._reason_counts (
     prediction varchar,
     reason_rank integer not null,
     feature varchar,
-    row_count bigint not null,
-    mean_effect double
+    row_count bigint not null
 );
 
 create view {{ trust }}.reason_counts as
-select run_id, model, version, prediction, reason_rank, feature, _reason_counts.row_count, mean_effect
+select run_id, model, version, prediction, reason_rank, feature, _reason_counts.row_count
 from _reason_counts
 inner join _runs using (run_id);
 
