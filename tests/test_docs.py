@@ -15,6 +15,7 @@ PAGES = [
     "jobs",
     "bi",
     "catalog",
+    "assistant",
 ]
 
 
