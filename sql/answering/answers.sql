@@ -67,8 +67,10 @@ select
     cast({{ question.threshold }} as double) as threshold_applied,
 {% endif %}
 {% for rank in range(1, question.reasons + 1) %}
-    {# Position 0 of a list is NULL. #}
-    {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] * abs(sign(_trust_answer[{{ 2 * rank + 3 }}])) as bigint)] as reason_{{ rank }},
+    case
+        when _trust_answer[{{ 2 * rank + 3 }}] <> 0
+        then {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)]
+    end as reason_{{ rank }},
     nullif(_trust_answer[{{ 2 * rank + 3 }}], 0) as reason_{{ rank }}_effect,
 {% endfor %}
 {% for rank in range(1, question.reasons + 1) if ranked %}

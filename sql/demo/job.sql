@@ -32,7 +32,7 @@ call trust.explain(
 );
 
 -- == What has the model learned?
-call trust.explain_model('default_risk', methods := ['permutation', 'ale']);
+call trust.explain_model('default_risk', methods := ['permutation', 'ale', 'interactions']);
 
 -- == When did the drift begin?
 call trust.drift('default_risk', source := 'applications', period := 'month', time_column := 'applied_on');

@@ -60,7 +60,7 @@ class Profiles(Result):
             ]
             yield Table(lines, f"{about}, as '{now['feature']}' varies:", height)
             return
-        lines: list[Row] = [
+        lines = [
             {"feature": name}
             | sketch(
                 [row["value"] for row in points],

@@ -15,7 +15,6 @@ from trustsql.fronts.web.showing import attempt, page, then_show
 from trustsql.outcomes.definition import read_outcomes
 from trustsql.reporting.evidence import shown_version
 from trustsql.results import Result, Row
-from trustsql.scoring.output import added_columns
 
 router = APIRouter()
 
@@ -105,7 +104,7 @@ def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
     latest = engine.value("catalog/numbers.latest_run", model=version.model)
     for run in engine.select("_run_rows", run_id=latest):
         brought = run["column_names"]
-        columns += brought[: brought.index(added_columns(version, 0)[0])]
+        columns += brought[: brought.index("prediction")]
     unwanted = {version.target.column.name, *version.keys, *version.id_columns}
     singles = [[name] for name in columns if name not in unwanted]
     return {check_name(check): check for check in [*(groups.checks if groups else ()), *singles]}
