@@ -50,3 +50,7 @@ select
 {% endfor %}
 from {{ cells }}
 {% endmacro %}
+
+{% macro last_row(cells) %}
+select * from {{ cells }} where rowid = (select max(rowid) from {{ cells }})
+{% endmacro %}

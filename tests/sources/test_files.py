@@ -63,6 +63,7 @@ def test_brackets_in_a_name_are_not_a_pattern(wh, tmp_path):
     ("content", "message"),
     [
         ((CLEAN + "Total: 3\n").encode(), "Line 5.*footer"),
+        ((CLEAN + "Total,,1201.75,\n").encode(), "labelled 'Total'"),
         (b"a;b\n1,234;x\n2,345;y\n", "thousands or decimals"),
         (b"a,A\n1,2\n", "repeats 'a'"),
         (b"", "is empty"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
 from trustsql.results import Row
 from trustsql.sources.layout import Layout, find_layout, not_utf8
@@ -34,6 +35,7 @@ def read_delimited(
             cells = stack.enter_context(engine.temporary(query))
         except TrustError as error:
             raise _unreadable(path, layout, str(error)) from error
+        _refuse_totals(engine, cells, path)
         surveys = engine.rows("sources/typing.survey", cells=cells, width=len(layout.names))
         surveys.sort(key=lambda survey: survey["position"])
         has_decimal_commas = layout.separator != "," and any(map(_needs_decimal_comma, surveys))
@@ -50,6 +52,16 @@ def read_delimited(
             if name or survey["filled"]
         ]
         yield engine.render("sources/typing.typed", cells=cells, columns=columns)
+
+
+def _refuse_totals(engine: Engine, cells: TableName, path: Path) -> None:
+    """A spreadsheet's last row of totals has empty cells, and would pass for a case."""
+    for row in engine.rows("sources/typing.last_row", cells=cells):
+        label = next(filter(None, row.values()))
+        if None in row.values() and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label):
+            raise TrustError(
+                f"The last row of '{path.name}' is labelled '{label}', so it is no case. Remove it."
+            )
 
 
 def _needs_decimal_comma(survey: Row) -> bool:
