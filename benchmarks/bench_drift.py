@@ -10,9 +10,9 @@ from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_R
 
 def run(options):
     # Evidently reads the reference at every run, where trustsql keeps its counts.
-    for reference_rows, floor in [(options.rows, 30), (TRAINING_ROWS, 0)]:
+    for reference_rows in (options.rows, TRAINING_ROWS):
         work = f"drift, {reference_rows:,} reference rows"
-        yield Line(work, "Evidently, PSI per column", *compare(options, reference_rows), 100, floor)
+        yield Line(work, "Evidently, PSI per column", *compare(options, reference_rows), 100, 30)
 
 
 def compare(options, reference_rows):

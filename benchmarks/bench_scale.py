@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from benchmarks.workload import make_warehouse, train
 
 
 def score_both(path):
+    warnings.filterwarnings("ignore", "The rows of run")
     with trustsql.connect(path) as warehouse:
-        warehouse.sql("set memory_limit = '1GB'")
+        warehouse.sql("set memory_limit = '1GB'; set enable_progress_bar = false")
         warehouse.score("boosted", "from batch limit 100", "warm_up")
         small, _ = timed(
             lambda: warehouse.score("boosted", "batch", "scored"),
