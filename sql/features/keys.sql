@@ -16,3 +16,13 @@ try_cast({{ text.trimmed(column | name) }} as uuid)
 {% macro as_number_or_null(column) -%}
 nullif(try_cast({{ column | name }} as double), cast('nan' as double))
 {%- endmacro %}
+
+{# Two spellings of one number, which may be two keys: 010001 and 10001. #}
+{% macro twins(source, column) %}
+select min(spelling), max(spelling)
+from (select distinct {{ as_text(column) }} as spelling, {{ as_number(column) }} as number from {{ source }})
+where number is not null
+group by number
+having count(distinct regexp_matches(spelling, '^0\d')) > 1 or count_if(regexp_matches(spelling, '^0\d')) > 1
+limit 1
+{% endmacro %}

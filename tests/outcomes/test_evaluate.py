@@ -334,3 +334,14 @@ def test_a_table_named_like_a_query_stays_a_table(scored):
     scored.sql('create table "from history" as from outcomes')
     scored.set_outcomes("churn", '"from history"', "id", "churned")
     assert scored.evaluate("churn").matched_rows == 600
+
+
+def test_two_text_keys_never_share_one_numeric_keys_outcome(shop):
+    shop.score(
+        "churn",
+        "select * replace (if(id = 10000, '010001', id::varchar) as id) from customers",
+        "scored",
+    )
+    shop.set_outcomes("churn", "outcomes", "id", "churned")
+    with pytest.raises(TrustError, match="'010001', '10001'"):
+        shop.evaluate("churn")

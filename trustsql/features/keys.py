@@ -2,6 +2,7 @@
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, identifier
+from trustsql.errors import TrustError, listed
 from trustsql.features.binding import is_number_type
 from trustsql.features.times import holds_dates, is_time_type, read_time
 from trustsql.sources.relation import Relation
@@ -20,9 +21,19 @@ def key_pair(engine: Engine, name: str, first: Relation, second: Relation) -> tu
         if "UUID" in types:
             return engine.render("features/keys.as_uuid", column=column)
         reading = "as_number" if any(map(is_number_type, types)) else "as_text"
+        if reading == "as_number" and side.columns[column] == "VARCHAR":
+            _refuse_twins(engine, side, column)
         return engine.render(f"features/keys.{reading}", column=column)
 
     return spelled(*sides[0]), spelled(*sides[1])
+
+
+def _refuse_twins(engine: Engine, side: Relation, column: str) -> None:
+    for twins in engine.rows("features/keys.twins", source=side.table, column=column):
+        raise TrustError(
+            f"The key '{column}' has both {listed(twins.values())}, which the numbers on the other"
+            " side cannot tell apart. Keep the key as text on both sides."
+        )
 
 
 def ordering(engine: Engine, source: Relation, column: str) -> Sql:
