@@ -91,7 +91,7 @@ def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:
         if fault:
             raise RejectedError(f"The assistant's text {fault}, so it is not shown.")
         row = check | {"narrative": text, "language_model": answer.language_model}
-        engine.run("engines/tables.delete", table=engine.table("_narratives"), where=check)
+        engine.delete("_narratives", check)
         engine.insert("_narratives", [row | {"written_at": audit.now()}])
     return row
 

@@ -80,7 +80,7 @@ def proxies(
     identity = {"version_id": stored.version_id, "attribute": name}
     facts: Row = {"row_count": row_count, "measured_on": measured_on}
     with engine.transaction():
-        engine.run("engines/tables.delete", table=engine.table("_proxies"), where=identity)
+        engine.delete("_proxies", identity)
         stamp = {"measured_at": audit.now()}
         engine.insert("_proxies", [identity | tie | facts | stamp for tie in ties])
         facts |= {"version": stored.version, "attribute": name}

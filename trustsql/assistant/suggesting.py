@@ -61,7 +61,7 @@ def suggest_columns(session: Session, model: str, *, version: int | None = None)
                 " language model."
             )
         stamp = {"language_model": answer.language_model, "suggested_at": audit.now()}
-        engine.run("engines/tables.delete", table=engine.table("_suggestions"), where=identity)
+        engine.delete("_suggestions", identity)
         engine.insert("_suggestions", [identity | row | stamp for row in kept])
     dropped = len(offered) - len(kept)
     note = (

@@ -8,9 +8,10 @@ from trustsql.catalog import audit, causes
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings
 from trustsql.catalog.version import Version
-from trustsql.drift.psi import BY_SEVERITY, NOT_MEASURED, assess
+from trustsql.drift.psi import BY_SEVERITY, assess
 from trustsql.errors import counted
 from trustsql.features.counting import Counted
+from trustsql.metrics.decay import NOT_MEASURED
 from trustsql.results import Row, Table
 from trustsql.session import Session
 from trustsql.sources.relation import plain

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trustsql.catalog.settings import Settings
+from trustsql.metrics.decay import NOT_MEASURED
 from trustsql.udfs.inputs import Array, Floats
 
 SHARE_FLOOR = 0.0001
 FEWEST_ROWS = 10
-NOT_MEASURED = "not measured"
 BY_SEVERITY = (NOT_MEASURED, "stable", "inconclusive", "moderate", "shifted")
 
 _FALSE_ALERTS = 0.04  # per run, shared among its features; the promise is under 0.05

@@ -89,6 +89,9 @@ class Engine:
     def update(self, table: str, where: Row, **values: Any) -> None:
         self.run("engines/tables.update", table=self.table(table), where=where, values=values)
 
+    def delete(self, table: str, where: Row) -> None:
+        self.run("engines/tables.delete", table=self.table(table), where=where)
+
     def select(self, table: str, order_by: Sequence[str] = (), **where: Any) -> list[Row]:
         return self.rows(
             "engines/tables.select", table=self.table(table), where=where, order_by=order_by

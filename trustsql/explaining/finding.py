@@ -49,7 +49,7 @@ def save_finding(engine: Engine, version: Version, method: str, finding: Finding
     identity = {"version_id": version.version_id, "method": method}
     if engine.select("_explanations", (), **identity):
         for table in ("explanations", *_DETAILS):
-            engine.run("engines/tables.delete", table=engine.table(f"_{table}"), where=identity)
+            engine.delete(f"_{table}", identity)
     facts = {each.name: getattr(finding, each.name) for each in fields(finding)}
     for table in _DETAILS:
         engine.insert(f"_{table}", [identity | row for row in facts.pop(table)])

@@ -122,11 +122,7 @@ def set_fairness(
     settings.bands.update(_read_bands(bands or {}, settings.attributes))
 
     with engine.transaction():
-        engine.run(
-            "engines/tables.delete",
-            table=engine.table("_fairness_settings"),
-            where={"model": model},
-        )
+        engine.delete("_fairness_settings", {"model": model})
         if checks:
             engine.insert("_fairness_settings", [{"model": model, "definition": asdict(settings)}])
         audit.record(session, "ml.fairness.set", model, **asdict(settings))

@@ -19,7 +19,7 @@ from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation
 from trustsql.fronts.rows import Rows
 from trustsql.fronts.warehouse import DEFAULT_WAIT, Warehouse, connect
-from trustsql.results import Listing, Result, Table
+from trustsql.results import Result, Table
 from trustsql.session import never_ask
 from trustsql.watching.sweep import FAILURE
 
@@ -79,13 +79,7 @@ class Invocation:
 
     def _confirm(self, preview: Sequence[str | Table]) -> bool:
         if not self.json:
-            for part in preview:
-                terminal.show(
-                    Listing(records=list(part.rows))
-                    if isinstance(part, Table)
-                    else Listing(records=[], when_empty=part),
-                    as_json=False,
-                )
+            terminal.show_parts(preview)
         return typer.confirm("Go on?", err=True)
 
     def show(self, shown: Result | Rows) -> None:

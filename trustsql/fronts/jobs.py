@@ -56,9 +56,7 @@ class Job:
 
     def finish(self, alerts: list[str]) -> None:
         with self._engine.transaction():
-            self._engine.run(
-                "engines/tables.delete", table=self._engine.table("_jobs"), where=self._identity
-            )
+            self._engine.delete("_jobs", self._identity)
             self._engine.insert(
                 "_jobs", [self._identity | {"finished_at": audit.now(), "alerts": alerts}]
             )

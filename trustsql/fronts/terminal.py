@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from decimal import Decimal
@@ -67,12 +67,16 @@ def show(shown: Result | Rows, *, as_json: bool) -> None:
     if as_json:
         _print_json({each.name: getattr(result, each.name) for each in fields(result) if each.repr})
     else:
-        for part in result.summary():
-            say(part) if isinstance(part, str) else _show_table(part)
+        show_parts(result.summary())
         for note in result.notes:
             say(f"Note: {note}")
     for warning in result.warnings:
         complain("Warning", warning)
+
+
+def show_parts(parts: Iterable[str | Table]) -> None:
+    for part in parts:
+        say(part) if isinstance(part, str) else _show_table(part)
 
 
 def _show_rows(rows: Rows, *, as_json: bool) -> None:

@@ -163,9 +163,7 @@ def set_outcomes(
             notes.append(
                 "That is a temporary table, which no later connection, such as a sweep's, can read."
             )
-        engine.run(
-            "engines/tables.delete", table=engine.table("_outcome_sources"), where={"model": model}
-        )
+        engine.delete("_outcome_sources", {"model": model})
         engine.insert("_outcome_sources", [{"model": model, "definition": asdict(definition)}])
         # A query's text may hold rows, which the audit trail never does.
         logged = (

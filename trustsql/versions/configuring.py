@@ -53,7 +53,7 @@ def configure(
             before = asdict(read_settings(engine, model))
             for name, value in changes.items():
                 scope = {"model": model, "setting": name}
-                engine.run("engines/tables.delete", table=engine.table("_settings"), where=scope)
+                engine.delete("_settings", scope)
                 if value is not None:
                     engine.insert("_settings", [scope | {"value": json.dumps(value)}])
             _require_ordered_levels(engine)

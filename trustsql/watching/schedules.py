@@ -152,7 +152,7 @@ def _add(
             before[0]["model"],
         ) == (row["every"], arguments, version.model):
             return  # a script that sets its schedules each time must not make them due each time
-        engine.run("engines/tables.delete", table=engine.table("_schedules"), where={"name": name})
+        engine.delete("_schedules", {"name": name})
         engine.insert("_schedules", [row | {"due_at": audit.now(), "created_by": session.actor}])
         audit.record(
             session, "ml.schedule.set", version.model, name=name, job=job, every=str(period)
@@ -165,7 +165,7 @@ def _remove(session: Session, name: str) -> None:
         known = {row["name"]: row["model"] for row in engine.select("_schedules")}
         if name not in known:
             raise TrustError(f"There is no schedule named '{name}'. {suggestion(name, known)}")
-        engine.run("engines/tables.delete", table=engine.table("_schedules"), where={"name": name})
+        engine.delete("_schedules", {"name": name})
         causes.update(engine, known[name], 0, "failure", {name: None})
         audit.record(session, "ml.schedule.remove", known[name], name=name)
 

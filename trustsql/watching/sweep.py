@@ -124,9 +124,7 @@ class _Pass:
                 )
 
     def _mark(self, run_id: int, *, has_expired: bool = False) -> None:
-        self._engine.run(
-            "engines/tables.delete", table=self._engine.table("_sweeps"), where={"run_id": run_id}
-        )
+        self._engine.delete("_sweeps", {"run_id": run_id})
         self._engine.insert(
             "_sweeps", [{"run_id": run_id, "swept_at": self._now, "has_expired": has_expired}]
         )
