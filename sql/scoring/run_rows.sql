@@ -14,7 +14,7 @@ where run_id = {{ held.run_id }}
 select {{ tables.names(columns) }} from {{ table }} where run_id = {{ run_id }}
 {% endmacro %}
 
-{% macro held(output=none, only_in_output=false) %}
+{% macro held(output=none, only_in_output=false, run_id=none) %}
 select
     run_id, model, source, row_count, as_of, as_of_first, started_at, output_schema, output_table,
     in_output, has_copy, is_pruned, column_names, column_types, fingerprint, hash_probe
@@ -27,8 +27,10 @@ where
     and lower(output_table) = lower({{ output.name }})
 {% elif only_in_output %}
     in_output and not has_copy and not is_pruned
+{% elif run_id is not none %}
+    run_id = {{ run_id }}
 {% else %}
-    not is_pruned
+    in_output or has_copy
 {% endif %}
 order by run_id
 {% endmacro %}
@@ -38,13 +40,13 @@ select coalesce(list(run_id order by run_id), []) from {{ trust }}._run_rows whe
 {% endmacro %}
 
 {# Rows that are only in the output are given only while they are as the run wrote them. #}
-{% macro verified_rows(table, held, complaint) %}
+{% macro verified_rows(table, held) %}
 {{ rows_in_output(table, held.columns, held.run_id) }}
-    and (select case when ({{ is_intact(table, held) }}) then true else error({{ complaint }}) end)
+    and (select case when ({{ is_intact(table, held) }}) then true else error({{ held.complaint }}) end)
 {% endmacro %}
 
 {# Tables are named only inside text, so dropping one never breaks an export of the database. #}
-{% macro define(copied, queries, placeholder) %}
+{% macro define(copied, queries, no_rows, placeholder) %}
 create or replace macro {{ trust }}.run_rows(run_id) as table
 from query(replace(
     case
@@ -53,14 +55,9 @@ from query(replace(
 {% for run_id, query in queries.items() %}
         when cast(run_id as bigint) = {{ run_id }} then {{ query }}
 {% endfor %}
-        else error('There are no rows for run ' || coalesce(cast(run_id as varchar), 'NULL')
-            || '. See row_storage in trust.runs.')
+        else error(replace({{ no_rows }}, '{}', coalesce(cast(run_id as varchar), 'NULL')))
     end,
     {{ placeholder }},
     '"' || replace(current_database(), '"', '""') || '"'
 ))
 {% endmacro %}
-
-{% macro of_run(run_id) -%}
-{{ trust }}.run_rows({{ run_id }})
-{%- endmacro %}

@@ -10,8 +10,9 @@ from trustsql.durations import read_duration
 from trustsql.errors import counted, listed
 from trustsql.outcomes.waiting import Calendar
 from trustsql.results import Result, Row, Table
-from trustsql.scoring.run_rows import copy_name, define_run_rows, held_rows
+from trustsql.scoring.run_rows import define_run_rows
 from trustsql.session import Session
+from trustsql.sources.run_rows import copy_name, held_rows
 
 
 @dataclass(kw_only=True)

@@ -4,50 +4,16 @@ A run's rows are copied into the catalog before trustsql takes them out of its o
 small run's are copied at once, which also keeps them safe from what users do to that table.
 """
 
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, TableName, identifier
-from trustsql.results import Row
+from trustsql.sources.run_rows import NO_ROWS, HeldRows, copy_name, held_rows, is_intact
+
+__all__ = ["HeldRows", "define_run_rows", "held_rows", "is_intact", "release", "track"]
 
 # Stands for the database in stored SQL, because its name changes with the file's.
 _ANY_DATABASE = "\x1fdatabase"
-
-
-@dataclass(frozen=True)
-class HeldRows:
-    """Where one run's rows are, and how to tell that they are unchanged."""
-
-    run_id: int
-    model: str
-    source: str
-    row_count: int
-    as_of: datetime
-    as_of_first: datetime
-    started_at: datetime
-    output: TableName
-    in_output: bool
-    has_copy: bool
-    is_pruned: bool
-    columns: dict[str, Sql]
-    fingerprint: str
-    hash_probe: str
-
-
-def held_rows(engine: Engine, **which: Any) -> list[HeldRows]:
-    return [_held(engine, row) for row in engine.rows("scoring/run_rows.held", **which)]
-
-
-def _held(engine: Engine, row: Row) -> HeldRows:
-    output = TableName(engine.database, row.pop("output_schema"), row.pop("output_table"))
-    columns = dict(zip(row.pop("column_names"), map(Sql, row.pop("column_types")), strict=True))
-    return HeldRows(output=output, columns=columns, **row)
-
-
-def copy_name(engine: Engine, run_id: int) -> TableName:
-    return engine.table(f"_run_{run_id}")
 
 
 def track(engine: Engine, run_id: int, output: TableName, *, copy_now: bool) -> None:
@@ -80,12 +46,6 @@ def _copy(engine: Engine, run_id: int, output: TableName, columns: dict[str, Sql
     engine.run("engines/tables.create", table=copy_name(engine, run_id), query=rows)
 
 
-def is_intact(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> bool:
-    return held.columns.keys() <= columns_now.keys() and bool(
-        engine.value("scoring/run_rows.is_intact", table=held.output, held=held)
-    )
-
-
 def release(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> list[str]:
     """Let a run's rows leave its output, copying them first. Gives a warning if it is too late."""
     keeps = held.has_copy or held.is_pruned or is_intact(engine, held, columns_now)
@@ -95,14 +55,7 @@ def release(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> list
     engine.update(
         "_run_rows", {"run_id": held.run_id}, in_output=False, has_copy=held.has_copy or copies
     )
-    return [] if keeps else [_changed(held)]
-
-
-def _changed(held: HeldRows) -> str:
-    return (
-        f"The rows of run {held.run_id} are lost: '{held.output}' was changed or dropped outside"
-        " trustsql. To copy runs of this size at once, raise the `copy_rows` setting."
-    )
+    return [] if keeps else [held.complaint]
 
 
 def define_run_rows(engine: Engine) -> None:
@@ -113,7 +66,6 @@ def define_run_rows(engine: Engine) -> None:
                 "scoring/run_rows.verified_rows",
                 table=replace(held.output, database=_ANY_DATABASE),
                 held=held,
-                complaint=_changed(held),
             )
         )
         for held in held_rows(engine, only_in_output=True)
@@ -122,5 +74,6 @@ def define_run_rows(engine: Engine) -> None:
         "scoring/run_rows.define",
         copied=engine.value("scoring/run_rows.copied"),
         queries=queries,
+        no_rows=NO_ROWS,
         placeholder=str(identifier(_ANY_DATABASE)),
     )

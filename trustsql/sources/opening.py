@@ -17,6 +17,7 @@ from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError
 from trustsql.sources.delimited import read_delimited
 from trustsql.sources.relation import Relation, plain
+from trustsql.sources.run_rows import rows_query
 
 
 class DataFrame(Protocol):
@@ -79,30 +80,7 @@ def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Rela
 
 
 def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
-    """A past run's rows. If they are only in its output, they are checked once and read there."""
-    rows = engine.render("scoring/run_rows.of_run", run_id=run_id)
-    (held,) = engine.select("_run_rows", run_id=run_id)
-    try:
-        engine.count(rows)
-    except TrustError as error:
-        if "Catalog Error" not in str(error) and "Binder Error" not in str(error):
-            raise
-        raise TrustError(
-            f"The rows of run {run_id} are lost: '{held['output_table']}' was changed or dropped"
-            " outside trustsql."
-        ) from error
-    if not held["has_copy"]:
-        output = TableName(engine.database, held["output_schema"], held["output_table"])
-        query = engine.render(
-            "scoring/run_rows.rows_in_output",
-            table=output,
-            columns=held["column_names"],
-            run_id=run_id,
-        )
-        return open_in_place(engine, query, f"run {run_id}")
-    return open_in_place(
-        engine, engine.render("engines/tables.select", table=rows), f"run {run_id}"
-    )
+    return open_in_place(engine, rows_query(engine, run_id), f"run {run_id}")
 
 
 def _as_source(table: TableName) -> str:
