@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, TableName, identifier
+from trustsql.results import Row
 from trustsql.sources.run_rows import NO_ROWS, HeldRows, copy_name, held_rows, is_intact
 
 __all__ = ["HeldRows", "define_run_rows", "held_rows", "is_intact", "release", "track"]
@@ -19,10 +20,6 @@ _ANY_DATABASE = "\x1fdatabase"
 def track(engine: Engine, run_id: int, output: TableName, *, copy_now: bool) -> None:
     """Note the rows that a run has just written."""
     columns = engine.columns(output)
-    measured = engine.row(
-        "engines/tables.fingerprint", table=output, columns=columns, run_id=run_id
-    )
-    del measured["row_count"]
     row = {
         "run_id": run_id,
         "output_schema": output.schema,
@@ -33,10 +30,16 @@ def track(engine: Engine, run_id: int, output: TableName, *, copy_now: bool) -> 
         "column_names": list(columns),
         "column_types": list(map(str, columns.values())),
     }
-    engine.insert("_run_rows", [row | measured])
+    engine.insert("_run_rows", [row | fingerprint_of(engine, output, columns, run_id)])
     if copy_now:
         _copy(engine, run_id, output, columns)
     define_run_rows(engine)
+
+
+def fingerprint_of(engine: Engine, table: TableName, columns: dict[str, Sql], run_id: int) -> Row:
+    measured = engine.row("engines/tables.fingerprint", table=table, columns=columns, run_id=run_id)
+    del measured["row_count"]
+    return measured
 
 
 def _copy(engine: Engine, run_id: int, output: TableName, columns: dict[str, Sql]) -> None:

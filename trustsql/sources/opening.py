@@ -51,7 +51,7 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
         opened = _file(engine, os.fspath(source), as_text)
     elif not isinstance(source, str):
         opened = _data_frame(engine, source)
-    elif _QUERY.match(source) and not _FILE.search(source):
+    elif is_query(source):
         query = _one_select(source)
         whole = _WHOLE_TABLE.fullmatch(query.strip("; \n"))
         if whole and (found := find_table(engine, whole[1])) and not found.is_view:
@@ -87,6 +87,10 @@ def _as_source(table: TableName) -> str:
     """A table's name, in a form that opens the same table when it is stored and read again."""
     parts = [table.name] if table.schema == "main" else [table.schema, table.name]
     return ".".join(part if re.fullmatch(r"\w+", part) else str(identifier(part)) for part in parts)
+
+
+def is_query(text: str) -> bool:
+    return bool(_QUERY.match(text)) and not _FILE.search(text)
 
 
 def is_name(text: str) -> bool:
@@ -143,10 +147,12 @@ def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
             engine.connection.register(name, given)
         query = engine.render("engines/tables.select", table=identifier(name))
         with _copy(engine, query, DATA_FRAME) as relation:
-            is_query = isinstance(given, duckdb.DuckDBPyRelation)
+            is_relation = isinstance(given, duckdb.DuckDBPyRelation)
             names: Any = getattr(given, "column_names", None) or getattr(given, "columns", ())
             yield replace(
-                relation, query=given.sql_query() if is_query else None, repeated=_repeated(names)
+                relation,
+                query=given.sql_query() if is_relation else None,
+                repeated=_repeated(names),
             )
     finally:
         with suppress(TrustError), translated_errors():  # the caller's transaction may have aborted

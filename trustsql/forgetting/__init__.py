@@ -1,0 +1,1 @@
+"""Removes given people's rows from every place where trustsql keeps row values."""
