@@ -1,12 +1,14 @@
 import json
 
 import duckdb
+import numpy as np
 import pytest
 from support import snapshot, value_of
 
 import trustsql
 from trustsql import TrustError
 from trustsql.udfs import loading
+from trustsql.udfs.tuned import TunedModel
 
 LINEAR = {"algorithm": "linear", "parameters": {}}
 
@@ -102,7 +104,7 @@ def test_a_file_may_be_named_trust(shop_file, tmp_path):
         ("update trust._graphs set graph = graph || 'x'::blob", "is damaged"),
         (
             'update trust._versions set details = json_merge_patch(details, \'{"check": {"outputs": [[2, 2]]}}\')',
-            "have moved",
+            "description of 'churn' version 1 is damaged",
         ),
     ],
 )
@@ -110,6 +112,15 @@ def test_a_model_that_has_changed_is_never_used(shop, monkeypatch, damage, messa
     monkeypatch.setattr(loading, "_loaded", type(loading._loaded)())
     shop.sql(damage)
     with pytest.raises(TrustError, match=message):
+        shop.score("churn", "customers", "scored")
+    with pytest.raises(TrustError, match=message):
+        shop.promote("churn", 1)
+
+
+def test_a_runtime_that_changes_the_answers_is_noticed(shop, monkeypatch):
+    monkeypatch.setattr(loading, "_loaded", type(loading._loaded)())
+    monkeypatch.setattr(TunedModel, "predict", lambda self, rows: np.full((len(rows), 2), 0.5))
+    with pytest.raises(TrustError, match="have moved"):
         shop.score("churn", "customers", "scored")
 
 

@@ -1,5 +1,6 @@
 """Creates the catalog, and brings an older one up to date."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -36,9 +37,12 @@ def open_catalog(engine: Engine) -> bool:
 
 def remove_if_unused(connection: duckdb.DuckDBPyConnection, file: Path) -> None:
     """Close and delete a database that holds nothing but an empty catalog."""
-    if Engine(connection).value("catalog/format.is_unused"):
-        connection.close()
-        file.unlink(missing_ok=True)
+    engine = Engine(connection)
+    with suppress(TrustError):  # the failure that left it unused is the one to report
+        if engine.value("catalog/format.is_unused"):
+            engine.execute("checkpoint")
+            file.unlink(missing_ok=True)  # while it is locked, or a waiting job could be in it
+            connection.close()
 
 
 def _format_version(engine: Engine) -> int | None:

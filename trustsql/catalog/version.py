@@ -20,6 +20,10 @@ from trustsql.udfs.loading import StoredModel
 Task = Literal["binary", "multiclass", "regression"]
 
 
+class DamagedVersionError(TrustError):
+    """What is stored of a version is not what was saved."""
+
+
 @dataclass(frozen=True)
 class Target:
     """The column that a model predicts. For a classifier, its categories are in label order."""
@@ -156,8 +160,11 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
     if not found:
         numbers = [row["version"] for row in engine.select("versions", ["version"], model=model)]
         raise TrustError(f"'{model}' has no version {number}. It has {listed(numbers[::-1])}.")
-    row, details = found[0], json.loads(found[0]["details"])
+    row = found[0]
     features = engine.select("_features", ["position"], version_id=row["version_id"])
+    if _details_hash([row, *features]) != row["details_hash"]:
+        raise _damaged(row, "description")
+    details = json.loads(row["details"])
     return Version(
         **{name: row[name] for name in _PLAIN_COLUMNS},
         target=Target(**details["target"] | {"column": _feature(details["target"]["column"])}),
@@ -182,11 +189,20 @@ def _read_graph(engine: Engine, row: Row) -> bytes:
     found = engine.select("_graphs", version_id=row["version_id"])
     graph: bytes = found[0]["graph"] if found else b""
     if hash_of(graph) != row["model_hash"]:
-        raise TrustError(
-            f"The stored graph of '{row['model']}' version {row['version']} is damaged: it does not"
-            " match its hash. Restore the database from a backup, or make a new version."
-        )
+        raise _damaged(row, "graph")
     return graph
+
+
+def _details_hash(rows: list[Row]) -> str:
+    """The graph means nothing without these: they say how values and labels are coded."""
+    return hash_of("".join(row["details"] for row in rows).encode())
+
+
+def _damaged(row: Row, part: str) -> TrustError:
+    return DamagedVersionError(
+        f"The stored {part} of '{row['model']}' version {row['version']} is damaged: it does not"
+        " match its hash. Restore the database from a backup, or make and promote a new version."
+    )
 
 
 def save_version(session: Session, draft: Version) -> Version:
@@ -197,6 +213,13 @@ def save_version(session: Session, draft: Version) -> Version:
         engine.insert("_models", [owned | {"created_at": now()}])
     version = replace(draft, **engine.row("catalog/numbers.next_version", model=draft.model))
     identity, target = {"version_id": version.version_id}, version.target
+    details = {
+        "target": asdict(target),
+        "output": version.output and asdict(version.output),
+        "id_columns": version.id_columns,
+        "source_fingerprint": version.source_fingerprint,
+        "check": vars(version.check),
+    }
     row = {name: getattr(version, name) for name in _PLAIN_COLUMNS} | {
         "task": target.task,
         "target": target.column.name,
@@ -204,26 +227,18 @@ def save_version(session: Session, draft: Version) -> Version:
         "primary_metric": target.primary_metric,
         "recipe": version.recipe,
         "reasons": asdict(version.reasons),
-        "details": {
-            "target": asdict(target),
-            "output": version.output and asdict(version.output),
-            "id_columns": version.id_columns,
-            "source_fingerprint": version.source_fingerprint,
-            "check": asdict(version.check),
-        },
+        "details": json.dumps(details),
         "created_by": session.actor,
         "created_at": now(),
     }
-    engine.insert("_versions", [row])
+    features = [
+        identity
+        | {"position": position, "feature": each.name, "kind": each.kind}
+        | {"typical": each.text_of(each.typical), "sensitivity": each.sensitivity}
+        | {"details": json.dumps(vars(each), ensure_ascii=False)}
+        for position, each in enumerate(version.features, 1)
+    ]
+    engine.insert("_versions", [row | {"details_hash": _details_hash([row, *features])}])
     engine.insert("_graphs", [identity | {"graph": version.read_graph()}])
-    engine.insert(
-        "_features",
-        [
-            identity
-            | {"position": position, "feature": each.name, "kind": each.kind}
-            | {"typical": each.text_of(each.typical), "sensitivity": each.sensitivity}
-            | {"details": vars(each)}
-            for position, each in enumerate(version.features, 1)
-        ],
-    )
+    engine.insert("_features", features)
     return version

@@ -3,7 +3,9 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -26,14 +28,16 @@ def open_database(
 ) -> duckdb.DuckDBPyConnection:
     """`wait` is how many seconds to keep trying while another process holds the file."""
     if path.startswith(":memory:"):
-        return duckdb.connect(path)
+        return _without_downloads(duckdb.connect(path))
     file = Path(path).expanduser().absolute()
     if read_only and not file.exists():
         raise TrustError(f"There is no database at '{path}'. Name yours with --db.")
     deadline, announced = time.monotonic() + wait, None
     while True:
         try:
-            return _open(file, read_only=read_only)
+            return _without_downloads(_open(file, read_only=read_only))
+        except OSError as error:
+            raise TrustError(f"Cannot make the database '{path}': {error.strerror}.") from error
         except duckdb.Error as error:
             if _LOCKED not in str(error):
                 advice = " Name a DuckDB file or a new path. A data file goes in `source`." * (
@@ -57,15 +61,29 @@ def open_database(
             time.sleep(_PAUSE)
 
 
+def _without_downloads(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """An extension is then fetched only by `install`. As an option, all would have to share it."""
+    connection.execute("set autoinstall_known_extensions = false")
+    return connection
+
+
 def _open(file: Path, *, read_only: bool) -> duckdb.DuckDBPyConnection:
     if not file.exists():
-        # Reopened without the option, since connections to one file must share their options.
-        duckdb.connect(
-            f"duckdb:{file}", config={"storage_compatibility_version": _READABLE_SINCE}
-        ).close()
+        _create(file.resolve())
     if file.suffix != ".duckdb":
         _refuse_other_formats(file)
     return duckdb.connect(file, read_only=read_only)
+
+
+def _create(file: Path) -> None:
+    """Whole or not at all, since DuckDB never again opens a file whose header was cut short."""
+    with TemporaryDirectory(prefix=".trustsql-", dir=file.parent) as folder:
+        draft = Path(folder, "new.duckdb")
+        duckdb.connect(draft, config={"storage_compatibility_version": _READABLE_SINCE}).close()
+        with suppress(OSError):  # unlike a rename, a link never replaces another job's new file
+            file.hardlink_to(draft)
+        if not file.exists():  # some file systems have no links
+            draft.rename(file)
 
 
 def _refuse_other_formats(file: Path) -> None:

@@ -1,5 +1,6 @@
 """The command line."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,6 +11,7 @@ import typer
 
 from trustsql.catalog import audit
 from trustsql.demo.tour import DEMO_DATABASE, NEXT_STEPS, demo_script, make_way, report_of
+from trustsql.engines.duckdb_engine import translated_errors
 from trustsql.errors import TrustError, UsageError
 from trustsql.fronts import terminal
 from trustsql.fronts.commands import (
@@ -152,7 +154,10 @@ def _spell_out_promote(words: list[str]) -> Iterator[str]:
 
 def main() -> None:
     try:
-        build_app()(list(_spell_out_promote(sys.argv[1:])), prog_name="trustsql")
+        with translated_errors():
+            build_app()(list(_spell_out_promote(sys.argv[1:])), prog_name="trustsql")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except TrustError as error:
         terminal.complain("Error", str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

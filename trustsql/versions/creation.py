@@ -12,7 +12,7 @@ from trustsql.assistant.columns import remember_columns
 from trustsql.calibration.lines import earlier_lines, has_lines, record_lines, standard_lines
 from trustsql.catalog import audit
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import Version, read_version, save_version
+from trustsql.catalog.version import DamagedVersionError, Version, read_version, save_version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted
@@ -217,8 +217,12 @@ def _as_successor(engine: Engine, draft: Version) -> Version:
     earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
     if not earlier:
         return draft
-    before = read_version(engine, draft.model, earlier[-1]["version"])
     warnings = list(draft.warnings)
+    try:
+        before = read_version(engine, draft.model, earlier[-1]["version"])
+    except DamagedVersionError:  # a new version is the way out
+        lost = f"Version {earlier[-1]['version']} is damaged, so no reason codes are carried over."
+        return replace(draft, warnings=[*warnings, lost])
     if before.reasons.background:
         warnings.append(
             f"The SHAP background that was chosen for {before} is not carried over: this version"

@@ -40,7 +40,7 @@ def promote(
         stored = find_model(engine, model)
         if version is None:
             version = engine.value("catalog/numbers.newest_version", model=model)
-        return move_production(session, stored, read_version(engine, model, version).version, note)
+        return move_production(session, stored, _undamaged(session, model, version), note)
 
 
 def rollback(session: Session, model: str, *, note: str | None = None) -> PromoteResult:
@@ -51,9 +51,14 @@ def rollback(session: Session, model: str, *, note: str | None = None) -> Promot
             raise TrustError(
                 f"'{model}' had no other version in production before. `promote` takes any version."
             )
-        return move_production(
-            session, stored, stored["earlier_versions"][-1], note, is_rollback=True
-        )
+        earlier = _undamaged(session, model, stored["earlier_versions"][-1])
+        return move_production(session, stored, earlier, note, is_rollback=True)
+
+
+def _undamaged(session: Session, model: str, number: int | None) -> int:
+    version = read_version(session.engine, model, number)
+    version.read_graph()
+    return version.version
 
 
 def move_production(

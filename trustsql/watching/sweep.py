@@ -8,6 +8,7 @@ from functools import partial
 from trustsql.catalog import audit, causes
 from trustsql.catalog.runs import read_run
 from trustsql.catalog.settings import read_settings
+from trustsql.engines.duckdb_engine import translated_errors
 from trustsql.errors import TrustError, counted
 from trustsql.explaining import fill_missing
 from trustsql.fairness.checking import recheck
@@ -135,7 +136,8 @@ class _Pass:
         """Do one step. Its failure is recorded and reported, and stops nothing else."""
         message = None
         try:
-            outcome = work()
+            with translated_errors():  # Ctrl-C is no failure, whatever a library makes of it
+                outcome = work()
         except Exception as error:
             cause = (
                 str(error) if isinstance(error, TrustError) else f"{type(error).__name__}: {error}"

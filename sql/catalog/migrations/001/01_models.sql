@@ -33,6 +33,7 @@ create table {{ trust }}._versions (
     model_hash varchar not null,
     recipe json not null,
     details json not null,
+    details_hash varchar not null,  -- of these details and its features'
     reasons json not null,
     notes varchar[] not null,
     warnings varchar[] not null,
