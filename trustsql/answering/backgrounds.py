@@ -37,7 +37,7 @@ def current_background(version: Version) -> int:
 def read_background(engine: Engine, version: Version, number: int | None = None) -> Background:
     number = number or current_background(version)
     found = engine.select("_backgrounds", version_id=version.version_id, background=number)
-    if not found:
+    if not found or not found[0]["coded_rows"]:  # `forget` may have emptied it
         raise TrustError(f"{version} has no background {number}. Choose one with `set_reasons`.")
     return Background(number, found[0]["source"], np.array(found[0]["coded_rows"], np.float64))
 

@@ -12,9 +12,10 @@ from trustsql.engines.names import find_exactly, find_table, new_table
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, listed
 from trustsql.scoring.as_of import AsOf
-from trustsql.scoring.run_rows import HeldRows, held_rows, is_intact, release
+from trustsql.scoring.run_rows import release
 from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation, plain
+from trustsql.sources.run_rows import HeldRows, held_rows, is_intact, output_columns
 
 
 def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> dict[str, Sql]:
@@ -87,7 +88,7 @@ def make_room(
     replace: bool,
 ) -> Room:
     room, earlier = Room(table), held_rows(engine, output=table)
-    columns = engine.columns(table) if find_exactly(engine, table) else {}
+    columns = output_columns(engine, table)
     is_own = bool(earlier) and all(held.model == version.model for held in earlier)
     if columns and append:
         if not is_own:
