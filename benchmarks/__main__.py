@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import Options
 
 os.environ["DO_NOT_TRACK"] = os.environ["EVIDENTLY_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 warnings.filterwarnings("ignore", "The rows of run")  # each repeat drops the last one's table
 
 known = sorted(

@@ -1,5 +1,6 @@
 """Can this model be believed today? Scoring, reasons and drift inside DuckDB."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from trustsql.errors import TrustError, TrustWarning
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from trustsql.fronts.warehouse import Warehouse, connect
 
 __all__ = ["TrustError", "TrustWarning", "Warehouse", "connect"]
+
+# Otherwise onnxruntime reports to its maker as it is imported, before any call can tell it not to.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:
