@@ -44,12 +44,16 @@ def importance_rows(importance: Floats, spread: Floats) -> list[Row]:
     ]
 
 
+def remove_finding(engine: Engine, version: Version, method: str) -> None:
+    for table in ("explanations", *_DETAILS):
+        engine.delete(f"_{table}", {"version_id": version.version_id, "method": method})
+
+
 def save_finding(engine: Engine, version: Version, method: str, finding: Finding) -> None:
     """Replace what the method found before. Call it within a transaction."""
     identity = {"version_id": version.version_id, "method": method}
     if engine.select("_explanations", (), **identity):
-        for table in ("explanations", *_DETAILS):
-            engine.delete(f"_{table}", identity)
+        remove_finding(engine, version, method)
     facts = {each.name: getattr(finding, each.name) for each in fields(finding)}
     for table in _DETAILS:
         engine.insert(f"_{table}", [identity | row for row in facts.pop(table)])

@@ -27,6 +27,7 @@ from trustsql.explaining.explain_model import explain_model
 from trustsql.explaining.what_if import what_if
 from trustsql.fairness.checking import fairness
 from trustsql.fairness.definition import set_fairness
+from trustsql.forgetting.forget import forget
 from trustsql.fronts.jobs import set_parameters
 from trustsql.fronts.location import database_path
 from trustsql.fronts.operation import Operation, warn_of
@@ -89,6 +90,7 @@ class Warehouse:
     ablate = Operation(ablate, options=ABLATE_OPTIONS)
     publish = Operation(publish, only_reads=True)
     prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
+    forget = Operation(forget, only_reads=lambda given: bool(given.get("dry_run")))
     configure = Operation(
         configure,
         only_reads=lambda given: given.keys() <= {"model"},
