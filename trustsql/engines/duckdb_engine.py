@@ -1,6 +1,7 @@
 """Runs SQL on one DuckDB connection."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,9 @@ _temporary_numbers = count(1)
 _FROM_UDF = re.compile(
     r"Python exception occurred while executing the UDF: \w+: (.*?)(\n\nAt:|$)", re.S
 )
+
+_UDF_INTERRUPTED = "executing the UDF: KeyboardInterrupt"
+_NO_ROOM = re.compile(r"(No space left on device|File too large|Disk quota exceeded)\b")
 
 
 class Engine:
@@ -135,10 +139,10 @@ class Engine:
             return
         with _write_locks[self.database]:
             joined = self.in_transaction()
-            if not joined:
-                self.execute("begin")
-            self._writing = True
             try:
+                self._writing = True
+                if not joined:
+                    self.execute("begin")
                 yield
                 if not joined:
                     self.execute("commit")
@@ -152,11 +156,31 @@ class Engine:
 
 @contextmanager
 def translated_errors() -> Iterator[None]:
+    """Ctrl-C is a KeyboardInterrupt, and a full disk or an error of DuckDB's is a TrustError."""
+    earlier = sys.exception()
     try:
         yield
-    except duckdb.Error as error:
-        from_udf = _FROM_UDF.search(str(error))
-        if "KeyboardInterrupt" in str(error):
+    except Exception as error:
+        if _is_interrupt(error, earlier):
             raise KeyboardInterrupt from error
+        if isinstance(error, OSError | duckdb.Error) and _NO_ROOM.search(str(error)):
+            raise TrustError(
+                f"The disk is full, or a file may grow no more. Make room and try again. ({error})"
+            ) from error
+        if not isinstance(error, duckdb.Error):
+            raise
+        from_udf = _FROM_UDF.search(str(error))
         message = from_udf[1] if from_udf else str(error).split("\n\nLINE ")[0]
         raise TrustError(message.removeprefix("Invalid Input Error: ").strip()) from error
+
+
+def _is_interrupt(error: BaseException | None, earlier: BaseException | None) -> bool:
+    """Libraries pass Ctrl-C on as errors of their own, and tidying up after it may fail too."""
+    if error is None or error is earlier:
+        return False
+    return (
+        isinstance(error, KeyboardInterrupt)
+        or (isinstance(error, RuntimeError) and str(error) == "Query interrupted")
+        or (isinstance(error, duckdb.Error) and _UDF_INTERRUPTED in str(error))
+        or _is_interrupt(error.__cause__ or error.__context__, earlier)
+    )

@@ -136,14 +136,13 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
         arguments = operation.bind((), given)
         file = Path(database_path(invocation.db, invocation.profile)).expanduser()
         is_new = not file.exists()
-        if is_new and "target" not in operation.signature.parameters and arguments.get("model"):
+        creates = is_new and operation.may_create(arguments)
+        if is_new and not creates and arguments.get("model"):
             raise TrustError(
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."
                 " Name yours with --db, or `train` the model first."
             )
-        read_only = operation.only_reads(arguments) and not (
-            is_new and operation.name == "configure"
-        )
+        read_only = operation.only_reads(arguments) and not creates
         with invocation.warehouse(read_only=read_only, is_one_shot=True) as warehouse:
             try:
                 result = warehouse.perform(operation, arguments)

@@ -14,6 +14,7 @@ from trustsql.session import Session
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", bound=Result)
+_Condition = bool | Callable[[dict[str, Any]], bool]  # always, never, or for these arguments
 
 # Arguments that mean the same wherever they appear. A docstring's `Args:` adds the rest.
 _SHARED_HELP = {
@@ -46,19 +47,22 @@ class Operation(Generic[_Arguments, _Result]):
         self,
         function: Callable[Concatenate[Session, _Arguments], _Result],
         *,
-        only_reads: bool | Callable[[dict[str, Any]], bool] = False,
+        only_reads: _Condition = False,
+        may_create: _Condition = False,
         options: Iterable[tuple[str, Any, str]] = (),
     ) -> None:
         """`options` are the name, type and help of whatever the function takes as `**keywords`."""
         self.function: Callable[..., _Result] = function
         self.name: str = function.__name__
-        self._only_reads = only_reads
+        self._only_reads, self._may_create = only_reads, may_create
         self._options = list(options)
 
     def only_reads(self, arguments: dict[str, Any]) -> bool:
-        return (
-            self._only_reads if isinstance(self._only_reads, bool) else self._only_reads(arguments)
-        )
+        return _holds(self._only_reads, arguments)
+
+    def may_create(self, arguments: dict[str, Any]) -> bool:
+        """Whether it has anything to do where there is no database yet."""
+        return _holds(self._may_create, arguments)
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -122,6 +126,10 @@ class Operation(Generic[_Arguments, _Result]):
 
         method.__signature__ = self.signature  # type: ignore[attr-defined]
         return method
+
+
+def _holds(condition: _Condition, arguments: dict[str, Any]) -> bool:
+    return condition if isinstance(condition, bool) else condition(arguments)
 
 
 def warn_of(result: Result) -> None:

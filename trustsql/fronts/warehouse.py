@@ -61,8 +61,8 @@ _CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives fo
 class Warehouse:
     """A DuckDB database with trustsql attached. Make one with `connect`."""
 
-    train = Operation(train)
-    register = Operation(register)
+    train = Operation(train, may_create=True)
+    register = Operation(register, may_create=True)
     score = Operation(score)
     explain = Operation(explain, only_reads=True)
     explain_model = Operation(explain_model)
@@ -87,12 +87,13 @@ class Warehouse:
     promote = Operation(promote)
     rollback = Operation(rollback)
     export = Operation(export, only_reads=True)
-    ablate = Operation(ablate, options=ABLATE_OPTIONS)
+    ablate = Operation(ablate, may_create=True, options=ABLATE_OPTIONS)
     publish = Operation(publish, only_reads=True)
     prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
     forget = Operation(forget, only_reads=lambda given: bool(given.get("dry_run")))
     configure = Operation(
         configure,
+        may_create=lambda given: "model" not in given,
         only_reads=lambda given: given.keys() <= {"model"},
         options=[
             (name, each.type, each.metadata["about"]) for name, each in SETTING_FIELDS.items()
@@ -120,7 +121,7 @@ class Warehouse:
             raise TrustError(
                 "This database has no models yet, and is open only for reading. `train` makes one."
             )
-        with self._busy:
+        with self._busy, translated_errors():
             return operation.function(self.session, **arguments)
 
     def sql(self, text: str) -> Rows:
