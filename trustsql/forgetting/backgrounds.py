@@ -8,6 +8,7 @@ from trustsql.answering.backgrounds import FIRST_BACKGROUND
 from trustsql.catalog.version import Version
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
+from trustsql.explaining.finding import remove_finding
 from trustsql.features.binding import bind, fetch_coded
 from trustsql.forgetting.search import Match, Search
 from trustsql.results import Row
@@ -76,8 +77,7 @@ def remove_findings(
     if not stale or search.dry_run:
         return
     for method in stale:
-        for table in ("_explanations", "_importance", "_curves", "_interactions", "_surfaces"):
-            engine.delete(table, {"version_id": version.version_id, "method": method})
+        remove_finding(engine, version, method)
     search.notes.append(
         f"Removed {listed(stale)} from the explanation of {version}, as they showed those rows."
         " `explain_model` measures them again."

@@ -11,8 +11,6 @@ from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.results import Row
 from trustsql.sources.run_rows import NO_ROWS, HeldRows, copy_name, held_rows, is_intact
 
-__all__ = ["HeldRows", "define_run_rows", "held_rows", "is_intact", "release", "track"]
-
 # Stands for the database in stored SQL, because its name changes with the file's.
 _ANY_DATABASE = "\x1fdatabase"
 
