@@ -28,6 +28,7 @@ select
     count(moment) as read,
     min(value) filter (moment is null) as unread,
     min(value) as example,
+    bool_or(contains(value, ':')) as has_clock,
     sum(hash(value, moment)) as reading
 from (select cast(value as varchar) as value, {{ parsed("value", spelling) }} as moment from found)
 {% if not loop.last %}union all{% endif +%}

@@ -1,4 +1,5 @@
 {% import "values/text.sql" as text %}
+{% set blank = "[-=_\\x{2013}\\x{2014}\\s\\pZ\\x00]*" %}
 
 {# A folder named like g=1 adds a column only to a pattern of files, as in a partitioned table. #}
 {% macro parquet(pattern, is_one_file) %}
@@ -24,31 +25,44 @@ select
 {% endfor %}
 {% endmacro %}
 
-{# Cells are trimmed text, in columns c0, c1... Empty rows are dropped. #}
-{% macro delimited(pattern, layout) %}
+{# Rows that are empty, only ruled lines, or the header once more, are no cases. #}
+{% macro delimited(pattern, layout, skip) %}
 {% set positions = range(layout.names | length) %}
-with lines as (
-    select * from read_csv(
-        {{ pattern }},
-        auto_detect = false,
-        header = false,
-        hive_partitioning = false,
-        skip = {{ layout.header_line }},
-        delim = {{ layout.separator }},
-        quote = '"',
-        escape = '"',
-        columns = { {% for at in positions %}c{{ at }}: 'varchar', {% endfor %} }
-    )
-),
-cells as (
-    select
-    {% for at in positions %}
-        nullif({{ text.trimmed(("c%d" % at) | name) }}, '') as c{{ at }},
-    {% endfor %}
-    from lines
+select * from read_csv(
+    {{ pattern }},
+    auto_detect = false,
+    header = false,
+    hive_partitioning = false,
+    skip = {{ skip }},
+    delim = {{ layout.separator }},
+    quote = '"',
+    escape = '"',
+    new_line = '\n',
+    columns = { {% for at in positions %}c{{ at }}: 'varchar', {% endfor %} }
 )
-select * from cells
-where false{% for at in positions %} or c{{ at }} is not null{% endfor %}
+where case
+    when regexp_full_match(coalesce(c0, ''), {{ blank }})
+        then not regexp_full_match(concat({% for at in positions %}c{{ at }}, {% endfor %}''), {{ blank }})
+    when contains(c0, {{ layout.names[0] }}) and {{ positions | length }} > 1
+        then [{% for at in positions %}trim(coalesce(c{{ at }}, ''), ' ' || chr(65279)), {% endfor %}] <> {{ layout.names }}
+    else true
+end
+{% endmacro %}
+
+{# The first and the last row, if there are any. A marker of a missing value is NULL. #}
+{% macro ends(cells, width) %}
+with ends as (
+    select rowid as place, [{% for at in range(width) %}c{{ at }}, {% endfor %}] as row
+    from {{ cells }}
+    where rowid in (select unnest([min(rowid), max(rowid)]) from {{ cells }})
+),
+read as (
+    select place, list_transform(row, lambda cell:
+        case when not {{ text.is_marker(text.trimmed("cell" | name)) }} then {{ text.trimmed("cell" | name) }} end
+    ) as row
+    from ends
+)
+select arg_min(row, place) as first, arg_max(row, place) as last from read having count(*) > 0
 {% endmacro %}
 
 {# A column of both text and numbers is typed JSON, in which text would keep its quotes. #}

@@ -1,56 +1,122 @@
 {% import "values/text.sql" as text %}
+{% import "features/times.sql" as times %}
 
-{# For each column: which ways of reading it fit every value. No way takes a leading zero. #}
-{% macro survey(cells, width) %}
-{% set patterns = {
-    "whole": "-?(0|[1-9]\\d{0,17})",
-    "point": "(?i)-?((0|[1-9]\\d*)(\\.\\d*)?|\\.\\d+|inf|infinity)(e[+-]?\\d+)?",
-    "comma": "[+-]?(0|[1-9]\\d*|[1-9]\\d{0,2}([. \\x{a0}\\x{202f}]\\d{3})+)(,\\d+)?([eE][+-]?\\d+)?",
-    "grouped": "-?(0|[1-9]\\d{0,2}(,\\d{3})*)(\\.\\d+)?",
-    "long": "\\d+",
-    "truth": "(?i)true|false",
+{% set unit = "[$€£¥₹%]" %}
+{% set gap = "[ \\x{a0}\\x{202f}]?" %}
+{# No spelling of a number takes a leading zero. #}
+{% set whole = "0|[1-9]\\d*|[1-9]\\d{0,2}(['’\\x{a0}\\x{202f}]\\d{3})+" %}
+{% set spellings = {
+    "point": "(?i)[+-]?((" ~ whole ~ "|[1-9]\\d{0,2}(,\\d\\d\\d?)*,\\d{3})(\\.\\d*)?|[1-9]\\d{0,2}( \\d{3})+\\.\\d+|\\.\\d+|inf|infinity)(e[+-]?\\d+)?",
+    "comma": "(?i)[+-]?(" ~ whole ~ "|[1-9]\\d{0,2}([. ]\\d{3})+)(,\\d+)?(e[+-]?\\d+)?",
 } %}
-{% for at in range(width) %}
-select
-    {{ at }} as position,
-    count(cell) as filled,
-    count(value) as valued,
-    count(try_cast(value as double)) > count(distinct try_cast(value as double)) as has_twins,
-    min(value) filter (contains(value, ',')) as with_comma,
-    {% for reading, pattern in patterns.items() %}
-    bool_and(regexp_full_match(value, {{ pattern }})) as {{ reading | name }},
-    {% endfor %}
-    bool_and(length(value) = 10 and is_moment) as day,
-    bool_and(is_moment) as moment
-from (
-    select
-        cell,
-        case when not {{ text.is_marker("cell" | name) }} then cell end as value,
-        regexp_full_match(value, '\d{4}-\d\d-\d\d([ T][\d:.]+)?')
-            and try_cast(value as timestamp) is not null as is_moment
-    from (select distinct c{{ at }} as cell from {{ cells }})
+
+{# Trimming is slow, and few cells need it. Fixed-width exports pad with NULs. #}
+{% macro trimmed(cell) -%}
+case
+    when regexp_full_match({{ cell }}, '[!-~](.*[!-~])?') then {{ cell }}
+    else nullif({{ text.trimmed(("replace(%s, chr(0), '')" | safe) % cell) }}, '')
+end
+{%- endmacro %}
+
+{# Without its unit, in ASCII, and with a minus in front in place of brackets or one behind. #}
+{% macro undressed(value) -%}
+regexp_replace(
+    regexp_replace(
+        translate({{ value }}, '−–－．，０１２３４５６７８９', '---.,0123456789'),
+        {{ "^([-+(]?)" ~ unit ~ gap ~ "|" ~ gap ~ unit ~ "([)-]?)$" }}, '\1\2'
+    ),
+    '^\((.*)\)$|^(\d.*)-$', '-\1\2'
 )
-{% if not loop.last %}union all{% endif +%}
+{%- endmacro %}
+
+{# For each column: which ways of reading it fit every value, and what else its values show. #}
+{% macro survey(cells, positions, limit) %}
+with cells as (
+{% for at in positions %}
+    select {{ at }} as position, c{{ at }} as cell from {{ cells }}{% if limit %} where rowid < (select min(rowid) from {{ cells }}) + {{ limit }}{% endif +%}
+    {% if not loop.last %}union all{% endif +%}
 {% endfor %}
+),
+{# Most numbers can be read in only one way, so two of them stand for all. #}
+kinds as (
+    select distinct
+        position,
+        case
+            when regexp_full_match(cell, '-?((0|[1-9]\d*)\.(\d|\d[1-9]|\d{3,}[1-9])|(0|[1-9]\d{3,})\.\d\d[1-9])') then '0.5'
+            when regexp_full_match(cell, '0|[1-9]\d{0,17}') then '1'
+            else cell
+        end as cell
+    from cells
+),
+valued as (
+    select
+        position,
+        cell,
+        {{ trimmed("cell" | name) }} as filling,
+        case when not {{ text.is_marker("filling" | name) }} then filling end as value
+    from kinds
+),
+read as (select *, {{ undressed("value" | name) }} as number from valued)
+select
+    position,
+    count(filling) as filled,
+    count(value) as valued,
+    max(value) as example,
+    bool_and(lower(value) in ('true', 'false')) as truth,
+{% for mark, pattern in spellings.items() %}
+    bool_and(regexp_full_match(number, {{ pattern }})) as {{ mark | name }},
+{% endfor %}
+    bool_and(regexp_full_match(cell, ' *[-+]?[\w.]+([-+]\d+)? *')) filter (value is not null) as is_bare,
+    min(value) filter (contains(number, '.')) as with_point,
+    min(value) filter (contains(number, ',')) as with_comma,
+    min(value) filter (regexp_matches(value, {{ unit }})) as with_unit,
+    list(distinct regexp_extract(value, {{ unit }})) filter (regexp_matches(value, {{ unit }})) as units,
+    bool_or(starts_with(number, '+')) as has_plus,
+    bool_or(starts_with(number, '-')) as has_minus,
+    bool_or(regexp_matches(number, '(?i)e|inf')) as is_scientific,
+    bool_or(regexp_matches(number, '\.\d+0$')) as is_padded,
+    max(length(regexp_replace(number, '\D', '', 'g'))) as digits
+from read
+group by position
 {% endmacro %}
+
+{% macro has_twins(cells, at) %}
+select count(distinct trim(cell)) > count(distinct number)
+from (select distinct c{{ at }} as cell, try_cast(c{{ at }} as double) as number from {{ cells }})
+where isfinite(number)
+{% endmacro %}
+
+{% macro number(cell, column) -%}
+{% if column.decimal is none %}{{ cell }}
+{%- else -%}
+replace(regexp_replace(
+    {{ undressed(trimmed(cell)) }},
+    {{ "[" ~ ("." if column.decimal == "comma" else ",") ~ "'’\\pZ]" }}, '', 'g'
+), ',', '.')
+{# Dividing by 100 would be off in the last digit. #}
+{%- if column.is_percent %} || case when contains({{ cell }}, '%') then 'e-2' else '' end{% endif %}
+{%- endif %}
+{%- endmacro %}
 
 {% macro typed(cells, columns) %}
 select
 {% for column in columns %}
     {% set cell = ("c%d" % column.position) | name %}
-    {% if column.reading == "whole" %}try_cast({{ cell }} as bigint)
-    {%- elif column.reading == "point" %}nullif(try_cast({{ cell }} as double), cast('nan' as double))
-    {%- elif column.reading == "comma" %}try_cast(replace(regexp_replace({{ cell }}, '[^\d,eE+-]', '', 'g'), ',', '.') as double)
-    {%- elif column.reading == "grouped" %}try_cast(replace({{ cell }}, ',', '') as double)
-    {%- elif column.reading == "truth" %}try_cast({{ cell }} as boolean)
-    {%- elif column.reading == "day" %}try_cast({{ cell }} as date)
-    {%- elif column.reading == "moment" %}try_cast({{ cell }} as timestamp)
-    {%- else %}{{ cell }}
+    {% if column.kind == "whole" %}try_cast({{ number(cell, column) }} as bigint)
+    {%- elif column.kind == "fraction" %}nullif(try_cast({{ number(cell, column) }} as double), cast('nan' as double))
+    {%- elif column.kind == "truth" %}try_cast({{ trimmed(cell) }} as boolean)
+    {%- elif column.kind == "day" %}cast({{ moment(column) }} as date)
+    {%- elif column.kind == "moment" %}{{ moment(column) }}
+    {%- else %}{{ trimmed(cell) }}
     {%- endif %} as {{ column.name | name }},
 {% endfor %}
 from {{ cells }}
 {% endmacro %}
 
-{% macro last_row(cells) %}
-select * from {{ cells }} where rowid = (select max(rowid) from {{ cells }})
-{% endmacro %}
+{% macro moment(column) -%}
+{% if column.spelling %}{{ times.parsed("c%d" % column.position, column.spelling) }}
+{%- else %}coalesce(
+    case when strlen(c{{ column.position }}) in (10, 19) then try_cast(c{{ column.position }} as timestamp) end,
+    {{ times.parsed("c%d" % column.position, none) }}
+){% endif %}
+{%- endmacro %}

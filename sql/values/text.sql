@@ -13,9 +13,14 @@ trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 ({{ value }} is null or {{ trimmed(value) }} in ('', 'nan', 'NaN', '-nan'))
 {%- endmacro %}
 
-{# The form in which categories, labels and keys are compared. NULL means missing. #}
+{# The same in any letter case, and with a no-break space for a space. #}
+{% macro folded(text) -%}
+replace(replace(replace(replace(lower({{ text }}), 'ß', 'ss'), 'ς', 'σ'), 'ı', 'i'), chr(160), ' ')
+{%- endmacro %}
+
+{# The form in which categories and labels are compared. NULL means missing. #}
 {% macro match_key(value) -%}
 case when not {{ is_missing(value) }} then regexp_replace(regexp_replace(regexp_replace(
-    lower({{ trimmed(value) }}), '^(yes|true)$', '1'), '^(no|false)$', '0'), '^(-?\d+)\.0+$', '\1'
+    {{ folded(trimmed(value)) }}, '^(yes|true)$', '1'), '^(no|false)$', '0'), '^(-?\d+)\.0+$', '\1'
 ) end
 {%- endmacro %}

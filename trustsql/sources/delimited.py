@@ -1,108 +1,115 @@
-"""Reads a CSV file as text, then types each column by all of its values."""
+"""Reads the cases of a delimited file as text, and refuses rows that only look like cases."""
 
+import mmap
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
-from trustsql.results import Row
-from trustsql.sources.layout import Layout, find_layout, not_utf8
-from trustsql.sources.relation import plain
+from trustsql.sources.file_source import FileSource
+from trustsql.sources.layout import Layout
+
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average)( \S+)?:?")
+_NUMBER = re.compile(r"[^\w]*\d[\d\W]*")
+_FEWEST_TO_JUDGE = 3
 
 
-class Typed(NamedTuple):
-    position: int
-    name: str
-    reading: str  # a case of the `typed` template
+def pattern_for(path: Path) -> str:
+    """DuckDB takes every path as a pattern, so that sales[1].csv would read sales1.csv."""
+    return re.sub(r"([*?[])", r"[\1]", str(path))
+
+
+def cut_footer(text: Path, lines: int) -> None:
+    """Remove the last lines that hold anything."""
+    end = text.stat().st_size
+    if not lines or not end:
+        return
+    with text.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        while lines and end:
+            start = data.rfind(b"\n", 0, end - 1) + 1
+            lines -= bool(data[start:end].strip(b' \t\n,;|"-=_'))
+            end = start
+    os.truncate(text, end)
 
 
 @contextmanager
-def read_delimited(
-    engine: Engine, path: Path, pattern: str, as_text: Sequence[str]
-) -> Iterator[str]:
-    """A query for the file's typed rows.
-
-    DuckDB's own detection looks at a sample, so it can round a late 1.6 or strip 01234's zero.
-    """
-    layout = find_layout(path)
-    query = engine.render("sources/readers.delimited", pattern=pattern, layout=layout)
+def read_cells(engine: Engine, file: FileSource, text: Path, layout: Layout) -> Iterator[TableName]:
+    """A table of the cells, as they are written, in columns c0, c1..."""
+    query = engine.render(
+        "sources/readers.delimited",
+        pattern=pattern_for(text),
+        layout=layout,
+        skip=layout.header_line + (file.skip or 0),
+    )
     with ExitStack() as stack:
         try:
             cells = stack.enter_context(engine.temporary(query))
         except TrustError as error:
-            raise _unreadable(path, layout, str(error)) from error
-        _refuse_totals(engine, cells, path)
-        surveys = engine.rows("sources/typing.survey", cells=cells, width=len(layout.names))
-        surveys.sort(key=lambda survey: survey["position"])
-        has_decimal_commas = layout.separator != "," and any(map(_needs_decimal_comma, surveys))
-        kept_as_text = set(map(plain, as_text))
-        columns = [
-            Typed(
-                position,
-                name or f"column{position}",
-                "text"
-                if plain(name) in kept_as_text
-                else _reading(survey, name, layout.separator, has_decimal_commas),
-            )
-            for position, (name, survey) in enumerate(zip(layout.names, surveys, strict=True))
-            if name or survey["filled"]
-        ]
-        yield engine.render("sources/typing.typed", cells=cells, columns=columns)
+            raise _unreadable(file, layout, str(error)) from error
+        for ends in engine.rows("sources/readers.ends", cells=cells, width=len(layout.names)):
+            if file.skip != 0:
+                _refuse_units(file, layout, ends["first"])
+            if file.footer != 0:
+                _refuse_footer(file, layout, ends["last"])
+        yield cells
 
 
-def _refuse_totals(engine: Engine, cells: TableName, path: Path) -> None:
-    """A spreadsheet's last row of totals has empty cells, and would pass for a case."""
-    for row in engine.rows("sources/typing.last_row", cells=cells):
-        label = next(filter(None, row.values()))
-        if None in row.values() and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", label):
-            raise TrustError(
-                f"The last row of '{path.name}' is labelled '{label}', so it is no case. Remove it."
-            )
-
-
-def _needs_decimal_comma(survey: Row) -> bool:
-    return bool(survey["comma"] and not survey["point"] and not survey["grouped"])
-
-
-def _reading(survey: Row, name: str, separator: str, has_decimal_commas: bool) -> str:
-    if not survey["valued"]:
-        return "text"
-    for reading in ("whole", "truth", "day", "moment"):
-        if survey[reading]:
-            return reading
-    if survey["long"] or (survey["point"] and survey["has_twins"]):
-        return "text"  # ids that a double would round, or merge as it would 1.1 and 1.10
-    if survey["comma"] and has_decimal_commas:
-        return "comma"
-    if survey["point"]:
-        return "point"
-    if survey["grouped"] and survey["comma"] and separator != ",":
+def _refuse_units(file: FileSource, layout: Layout, row: list[str | None]) -> None:
+    """A first row with words, and no number, in the columns of numbers."""
+    below = [list(filter(None, column)) for column in zip(*layout.sample[1:], strict=True)]
+    over_numbers = [
+        cell
+        for cell, column in zip(row, below, strict=False)
+        if cell and sum(map(bool, map(_NUMBER.fullmatch, column))) > max(2, len(column) * 0.9)
+    ]
+    if len(over_numbers) > 1 and not any(map(_NUMBER.match, over_numbers)):
         raise TrustError(
-            f"The column '{name}' has numbers such as '{survey['with_comma']}', where the comma"
-            " could mark thousands or decimals. Save the file with decimal points and no thousands"
-            " separators, or read it in a SELECT with read_csv's `decimal_separator` or"
-            " `thousands`."
+            f"The first row of '{file.name}' has words such as '{over_numbers[0]}' in place of"
+            " numbers, as a row of units does. To leave it out, read"
+            f" {file.asking('skip', (file.skip or 0) + 1)}; if it is a case, use #skip=0."
         )
-    return "grouped" if survey["grouped"] else "text"
 
 
-def _unreadable(path: Path, layout: Layout, message: str) -> TrustError:
-    if "unicode" in message.lower():
-        return not_utf8(path)
-    if "state machine" in message:
-        return TrustError(
-            f"'{path.name}' mixes Windows and Unix line ends, or has a stray quote. Save it again"
-            " with one kind."
+def _refuse_footer(file: FileSource, layout: Layout, row: list[str | None]) -> None:
+    """A spreadsheet pads its totals and its footnotes with empty cells, so they pass for cases."""
+    filled = [(at, cell) for at, cell in enumerate(row) if cell]
+    if not filled or len(row) == 1:
+        return
+    at, label = filled[0]
+    above = [cells[at] for cells in layout.sample[:-1]]
+    is_total = _TOTAL.fullmatch(label) and not any(map(_TOTAL.fullmatch, above))
+    is_note = (
+        len(filled) == 1
+        and len(above) >= _FEWEST_TO_JUDGE
+        and label.count(" ") > max(cell.count(" ") for cell in above)
+    )
+    if (is_total and (at == 0 or len(filled) < len(row))) or is_note:
+        raise TrustError(
+            f"The last row of '{file.name}' is labelled '{label:.80}', so it looks like no case."
+            f" To leave it out, read {_without_footer(file)}; if it is a case, use #footer=0."
         )
+
+
+def _without_footer(file: FileSource) -> str:
+    return file.asking("footer", (file.footer or 0) + 1)
+
+
+def _unreadable(file: FileSource, layout: Layout, message: str) -> TrustError:
     line = re.search(r"Error on Line: (\d+)", message)
-    found = re.search(r"Found: (\d+)", message)
-    if line and found:
+    if line and "Expected Number of Columns" in message:
         return TrustError(
-            f"Line {line[1]} of '{path.name}' does not have the {len(layout.names)} cells of the"
-            f" header on line {layout.header_line}. Mend that line, or remove it if it is a footer."
+            f"Line {line[1]} of '{file.name}' does not have the {len(layout.names)} cells of the"
+            f" header on line {layout.header_line}. Mend that line or, if it is a footer, read"
+            f" {_without_footer(file)}."
         )
-    return TrustError(f"Cannot read '{path.name}'. {message.split('Possible')[0].strip()}")
+    if "state machine" in message or "unterminated quote" in message:
+        where = f"Line {line[1]} of '{file.name}'" if line else f"'{file.name}'"
+        return TrustError(
+            f"{where} has a stray quote. Within quotes, a quote is written twice, and nothing may"
+            " follow the closing one."
+        )
+    return TrustError(f"Cannot read '{file.name}'. {message.split('Possible')[0].strip()}")

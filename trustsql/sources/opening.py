@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Protocol, cast
 
 import duckdb
@@ -15,7 +14,8 @@ from trustsql.engines.duckdb_engine import Engine, translated_errors
 from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError
-from trustsql.sources.delimited import read_delimited
+from trustsql.sources.file_source import FILE, file_source
+from trustsql.sources.files import open_file
 from trustsql.sources.relation import Relation, plain
 from trustsql.sources.run_rows import rows_query
 
@@ -37,7 +37,6 @@ _QUERY = re.compile(
 _WHOLE_TABLE = re.compile(
     r'(?:select\s+\*\s+)?from\s+((?:\w+|"[^"]+")(?:\.(?:\w+|"[^"]+"))*)', re.IGNORECASE
 )
-_FILE = re.compile(r"\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx?)(\.gz)?$", re.IGNORECASE)
 
 
 @contextmanager
@@ -48,7 +47,7 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
     """
     opened: AbstractContextManager[Relation]
     if isinstance(source, os.PathLike):
-        opened = _file(engine, os.fspath(source), as_text)
+        opened = open_file(engine, file_source(os.fspath(source)), as_text)
     elif not isinstance(source, str):
         opened = _data_frame(engine, source)
     elif is_query(source):
@@ -64,8 +63,8 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
             return
         query = engine.render("engines/tables.select", table=found.table)
         opened = _copy(engine, query, _as_source(found.table), is_users=True)
-    elif _FILE.search(source) or "/" in source:
-        opened = _file(engine, source, as_text)
+    elif FILE.search(source) or "/" in source:
+        opened = open_file(engine, file_source(source), as_text)
     else:
         raise no_such_table(engine, source)
     with opened as relation:
@@ -90,11 +89,11 @@ def _as_source(table: TableName) -> str:
 
 
 def is_query(text: str) -> bool:
-    return bool(_QUERY.match(text)) and not _FILE.search(text)
+    return bool(_QUERY.match(text)) and not FILE.search(text)
 
 
 def is_name(text: str) -> bool:
-    return not _QUERY.match(text) and not _FILE.search(text)
+    return not _QUERY.match(text) and not FILE.search(text)
 
 
 def open_row(engine: Engine, row: Mapping[str, Any]) -> AbstractContextManager[Relation]:
@@ -158,34 +157,3 @@ def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
         with suppress(TrustError), translated_errors():  # the caller's transaction may have aborted
             engine.run("sources/readers.set_pandas_sample", rows=sampled)
             engine.connection.unregister(name)
-
-
-@contextmanager
-def _file(engine: Engine, text: str, as_text: Sequence[str]) -> Iterator[Relation]:
-    path = Path(text).expanduser().absolute()
-    kind = found[1].lower() if (found := _FILE.search(text)) else ""
-    if kind in {"", "xls", "xlsx"}:
-        raise TrustError(
-            f"Cannot read '{text}': a source file must end in .csv, .tsv, .txt, .parquet, .json,"
-            " .jsonl or .ndjson. Save it as one of these, or read it in a SELECT."
-        )
-    # DuckDB takes every path as a pattern, so that sales[1].csv would read sales1.csv.
-    is_file = path.is_file()
-    pattern = re.sub(r"([*?[])", r"[\1]", str(path)) if is_file else str(path)
-    is_delimited = kind in {"csv", "tsv", "txt"}
-    if not is_file and (is_delimited or "*" not in text):
-        raise TrustError(f"There is no file at '{text}'.")
-    if is_delimited:
-        with (
-            read_delimited(engine, path, pattern, as_text) as query,
-            _copy(engine, query, str(path)) as relation,
-        ):
-            yield relation
-    else:
-        reader = "parquet" if kind == "parquet" else "json"
-        query = engine.render(f"sources/readers.{reader}", pattern=pattern, is_one_file=is_file)
-        if reader == "json":
-            types = engine.columns(Sql("(") + query + Sql(")"))
-            query = engine.render("sources/readers.unwrapped", query=query, types=types)
-        with _copy(engine, query, str(path)) as relation:
-            yield relation

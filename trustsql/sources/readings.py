@@ -1,0 +1,154 @@
+"""Decides what each column of a file holds, from all of its values.
+
+DuckDB's own detection looks at a sample, so it can round a late 1.6 or strip 01234's zero.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.quoting import TableName
+from trustsql.results import Row
+from trustsql.sources.dates import BY_ORDER, NAMED_MONTHS, Spelling, survey_dates
+from trustsql.sources.file_source import FileSource
+from trustsql.sources.layout import Layout
+from trustsql.sources.relation import plain
+
+_FIRST_ROWS = 1_000
+_LONGEST_WHOLE = 18
+# With a year of two digits, a version such as 1.2.10 or a sort code would pass for a date.
+_SURELY_A_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})(?P<clock>[ T][\d:.]+( [AaPp][Mm])?)?"
+)
+_MAYBE_A_DATE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d( .*)?")
+
+
+@dataclass(frozen=True)
+class Reading:
+    position: int
+    name: str
+    kind: str = "text"  # a case of the `typed` template
+    decimal: str | None = None  # None for numbers that a cast reads as they are
+    is_percent: bool = False
+    spelling: Spelling = None
+    doubt: str | None = None  # why it stays text, for whoever needs it as numbers
+
+
+def find_readings(
+    engine: Engine, file: FileSource, layout: Layout, cells: TableName, as_text: Sequence[str]
+) -> list[Reading]:
+    kept_as_text = set(map(plain, as_text))
+    typed = [at for at, name in enumerate(layout.names) if plain(name) not in kept_as_text]
+    surveys = _survey(engine, cells, typed)
+    marks = {_only_mark(survey) for survey in surveys.values()} - {None}
+    usual = file.decimal or (marks.pop() if len(marks) == 1 else None)
+    readings = []
+    for at, name in enumerate(layout.names):
+        reading, survey = Reading(at, name or f"column{at}"), surveys.get(at)
+        if survey and survey["valued"]:
+            if survey["truth"]:
+                reading = replace(reading, kind="truth")
+            elif survey["point"] or survey["comma"]:
+                reading = _as_number(reading, survey, file, _mark(survey, usual, layout.separator))
+            else:
+                reading = _as_date(engine, cells, reading, survey["example"], file)
+        if name or (survey and survey["filled"]):
+            readings.append(_unless_twins(engine, cells, reading, survey))
+    return readings
+
+
+def _survey(engine: Engine, cells: TableName, positions: list[int]) -> dict[int, Row]:
+    """The first rows rule out most columns of text, which would be slow to go through."""
+
+    def survey(positions: list[int], limit: int | None) -> dict[int, Row]:
+        arguments = {"cells": cells, "positions": positions, "limit": limit}
+        found = engine.rows("sources/typing.survey", **arguments) if positions else []
+        return {row["position"]: row for row in found}
+
+    first = survey(positions, _FIRST_ROWS)
+    if engine.count(cells) <= _FIRST_ROWS:
+        return first
+    unsettled = [
+        at
+        for at, row in first.items()
+        if not row["valued"] or row["point"] or row["comma"] or row["truth"]
+    ]
+    return first | survey(unsettled, None)
+
+
+def _only_mark(survey: Row) -> str | None:
+    """The decimal mark that a column shows beyond doubt."""
+    fitting = [mark for mark in ("point", "comma") if survey[mark]]
+    return fitting[0] if len(fitting) == 1 and survey[f"with_{fitting[0]}"] else None
+
+
+def _mark(survey: Row, usual: str | None, separator: str) -> str | None:
+    """None where 1,234 or 1.234 could be either a thousand or a little over one."""
+    if survey["point"] and not (survey["comma"] and (survey["with_point"] or survey["with_comma"])):
+        return "point"
+    if not survey["point"] and survey["with_comma"]:
+        return "comma"
+    is_english = separator == "," or (survey["with_point"] and separator != ";")
+    return usual or ("point" if is_english else None)
+
+
+def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None) -> Reading:
+    about = f"The column '{reading.name}' of '{file.name}' has numbers such as"
+    if mark is None and survey["point"]:
+        return replace(
+            reading,
+            doubt=f"{about} '{survey['with_point'] or survey['with_comma']}', where the mark could"
+            " set off thousands or decimals. Name the decimal mark:"
+            f" {file.asking('decimal', 'point')} or #decimal=comma.",
+        )
+    if mark is None or not survey[mark]:
+        return reading
+    units, is_whole = survey["units"] or [], not (survey[f"with_{mark}"] or survey["is_scientific"])
+    is_code = survey["digits"] > _LONGEST_WHOLE or (survey["has_plus"] and not survey["has_minus"])
+    if (
+        len(units) > 1
+        or (units and survey["is_scientific"])
+        or (is_whole and is_code and not units)
+    ):
+        return reading  # several currencies, an id that a double would round, or a phone number
+    if units == ["%"] and file.percent is None:
+        return replace(
+            reading,
+            doubt=f"{about} '{survey['with_unit']}'. To read 12% as 0.12, use"
+            f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number.",
+        )
+    is_percent = units == ["%"] and file.percent == "fraction"
+    return replace(
+        reading,
+        kind="whole" if is_whole and not is_percent else "fraction",
+        decimal=None if survey["is_bare"] and mark == "point" else mark,
+        is_percent=is_percent,
+    )
+
+
+def _unless_twins(
+    engine: Engine, cells: TableName, reading: Reading, survey: Row | None
+) -> Reading:
+    """Codes such as 1.1 and 1.10 stay text, since as numbers they would be one."""
+    could_have = (
+        survey and survey["is_padded"] and reading.kind == "fraction" and not reading.decimal
+    )
+    if could_have and engine.value("sources/typing.has_twins", cells=cells, at=reading.position):
+        return replace(reading, kind="text")
+    return reading
+
+
+def _as_date(
+    engine: Engine, cells: TableName, reading: Reading, example: str, file: FileSource
+) -> Reading:
+    if not (_SURELY_A_DATE.fullmatch(example) or (file.dates and _MAYBE_A_DATE.fullmatch(example))):
+        return reading
+    orders = [BY_ORDER[file.dates]] if file.dates else BY_ORDER.values()
+    column = f"c{reading.position}"
+    found = survey_dates(engine, cells, column, [None, NAMED_MONTHS, *orders])
+    if found["unread"] is not None or found["is_ambiguous"]:
+        return reading  # `read_time` says why, if the dates are needed
+    kind = "moment" if found["has_clock"] else "day"
+    return replace(reading, kind=kind, spelling=found["spelling"])
