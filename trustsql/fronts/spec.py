@@ -3,7 +3,6 @@
 import os
 import runpy
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from trustsql.ablation.options import OPTION_FIELDS, Options
@@ -45,14 +44,9 @@ def ablate(
 
 
 def _read_spec(file: str | os.PathLike[str]) -> dict[str, Any]:
-    import yaml
+    from trustsql.fronts.spec_file import read_yaml  # few runs need YAML
 
-    try:
-        given = yaml.safe_load(Path(file).expanduser().read_bytes())
-    except OSError as error:
-        raise TrustError(f"Cannot read the spec '{file}': {error.strerror}.") from error
-    except yaml.YAMLError as error:
-        raise TrustError(f"The spec '{file}' is not plain, valid YAML: {error}") from error
+    given = read_yaml(file)
     if not isinstance(given, dict):
         raise TrustError(f"The spec '{file}' must be a mapping of options, such as `checks:`.")
     for name in given.keys() - OPTION_FIELDS.keys():
