@@ -62,7 +62,7 @@ group by {{ leading(by) }}actual, predicted, bin
 {% if target.task == "binary" %}
 select {{ leading(by) }}{{ leading(columns) }}{{ target.positive }} as class, score from {{ cases }}
 {% else %}
-select {{ leading(by) }}{{ leading(columns) }}generate_subscripts(scores, 1) - 1 as class, unnest(scores) as score
+select {{ leading(by) }}{{ leading(columns) }}unnest({{ range(target.labels | length) | list }}) as class, unnest(scores) as score
 from {{ cases }}
 {% endif %}
 {% endmacro %}
@@ -74,38 +74,55 @@ from ({{ by_class(cases, target, [], ["predicted"]) }})
 group by class, predicted
 {% endmacro %}
 
-{# Each class against the rest. The AUC is from the sum of its rows' ranks, ties sharing theirs. #}
+{# Each class against the rest. The AUC is from the sum of its rows' ranks, ties sharing theirs.
+   Rows are ranked within narrow bands of scores, so that no one task has to sort them all. #}
 {% macro ranking(cases, target, by, is_expected=false) %}
 {% set group = (by | list) + ([] if target.task == "binary" else ["class"]) %}
+{% set within %}{% if group %}partition by {{ tables.names(group) }}{% endif %}{% endset %}
 with weighted as not materialized (
-    select *, {% if is_expected %}score{% else %}cast(actual = class as integer){% endif %} as weight
+    select
+        *,
+        {% if is_expected %}score{% else %}cast(actual = class as integer){% endif %} as weight,
+        cast(floor(sqrt(greatest(score, 0e0)) * 1024) as integer) as band
     from ({{ by_class(cases, target, by, [] if is_expected else ["actual"]) }})
 ),
-totals as (
-    select {{ leading(group) }}count(*) as all_rows, cast(sum(weight) as double) as positives
-    from weighted
-    group by all
+bands as (
+    select
+        {{ leading(group) }}band,
+        cast(sum(band_rows) over ({{ within }}) as double) as all_rows,
+        sum(band_positives) over ({{ within }}) as positives,
+        cast(sum(band_rows) over ({{ within }} order by band) - band_rows as double) as rows_before,
+        sum(band_positives) over ({{ within }} order by band) - band_positives as positives_before
+    from (
+        select {{ leading(group) }}band, count(*) as band_rows, cast(sum(weight) as double) as band_positives
+        from weighted
+        group by all
+    )
 ),
 ranked as (
     select
-        {{ leading(group) }}weight,
+        {{ leading(group) }}band,
+        weight,
         rank() over upward - 1 as rows_below,
-        cume_dist() over upward as share_up_to,
+        count(*) over upward as rows_up_to,
         cast(sum(weight) over upward as double) as positives_up_to
     from weighted
-    window upward as ({% if group %}partition by {{ tables.names(group) }} {% endif %}order by score)
+    window upward as (partition by {{ leading(group) }}band order by score)
 )
 select
     {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
     max(positives) as positives,
     max(all_rows - positives) as negatives,
-    (sum(weight * (rows_below + share_up_to * all_rows)) - max(positives * positives))
+    (sum(weight * (2 * rows_before + rows_below + rows_up_to)) - max(positives * positives))
         / max(2 * positives * (all_rows - positives)) as auc,
-    max(abs(positives_up_to / positives - (share_up_to * all_rows - positives_up_to) / (all_rows - positives))) as ks
+    max(abs(
+        (positives_before + positives_up_to) / positives
+        - (rows_before + rows_up_to - positives_before - positives_up_to) / (all_rows - positives)
+    )) as ks
 from ranked
-inner join totals on true
-{%- for column in group %} and ranked.{{ column | name }} is not distinct from totals.{{ column | name }}{% endfor +%}
-where positives > 0 and positives < all_rows
+inner join bands on ranked.band = bands.band
+{%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
+where bands.positives > 0 and bands.positives < all_rows
 {% if group %}group by {% for column in group %}ranked.{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% endif +%}
 having count(*) > 0
 {% endmacro %}
