@@ -26,6 +26,19 @@ where {{ matches(where) }}
 delete from {{ table }} where {{ matches(where) }}
 {% endmacro %}
 
+{# What an update leaves in a table or, with no values, a delete. #}
+{% macro after_change(table, columns, condition, values) %}
+{% if values %}
+select
+{% for column in columns %}
+    {% if column in values %}case when {{ condition }} then {{ values[column] }} else {{ column | name }} end as {% endif %}{{ column | name }},
+{% endfor %}
+from {{ table }}
+{% else %}
+select * from {{ table }} where not coalesce({{ condition }}, false)
+{% endif %}
+{% endmacro %}
+
 {% macro select(table, where={}, order_by=[]) %}
 select * from {{ table }} where {{ matches(where) }}
 {% if order_by %} order by {{ names(order_by) }}{% endif %}

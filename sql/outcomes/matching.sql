@@ -81,18 +81,18 @@ joined as (
 {% endif %}
 )
 select
-    columns(lambda title: title in {{ ["predicted", "score", "scores"] + carried | list }}),
-    is_fitted,
+    * exclude (
+        {% for key in keys %}_trust_key{{ loop.index }}, {% endfor %}_trust_from, _trust_until, is_observed, low, high, is_keyed, is_found
+    ),
     _trust_until <= {{ now }} as is_mature,
     is_mature and is_observed and not is_fitted as is_judged,
     case when is_found then high when is_keyed then {{ absent_means }} end as outcome,
-    has_key,
     case
         when is_found and low <> high
         then concat_ws(', '{% for key in keys %}, _trust_key{{ loop.index }}{% endfor %})
     end as conflict
 from joined
-limit {{ limit }}
+{% if limit is not none %}limit {{ limit }}{% endif %}
 {% endmacro %}
 
 {# An outcome with no time is harmless only if being absent says the same. #}

@@ -45,7 +45,10 @@ from {{ hashed }}
 {% endmacro %}
 
 {% macro number_copies(hashed, target) %}
-select * replace (md5(_trust_group || _trust_copy) as _trust_group, md5(_trust_values || _trust_copy) as _trust_values)
+select
+    * exclude (_trust_group, _trust_values),
+    md5(_trust_group || _trust_copy) as _trust_group,
+    md5(_trust_values || _trust_copy) as _trust_values
 from (
     select
         *,

@@ -58,7 +58,7 @@ def _corruption(plan: Plan, entry: Entry) -> tuple[str, Corruption]:
     kind = entry.choice("kind", ("sql",) if "sql" in entry else _KINDS)
     if kind == "duplicate":
         return "inject duplicate:", lambda picked: space.sql(
-            "versions.duplicated", rows=rows.table, picked=picked, after=2**40
+            "versions.duplicated", rows=rows.table, picked=picked, after=2**62
         )
     target = plan.subject.target
     is_target = kind == "flip_label" and target is not None and "column" not in entry

@@ -53,13 +53,12 @@ class Checks:
         check = replace(check, passes=self._passes(check), failures=None, note=None)
         if check.passes is None:
             return replace(check, note="it is about the whole table, not about single rows")
+        space, subject = self._space, self._subject
+        query = space.sql(
+            "sets.failures", rows=subject.checked, alias=subject.alias, passes=check.passes
+        )
         with blaming(check.entry.owner):
-            failures = self._space.hold(
-                "sets.failures",
-                rows=self._subject.rows.table,
-                alias=self._subject.alias,
-                passes=check.passes,
-            )
+            failures = space.stack.enter_context(space.engine.gathered(query, subject.row_count))
         failing_rows = self._space.engine.count(failures)
         note = {0: "no row fails it", self._subject.row_count: "every row fails it"}.get(
             failing_rows
@@ -80,7 +79,7 @@ class Checks:
     def type_of(self, owner: str, expression: Sql) -> str:
         subject = self._subject
         query = self._space.sql(
-            "sets.values_of", rows=subject.rows.table, alias=subject.alias, expression=expression
+            "sets.values_of", rows=subject.checked, alias=subject.alias, expression=expression
         )
         with blaming(owner):
             return str(self._space.engine.columns(query)["value"])

@@ -38,6 +38,15 @@ class Workspace:
     def hold(self, statement: str, /, **values: Any) -> TableName:
         return self.stack.enter_context(self.engine.temporary(self.sql(statement, **values)))
 
+    def gathered(self, rows: Relation, most: int) -> Relation:
+        """The rows where models are fitted, which is only a sample of a cluster's."""
+        table = self.stack.enter_context(self.engine.gathered(rows.table, most))
+        if table != rows.table and self.engine.count(rows.table) > most:
+            self.remarks.notes.append(
+                f"Used a sample of {most:,} rows of {rows.description}, the `train_rows` setting."
+            )
+        return replace(rows, table=table)
+
     def fingerprint(self, table: TableName | Sql, columns: dict[str, Sql]) -> Row:
         found = self.engine.row("engines/tables.fingerprint", table=table, columns=columns)
         return found | {"columns": columns}
@@ -55,6 +64,7 @@ class Subject:
     target: Feature | None
     holdout: Relation | None
     shared_rows: int | None
+    checked: TableName  # `rows`, where the source is, since a check may read the tables there
 
 
 def open_subject(space: Workspace, model: str, options: Options) -> Subject:
@@ -69,13 +79,13 @@ def open_subject(space: Workspace, model: str, options: Options) -> Subject:
     is_whole = options.evaluate is not None and options.source is not None
     target = _target(space, version, source, options, is_optional=is_whole)
     rows = replace(source, table=space.hold("rows.in_order", source=source.table))
-    holdout, shared_rows = None, None
+    holdout, shared_rows, most_rows = None, None, read_settings(engine, model).train_rows
     if options.holdout is not None or (target and not is_whole):
         if target is None:
             raise UsageError("`holdout` needs `target`, the column to predict.")
-        most_rows = read_settings(engine, model).train_rows
         divider = _Divider(space, version, target, keys, most_rows)
         rows, holdout, shared_rows = divider.divide(rows, options)
+    rows = space.gathered(rows, most_rows)
     table = space.hold(
         "rows.identified",
         source=rows.table,
@@ -88,7 +98,8 @@ def open_subject(space: Workspace, model: str, options: Options) -> Subject:
     found = is_name(source.description) and find_table(engine, source.description)
     alias = found.table.name if found else "source"
     rows = replace(rows, table=table)
-    return Subject(version, rows, row_count, alias, keys, target, holdout, shared_rows)
+    checked = space.stack.enter_context(engine.beside(table, source.table))
+    return Subject(version, rows, row_count, alias, keys, target, holdout, shared_rows, checked)
 
 
 def _version(engine: Engine, model: str, options: Options) -> Version | None:
@@ -176,7 +187,8 @@ class _Divider:
         else:
             as_text = text_columns(version.features) if version else []
             given = space.stack.enter_context(open_source(space.engine, wanted, as_text))
-            rows, holdout = self._capped(self._labelled(source)), self._labelled(given)
+            rows = self._capped(self._labelled(source))
+            holdout = space.gathered(self._labelled(given), self.most_rows)
         shared = space.engine.count(rows.table) - space.engine.count(self._unshared(rows, holdout))
         if shared:
             space.remarks.warnings.append(

@@ -4,17 +4,20 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
 from threading import RLock
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import duckdb
 
-from trustsql.engines.quoting import Sql, TableName
+from trustsql.engines.quoting import Sql, TableName, names_spark_table
 from trustsql.engines.templates import render
 from trustsql.errors import TrustError
 from trustsql.results import Row
+
+if TYPE_CHECKING:
+    from trustsql.udfs.remote import RemoteJob
 
 Tracer = Callable[[str], None]
 
@@ -27,9 +30,37 @@ _FROM_UDF = re.compile(
 
 _UDF_INTERRUPTED = "executing the UDF: KeyboardInterrupt"
 _NO_ROOM = re.compile(r"(No space left on device|File too large|Disk quota exceeded)\b")
+_NEEDS_SPARK = (
+    "This needs rows that are in Spark, and the catalog was opened without it. Pass --spark URL, or"
+    " `spark` to `connect`."
+)
+
+
+class Found(NamedTuple):
+    table: TableName
+    is_view: bool
+
+
+class Remote(NamedTuple):
+    """A source that is on a cluster."""
+
+    table: TableName
+    description: str | None  # None for a data frame
+    query: str | None = None
+
+
+class Workers(NamedTuple):
+    """How a cluster's workers do a numbered job, and what to do if they cannot give reasons."""
+
+    job: Callable[[], "RemoteJob"]
+    give_up_reasons: Callable[[Exception], None] = lambda failure: None
 
 
 class Engine:
+    """`SparkEngine` overrides the methods that are about where rows are."""
+
+    can_stop_early = True  # whether a large `limit` costs nothing, and ends a query that runs away
+
     def __init__(
         self,
         connection: duckdb.DuckDBPyConnection,
@@ -45,6 +76,8 @@ class Engine:
         self, sql: str, parameters: Sequence[Any] | None = None
     ) -> duckdb.DuckDBPyConnection:
         """The one place where SQL runs."""
+        if names_spark_table(sql):
+            raise TrustError(_NEEDS_SPARK)
         if self._tracer:
             self._tracer(sql)
         with translated_errors():
@@ -68,6 +101,13 @@ class Engine:
         names = [column[0] for column in cursor.description]
         with translated_errors():
             return [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
+
+    def arrow(self, sql: str) -> Any:
+        """The rows of a query on DuckDB's own tables, as an Arrow table."""
+        if self._tracer:
+            self._tracer(sql)
+        with translated_errors():
+            return self.connection.sql(str(sql)).to_arrow_table()
 
     def row(self, statement: str, /, **values: Any) -> Row:
         (only,) = self.rows(statement, **values)
@@ -125,6 +165,35 @@ class Engine:
         finally:
             with suppress(TrustError):  # in an aborted transaction, the rollback drops it
                 self.run("engines/tables.drop", table=table, kind=Sql(kind))
+
+    def gathered(self, rows: TableName | Sql, most: int) -> AbstractContextManager[TableName]:
+        """Rows in DuckDB. `most` may leave a cluster: a query's first, or a table's at random."""
+        return nullcontext(rows) if isinstance(rows, TableName) else self.temporary(rows)
+
+    def beside(self, table: TableName, other: TableName) -> AbstractContextManager[TableName]:
+        """A DuckDB table's rows, where `other` is."""
+        return nullcontext(table)
+
+    def on_workers(self, job: int, workers: Workers) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def define_remote(self, name: str, work: Callable[[Any], Any], gives: dict[str, Sql]) -> None:
+        """Give the cluster's SQL a function from one struct to another, with these fields."""
+        raise TrustError("That needs Spark. Pass `spark` to `connect`.")
+
+    def find_remote(self, name: str | TableName) -> Found | None:
+        if isinstance(name, TableName):
+            raise TrustError(_NEEDS_SPARK)
+        return None
+
+    def place_remote(self, name: str) -> TableName | None:
+        """Where on the cluster a table of this name would be made."""
+        return None
+
+    def open_remote(
+        self, source: object, *, is_query: bool
+    ) -> AbstractContextManager[Remote] | None:
+        return None
 
     def in_transaction(self) -> bool:
         # Trying `begin` would abort the caller's transaction.

@@ -1,20 +1,14 @@
 """Finds the table that a user's name stands for."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.duckdb_engine import Engine, Found
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError, suggestion
 from trustsql.results import Row
-
-
-class Found(NamedTuple):
-    table: TableName
-    is_view: bool
 
 
 def _parts(text: str) -> list[str]:
@@ -39,6 +33,11 @@ def _found(row: Row) -> Found:
 
 
 def find_table(engine: Engine, text: str) -> Found | None:
+    """A cluster's tables come before the file's."""
+    return engine.find_remote(text) or _find_in_file(engine, text)
+
+
+def _find_in_file(engine: Engine, text: str) -> Found | None:
     *place, name = _parts(text)
     wanted = [part.lower() for part in place]
     for row in engine.rows("engines/tables.listing", name=name):
@@ -50,7 +49,7 @@ def find_table(engine: Engine, text: str) -> Found | None:
 
 
 def find_exactly(engine: Engine, table: TableName) -> Found | None:
-    return find_table(engine, str(table.sql))
+    return engine.find_remote(table) if table.in_spark else _find_in_file(engine, str(table.sql))
 
 
 def no_such_table(engine: Engine, text: str) -> TrustError:
@@ -61,6 +60,8 @@ def no_such_table(engine: Engine, text: str) -> TrustError:
 
 def new_table(engine: Engine, text: str) -> TableName:
     """Where a table of this name would be made."""
+    if remote := engine.place_remote(text):
+        return remote
     *place, name = _parts(text)
     here = engine.row("engines/tables.place")
     wanted = [part.lower() for part in place or [here["schema_name"]]]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -16,6 +17,9 @@ from trustsql.errors import TrustError
 
 # Text that is already SQL. Jinja marks what a macro returns with this type. `str` unmarks it.
 Sql = Markup
+# A table of Spark's has this before its schema, both in the catalog and in statements.
+IN_SPARK = "spark:"
+_TOKENS = re.compile(rf"""\."({IN_SPARK})[^"]*"|"[^"]*"|'[^']*'|--.*|/\*(?s:.*?)\*/""")
 
 
 @lru_cache(maxsize=4096)
@@ -33,8 +37,18 @@ class TableName:
     def sql(self) -> Sql:
         return Sql(".").join(map(identifier, (self.database, self.schema, self.name)))
 
+    @property
+    def in_spark(self) -> bool:
+        return self.schema.startswith(IN_SPARK)
+
     def __str__(self) -> str:
-        return self.name if self.schema == "main" else f"{self.schema}.{self.name}"
+        if self.schema in {"main", f"{IN_SPARK}spark_catalog.default", IN_SPARK}:
+            return self.name
+        return f"{self.schema.removeprefix(IN_SPARK).removeprefix('spark_catalog.')}.{self.name}"
+
+
+def names_spark_table(sql: str) -> bool:
+    return f'"{IN_SPARK}' in sql and any(_TOKENS.findall(sql))
 
 
 def literal(value: object) -> Sql:

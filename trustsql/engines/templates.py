@@ -30,6 +30,11 @@ def _environment(database: str) -> Environment:
     return environment
 
 
+def macros(file: str) -> Any:
+    """The macros of `folder/file`, for SQL that does not name the catalog."""
+    return _environment("").get_template(f"{file}.sql").module
+
+
 def render(statement: str, database: str, /, **values: Any) -> Sql:
     """Render the macro `folder/file.macro`, or the whole of `folder/file.sql`."""
     file, _, macro = statement.rpartition(".")

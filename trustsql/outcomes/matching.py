@@ -62,7 +62,7 @@ def match_outcomes(
         source = stack.enter_context(open_source(engine, outcomes.source, as_text))
         join = _Join(engine, run, version, scored, outcomes, source)
         # Most tables have one row per key. Only if the join shows otherwise are they grouped first.
-        for may_repeat in (outcomes.outcome_time is not None, True):
+        for may_repeat in (outcomes.outcome_time is not None or not engine.can_stop_early, True):
             table = stack.enter_context(engine.temporary(join.query(shared, may_repeat=may_repeat)))
             if engine.count(table) == run.row_count:
                 break
@@ -120,7 +120,7 @@ class _Join:
             was_fitted=self._was_fitted,
             is_observed=observed_condition(engine, self._version, outcomes.observed_when),
             absent_means=self._absent,
-            limit=run.row_count + 1,
+            limit=None if may_repeat else run.row_count + 1,
         )
 
     def _is_by_day(self) -> bool:

@@ -63,12 +63,13 @@ class Splitter:
         with self._tables:
             rows = self._labelled_rows(can_number_copies=not isinstance(holdout, Relation))
             if isinstance(holdout, Relation):
-                held, is_held = self._given_holdout(rows, holdout)
+                given, is_held = self._given_holdout(rows, holdout)
+                held = self._tables.enter_context(engine.gathered(given, most_rows))
                 held_layout = holdout
             else:
                 is_held = self._holdout_rule(rows, holdout)
-                held, held_layout = self._part(rows, is_held, wanted=True), source
-            fitted = self._part(rows, is_held, wanted=False, limit=most_rows)
+                held, held_layout = self._part(rows, is_held, most_rows, wanted=True), source
+            fitted = self._part(rows, is_held, most_rows, wanted=False)
             self._require_both_sides(fitted, held, most_rows)
             if self._time_column and self._keys and self._count(fitted, self._shared_with(held)):
                 self._notes.append(
@@ -175,12 +176,16 @@ class Splitter:
             self._engine.value("training/split.count_where", hashed=rows, condition=condition)
         )
 
-    def _part(
-        self, rows: TableName, is_held: Sql, *, wanted: bool, limit: int | None = None
-    ) -> TableName:
-        return self._hold(
-            "part", hashed=rows, condition=is_held, wanted=wanted, target=self._target, limit=limit
+    def _part(self, rows: TableName, is_held: Sql, most_rows: int, *, wanted: bool) -> TableName:
+        query = self._engine.render(
+            "training/split.part",
+            hashed=rows,
+            condition=is_held,
+            wanted=wanted,
+            target=self._target,
+            limit=None if wanted else most_rows,
         )
+        return self._tables.enter_context(self._engine.gathered(query, most_rows))
 
     def _require_both_sides(self, fitted: TableName, held: TableName, most_rows: int) -> None:
         fitted_rows, held_rows = self._engine.count(fitted), self._engine.count(held)
@@ -189,6 +194,10 @@ class Splitter:
                 f"Too few rows: that leaves {fitted_rows:,} to fit on and {held_rows:,} in the"
                 " holdout. Change `holdout`, and check that `keys` and `time_column` have many"
                 " different values."
+            )
+        if held_rows == most_rows and self._source.table.in_spark:
+            self._notes.append(
+                f"The holdout is a sample of {most_rows:,} rows, the `train_rows` setting."
             )
         if fitted_rows == most_rows:
             self._notes.append(

@@ -1,0 +1,67 @@
+"""A job for a worker in another process, which loads the model for itself, once."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
+
+from trustsql.udfs.inputs import Floats
+from trustsql.udfs.loading import StoredModel, load
+from trustsql.udfs.model import Model
+from trustsql.udfs.question import Question
+from trustsql.udfs.scorer import Scorer, to_lists, to_matrix
+
+
+class FailedReasonsError(Exception):
+    """A worker can predict, but not explain. Only the driver can tell them all to stop."""
+
+
+@cache
+def _release() -> str:
+    from importlib.metadata import version  # slow to import
+
+    return version("trustsql")
+
+
+def with_its_graph(stored: StoredModel) -> StoredModel:
+    """The model, with no more need of the catalog."""
+    return replace(stored, read_graph=partial(bytes, stored.read_graph()))
+
+
+@dataclass(frozen=True)
+class RemoteJob:
+    """A list of coded values in; answer slots out or, with no question, every output."""
+
+    stored: StoredModel
+    is_tuned: bool
+    question: Question | None
+    background: Floats | None = None  # for SHAP
+    skips_reasons: bool = False
+    release: str = field(default_factory=_release)
+
+    def model(self) -> Model:
+        if self.release != _release():
+            raise RuntimeError(
+                f"A worker has trustsql {_release()}, and the driver {self.release}. Install the"
+                " same release on both."
+            )
+        model = load(self.stored, tuned=self.is_tuned)
+        if self.background is None:
+            return model
+        from trustsql.udfs.shap.loading import load_shap  # slow to import
+
+        return load_shap(self.stored, model, self.background)
+
+    def __call__(self, batch: pa.Array) -> pa.Array:
+        model, question = self.model(), self.question
+        rows = to_matrix(batch, len(model.inputs))
+        if question is None:
+            return to_lists(np.ascontiguousarray(model.predict(rows)))
+        # Reasons keep their slots, empty, for a model that has no probabilities.
+        asked = replace(question, has_probabilities=False) if self.skips_reasons else question
+        scorer = Scorer(model, asked, survive_failed_reasons=True)
+        answers = scorer.answer(rows)
+        if failure := scorer.reasons_failure:
+            raise FailedReasonsError(f"{type(failure).__name__}: {failure}")
+        return to_lists(answers)
