@@ -56,16 +56,25 @@ valued as (
         case when not {{ text.is_marker("filling" | name) }} then filling end as value
     from kinds
 ),
-read as (select *, {{ undressed("value" | name) }} as number from valued)
+read as (
+    select
+        *,
+        {{ undressed("value" | name) }} as number,
+{% for mark, pattern in spellings.items() %}
+        regexp_full_match(number, {{ pattern }}) as {{ ("fits_" ~ mark) | name }},
+{% endfor %}
+    from valued
+)
 select
     position,
     count(filling) as filled,
     count(value) as valued,
     max(value) as example,
     bool_and(lower(value) in ('true', 'false')) as truth,
-{% for mark, pattern in spellings.items() %}
-    bool_and(regexp_full_match(number, {{ pattern }})) as {{ mark | name }},
-{% endfor %}
+    bool_and(fits_point) as point,
+    bool_and(fits_comma) as comma,
+    count(*) filter ((fits_point or fits_comma) and regexp_matches(value, {{ ",|^\\(|-$|−|" ~ unit }})) as dressed,
+    min(value) filter (not (fits_point or fits_comma)) as no_number,
     bool_and(regexp_full_match(cell, ' *[-+]?[\w.]+([-+]\d+)? *')) filter (value is not null) as is_bare,
     min(value) filter (contains(number, '.')) as with_point,
     min(value) filter (contains(number, ',')) as with_comma,

@@ -178,6 +178,7 @@ NUMBERS = "id,a,b\n" + "".join(f"{at},1.5,2\n" for at in range(5))
         (NUMBERS.replace("b\n", "b\n,kg,m\n"), "", "'kg'.*#skip=1"),
         ("a;b\n1,234;x\n2,345;y\n", "", "thousands or decimals.*#decimal="),
         ("a;b\n1.234;x\n", "", "thousands or decimals"),
+        ("a;b\n" + "".join(f"{at},5;x\n" for at in range(20)) + "k.A.;x\n", "", "has 'k.A.'"),
         ("a,b\n12%,x\n", "", "#percent=fraction"),
         ("a,A\n1,2\n", "", "repeats 'a'.*#header=2"),
         ("a,b\nx,2,3\ny,4,5\n", "", "has 2 cells, and its rows have 3"),

@@ -17,6 +17,7 @@ from trustsql.sources.relation import plain
 
 _FIRST_ROWS = 1_000
 _LONGEST_WHOLE = 18
+_MOSTLY = 0.9
 # With a year of two digits, a version such as 1.2.10 or a sort code would pass for a date.
 _SURELY_A_DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
@@ -52,6 +53,8 @@ def find_readings(
                 reading = replace(reading, kind="truth")
             elif survey["point"] or survey["comma"]:
                 reading = _as_number(reading, survey, file, _mark(survey, usual, layout.separator))
+            elif survey["dressed"] > _MOSTLY * survey["valued"]:
+                reading = replace(reading, doubt=_spoiled(name, survey, file))
             else:
                 reading = _as_date(engine, cells, reading, survey["example"], file)
         if name or (survey and survey["filled"]):
@@ -125,6 +128,15 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
         kind="whole" if is_whole and not is_percent else "fraction",
         decimal=None if survey["is_bare"] and mark == "point" else mark,
         is_percent=is_percent,
+    )
+
+
+def _spoiled(name: str, survey: Row, file: FileSource) -> str:
+    """As text, numbers such as 12,5 would be taken for categories."""
+    fault = f"has '{survey['no_number']}'" if survey["no_number"] else "mixes decimal marks"
+    return (
+        f"The column '{name}' of '{file.name}' holds numbers, but {fault}. Correct those values,"
+        " or leave them empty."
     )
 
 
