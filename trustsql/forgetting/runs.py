@@ -24,7 +24,9 @@ def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> N
         _in_output(search, output, its_runs, before_removal)
     for held in runs:
         if held.has_copy:
-            copy = Relation(copy_name(engine, held.run_id), held.columns, f"run {held.run_id}")
+            copy = Relation(
+                copy_name(engine, held.run_id, held.output), held.columns, f"run {held.run_id}"
+            )
             if match := search.find("kept rows", copy):
                 before_removal(match)
                 search.remove(match)

@@ -64,7 +64,7 @@ def prune(
         totals: Row = {"run_count": len(old), "row_count": sum(held.row_count for held in old)}
         if old and not dry_run:
             for held in old:
-                engine.run("engines/tables.drop", table=copy_name(engine, held.run_id))
+                engine.run("engines/tables.drop", table=copy_name(engine, held.run_id, held.output))
                 engine.update("_run_rows", {"run_id": held.run_id}, has_copy=False, is_pruned=True)
             define_run_rows(engine)
             audit.record(session, "ml.prune", model, **totals, runs=[held.run_id for held in old])

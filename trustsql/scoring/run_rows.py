@@ -44,7 +44,7 @@ def _copy(engine: Engine, run_id: int, output: TableName, columns: dict[str, Sql
     rows = engine.render(
         "scoring/run_rows.rows_in_output", table=output, columns=columns, run_id=run_id
     )
-    engine.run("engines/tables.create", table=copy_name(engine, run_id), query=rows)
+    engine.run("engines/tables.create", table=copy_name(engine, run_id, output), query=rows)
 
 
 def release(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> list[str]:

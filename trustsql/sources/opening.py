@@ -46,6 +46,10 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
     A delimited file's `as_text` columns stay text even if they look like numbers.
     """
     opened: AbstractContextManager[Relation]
+    if remote := engine.open_remote(source, is_query=isinstance(source, str) and is_query(source)):
+        with remote as (table, description, query):
+            yield Relation(table, engine.columns(table), description or DATA_FRAME, query)
+        return
     if isinstance(source, os.PathLike):
         opened = open_file(engine, file_source(os.fspath(source)), as_text)
     elif not isinstance(source, str):

@@ -1,6 +1,6 @@
 """Where each scoring run's rows are, and whether they are still as the run wrote them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -51,7 +51,10 @@ def _held(engine: Engine, row: Row) -> HeldRows:
     return HeldRows(output=output, columns=columns, **row)
 
 
-def copy_name(engine: Engine, run_id: int) -> TableName:
+def copy_name(engine: Engine, run_id: int, output: TableName) -> TableName:
+    """Rows that are in Spark stay there, beside their output."""
+    if output.in_spark:
+        return replace(output, name=f"trust_run_{run_id}_{output.name.lower()}")
     return engine.table(f"_run_{run_id}")
 
 
@@ -70,7 +73,7 @@ def rows_query(engine: Engine, run_id: int) -> Sql:
     """A query for a past run's rows. If they are only in its output, they are checked first."""
     (held,) = held_rows(engine, run_id=run_id)
     if held.has_copy:
-        return engine.render("engines/tables.select", table=copy_name(engine, run_id))
+        return engine.render("engines/tables.select", table=copy_name(engine, run_id, held.output))
     if held.is_pruned or not held.in_output:
         raise TrustError(NO_ROWS.format(run_id))
     if not is_intact(engine, held, output_columns(engine, held.output)):
