@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from trustsql.answering.models import load_model
+from trustsql.answering.models import load_model, remote_job
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.duckdb_engine import Engine, Workers
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.features.binding import Bound, bind
@@ -29,6 +29,8 @@ def answer_columns(engine: Engine, version: Version, scored: Relation) -> Iterat
         if target.task == "multiclass" and target.has_probabilities:
             bounds = bind(version.features, scored, version)
             job = stack.enter_context(running(partial(all_outputs, load_model(version))))
+            workers = Workers(partial(remote_job, engine, version, None))
+            stack.enter_context(engine.on_workers(job, workers))
         prediction = Bound(target.column, "prediction")
         yield engine.render(
             "answering/cases.answer_columns",

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from trustsql.answering.backgrounds import Background, read_background
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.duckdb_engine import Engine, Workers
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
@@ -15,6 +16,7 @@ from trustsql.session import Session
 from trustsql.udfs.loading import ChangedAnswersError, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
+from trustsql.udfs.remote import RemoteJob, with_its_graph
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.shap.model import ShapModel
 from trustsql.udfs.shap.threads import Threaded
@@ -67,6 +69,30 @@ def _refuse_past_ceiling(engine: Engine, version: Version, rows: int) -> None:
         )
 
 
+def remote_job(
+    engine: Engine, version: Version, question: Question | None, *, skips_reasons: bool = False
+) -> RemoteJob:
+    """What a cluster's worker needs to answer the question or, with none, to give every output."""
+    background = None
+    if question and question.needs_shap:
+        background = read_background(engine, version, question.background).rows
+    stored, is_tuned = with_its_graph(version.stored_model), version.path != "general"
+    return RemoteJob(stored, is_tuned, question, background, skips_reasons)
+
+
+@contextmanager
+def answering(engine: Engine, version: Version, scorer: Scorer) -> Iterator[int]:
+    """The number by which SQL calls a scorer, wherever the rows are."""
+
+    def remote() -> RemoteJob:
+        has_failed = scorer.reasons_failure is not None
+        return remote_job(engine, version, scorer.question, skips_reasons=has_failed)
+
+    workers = Workers(remote, partial(setattr, scorer, "reasons_failure"))
+    with running(scorer) as job, engine.on_workers(job, workers):
+        yield job
+
+
 @contextmanager
 def predictions(
     session: Session, version: Version, source: TableName | Sql, bounds: Sequence[Bound], rows: int
@@ -75,7 +101,7 @@ def predictions(
     engine, target = session.engine, version.target
     question = Question(positive=target.positive)
     scorer = Scorer(model_for_job(session, version, question, rows), question)
-    with running(scorer) as job:
+    with answering(engine, version, scorer) as job:
         query = engine.render(
             "answering/answers.predictions", source=source, bounds=bounds, job=job, target=target
         )

@@ -138,10 +138,8 @@ def explain(
         require_numbers(engine, rows.table, bounds)
         scorer = Scorer(model_for_job(session, stored, question, count), question)
         shap = basis_of(engine, stored, question)
-        with running(scorer) as job:
-            query = effects_query(
-                engine, stored, rows.table, bounds, job, question, shap, letter_length
-            )
+        with engine.gathered(rows.table, most) as table, running(scorer) as job:
+            query = effects_query(engine, stored, table, bounds, job, question, shap, letter_length)
             found = engine.rows(
                 "scoring/explain.largest", effects=query, top=top, has_codes=letter_length > 0
             )

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trustsql.answering.models import model_for_job
+from trustsql.answering.models import answering, model_for_job
 from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
-from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.features.binding import Bound
 from trustsql.scoring.letters import gives_codes, with_spare_reasons
@@ -68,9 +67,11 @@ def write(
             computed=computed,
         )
         describe_scored(engine, room.table, added)
+    else:  # a process that was killed between Spark's commit and the catalog's may have left some
+        engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})
     with session.progress("Scoring", row_count) as advance:
         scorer = Scorer(model, scoring.asked, survive_failed_reasons=True, advance=advance)
-        with running(scorer) as job:
+        with answering(engine, scoring.version, scorer) as job:
             query = scoring.query(engine, source.table, job, run_id)
             engine.run("engines/tables.append", table=room.table, query=query)
     if scorer.reasons_failure is None:
