@@ -66,7 +66,8 @@ def separated(separator):
         (separated(";").replace(".", ",").replace("1200", "1.200"), ""),
         ("Payments, March\n\n" + CLEAN, ""),
         ("Payments,,,\n,,,\n" + CLEAN + ",,,\n\n", ""),
-        ("a,b,c,d\n" + CLEAN, "#header=2"),
+        ('"a\nb",b,c,d\n' + CLEAN, "#header=2"),
+        ('"Payments,\nMarch"\n' + CLEAN.replace("name", '"name\n"'), ""),
         (CLEAN.replace("Yes\n", "Yes\n\n  \n\t\n") + " ", ""),
         (CLEAN.replace("\n", ",\n"), ""),
         (f"{HEADER},\n{BODY}", ""),
@@ -156,6 +157,11 @@ def test_another_column_settles_the_decimal_mark():
     assert read("a;b\n1.234;0.5\n")["a"] == [1.234]
 
 
+@pytest.mark.parametrize("note", ["Exported,2024,", "Exported,today", "# a, b, c"])
+def test_a_note_above_a_narrow_table(note):
+    assert read(f"{note}\nid,x,y\n1,2,3\n4,5,6\n") == {"id": [1, 4], "x": [2, 5], "y": [3, 6]}
+
+
 def test_r_leaves_its_row_numbers_without_a_name():
     assert read('"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n') == {"column0": [1, 2], "a": [5, 7], "b": [6, 8]}
 
@@ -184,6 +190,7 @@ NUMBERS = "id,a,b\n" + "".join(f"{at},1.5,2\n" for at in range(5))
         ("a,b\nx,2,3\ny,4,5\n", "", "has 2 cells, and its rows have 3"),
         (NUMBERS + '9,"1,2\n8,1,2\n', "", "stray quote"),
         ("", "", "is empty"),
+        ("7\n8\n", "", "no header.*#header=1"),
         (CLEAN.encode("cp1252"), "", "Line 4 .*'a.csv#encoding=windows-1252'"),
         (NUMBERS.encode("utf-16-le"), "", "#encoding=utf-16le"),
         (CLEAN, "#encoding=ansi", "no encoding named 'ansi'"),

@@ -36,7 +36,7 @@ def write_decoded(file: FileSource, out: TextIO) -> None:
     except UnicodeDecodeError as error:
         line = lines + error.object.count(b"\n", 0, error.start) + 1
         raise wrong_encoding(file, line) from error
-    except (EOFError, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise TrustError(f"'{file.name}' is damaged or cut short: {error}.") from error
     out.write(rest if rest.strip() else "\n")
 

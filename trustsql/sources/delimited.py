@@ -5,16 +5,16 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
 from trustsql.sources.file_source import FileSource
-from trustsql.sources.layout import Layout
+from trustsql.sources.layout import NUMBER, Layout
 
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|totale|sum|summe|gesamt|average)( \S+)?:?")
-_NUMBER = re.compile(r"[^\w]*\d[\d\W]*")
 _FEWEST_TO_JUDGE = 3
 
 
@@ -36,14 +36,21 @@ def cut_footer(text: Path, lines: int) -> None:
     os.truncate(text, end)
 
 
+def _blot_out(text: Path, lines: int) -> None:
+    """DuckDB skips rows, not lines, so a quote in the first lines could cost a case."""
+    with text.open("r+b") as stream:
+        first = b"".join(islice(stream, lines))
+        stream.seek(0)
+        stream.write(first.replace(b'"', b" "))
+
+
 @contextmanager
 def read_cells(engine: Engine, file: FileSource, text: Path, layout: Layout) -> Iterator[TableName]:
     """A table of the cells, as they are written, in columns c0, c1..."""
+    skip = layout.header.line + (file.skip or 0)
+    _blot_out(text, skip)
     query = engine.render(
-        "sources/readers.delimited",
-        pattern=pattern_for(text),
-        layout=layout,
-        skip=layout.header_line + (file.skip or 0),
+        "sources/readers.delimited", pattern=pattern_for(text), layout=layout, skip=skip
     )
     with ExitStack() as stack:
         try:
@@ -64,9 +71,9 @@ def _refuse_units(file: FileSource, layout: Layout, row: list[str | None]) -> No
     over_numbers = [
         cell
         for cell, column in zip(row, below, strict=False)
-        if cell and sum(map(bool, map(_NUMBER.fullmatch, column))) > max(2, len(column) * 0.9)
+        if cell and sum(map(bool, map(NUMBER.fullmatch, column))) > max(2, len(column) * 0.9)
     ]
-    if len(over_numbers) > 1 and not any(map(_NUMBER.match, over_numbers)):
+    if len(over_numbers) > 1 and not any(map(NUMBER.match, over_numbers)):
         raise TrustError(
             f"The first row of '{file.name}' has words such as '{over_numbers[0]}' in place of"
             " numbers, as a row of units does. To leave it out, read"
@@ -103,7 +110,7 @@ def _unreadable(file: FileSource, layout: Layout, message: str) -> TrustError:
     if line and "Expected Number of Columns" in message:
         return TrustError(
             f"Line {line[1]} of '{file.name}' does not have the {len(layout.names)} cells of the"
-            f" header on line {layout.header_line}. Mend that line or, if it is a footer, read"
+            f" header on line {layout.header.line}. Mend that line or, if it is a footer, read"
             f" {_without_footer(file)}."
         )
     if "state machine" in message or "unterminated quote" in message:

@@ -37,7 +37,7 @@ class FileSource:
     options: str = ""  # as they were written
     encoding: str = "utf-8"
     sheet: str | None = None
-    header: int | None = None  # its line, from 1
+    header: int | None = None  # its row, from 1
     skip: int | None = None  # lines below the header
     footer: int | None = None  # lines at the end
     decimal: str | None = None

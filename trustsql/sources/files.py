@@ -78,7 +78,10 @@ def _typed(
 def _decoded(file: FileSource) -> Iterator[Path]:
     with ExitStack() as stack:
         try:
-            text = Path(stack.enter_context(TemporaryDirectory(prefix="trustsql-"))) / "text"
+            text = (
+                Path(stack.enter_context(TemporaryDirectory(prefix="trustsql-"))) / file.path.name
+            )
+            text = text.with_suffix(".text")  # no longer compressed
             with text.open("w", encoding="utf-8", newline="") as out:
                 if file.kind in WORKBOOKS:
                     from trustsql.sources.workbooks import write_sheet  # few sources need it
