@@ -1,13 +1,13 @@
 {% import "values/text.sql" as text %}
 {% import "values/coding.sql" as coding %}
 
-{# How each of these texts is compared. #}
+{# How each of these texts is compared. A long list is far quicker to read as JSON. #}
 {% macro compared(texts) %}
 select
     {{ text.trimmed("value" | name) }} as trimmed,
     {{ text.match_key("value" | name) }} as match_key,
     {{ text.is_marker(text.trimmed("value" | name)) }} as is_marker
-from unnest(cast({{ texts }} as varchar[])) with ordinality as listed (value, position)
+from unnest(from_json({{ {"texts": texts} }}, '{"texts": ["varchar"]}').texts) with ordinality as listed (value, position)
 order by position
 {% endmacro %}
 

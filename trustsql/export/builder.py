@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
-from typing import Any
+from operator import add, mul, sub, truediv
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
@@ -13,6 +14,24 @@ from trustsql.udfs.inputs import ROW_CELLS, Input
 ML_DOMAIN = "ai.onnx.ml"
 _OPSETS = {"": 21, ML_DOMAIN: 5}
 _IR_VERSION = 10
+_MOST_FLAG_CELLS = 10**8  # a kernel works out each flag for each of its column's categories
+_ARITHMETIC = {"Add": add, "Sub": sub, "Mul": mul, "Div": truediv}
+
+
+class UnsupportedError(Exception):
+    """A step has no exact conversion. The message ends a sentence that names the step."""
+
+    step = ""
+
+
+class Flag(NamedTuple):
+    """One column of a wide one-hot encoding: `on` where `which` is its level, else `off`."""
+
+    which: str
+    level: int
+    levels: int
+    off: float = 0.0
+    on: float = 1.0
 
 
 class GraphBuilder:
@@ -29,6 +48,8 @@ class GraphBuilder:
         self.has_current_opsets = opsets[""] >= _OPSETS[""]
         self.sums_in_float32 = sums_in_float32  # where the original does, as XGBoost does
         self.ties: list[str] = []  # true for a row whose nearest neighbours are not unique
+        self.flags: dict[str, Flag] = {}  # tensors that get their nodes only if a node reads them
+        self._flag_cells = 0
         self._inputs = inputs
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -56,13 +77,35 @@ class GraphBuilder:
     def add_several(
         self, operator: str, inputs: Sequence[str], outputs: int, **attributes: Any
     ) -> list[str]:
+        for name in inputs:
+            if name in self.flags:
+                self._build_flag(name)
         names = [self._fresh(operator.lower()) for _ in range(outputs)]
         self._nodes.append(helper.make_node(operator, inputs, names, **attributes))
         return names
 
     def by(self, operator: str, tensor: str, operand: Any) -> str:
         """Apply an operator whose second input is a constant."""
+        if (flag := self.flags.get(tensor)) and operator in _ARITHMETIC:
+            off, on = (_ARITHMETIC[operator](each, float(operand)) for each in (flag.off, flag.on))
+            return self.flag(flag._replace(off=off, on=on))
         return self.add(operator, tensor, self.constant(operand))
+
+    def flag(self, flag: Flag) -> str:
+        self.flags[name := self._fresh("flag")] = flag
+        return name
+
+    def _build_flag(self, name: str) -> None:
+        flag = self.flags.pop(name)
+        self._flag_cells += flag.levels
+        if self._flag_cells > _MOST_FLAG_CELLS:
+            raise UnsupportedError(
+                f"reads more than {_MOST_FLAG_CELLS // flag.levels:,} columns of a one-hot encoding"
+                f" with {flag.levels:,} levels (the encoder's `max_categories` makes fewer)"
+            )
+        is_on = self.by("Equal", flag.which, flag.level)
+        choice = [is_on, self.constant(flag.on), self.constant(flag.off)]
+        self._nodes.append(helper.make_node("Where", choice, [name]))
 
     def double(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
@@ -157,3 +200,6 @@ class DryRun(GraphBuilder):
         self, operator: str, inputs: Sequence[str], outputs: int, **attributes: Any
     ) -> list[str]:
         return [""] * outputs
+
+    def flag(self, flag: Flag) -> str:
+        return ""

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from trustsql.export.builder import GraphBuilder
-from trustsql.export.fields import Field, UnsupportedError
+from trustsql.export.builder import GraphBuilder, UnsupportedError
+from trustsql.export.fields import Field
 
 _Made = TypeVar("_Made")
 Converter = Callable[[GraphBuilder, Any, list[Field]], _Made]

@@ -3,14 +3,18 @@
 import copy
 import warnings
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
 
-from trustsql.export.builder import ML_DOMAIN, DryRun, GraphBuilder
-from trustsql.export.fields import Field, UnsupportedError, is_missing, is_nan, number, objects
+from trustsql.export.builder import ML_DOMAIN, DryRun, Flag, GraphBuilder, UnsupportedError
+from trustsql.export.fields import Field, is_missing, is_nan, number, objects
 from trustsql.udfs.inputs import Array
+
+_MOST_PLAIN_LEVELS = 128  # up to here, a node for each level costs little
 
 
 def add_imputer(graph: GraphBuilder, imputer: Any, columns: list[Field]) -> list[Field]:
@@ -60,40 +64,56 @@ def _lacking(graph: GraphBuilder, column: Field, marker: Any) -> Any:
 
 
 def add_one_hot(graph: GraphBuilder, encoder: Any, columns: list[Field]) -> list[Field]:
-    ends = np.cumsum(encoder._n_features_outs)
+    ends = np.cumsum(encoder._n_features_outs).tolist()
     sparse = copy.copy(encoder)
     sparse.sparse_output = True
-    encoded = []
-    for at, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        codes, table = _tabulate(graph, sparse, columns, at)
-        rows, ones = table[:, start:end].nonzero()
-        hot = np.full(table.shape[0], -1.0)
+    coded, table = _tabulate(graph, sparse, columns)
+    table, encoded = table.tocsc(), []
+    for (codes, count), (start, end) in zip(coded, pairwise([0, *ends]), strict=True):
+        rows, ones = table[:count, start:end].nonzero()
+        hot, levels = np.full(count, -1.0), end - start
         hot[rows] = ones
         which = number(graph, Field(codes, hot))
         encoded += [
             Field(
-                graph.double(graph.by("Equal", which, position)),
+                graph.flag(Flag(which, level, levels))
+                if levels > _MOST_PLAIN_LEVELS
+                else graph.double(graph.by("Equal", which, level)),
                 is_float32=encoder.dtype == np.float32,
                 is_sparse=encoder.sparse_output,
             )
-            for position in range(end - start)
+            for level in range(levels)
         ]
     return encoded
 
 
 def add_ordinal(graph: GraphBuilder, encoder: Any, columns: list[Field]) -> list[Field]:
     """An ordinal or a target encoder. The latter may give a column for each class."""
-    encoded = []
-    for at in range(len(columns)):
-        codes, table = _tabulate(graph, encoder, columns, at)
-        own = np.split(table, len(columns), axis=1)[at]
-        encoded += [Field(codes, values, is_float32=own.dtype == np.float32) for values in own.T]
-    return encoded
+    coded, table = _tabulate(graph, encoder, columns)
+    return [
+        Field(codes, values, is_float32=own.dtype == np.float32)
+        for (codes, count), own in zip(coded, np.split(table, len(columns), axis=1), strict=True)
+        for values in own[:count].T
+    ]
 
 
-def _tabulate(graph: GraphBuilder, encoder: Any, columns: list[Field], at: int) -> tuple[str, Any]:
-    """One column's codes, and what the encoder itself makes of each code's value."""
-    column, known = columns[at], encoder.categories_[at]
+def _tabulate(
+    graph: GraphBuilder, encoder: Any, columns: list[Field]
+) -> tuple[list[tuple[str, int]], Any]:
+    """Each column's codes and their count, and in row n what the encoder makes of each code n."""
+    coded = list(map(partial(_as_codes, graph, encoder), columns, encoder.categories_))
+    longest = max(len(values) for _, values in coded)
+    rows = np.tile(objects(own[0] for own in encoder.categories_), (longest, 1))
+    for at, (_, values) in enumerate(coded):
+        rows[: len(values), at] = values
+    plain = copy.copy(encoder)
+    plain._sklearn_output_config = {"transform": "default"}
+    with warnings.catch_warnings(action="ignore"):
+        return [(codes, len(values)) for codes, values in coded], plain.transform(rows)
+
+
+def _as_codes(graph: GraphBuilder, encoder: Any, column: Field, known: Array) -> tuple[str, Array]:
+    """A column's codes, and the value that the encoder is given for each."""
     column.as_category(known.tolist(), has_numeric_dtype=known.dtype.kind in "biuf")
     is_strict = getattr(encoder, "handle_unknown", None) == "error"
     if column.values is None:
@@ -108,12 +128,7 @@ def _tabulate(graph: GraphBuilder, encoder: Any, columns: list[Field], at: int) 
         # Rows with these values are refused before they reach the graph.
         listed, has_nan = set(known.tolist()), any(map(is_nan, known))
         values[[not (has_nan if is_nan(each) else each in listed) for each in values]] = known[0]
-    rows = np.tile(objects(own[0] for own in encoder.categories_), (len(values), 1))
-    rows[:, at] = values
-    plain = copy.copy(encoder)
-    plain._sklearn_output_config = {"transform": "default"}
-    with warnings.catch_warnings(action="ignore"):
-        return column.tensor, plain.transform(rows)
+    return column.tensor, values
 
 
 def _numbers_as_codes(graph: GraphBuilder, column: Field, known: Array) -> Field:

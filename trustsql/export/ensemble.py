@@ -1,12 +1,14 @@
 """Writes trees as one `TreeEnsemble` node, which takes doubles, sets and missing values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 from onnx import numpy_helper
 
 from trustsql.export.builder import ML_DOMAIN, GraphBuilder
+from trustsql.export.fields import Field
 from trustsql.udfs.graph.trees import BRANCH_LEQ, BRANCH_MEMBER
 from trustsql.udfs.inputs import Array, Floats
 
@@ -34,6 +36,21 @@ def lone_leaf(value: float, output: int) -> Tree:
     return Tree(
         np.ones(1), nothing, nothing, nothing, np.zeros(1), nothing, np.array([value]), output
     )
+
+
+def split_on(
+    graph: GraphBuilder, columns: list[Field], trees: list[Tree]
+) -> tuple[list[Field], list[Tree]]:
+    """Without the columns of a wide one-hot encoding that no tree reads."""
+    is_kept = np.array([column.tensor not in graph.flags for column in columns])
+    if is_kept.all():
+        return columns, trees
+    is_kept[0] = True  # which a lone leaf is written to read
+    for tree in trees:
+        is_kept[tree.column[np.flatnonzero(tree.is_leaf == 0)]] = True
+    places = is_kept.cumsum() - 1
+    renumbered = [replace(tree, column=places.take(tree.column, mode="clip")) for tree in trees]
+    return list(compress(columns, is_kept)), renumbered
 
 
 def add_ensemble(

@@ -14,10 +14,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from trustsql.export import forests, vectors, weights
-from trustsql.export.builder import GraphBuilder
+from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.curves import Calibrated, Curve, add_calibration, add_curve
 from trustsql.export.dispatch import Converter, class_path, dispatch
-from trustsql.export.fields import Answer, Field, UnsupportedError, number
+from trustsql.export.fields import Answer, Field, number
 from trustsql.export.lightgbm_trees import add_lightgbm
 from trustsql.export.links import both_classes, logistic, normalised
 from trustsql.export.neighbours import add_neighbours

@@ -1,19 +1,15 @@
 """The columns that flow from step to step of a model."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
-from trustsql.export.builder import GraphBuilder
-from trustsql.udfs.inputs import Array
-
-
-class UnsupportedError(Exception):
-    """A step has no exact conversion. The message ends a sentence that names the step."""
-
-    step = ""
+from trustsql.export.builder import Flag, GraphBuilder
+from trustsql.udfs.inputs import Array, Floats
 
 
 class Answer(NamedTuple):
@@ -76,6 +72,27 @@ def number(graph: GraphBuilder, column: Field) -> str:
 
 def matrix(graph: GraphBuilder, columns: Sequence[Field]) -> str:
     return graph.side_by_side([number(graph, column) for column in columns])
+
+
+def weighted_sums(graph: GraphBuilder, columns: Sequence[Field], weights: Floats) -> str:
+    """The columns times a matrix. A wide one-hot encoding enters as its level's row of weights."""
+    encodings: defaultdict[str, dict[int, Flag]] = defaultdict(dict)
+    plain = []
+    for at, column in enumerate(columns):
+        if flag := graph.flags.get(column.tensor):
+            encodings[flag.which][at] = flag
+        else:
+            plain.append(at)
+    tensors, rows = [number(graph, columns[at]) for at in plain], [weights[plain]]
+    for which, flags in encodings.items():
+        _, level, levels, off, on = map(np.array, zip(*flags.values(), strict=True))
+        own = weights[list(flags)]
+        terms = np.tile(off @ own, (levels[0] + 1, 1))  # the last is for level -1, which is none
+        np.add.at(terms, level, (on - off)[:, None] * own)
+        place = graph.add("Cast", which, to=TensorProto.INT64)
+        tensors += [graph.add("Gather", graph.constant(each), place) for each in terms.T]
+        rows.append(np.eye(weights.shape[1]))
+    return graph.times(graph.side_by_side(tensors), np.vstack(rows))
 
 
 def split(graph: GraphBuilder, mixed: str, width: int) -> list[Field]:

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from trustsql.export.builder import GraphBuilder
+from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.encoders import add_ordinal
-from trustsql.export.ensemble import Tree, add_ensemble
-from trustsql.export.fields import Answer, Field, UnsupportedError, matrix
+from trustsql.export.ensemble import Tree, add_ensemble, split_on
+from trustsql.export.fields import Answer, Field, matrix
 from trustsql.export.links import logistic
 from trustsql.export.weights import require_one_target
 from trustsql.udfs.inputs import Floats
@@ -31,6 +31,7 @@ def _tree(fitted: Any, value: Floats, output: int) -> Tree:
 
 
 def _sums(graph: GraphBuilder, columns: list[Field], trees: list[Tree], width: int) -> str:
+    columns, trees = split_on(graph, columns, trees)
     # These trees round each value to float32, then compare it with a double.
     return add_ensemble(graph, graph.rounded(matrix(graph, columns)), trees, width)
 
@@ -84,6 +85,7 @@ def add_histogram_boosted(graph: GraphBuilder, model: Any, columns: list[Field])
         for iteration in model._predictors
         for output, predictor in enumerate(iteration)
     ]
+    columns, trees = split_on(graph, columns, trees)
     sums = add_ensemble(graph, matrix(graph, columns), trees, model.n_trees_per_iteration_)
     margins = graph.by("Add", sums, model._baseline_prediction)
     if is_classifier(model):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from trustsql.export.builder import GraphBuilder
+from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.encoders import add_dtype_codes, add_integer_codes
-from trustsql.export.ensemble import Tree, add_ensemble, lone_leaf
-from trustsql.export.fields import Answer, Field, UnsupportedError, matrix, number
+from trustsql.export.ensemble import Tree, add_ensemble, lone_leaf, split_on
+from trustsql.export.fields import Answer, Field, matrix, number
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a node's decision type
@@ -38,6 +38,7 @@ def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answe
     trees = [_tree(section, at % width, len(columns)) for at, section in enumerate(sections)]
     if any((tree.column >= len(columns)).any() for tree in trees):
         columns = columns + [_zero_as_missing(graph, column) for column in columns]
+    columns, trees = split_on(graph, columns, trees)
     margins = add_ensemble(graph, matrix(graph, columns), trees, width)
     if "average_output" in header:
         averaged = graph.by("Div", margins, len(trees) // width)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from trustsql.export.builder import GraphBuilder
-from trustsql.export.fields import Answer, Field, UnsupportedError, matrix
+from trustsql.export.builder import GraphBuilder, UnsupportedError
+from trustsql.export.fields import Answer, Field, matrix
 from trustsql.export.scalers import unit_rows
 from trustsql.export.vectors import squared_distances
 from trustsql.export.weights import dense, require_one_target

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from trustsql.export.builder import GraphBuilder
+from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.encoders import add_one_hot
-from trustsql.export.fields import Field, UnsupportedError, matrix, number, split
+from trustsql.export.fields import Field, matrix, number, split, weighted_sums
 
 Operation = tuple[str, Any]  # an operator, and its second input: one value, or one for each column
 
@@ -164,7 +164,7 @@ def add_projection(graph: GraphBuilder, step: Any, columns: list[Field]) -> list
     weights = step.components_.T
     if getattr(step, "whiten", False):
         weights = weights / np.sqrt(step.explained_variance_).clip(np.finfo(np.float64).eps)
-    projected = graph.times(matrix(graph, columns), weights)
+    projected = weighted_sums(graph, columns, weights)
     if hasattr(step, "mean_"):
         projected = graph.by("Sub", projected, step.mean_ @ weights)
     return split(graph, projected, weights.shape[1])

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from trustsql.export.builder import GraphBuilder
-from trustsql.export.fields import Answer, Field, UnsupportedError, matrix
+from trustsql.export.builder import GraphBuilder, UnsupportedError
+from trustsql.export.fields import Answer, Field, matrix
 from trustsql.export.weights import dense
 from trustsql.udfs.inputs import Floats
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from trustsql.export.builder import GraphBuilder
-from trustsql.export.fields import Answer, Field, UnsupportedError, matrix
+from trustsql.export.builder import GraphBuilder, UnsupportedError
+from trustsql.export.fields import Answer, Field, weighted_sums
 from trustsql.export.links import logistic, normalised
 
 _ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
@@ -23,7 +23,7 @@ def require_one_target(count: int) -> None:
 
 def _margins(graph: GraphBuilder, model: Any, columns: list[Field]) -> str:
     weights = np.atleast_2d(dense(model.coef_)).T
-    return graph.by("Add", graph.times(matrix(graph, columns), weights), model.intercept_)
+    return graph.by("Add", weighted_sums(graph, columns, weights), model.intercept_)
 
 
 def add_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
@@ -59,10 +59,13 @@ def add_separator(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answ
 def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
     if model.out_activation_ != "softmax":
         require_one_target(model.n_outputs_)
-    layer = matrix(graph, columns)
+    layer = None
     activations = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
     for weights, bias, activation in zip(model.coefs_, model.intercepts_, activations, strict=True):
-        layer = graph.by("Add", graph.times(layer, weights), bias)
+        sums = (
+            weighted_sums(graph, columns, weights) if layer is None else graph.times(layer, weights)
+        )
+        layer = graph.by("Add", sums, bias)
         if activation == "softmax":
             layer = graph.add("Softmax", layer, axis=1)
         elif activation == "relu":

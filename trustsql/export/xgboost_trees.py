@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from trustsql.export.builder import GraphBuilder
+from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.encoders import add_dtype_codes, add_integer_codes
-from trustsql.export.ensemble import Tree, add_ensemble, lone_leaf
-from trustsql.export.fields import Answer, Field, UnsupportedError, is_nan, matrix, number
+from trustsql.export.ensemble import Tree, add_ensemble, lone_leaf, split_on
+from trustsql.export.fields import Answer, Field, is_nan, matrix, number
 from trustsql.export.weights import require_one_target
 from trustsql.udfs.inputs import Array
 
@@ -42,6 +42,7 @@ def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
     ]
 
     columns = _with_categories(graph, columns, learner["feature_types"], forest, trees)
+    columns, trees = split_on(graph, columns, trees)
     marker = getattr(model, "missing", None)
     rows = matrix(graph, [_with_missing(graph, column, marker) for column in columns])
     width = max(int(sizes["num_class"]), 1)

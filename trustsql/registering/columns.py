@@ -67,8 +67,10 @@ def _find(source: Relation, name: str) -> str:
     def loose(text: str) -> str:
         return re.sub(r"[\W_]+", "_", plain(text), flags=re.ASCII).lstrip("_")
 
+    if found := source.find(name):
+        return found
     alike = [column for column in source.columns if loose(column) == loose(name)]
-    return source.find(name) or (alike[0] if len(alike) == 1 else name)
+    return alike[0] if len(alike) == 1 else name
 
 
 def _texts(engine: Engine, source: Relation, column: str) -> list[str] | None:

@@ -2,24 +2,26 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from trustsql.errors import TrustError
-from trustsql.export.builder import DryRun, GraphBuilder
+from trustsql.export.builder import DryRun, GraphBuilder, UnsupportedError
 from trustsql.export.convert import add_codes, add_outputs, outputs_of
 from trustsql.export.dispatch import class_path, step_name
 from trustsql.export.estimators import WRAPPERS, add_estimator
-from trustsql.export.fields import Field, UnsupportedError, Usage, matrix
+from trustsql.export.fields import Field, Usage, matrix
 from trustsql.export.lightgbm_trees import read_sections
 from trustsql.export.transformers import add_steps
 from trustsql.export.weights import dense
@@ -122,19 +124,35 @@ class Estimator(Fitted):
         return Outputs(self._model.classes_.tolist(), hasattr(self._model, "predict_proba"))
 
     def outputs(self, given: Given) -> Floats:
-        model = self._model
-        with warnings.catch_warnings(action="ignore"):
-            if not is_classifier(model):
-                return np.asarray(model.predict(self._frame(given)), np.float64).reshape(-1, 1)
-            if hasattr(model, "predict_proba"):
-                return np.asarray(model.predict_proba(self._frame(given)), np.float64)
-            return np.asarray(np.eye(len(model.classes_))[self.decisions(given)])
+        return _outputs(self._model, self._frame(given))
 
     def decisions(self, given: Given) -> Integers:
-        positions = {label: at for at, label in enumerate(self._model.classes_.tolist())}
-        with warnings.catch_warnings(action="ignore"):
-            labels = np.ravel(self._model.predict(self._frame(given))).tolist()
-        return np.array([positions[label] for label in labels])
+        return _decisions(self._model, self._frame(given))
+
+    def answering(self, given: Given) -> Callable[[Integers], Floats]:
+        """A pipeline's first steps run once, for as long as they take all the rows."""
+        model, taken = _unwrapped(self._model), self._frame(given)
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            while type(model) is Pipeline and len(model) > 1:
+                taken, model = model[:1].transform(taken), model[1:]
+        taken = taken.tocsr() if sparse.issparse(taken) else taken
+        return lambda rows: _outputs(model, _safe_indexing(taken, rows))
+
+
+def _outputs(model: Any, frame: Any) -> Floats:
+    with warnings.catch_warnings(action="ignore"):
+        if not is_classifier(model):
+            return np.asarray(model.predict(frame), np.float64).reshape(-1, 1)
+        if hasattr(model, "predict_proba"):
+            return np.asarray(model.predict_proba(frame), np.float64)
+    return np.asarray(np.eye(len(model.classes_))[_decisions(model, frame)])
+
+
+def _decisions(model: Any, frame: Any) -> Integers:
+    positions = {label: at for at, label in enumerate(model.classes_.tolist())}
+    with warnings.catch_warnings(action="ignore"):
+        labels = np.ravel(model.predict(frame)).tolist()
+    return np.array([positions[label] for label in labels])
 
 
 class Booster(Fitted):

@@ -30,7 +30,7 @@ def with_limits(original: Original, columns: Sequence[Spelled], sample: Floats) 
         rows[np.arange(len(rows)), np.repeat(np.arange(len(sizes)), sizes)] = np.concatenate(values)
         return np.split(scorable(original, spell(columns, rows)), np.cumsum(sizes)[:-1])
 
-    # Values that usually pass go apart from the others, which keeps the halving short.
+    # Values that usually pass go apart from the others, which keeps the search short.
     doubtful = takes(list(map(_doubtful_values, columns)))
     likely = takes(list(map(_likely_values, columns, ordinary[0])))
     return list(map(_limited, columns, doubtful, likely))

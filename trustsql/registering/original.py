@@ -1,7 +1,7 @@
 """The user's own model, which the stored graph must match."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from trustsql.udfs.inputs import Array, Floats, Integers
 Given = Mapping[str, Array]  # columns, by the model's name for each and in its spelling
 
 _MOST_FAILED_CALLS = 10_000
+_PARTS = 4  # as few calls as halving where failures are rare, and fewer where they are not
 
 
 class Outputs(NamedTuple):
@@ -47,6 +48,10 @@ class Original(ABC):
     ) -> Iterator[bytes]:
         """Its conversions, the fastest first. `order` gives each label's own class."""
 
+    def answering(self, given: Given) -> Callable[[Integers], Floats]:
+        """`outputs` for any of these rows, as a function that is cheap to call often."""
+        return lambda rows: self.outputs({name: values[rows] for name, values in given.items()})
+
     def failing_step(self, columns: Sequence[Spelled], row: Floats) -> str:
         """The first step whose conversion differs from it on this coded row."""
         return self.algorithm
@@ -56,20 +61,17 @@ def spell(columns: Sequence[Spelled], rows: Floats) -> Given:
     return {each.usage.name: each.spell(own) for each, own in zip(columns, rows.T, strict=True)}
 
 
-def rows_of(given: Given, rows: Any) -> Given:
-    return {name: values[rows] for name, values in given.items()}
-
-
 def scorable(original: Original, given: Given) -> Array:
-    """Whether it has an answer for each row. One bad row fails a call, so rows are halved."""
+    """Whether it has an answer for each row. One bad row fails a call, so rows are divided."""
     (count,) = {len(values) for values in given.values()}
     is_scored, waiting, failures = np.zeros(count, bool), [np.arange(count)] if count else [], 0
+    answer = original.answering(given)
     while waiting:
         rows = waiting.pop()
         try:
-            is_scored[rows] = np.isfinite(original.outputs(rows_of(given, rows))).all(axis=1)
+            is_scored[rows] = np.isfinite(answer(rows)).all(axis=1)
         except Exception as error:
-            waiting += np.array_split(rows, 2) if len(rows) > 1 else []
+            waiting += np.array_split(rows, min(len(rows), _PARTS)) if len(rows) > 1 else []
             if (failures := failures + 1) > _MOST_FAILED_CALLS:
                 raise cannot_run(error) from error
     return is_scored
