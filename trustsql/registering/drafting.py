@@ -10,6 +10,7 @@ from typing import Any
 
 from onnx import ModelProto
 
+from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version, hash_of
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, counted, listed
@@ -76,10 +77,16 @@ def make_draft(
     is_binary = survey_column(engine, fitted, target)["different"] == 2
     outputs = original.describe_outputs(spell(columns, first_rows), is_target_binary=is_binary)
     paired = pair_labels(engine, fitted, target, outputs, request.labels, request.positive)
+    most, reference_rows = (
+        read_settings(engine, request.model).train_rows,
+        engine.count(fitted.table),
+    )
+    fitted = tables.gathered(fitted, most, "Of its fitted rows, `evaluate` can leave out only")
     holdout = None
     if request.holdout is not None:
         held = stack.enter_context(open_source(engine, request.holdout, text_columns(features)))
         holdout = tables.holdout(held, source, columns, paired.target, keys)
+        holdout = tables.gathered(holdout, most, "The holdout is")
 
     gate = Gate(tables, original, columns, paired, sample)
     if paired.is_guess:
@@ -104,7 +111,7 @@ def make_draft(
         keys=keys,
         id_columns=_id_columns(engine, sample, target, keys, [each.name for each in features]),
         time_column=None,
-        reference_rows=engine.count(fitted.table),
+        reference_rows=reference_rows,
         model_hash=hash_of(passed.graph),
         read_graph=lambda: passed.graph,
         recipe={"artifact": description, "holdout": holdout and holdout.description, **counts}

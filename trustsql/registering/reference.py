@@ -38,7 +38,15 @@ class Tables:
 
     def sample(self, rows: Relation) -> Relation:
         limit = REFERENCE_SAMPLE_ROWS
-        return self._hold(rows, "engines/tables.first_rows", table=rows.table, limit=limit)
+        query = self.engine.render("engines/tables.first_rows", table=rows.table, limit=limit)
+        return replace(rows, table=self.stack.enter_context(self.engine.gathered(query, limit)))
+
+    def gathered(self, rows: Relation, most: int, if_sampled: str) -> Relation:
+        """The rows that the catalog keeps, which are only a sample of a cluster's."""
+        table = self.stack.enter_context(self.engine.gathered(rows.table, most))
+        if table != rows.table and self.engine.count(rows.table) > most:
+            self.notes.append(f"{if_sampled} a sample of {most:,} rows, the `train_rows` setting.")
+        return replace(rows, table=table)
 
     def shuffled(self, rows: Relation) -> Relation:
         return self._hold(rows, "registering/rows.shuffled", source=rows.table)
