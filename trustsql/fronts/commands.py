@@ -37,6 +37,14 @@ class Invocation:
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="The profile in profiles.yml.")
     ] = None
+    spark: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="TRUSTSQL_SPARK",
+            help="Read and write tables in Spark: a master's URL, or an sc:// one.",
+        ),
+    ] = None
     json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False
     show_sql: Annotated[
         bool, typer.Option("--show-sql", help="Print the SQL that runs, to stderr.")
@@ -67,6 +75,7 @@ class Invocation:
     ) -> Iterator[Warehouse]:
         with connect(
             database_path(self.db, self.profile),
+            spark=self.spark,
             read_only=read_only,
             wait=DEFAULT_WAIT if self.wait is None else self.wait,
             on_wait=partial(terminal.complain, "Waiting"),

@@ -5,9 +5,10 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import RLock
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
@@ -27,6 +28,7 @@ from trustsql.explaining.explain_model import explain_model
 from trustsql.explaining.what_if import what_if
 from trustsql.fairness.checking import fairness
 from trustsql.fairness.definition import set_fairness
+from trustsql.features.binding import Label
 from trustsql.forgetting.forget import forget
 from trustsql.fronts.jobs import set_parameters
 from trustsql.fronts.location import database_path
@@ -52,6 +54,9 @@ from trustsql.versions.listing import export, models
 from trustsql.versions.promotion import promote, rollback
 from trustsql.watching.schedules import schedule
 from trustsql.watching.sweep import sweep
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 DEFAULT_WAIT = 60
 _log = logging.getLogger("trustsql")
@@ -123,6 +128,27 @@ class Warehouse:
             )
         with self._busy, translated_errors():
             return operation.function(self.session, **arguments)
+
+    def spark_function(
+        self,
+        model: str,
+        name: str | None = None,
+        *,
+        reasons: int = 3,
+        toward: Label | None = None,
+        method: str | None = None,
+        version: int | None = None,
+    ) -> None:
+        """Let the session's Spark SQL call a model, as `name(struct(*))`. It records no run.
+
+        The function is named after the model by default, and keeps to the version and the threshold
+        that it was made with. It gives a struct of the columns that `score` adds, but `run_id`.
+        """
+        from trustsql.scoring.spark_function import define_function  # slow to import
+
+        with self._busy:
+            engine = self.session.engine
+            define_function(engine, model, name or model, reasons, toward, method, version)
 
     def sql(self, text: str) -> Rows:
         """Run SQL, `CALL trust.*` included, and give the last statement's rows."""
@@ -205,6 +231,7 @@ OPERATIONS: dict[str, Operation[..., Any]] = {
 def connect(
     database: str | os.PathLike[str] | duckdb.DuckDBPyConnection | None = None,
     *,
+    spark: "SparkSession | str | None" = None,
     profile: str | None = None,
     read_only: bool = False,
     wait: float = DEFAULT_WAIT,
@@ -219,6 +246,8 @@ def connect(
 
     Args:
         database: By default TRUSTSQL_DB, else the profile's path, else warehouse.duckdb.
+        spark: A Spark session, or the URL of a master or of Spark Connect. Sources and outputs are
+            then Spark's, and the database holds only the catalog.
         profile: The profile to read from a profiles.yml in dbt's format.
         read_only: Open the file so that other readers can too.
         wait: How many seconds to wait for a file that another process has locked.
@@ -229,6 +258,7 @@ def connect(
         confirm: Shown what a threshold would change, says whether to go on.
         is_one_shot: Favour start-up time, for a process that does one small job.
     """
+    make_engine = Engine if spark is None else _spark_engine(spark)
     if isinstance(database, duckdb.DuckDBPyConnection):
         connection = database
     else:
@@ -237,13 +267,28 @@ def connect(
     owns_connection = connection is not database
     try:
         session = Session(
-            Engine(connection, show_sql), actor or _default_actor(), progress, confirm, is_one_shot
+            make_engine(connection, show_sql),
+            actor or _default_actor(),
+            progress,
+            confirm,
+            is_one_shot,
         )
         return Warehouse(session, owns_connection=owns_connection)
     except BaseException:
         if owns_connection:
             connection.close()
         raise
+
+
+def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:
+    try:
+        from trustsql.engines.spark.cluster import session_for
+        from trustsql.engines.spark.engine import SparkEngine
+    except ImportError as error:
+        raise TrustError(
+            f"Spark needs the `spark` extra: pip install 'trustsql[spark]'. ({error})"
+        ) from error
+    return partial(SparkEngine, spark=session_for(spark))
 
 
 def _default_actor() -> str:

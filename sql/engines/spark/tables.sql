@@ -1,0 +1,33 @@
+{# In Spark SQL, but for `shippable`. #}
+
+{% macro rename(table, to) %}
+alter table {{ table }} rename to {{ to }}
+{% endmacro %}
+
+{% macro drop(table) %}
+drop table if exists {{ table }}
+{% endmacro %}
+
+{% macro drop_function(function) %}
+drop temporary function if exists {{ function }}
+{% endmacro %}
+
+{% macro starting_with(schema, prefix) %}
+show tables in {{ schema }} like {{ prefix + "*" }}
+{% endmacro %}
+
+{# A DuckDB table in types that Spark has. #}
+{% macro shippable(table, types) %}
+select
+{% for column, type in types.items() %}
+    cast({{ column | name }} as {{ type }}) as {{ column | name }}{% if not loop.last %},{% endif +%}
+{% endfor %}
+from {{ table }}
+{% endmacro %}
+
+{# Within a SELECT, no text can be a command. On lines of its own, in case it ends with a comment. #}
+{% macro enclosed(query) %}
+select * from (
+{{ query }}
+)
+{% endmacro %}

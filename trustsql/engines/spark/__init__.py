@@ -1,0 +1,1 @@
+"""Runs statements about Spark's tables on Spark. The catalog stays in DuckDB."""

@@ -1,0 +1,135 @@
+"""One Spark session: the settings that trustsql's SQL needs, its errors, and temporary views."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+from uuid import uuid4
+
+import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import arrow_udf
+
+from trustsql.engines.duckdb_engine import Tracer
+from trustsql.errors import TrustError, UsageError
+
+# They hold only while one of trustsql's statements runs.
+_SETTINGS = {
+    "spark.sql.ansi.enabled": "true",  # or a bad cast would be a silent NULL
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.variable.substitute": "false",  # or ${x} in a name or a value would be replaced
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.join.asofJoin.enabled": "true",
+    "spark.sql.legacy.allowHashOnMapType": "true",
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM compiles no longer method
+}
+_PYTHON_CAUSE = re.compile(r"^(?:\w+\.)*(\w+(?:Error|Exception)): (.*)", re.MULTILINE)
+_NOT_INSTALLED = (
+    "Spark's workers cannot load trustsql ({}). Install it, with the `spark` extra, in the Python"
+    " environment of every worker."
+)
+
+
+class SparkError(TrustError):
+    """`kind` is the name of the Python exception, if a worker raised one."""
+
+    def __init__(self, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    # It would print each failed query's Java stack, beside the error that is raised.
+    log = logging.getLogger("SQLQueryContextLogger")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    except (PySparkException, Py4JError, ConnectionError) as error:
+        text = str(error).strip()
+        if "Traceback (most recent call last)" in text and (found := _PYTHON_CAUSE.findall(text)):
+            kind, cause = found[-1]
+            is_absent = kind in {"ModuleNotFoundError", "ImportError"}
+            raise SparkError(_NOT_INSTALLED.format(cause) if is_absent else cause, kind) from error
+        text = re.sub(r"^An error occurred while calling \S+\s+: [\w.$]+: ", "", text)
+        raise SparkError("Spark: " + re.split(" SQLSTATE: |\n", text)[0]) from error
+    finally:
+        log.disabled = was_disabled
+
+
+def session_for(url: SparkSession | str) -> SparkSession:
+    """A session for a master's URL, with Hive's metastore as in spark-sql, or for Spark Connect."""
+    if not isinstance(url, str):
+        if not hasattr(url, "readStream"):  # Spark Connect's session is of another class
+            raise UsageError(f"`spark` must be a Spark session or a URL, not {url!r}.")
+        return url
+    builder = SparkSession.Builder()
+    if url.startswith("sc://"):
+        builder = builder.remote(url)
+    else:
+        if url.startswith("local"):
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        builder = builder.master(url).appName("trustsql").enableHiveSupport()
+    with translated_errors():
+        return builder.getOrCreate()
+
+
+def unique_name(prefix: str) -> str:
+    return prefix + uuid4().hex[:16]
+
+
+class Cluster:
+    def __init__(self, spark: SparkSession, tracer: Tracer | None) -> None:
+        self.spark = spark
+        self._tracer = tracer
+        self._is_set = False
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        if self._is_set:
+            yield
+            return
+        settings = self.spark.conf
+        with translated_errors():
+            before = {name: settings.get(name, None) for name in _SETTINGS}
+            self._is_set = True
+            try:
+                for name, value in _SETTINGS.items():
+                    settings.set(name, value)
+                yield
+            finally:
+                self._is_set = False
+                for name, was in before.items():
+                    settings.unset(name) if was is None else settings.set(name, was)
+
+    def sql(self, text: str) -> DataFrame:
+        """The one place where SQL reaches Spark."""
+        if self._tracer:
+            self._tracer(f"-- On Spark\n{text}")
+        return self.spark.sql(str(text))
+
+    def view(self, frame: DataFrame) -> str:
+        """A name for the frame. It outlives the views and functions that the frame reads."""
+        name = unique_name("trust_view_")
+        frame.createTempView(name)
+        return name
+
+    def register(self, name: str, work: Callable[..., pa.Array], gives: str) -> None:
+        """Make an Arrow UDF of `work`, which is pickled for the workers."""
+
+        def batch(*columns):  # type: ignore[no-untyped-def]  # Spark reads annotations as its kind
+            return work(*columns)
+
+        self.spark.udf.register(name, cast(Any, arrow_udf)(batch, gives))
+
+    def drop_view(self, name: str) -> None:
+        with suppress(TrustError), translated_errors():  # the session may be what failed
+            self.spark.catalog.dropTempView(name)

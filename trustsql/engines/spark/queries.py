@@ -1,0 +1,56 @@
+"""Turns a query in DuckDB's SQL into a Spark frame, with the tables and UDFs that it needs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+
+from pyspark.sql import DataFrame
+from sqlglot import exp
+
+from trustsql.engines.duckdb_engine import Workers
+from trustsql.engines.quoting import Sql
+from trustsql.engines.spark.cluster import Cluster, translated_errors, unique_name
+from trustsql.engines.spark.dialect import READ_TIME, parse_type, to_spark
+from trustsql.engines.spark.workers import read_time
+from trustsql.engines.templates import macros
+from trustsql.errors import TrustError
+
+# For a table in a query: its name in Spark, and its columns. What it makes ends with the stack.
+Resolve = Callable[[exp.Table, ExitStack], tuple[str, dict[str, Sql]]]
+
+
+@contextmanager
+def framed(
+    cluster: Cluster, query: exp.Expr, resolve: Resolve, jobs: Mapping[int, Workers]
+) -> Iterator[DataFrame]:
+    query, types = query.copy(), defaultdict[str, set[exp.DType]](set)
+    with ExitStack() as stack:
+
+        def job_function(number: int) -> str:
+            name = unique_name("trustsql_answer_")
+            cluster.register(name, jobs[number].job(), "array<double>")
+            stack.callback(_drop_function, cluster, name)
+            return name
+
+        own, found = {each.alias.lower() for each in query.find_all(exp.CTE)}, {}
+        for table in list(query.find_all(exp.Table)):
+            if isinstance(table.this, exp.Identifier) and (
+                table.db or table.name.lower() not in own
+            ):
+                key = exp.table_name(table)
+                if key not in found:
+                    found[key] = resolve(table, stack)
+                name, columns = found[key]
+                alias = table.args.get("alias") or exp.TableAlias(this=table.this.copy())
+                table.replace(exp.Table(this=exp.var(name), alias=alias))
+                for column, sql_type in columns.items():
+                    types[column.lower()].add(parse_type(sql_type).this)
+        text = to_spark(query, types, job_function)
+        if READ_TIME in text and not cluster.spark.catalog.functionExists(READ_TIME):
+            cluster.register(READ_TIME, read_time, "timestamp_ntz")
+        yield cluster.sql(text)
+
+
+def _drop_function(cluster: Cluster, name: str) -> None:
+    with suppress(TrustError), translated_errors():  # the session may be what failed
+        cluster.sql(macros("engines/spark/tables").drop_function(Sql(name)))

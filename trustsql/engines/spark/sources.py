@@ -1,0 +1,91 @@
+"""Opens the sources that are Spark's: its tables, views, queries and frames, and Parquet files."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import sqlglot
+from pyspark.sql import DataFrame
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from trustsql.engines.duckdb_engine import Remote
+from trustsql.engines.quoting import Sql, TableName, names_spark_table
+from trustsql.engines.spark.cluster import SparkError, translated_errors
+from trustsql.engines.spark.names import spark_name
+from trustsql.engines.templates import macros
+from trustsql.errors import TrustError, listed
+
+if TYPE_CHECKING:
+    from trustsql.engines.spark.engine import SparkEngine
+
+
+def open_in_spark(
+    engine: "SparkEngine", source: object, *, is_query: bool
+) -> AbstractContextManager[Remote] | None:
+    """None if DuckDB is to read it. The user's SQL runs under the session's own settings."""
+    spark = engine.cluster.spark
+    if isinstance(source, DataFrame):
+        return _described(_copied(engine, lambda: source), None)
+    if not isinstance(source, str | os.PathLike):
+        return None
+    text = os.fspath(source)
+    if names_spark_table(text):
+        return _described(engine.temporary(text), text)
+    if is_query:
+        rows = _read_query(engine, text)
+        return (
+            None if rows is None else _described(_copied(engine, lambda: rows), text.strip(), text)
+        )
+    if text.lower().rstrip("/").endswith(".parquet"):
+        path = text if "://" in text else str(Path(text).expanduser().absolute())
+        with translated_errors():
+            return _described(engine.held(engine.cluster.view(spark.read.parquet(path))), path)
+    found = engine.find_remote(text)
+    if found is None:
+        return None
+    if not found.is_view:
+        return nullcontext(Remote(found.table, str(found.table)))
+    name = str(spark_name(found.table))
+    return _described(_copied(engine, lambda: spark.table(name)), str(found.table))
+
+
+def _read_query(engine: "SparkEngine", text: str) -> DataFrame | None:
+    """A query that Spark cannot read is DuckDB's, unless it names one of Spark's tables."""
+    try:
+        with translated_errors():
+            enclosed = macros("engines/spark/tables").enclosed(Sql(text.rstrip("; \n")))
+            return engine.cluster.sql(enclosed)
+    except SparkError as error:
+        try:
+            tables = sqlglot.parse_one(text, dialect="duckdb").find_all(exp.Table)
+        except SqlglotError:
+            raise error from None
+        if any(each.name and engine.find_remote(exp.table_name(each, "spark")) for each in tables):
+            raise
+        return None
+
+
+@contextmanager
+def _copied(engine: "SparkEngine", read: Callable[[], DataFrame]) -> Iterator[TableName]:
+    with translated_errors():
+        rows = read()
+        counts = Counter(name.lower() for name in rows.columns)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise TrustError(
+                f"The source has more than one column named {listed(repeated)}. Keep only one."
+            )
+        view = engine.cluster.view(rows.localCheckpoint())
+    with engine.held(view) as table:
+        yield table
+
+
+@contextmanager
+def _described(
+    opened: AbstractContextManager[TableName], description: str | None, query: str | None = None
+) -> Iterator[Remote]:
+    with opened as table:
+        yield Remote(table, description, query)
