@@ -56,14 +56,17 @@ def choose_features(
     features: Sequence[str] | None,
     exclude: Sequence[str],
 ) -> Chosen:
-    excluded = {source.column(name) for name in exclude}
+    # `among` also finds a file's column that could be read two ways, which `column` refuses.
+    excluded = {
+        found for name in exclude for found in source.among([name]) or [source.column(name)]
+    }
     if features is None:
         candidates = [name for name in source.columns if name not in {target, time_column, *keys}]
     else:
         candidates = list(dict.fromkeys(source.column(name) for name in features))
         if target in candidates:
             raise TrustError(f"'{target}' is the target, so it cannot be among the `features`.")
-    candidates = [name for name in candidates if name not in excluded]
+    candidates = [source.column(name) for name in candidates if name not in excluded]
     if len(candidates) > MAX_FEATURES:
         raise TrustError(
             f"There are {len(candidates):,} features, and a model takes at most {MAX_FEATURES:,}."
