@@ -1,8 +1,16 @@
 {# What only DuckDB spells this way. Another engine overrides these. #}
 
-{# From 0, or NULL. A cast to ENUM is one hash lookup per distinct value of a stored column. #}
+{# From 0, or NULL. A cast to ENUM is one hash lookup per distinct value of a stored column.
+   But for each value that it lacks, DuckDB spells out the whole type in an error that nobody reads. #}
 {% macro position_in(texts) -%}
-{% if texts -%}
+{% if texts | length > 500 -%}
+{% set table = texts | buckets %}
+cast(nullif(left(split_part(
+    {{ table }}[cast('0x' || left(md5({{ caller() }}), 8) as bigint) % {{ table | length }} + 1],
+    md5({{ caller() }}),
+    2
+), 7), '') as integer)
+{%- elif texts -%}
 cast(enum_code(try_cast({{ caller() }} as enum(
 {%- for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor -%}
 ))) as integer)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from numbers import Integral, Real
 
 from markupsafe import Markup
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from trustsql.errors import TrustError
 
@@ -85,6 +85,10 @@ def _double(value: float) -> Sql:
     return Sql(repr(value) if "e" in repr(value) else f"{value!r}e0")
 
 
+# Making a generator takes twenty times as long as writing a literal with one.
+_write_literal = Dialect.get_or_raise("duckdb").generator().literal_sql
+
+
 @lru_cache(maxsize=4096)
 def _text(value: str) -> Sql:
-    return Sql(exp.Literal.string(value).sql("duckdb", copy=False))
+    return Sql(_write_literal(exp.Literal.string(value)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, Undefined
 
+from trustsql.engines.buckets import buckets
 from trustsql.engines.quoting import Sql, identifier, literal
 
 
@@ -25,6 +26,7 @@ def _environment(database: str) -> Environment:
         bytecode_cache=FileSystemBytecodeCache(pattern="trustsql-%s.cache"),
     )
     environment.filters["name"] = identifier
+    environment.filters["buckets"] = lambda texts: buckets(tuple(texts))
     # In full, because `trust.runs` is ambiguous in a file named trust.duckdb.
     environment.globals["trust"] = identifier(database) + Sql(".trust")
     return environment

@@ -21,6 +21,7 @@ _ALIKE = frozenset(
         *("abs", "sign", "sqrt", "ln", "exp", "power", "year", "month", "day"),
         *("lower", "upper", "length", "trim", "replace", "chr", "concat_ws", "md5", "substring"),
         *("starts_with", "ends_with", "contains", "regexp_like", "reverse", "left", "right"),
+        "split_part",
         *("array", "struct", "explode", "generate_series", "sequence"),
         *("count", "count_if", "sum", "avg", "min", "max", "logical_and", "logical_or", "median"),
         *("percentile_disc", "variance_pop", "stddev_pop", "stddev", "stddev_samp", "arg_min"),
