@@ -52,6 +52,8 @@ def _template(tmp_path_factory):
         wh.evaluate("churn")
         wh.proxies("churn", "region")
         wh.ablate("churn", checks=CHECKS, repeats=2, jobs=1)
+        keyless = {"source": "history", "target": "churned", "exclude": "id,email"}
+        wh.ablate("whole rows", **keyless, checks=CHECKS, algorithm="linear", repeats=2, jobs=1)
         wh.sql("drop table history; drop table batch")
     return path, [first, fitted, held, 1005]
 
@@ -160,6 +162,8 @@ def test_every_front_and_one_model(used, ids, cli, tmp_path):
     used.close()
     done = cli("forget", "--keys", "id", "--values", "1005,999", "--db", "used.duckdb")
     assert "for 1 of 2 keys" in done.out
+    assert "right one?" in cli("forget", "--keys", "id", "--values", "1", "--db", "typo.duckdb").err
+    assert not (tmp_path / "typo.duckdb").exists()
 
 
 def test_what_cannot_be_searched_or_rewritten_is_named(used):
@@ -192,6 +196,12 @@ def test_a_version_outlives_all_of_its_rows(used):
     assert used.score("churn", people(20, 3, 5_000), "later").row_count == 20
     with pytest.raises(TrustError, match="background 1"):
         used.explain("trial", source=people(1, 3, 5_000), method="shap")
+
+
+def test_a_damaged_version_stops_nothing(used, ids):
+    used.sql("update trust._versions set details_hash = '' where model = 'churn'")
+    used.forget("id", ids)
+    assert holding(used, ids) == set()
 
 
 def test_a_failure_removes_nothing(used, ids, monkeypatch):

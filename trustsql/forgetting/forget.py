@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from trustsql.catalog import audit
-from trustsql.catalog.version import find_model, read_version
-from trustsql.errors import counted, listed
+from trustsql.catalog.version import DamagedVersionError, find_model, read_version
+from trustsql.errors import TrustError, counted, listed
 from trustsql.forgetting.backgrounds import Backgrounds
 from trustsql.forgetting.copies import forget_in_flags, forget_in_outcomes
 from trustsql.forgetting.runs import forget_in_runs
 from trustsql.forgetting.search import Search
 from trustsql.forgetting.texts import forget_in_texts
-from trustsql.forgetting.versions import forget_in_version
+from trustsql.forgetting.versions import forget_in_damaged, forget_in_version
 from trustsql.forgetting.wanted import open_wanted
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
@@ -65,6 +65,8 @@ def forget(
     engine = session.engine
     if model is not None:
         find_model(engine, model)
+    if not engine.count(engine.table("_models")) and not engine.count(engine.table("_ablations")):
+        raise TrustError("This database has no models, so it keeps no rows. Is it the right one?")
     with open_wanted(engine, keys, values, source) as wanted, engine.transaction():
         search = Search(session, wanted, model, dry_run)
         _everywhere(search)
@@ -72,7 +74,7 @@ def forget(
             "key_count": engine.count(wanted.numbered.table),
             "found_keys": len(search.found_keys),
             "row_count": sum(place["row_count"] for place in search.places),
-            "unsearched_places": sum(map(len, search.keyless.values())),
+            "unsearched_places": sum(map(len, search.keyless.values())) + len(search.in_spark),
         }
         if not dry_run:
             audit.record(session, "ml.forget", model, key_columns=wanted.keys, **counts)
@@ -91,11 +93,13 @@ def forget(
 
 def _everywhere(search: Search) -> None:
     engine = search.session.engine
-    versions = [
-        read_version(engine, row["model"], row["version"])
-        for row in engine.select("versions", ["model", "version"])
-        if search.covers(row["model"])
-    ]
+    versions = []
+    for row in engine.select("_versions", ["version_id"]):
+        if search.covers(row["model"]):
+            try:
+                versions.append(read_version(engine, row["model"], row["version"]))
+            except DamagedVersionError:
+                forget_in_damaged(search, row)
     backgrounds = Backgrounds(search, versions)
     forget_in_runs(search, backgrounds.notice)
     fitted = [str(each) for each in versions if forget_in_version(search, each, backgrounds)]
@@ -108,6 +112,10 @@ def _everywhere(search: Search) -> None:
 
 
 def _unsearched(search: Search) -> Iterator[str]:
+    if search.in_spark:
+        yield (
+            f"Not searched, as they are in Spark: {listed(search.in_spark)}. Remove the rows there."
+        )
     if search.keyless:
         places = "; ".join(f"{kind} of {_some(each)}" for kind, each in search.keyless.items())
         yield (

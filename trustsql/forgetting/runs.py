@@ -16,6 +16,12 @@ from trustsql.sources.run_rows import HeldRows, copy_name, held_rows, is_intact
 def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> None:
     engine = search.session.engine
     runs = [held for held in held_rows(engine) if search.covers(held.model)]
+    for held in runs:
+        if held.output.in_spark:
+            tables = [held.output] * held.in_output
+            tables += [copy_name(engine, held.run_id, held.output)] * held.has_copy
+            search.in_spark.update(dict.fromkeys(tables))
+    runs = [held for held in runs if not held.output.in_spark]
     by_output = defaultdict(list)
     for held in runs:
         if held.in_output:

@@ -17,7 +17,7 @@ from trustsql.sources.relation import plain
 WITHHELD = "a query, removed by forget"
 _WORDS = (re.compile(r"""[^"'\\]+"""), re.compile(r"[\w@+-]+(?:\.[\w@+-]+)*"))
 # Such a key is in any text by chance, so it counts only where a query uses it as a key.
-_COMMONPLACE = re.compile(r"[\d.-]{0,5}|.{0,3}")
+_COMMONPLACE = re.compile(r"[\d.-]{0,5}|\d+000|.{0,3}")
 
 
 class _Keys:

@@ -49,6 +49,18 @@ def forget_in_version(search: Search, version: Version, backgrounds: Backgrounds
     return was_fitted
 
 
+def forget_in_damaged(search: Search, stored: Row) -> None:
+    """Its values cannot be coded and it cannot be used, so what shows single rows goes whole."""
+    engine, number = search.session.engine, stored["version_id"]
+    owner = f"'{stored['model']}' version {stored['version']}"
+    for part in ["fitted", "reference", *["holdout"] * bool(stored["holdout_rows"])]:
+        search.remove(search.find_in(part, engine.table(f"_{part}_{number}"), owner))
+    if not search.dry_run:
+        for table in ("_backgrounds", "_curves", "_surfaces"):
+            engine.delete(table, {"version_id": number})
+    search.notes.append(f"{owner} is damaged, so its backgrounds and curves go whole.")
+
+
 def _from_reference(search: Search, version: Version, match: Match) -> None:
     """The first background and the individual curves are of the reference's first rows."""
     engine, identity = search.session.engine, {"version_id": version.version_id}
