@@ -39,6 +39,11 @@ order by run_id
 select coalesce(list(run_id order by run_id), []) from {{ trust }}._run_rows where has_copy
 {% endmacro %}
 
+{% macro in_spark(mark) %}
+select coalesce(list(run_id order by run_id), []) from {{ trust }}._run_rows
+where starts_with(output_schema, {{ mark }}) and (in_output or has_copy)
+{% endmacro %}
+
 {# Rows that are only in the output are given only while they are as the run wrote them. #}
 {% macro verified_rows(table, held) %}
 {{ rows_in_output(table, held.columns, held.run_id) }}
@@ -46,10 +51,13 @@ select coalesce(list(run_id order by run_id), []) from {{ trust }}._run_rows whe
 {% endmacro %}
 
 {# Tables are named only inside text, so dropping one never breaks an export of the database. #}
-{% macro define(copied, queries, no_rows, placeholder) %}
+{% macro define(copied, in_spark, queries, no_rows, placeholder) %}
 create or replace macro {{ trust }}.run_rows(run_id) as table
 from query(replace(
     case
+        when list_contains(cast({{ in_spark }} as bigint[]), cast(run_id as bigint))
+            then error('The rows of run ' || run_id || ' are in Spark: in its output, or beside that in'
+                || ' the table trust_run_' || run_id || '_<output>. See row_storage in trust.runs.')
         when list_contains(cast({{ copied }} as bigint[]), cast(run_id as bigint))
             then 'from ' || {{ placeholder }} || '.trust._run_' || cast(run_id as bigint)
 {% for run_id, query in queries.items() %}

@@ -7,7 +7,7 @@ small run's are copied at once, which also keeps them safe from what users do to
 from dataclasses import replace
 
 from trustsql.engines.duckdb_engine import Engine
-from trustsql.engines.quoting import Sql, TableName, identifier
+from trustsql.engines.quoting import IN_SPARK, Sql, TableName, identifier
 from trustsql.results import Row
 from trustsql.sources.run_rows import NO_ROWS, HeldRows, copy_name, held_rows, is_intact
 
@@ -70,10 +70,12 @@ def define_run_rows(engine: Engine) -> None:
             )
         )
         for held in held_rows(engine, only_in_output=True)
+        if not held.output.in_spark
     }
     engine.run(
         "scoring/run_rows.define",
         copied=engine.value("scoring/run_rows.copied"),
+        in_spark=engine.value("scoring/run_rows.in_spark", mark=IN_SPARK),
         queries=queries,
         no_rows=NO_ROWS,
         placeholder=str(identifier(_ANY_DATABASE)),
