@@ -166,6 +166,9 @@ class Engine:
             with suppress(TrustError):  # in an aborted transaction, the rollback drops it
                 self.run("engines/tables.drop", table=table, kind=Sql(kind))
 
+    def reaches(self, table: TableName) -> bool:
+        return not table.in_spark
+
     def gathered(self, rows: TableName | Sql, most: int) -> AbstractContextManager[TableName]:
         """Rows in DuckDB. `most` may leave a cluster: a query's first, or a table's at random."""
         return nullcontext(rows) if isinstance(rows, TableName) else self.temporary(rows)

@@ -19,7 +19,7 @@ _Condition = bool | Callable[[dict[str, Any]], bool]  # always, never, or for th
 # Arguments that mean the same wherever they appear. A docstring's `Args:` adds the rest.
 _SHARED_HELP = {
     "model": "The model's name.",
-    "source": "A table, a view, a SELECT, or a CSV, Excel, Parquet or JSON file (see docs/files.md).",
+    "source": "A table, a view, a SELECT, or a CSV, Excel, Parquet or JSON file.",
     "target": "The column to predict.",
     "keys": "The columns that identify a case.",
     "positive": "The positive class of two. By default, the second in sort order.",

@@ -28,6 +28,9 @@ cast(xxhash64({% for x in varargs %}{{ x }}, isnull({{ x }}){% if not loop.last 
 {# In the rows' order, with gaps. Counting them off would put every row through one task. #}
 {% macro place() %}(monotonically_increasing_id() + 1){% endmacro %}
 
+{# Spark has none, so there an accent that is typed apart from its letter makes another value. #}
+{% macro nfc_normalize(x) %}{{ x }}{% endmacro %}
+
 {% macro row() %}struct({% for x in varargs %}{{ x }}{% if not loop.last %}, {% endif %}{% endfor %}){% endmacro %}
 {% macro error(message) %}raise_error({{ message }}){% endmacro %}
 {% macro from_hex(digits, type) %}cast(conv({{ digits }}, 16, 10) as {{ type }}){% endmacro %}

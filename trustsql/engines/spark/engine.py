@@ -184,6 +184,9 @@ class SparkEngine(Engine):
         ) as table:
             yield table
 
+    def reaches(self, table: TableName) -> bool:
+        return True
+
     @contextmanager
     def gathered(self, rows: TableName | Sql, most: int) -> Iterator[TableName]:
         if isinstance(rows, TableName) and rows.in_spark:
