@@ -83,6 +83,7 @@ select
     bool_or(starts_with(number, '+')) as has_plus,
     bool_or(starts_with(number, '-')) as has_minus,
     bool_or(regexp_matches(number, '(?i)e|inf')) as is_scientific,
+    bool_or(regexp_full_match(number, '\d+[eE]\d+')) as could_be_hex,
     bool_or(regexp_matches(number, '\.\d+0$')) as is_padded,
     max(length(regexp_replace(number, '\D', '', 'g'))) as digits
 from read

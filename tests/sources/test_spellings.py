@@ -127,6 +127,7 @@ def test_spellings_of_numbers_and_dates(cells, options, expected):
         ["+4412345", "+4412346"],
         ["123 456 789", "234 567 890"],
         ["1234567890123456789", "1"],
+        ["12E3", "1234"],
         ["$5", "€5"],
         ["1.2.10", "3.4.11"],
         ["10.100.200.250", "10.100.200.251"],
@@ -222,7 +223,7 @@ def test_a_workbook():
         ["Payments"],
         [],
         ["id", "team", "amount", "count", "day", "paid", "rate"],
-        ["00123", "a", 1.234, 3, date(2024, 1, 2), True, "#N/A"],
+        ["00123", "a\rb", 1.234, 3, date(2024, 1, 2), True, "#N/A"],
         [],
         ["00124", None, 0.1 + 0.7, 4.0, date(2024, 3, 4), False, "#DIV/0!"],
     ]:
@@ -230,7 +231,7 @@ def test_a_workbook():
     book.save("a.xlsx")
     expected = {
         "id": ["00123", "00124"],
-        "team": ["a", None],
+        "team": ["a\nb", None],
         "amount": [1.234, 0.1 + 0.7],
         "count": [3, 4],
         "day": [date(2024, 1, 2), date(2024, 3, 4)],

@@ -108,14 +108,12 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
         )
     if mark is None or not survey[mark]:
         return reading
-    units, is_whole = survey["units"] or [], not (survey[f"with_{mark}"] or survey["is_scientific"])
-    is_code = survey["digits"] > _LONGEST_WHOLE or (survey["has_plus"] and not survey["has_minus"])
-    if (
-        len(units) > 1
-        or (units and survey["is_scientific"])
-        or (is_whole and is_code and not units)
-    ):
-        return reading  # several currencies, an id that a double would round, or a phone number
+    units, has_fraction = survey["units"] or [], bool(survey[f"with_{mark}"])
+    is_whole = not (has_fraction or survey["is_scientific"])
+    if len(units) > 1 or (units and survey["is_scientific"]):
+        return reading
+    if not (units or has_fraction) and _is_code(survey):
+        return reading
     if units == ["%"] and file.percent is None:
         return replace(
             reading,
@@ -129,6 +127,12 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
         decimal=None if survey["is_bare"] and mark == "point" else mark,
         is_percent=is_percent,
     )
+
+
+def _is_code(survey: Row) -> bool:
+    """An id that is too long for a number, one such as 12E3, or a phone number."""
+    is_phone = survey["has_plus"] and not survey["has_minus"]
+    return bool(survey["digits"] > _LONGEST_WHOLE or survey["could_be_hex"] or is_phone)
 
 
 def _spoiled(name: str, survey: Row, file: FileSource) -> str:

@@ -67,7 +67,7 @@ def _choose(file: FileSource, book: CalamineWorkbook) -> CalamineSheet:
 def _text(cell: object, decimal_mark: str) -> str:
     match cell:
         case str():
-            return cell.replace("\r\n", "\n")
+            return cell.replace("\r\n", "\n").replace("\r", "\n")
         case float() if cell.is_integer() and abs(cell) <= _LARGEST_EXACT:
             return str(int(cell))
         case float():
