@@ -13,9 +13,9 @@ trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 ({{ value }} is null or {{ trimmed(value) }} in ('', 'nan', 'NaN', '-nan'))
 {%- endmacro %}
 
-{# The same in any letter case, and with a no-break space for a space. #}
+{# The same in any letter case, however accents are stored, and with a no-break space for a space. #}
 {% macro folded(text) -%}
-replace(replace(replace(replace(lower({{ text }}), 'ß', 'ss'), 'ς', 'σ'), 'ı', 'i'), chr(160), ' ')
+replace(replace(replace(replace(lower(nfc_normalize({{ text }})), 'ß', 'ss'), 'ς', 'σ'), 'ı', 'i'), chr(160), ' ')
 {%- endmacro %}
 
 {# The form in which categories and labels are compared. NULL means missing. #}

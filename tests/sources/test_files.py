@@ -1,7 +1,9 @@
+from unicodedata import normalize
+
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import frame_of, value_of, version_of
+from support import customers, frame_of, value_of, version_of
 
 import trustsql
 from trustsql import TrustError
@@ -85,7 +87,15 @@ def test_letter_case_never_makes_a_category_unseen(wh, tmp_path):
     (tmp_path / "a.csv").write_text("town,y\n" + "\n".join(rows), encoding="utf-8")
     wh.train("m", "a.csv", "y", algorithm="linear")
     assert set(version_of(wh, "m").features[0].categories) == set(towns)
-    others = [town.swapcase().replace(" ", "\xa0") for town in towns]
+    others = [normalize("NFD", town.swapcase()).replace(" ", "\xa0") for town in towns]
     wh.score("m", pd.DataFrame({"town": others}), "scored")
     assert wh.sql("select prediction from scored").fetchall() == [(0,), (1,), (0,), (1,)]
     assert value_of(wh, "select unseen_rows from trust.drift") == 0
+
+
+def test_training_asks_about_a_column_that_could_be_read_two_ways(wh):
+    frame = customers(200, 1)
+    frame.assign(share=[f"{each}%" for each in frame.spend]).to_csv("a.csv", index=False)
+    with pytest.raises(TrustError, match="#percent=fraction"):
+        wh.train("m", "a.csv", "churned")
+    assert wh.train("m", "a.csv", "churned", exclude="share", algorithm="linear").version == 1
