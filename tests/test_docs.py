@@ -16,6 +16,7 @@ PAGES = [
     "bi",
     "catalog",
     "assistant",
+    "personal-data",
 ]
 
 
