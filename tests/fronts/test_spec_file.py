@@ -28,7 +28,7 @@ def test_values_are_what_their_author_meant(content):
         (b"checks:\n  a: x > 0\n  a: y > 0\n", "'a' is given twice\n.*line 3"),
         (SPEC.encode("cp1252"), "Save it as UTF-8"),
         (b"day: 2024-02-30", "not plain, valid YAML"),
-        (b"[" * 2_000, "nested too deeply"),
+        (b"[" * 600, "nested too deeply"),
     ],
     ids=["twice", "encoding", "date", "depth"],
 )
