@@ -114,7 +114,8 @@ def _everywhere(search: Search) -> None:
 def _unsearched(search: Search) -> Iterator[str]:
     if search.in_spark:
         yield (
-            f"Not searched, as they are in Spark: {listed(search.in_spark)}. Remove the rows there."
+            f"Not searched, as they are in Spark: {listed(search.in_spark)}. Forget again with"
+            " `spark`."
         )
     if search.keyless:
         places = "; ".join(f"{kind} of {_some(each)}" for kind, each in search.keyless.items())

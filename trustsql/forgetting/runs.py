@@ -17,11 +17,11 @@ def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> N
     engine = search.session.engine
     runs = [held for held in held_rows(engine) if search.covers(held.model)]
     for held in runs:
-        if held.output.in_spark:
+        if not engine.reaches(held.output):
             tables = [held.output] * held.in_output
             tables += [copy_name(engine, held.run_id, held.output)] * held.has_copy
             search.in_spark.update(dict.fromkeys(tables))
-    runs = [held for held in runs if not held.output.in_spark]
+    runs = [held for held in runs if engine.reaches(held.output)]
     by_output = defaultdict(list)
     for held in runs:
         if held.in_output:

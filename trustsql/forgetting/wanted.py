@@ -34,7 +34,7 @@ def open_wanted(
     with open_source(engine, _as_table(keys, values) if source is None else source, keys) as given:
         columns = list(dict.fromkeys(given.column(key, "key") for key in keys))
         query = engine.render("forgetting/search.numbered", source=given.table, keys=columns)
-        with engine.temporary(query) as table:
+        with engine.gathered(query, max(1, engine.count(given.table))) as table:
             yield Wanted(columns, Relation(table, engine.columns(table), "the keys"), given)
 
 
