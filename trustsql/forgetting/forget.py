@@ -115,7 +115,7 @@ def _unsearched(search: Search) -> Iterator[str]:
     if search.in_spark:
         yield (
             f"Not searched, as they are in Spark: {listed(search.in_spark)}. Forget again with"
-            " `spark`."
+            " --spark URL, or with `spark` passed to `connect`."
         )
     if search.keyless:
         places = "; ".join(f"{kind} of {_some(each)}" for kind, each in search.keyless.items())

@@ -84,5 +84,5 @@ def _restate(engine: Engine, held: HeldRows, table: TableName, removed: int) -> 
     which = {"run_id": held.run_id}
     engine.update("_run_rows", which, **fingerprint_of(engine, table, held.columns, held.run_id))
     (run,) = engine.select("_runs", (), **which)
-    note = f"`forget` removed {counted(removed, 'row')}. What was measured before still counts."
+    note = f"`forget` removed {counted(removed, 'row')}. Earlier measurements are unchanged."
     engine.update("_runs", which, row_count=held.row_count - removed, notes=[*run["notes"], note])
