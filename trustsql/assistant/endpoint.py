@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from trustsql.credentials import unlogged
 from trustsql.errors import TrustError
 from trustsql.results import Row
 
@@ -40,6 +41,7 @@ class Reply:
     is_cut_short: bool
 
 
+@unlogged("httpx2")
 def complete(url: str, request: Row, seconds: float) -> Reply:
     """No message here quotes the address or the endpoint's words: either may hold a secret."""
     # Cancelling bounds the whole exchange, where a socket's timeout would restart with each byte.

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from trustsql.catalog import audit
 from trustsql.catalog.version import hash_of
+from trustsql.credentials import unlogged
 from trustsql.errors import counted
 from trustsql.results import Row
 from trustsql.session import Session
@@ -69,6 +70,7 @@ def deliver(session: Session) -> tuple[int, list[str]]:
     return delivered, failures
 
 
+@unlogged("apprise", "urllib3.connectionpool")
 def _send(address: str, model: str, causes: Sequence[Row]) -> str | None:
     """Send one message, or say why not, in words that do not repeat the address."""
     try:

@@ -16,6 +16,7 @@ from trustsql.results import Listing, Result, Row, Table
 from trustsql.scoring.score import score
 from trustsql.session import Session
 from trustsql.sources.opening import DATA_FRAME, open_source
+from trustsql.sources.storable import require_storable
 from trustsql.training.train import train
 from trustsql.versions.contest import IF_BETTER, read_promote
 
@@ -135,6 +136,7 @@ def _add(
         _training_arguments(version, arguments)
     with open_source(engine, arguments.get("source", version.source)) as rows:
         bind(version.features, rows, version)
+    require_storable(rows.description)
     if "source" in arguments:
         arguments["source"] = rows.description  # a file's whole path, since cron starts elsewhere
     row = {
