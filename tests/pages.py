@@ -144,3 +144,29 @@ def local_language_model(monkeypatch):
         monkeypatch.delenv("TRUSTSQL_ASSISTANT_MODEL", raising=False)
         yield model
         server.shutdown()
+
+
+@contextmanager
+def local_inbox(monkeypatch):
+    """A server on loopback that is the owner's address. It answers with its `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if server.status == 200:
+                server.messages.append(message)
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.messages = 200, []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv(
+            "TRUSTSQL_NOTIFY_TESTER", f"json://127.0.0.1:{server.server_port}/s3cret"
+        )
+        yield server
+        server.shutdown()

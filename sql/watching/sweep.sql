@@ -17,6 +17,27 @@ where kind = 'score'
 order by run_id
 {% endmacro %}
 
+{% macro mark(run_ids, now, has_expired) %}
+delete from {{ trust }}._sweeps where run_id in (select unnest({{ run_ids }}));
+insert into {{ trust }}._sweeps by name
+select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ has_expired }} as has_expired
+{% endmacro %}
+
+{# So that a sweep need not read every old version. One whose step failed must be seen to recover. #}
+{% macro unexplained(methods, first_background, step) %}
+select model, version
+from {{ trust }}._versions
+where {{ methods }} > (
+        select count(*) from {{ trust }}._explanations
+        where _explanations.version_id = _versions.version_id and (
+            background is null
+            or background = coalesce(cast(reasons ->> 'background' as integer), {{ first_background }})
+        )
+    )
+    or (model, {{ step }} || version) in (select model, feature from {{ trust }}.causes where is_open)
+order by model, version
+{% endmacro %}
+
 {# A cause that came and went long ago is not news to an owner who has only now set an address. #}
 {% macro undelivered(since) %}
 select _causes.*, owner

@@ -1,9 +1,7 @@
-import json
-import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from pages import local_inbox
 from support import value_of
 
 import trustsql
@@ -24,28 +22,8 @@ def days_pass(monkeypatch):
 
 @pytest.fixture
 def inbox(monkeypatch):
-    """A server on loopback that is the owner's address. It answers with `inbox.status`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.messages.append(message)
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.messages = 200, []
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setenv(
-            "TRUSTSQL_NOTIFY_TESTER", f"json://127.0.0.1:{server.server_port}/s3cret"
-        )
+    with local_inbox(monkeypatch) as server:
         yield server
-        server.shutdown()
 
 
 def measured(result):
@@ -220,3 +198,20 @@ def test_the_contest_leaves_out_rows_that_the_current_version_trained_on(shop):
 def test_a_schedule_that_could_not_run_is_refused_at_once(shop, options, message):
     with pytest.raises(TrustError, match=message):
         shop.schedule("churn", **options)
+
+
+def test_a_backlog_expires_together_and_explained_versions_are_not_read(shop, days_pass):
+    shop.set_outcomes("churn", "from outcomes limit 0", "id", "churned")
+    shop.score("churn", "customers", "scored", reasons=0)
+    shop.sql(
+        "insert into trust._runs select t.* replace (range as run_id) from trust._runs t, range(2, 31)"
+    )
+    shop.explain_model("churn")
+    shop.sql("update trust._features set details = '{}'")
+    days_pass(40)
+    with pytest.warns(TrustWarning):
+        swept = shop.sweep()
+    assert [step["run_id"] for step in swept.steps] == list(range(11, 31))
+    assert "So did 10 earlier runs" in swept.warnings[-1]
+    assert value_of(shop, "select count(*) from trust.audit where event = 'ml.run.expired'") == 30
+    assert shop.sweep().steps == []

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from trustsql.results import Row
 from trustsql.session import Session
 
 
@@ -15,5 +16,12 @@ def record(
     session: Session, event: str, model: str | None, *, is_alert: bool = False, **details: Any
 ) -> None:
     """Log an event. Its details must hold no source rows."""
+    session.engine.insert("_audit", [entry(session, event, model, details, is_alert=is_alert)])
+
+
+def entry(
+    session: Session, event: str, model: str | None, details: Row, *, is_alert: bool = False
+) -> Row:
+    """A row of the trail, for whoever logs many events at once."""
     row = {"logged_at": now(), "actor": session.actor, "event": event, "model": model}
-    session.engine.insert("_audit", [row | {"details": details, "is_alert": is_alert}])
+    return row | {"details": details, "is_alert": is_alert}

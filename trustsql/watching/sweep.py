@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
+from trustsql.answering.backgrounds import FIRST_BACKGROUND
 from trustsql.catalog import audit, causes
 from trustsql.catalog.runs import read_run
 from trustsql.catalog.settings import read_settings
 from trustsql.engines.duckdb_engine import translated_errors
 from trustsql.errors import TrustError, counted
 from trustsql.explaining import fill_missing
+from trustsql.explaining.filling import METHODS
 from trustsql.fairness.checking import recheck
 from trustsql.outcomes.evaluate import evaluate_run
 from trustsql.outcomes.waiting import Calendar
@@ -20,6 +22,8 @@ from trustsql.watching.notifying import deliver
 from trustsql.watching.schedules import run_schedule
 
 FAILURE = "failure"
+_EXPIRIES_SHOWN = 20
+_EXPLAINING = "explain version "
 
 
 @dataclass(kw_only=True)
@@ -73,20 +77,21 @@ class _Pass:
     def measure_runs(self) -> None:
         calendar = Calendar(self._engine)
         due: list[tuple[datetime, int, str]] = []
+        expired = []
         for run in self._engine.rows("watching/sweep.watched_runs"):
             model, swept_at = run["model"], run["swept_at"]
             matures, expires = calendar.window(model, run["as_of"])
             if self._now >= expires or run["row_storage"] in {"pruned", "lost"}:
-                self._expire(run)
+                expired.append(run)
             elif self._now >= matures and (swept_at is None or swept_at.date() < self._now.date()):
                 due.append((swept_at or matures, run["run_id"], model))
+        if expired:
+            self._expire(expired)
         most = read_settings(self._engine, None).sweep_runs
         for _, run_id, model in sorted(due)[:most]:
             if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
-                with (
-                    self._engine.transaction()
-                ):  # or it would stay first in line, ahead of the rest
-                    self._mark(run_id)
+                with self._engine.transaction():  # or it would stay first in line
+                    self._mark([run_id])
         if len(due) > most:
             self._result.notes.append(
                 f"{counted(len(due) - most, 'more run')} can be measured in the next pass; see"
@@ -98,36 +103,50 @@ class _Pass:
             run = read_run(self._engine, model, run_id)
             found = evaluate_run(self._session, run, needs_a_match=False)
             groups = recheck(self._session, run)
-            self._mark(run_id)
+            self._mark([run_id])
         self._absorb(found)
         self._absorb(groups or Result())
         return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
 
     def explain_versions(self) -> None:
-        for row in self._engine.select("versions", ["model", "version"]):
+        for row in self._engine.rows(
+            "watching/sweep.unexplained",
+            methods=len(METHODS),
+            first_background=FIRST_BACKGROUND,
+            step=_EXPLAINING,
+        ):
             model, number = row["model"], row["version"]
             self._attempt(
-                model, f"explain version {number}", None, partial(self._explain, model, number)
+                model, f"{_EXPLAINING}{number}", None, partial(self._explain, model, number)
             )
 
     def _explain(self, model: str, number: int) -> str:
         return ", ".join(fill_missing(self._session, model, number))
 
-    def _expire(self, run: Row) -> None:
+    def _expire(self, runs: list[Row]) -> None:
+        """Together, as a first sweep may find years of them."""
+        unmeasured = [(run["model"], run["run_id"]) for run in runs if not run["was_measured"]]
+        entries = [
+            audit.entry(self._session, "ml.run.expired", model, {"run_id": run_id})
+            for model, run_id in unmeasured
+        ]
         with self._engine.transaction():
-            self._mark(run["run_id"], has_expired=True)
-            if not run["was_measured"]:
-                audit.record(self._session, "ml.run.expired", run["model"], run_id=run["run_id"])
-                self._step(run["model"], "expire", run["run_id"], "expired unmeasured")
-                self._result.warnings.append(
-                    f"Run {run['run_id']} of '{run['model']}' expired unmeasured: no outcome met"
-                    " it in time. While its rows are kept, `evaluate` can still measure it."
-                )
+            self._mark([run["run_id"] for run in runs], has_expired=True)
+            self._engine.insert("_audit", entries)
+        for model, run_id in unmeasured[-_EXPIRIES_SHOWN:]:
+            self._step(model, "expire", run_id, "expired unmeasured")
+            self._result.warnings.append(
+                f"Run {run_id} of '{model}' expired unmeasured: no outcome met it in time. While"
+                " its rows are kept, `evaluate` can still measure it."
+            )
+        if earlier := len(unmeasured[:-_EXPIRIES_SHOWN]):
+            self._result.warnings.append(
+                f"So did {counted(earlier, 'earlier run')}; see ml.run.expired in trust.audit."
+            )
 
-    def _mark(self, run_id: int, *, has_expired: bool = False) -> None:
-        self._engine.delete("_sweeps", {"run_id": run_id})
-        self._engine.insert(
-            "_sweeps", [{"run_id": run_id, "swept_at": self._now, "has_expired": has_expired}]
+    def _mark(self, run_ids: list[int], *, has_expired: bool = False) -> None:
+        self._engine.run(
+            "watching/sweep.mark", run_ids=run_ids, now=self._now, has_expired=has_expired
         )
 
     def _attempt(
