@@ -9,18 +9,23 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from awkward import SEEDS, Names, quoted
 from support import ROOT, copy_repository
 
 
 class Project:
-    def __init__(self, folder, package):
+    def __init__(self, folder, package=None):
         self.folder = shutil.copytree(
             ROOT / "examples" / "dbt",
             folder,
             ignore=shutil.ignore_patterns("dbt_packages", "target", "*.duckdb", "package-lock.yml"),
         )
-        (folder / "packages.yml").write_text(json.dumps({"packages": [package]}))
-        self.dbt("deps")
+        (folder / "packages.yml").write_text(json.dumps({"packages": [package] if package else []}))
+        if package:
+            self.dbt("deps")
+        else:  # installed by hand, which is quicker
+            shutil.copytree(ROOT / "macros", folder / "dbt_packages" / "trustsql" / "macros")
+            shutil.copy(ROOT / "dbt_project.yml", folder / "dbt_packages" / "trustsql")
 
     def dbt(self, *command, fails=False, **variables):
         """Each node's status."""
@@ -137,3 +142,41 @@ def test_from_a_git_url_each_gate_closes(repository, tmp_path):
     statuses = project.dbt("build", "--select", "decisions", "broken", fails=True)
     assert sorted(statuses.values()) == ["error", "fail", "fail", "success"]
     assert "Did you mean 'default_risk'" in project.printed
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_awkward_names_pass_through_the_macros(tmp_path, seed):
+    n, project = Names(f"dbt {seed}"), Project(tmp_path / "project")
+    with duckdb.connect(project.folder / "warehouse.duckdb") as plain:
+        n.load(plain)
+    rows = {
+        table: f"select * from {{{{ {quoted(n[table])!r} }}}}" for table in ("history", "batch")
+    }
+    keys, groups = [n["id"]], {"attributes": [n["plan"]], "favourable": n["no"]}
+    models = {
+        "risk": (
+            f"train({n['churned']!r}, keys={keys}, algorithm='linear', parameters={{}})",
+            "history",
+        ),
+        "given": (f"score(ref('risk'), toward={n['no']!r}, fairness={groups})", "batch"),
+        "judged": (f"evaluate(ref('given'), keys={keys}, outcome={n['churned']!r})", "batch"),
+    }
+    shutil.rmtree(folder := project.folder / "models")
+    folder.mkdir()
+    for name, (macro, table) in models.items():
+        (folder / f"{name}.sql").write_text(f"{{{{ trustsql.{macro} }}}}\n{rows[table]}", "utf-8")
+    asked = f"ref('risk'), {quoted(n['batch'])!r}, toward={n['no']!r}"
+    (folder / "asked.sql").write_text(f"from {{{{ trustsql.predict({asked}) }}}}", "utf-8")
+
+    assert set(project.dbt("--no-use-colors", "run").values()) == {"success"}
+    assert "\x1b" not in project.printed
+    given = project.rows("select #1, prediction, reason_1 from given order by all")
+    assert given == project.rows("select #1, prediction, reason_1 from asked order by all")
+    assert {cell for row in n.plain(given) for cell in row[1:]} == {
+        "no",
+        "yes",
+        "calls",
+        "plan",
+        None,
+    }
+    assert project.rows("select distinct matched_rows from judged") == [(150,)]

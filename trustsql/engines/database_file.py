@@ -1,5 +1,6 @@
 """Opens a DuckDB file, or says why it cannot be opened."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -30,14 +31,15 @@ def open_database(
     if path.startswith(":memory:"):
         return _without_downloads(duckdb.connect(path))
     file = Path(path).expanduser().absolute()
-    if read_only and not file.exists():
+    if read_only and not os.path.lexists(file):
         raise TrustError(f"There is no database at '{path}'. Name yours with --db.")
     deadline, announced = time.monotonic() + wait, None
     while True:
         try:
             return _without_downloads(_open(file, read_only=read_only))
-        except OSError as error:
-            raise TrustError(f"Cannot make the database '{path}': {error.strerror}.") from error
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise TrustError(f"Cannot make the database '{path}': {cause}.") from error
         except duckdb.Error as error:
             if _LOCKED not in str(error):
                 advice = " Name a DuckDB file or a new path. A data file goes in `source`." * (

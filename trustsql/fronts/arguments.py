@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -24,16 +25,21 @@ _DESCRIPTIONS = {
     Callable: "a function",
 }
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def kinds_of(annotation: Any) -> list[Any]:
     """The plain types that an annotation allows, in its own order."""
-    options = get_args(annotation) if get_origin(annotation) in {Union, UnionType} else [annotation]
-    return [get_origin(option) or option for option in options]
+    return [get_origin(option) or option for option in _options(annotation)]
+
+
+def _options(annotation: Any) -> Sequence[Any]:
+    return get_args(annotation) if get_origin(annotation) in {Union, UnionType} else [annotation]
 
 
 def convert(name: str, value: Any, annotation: Any) -> Any:
     kinds = kinds_of(annotation)
+    require_text(f"`{name}`", value)
     if Any in kinds or (value is None and NoneType in kinds):
         return value
     if hasattr(value, "tolist") and not hasattr(value, "columns"):  # from numpy or pandas
@@ -41,12 +47,34 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
             value.to_dict() if Mapping in kinds and hasattr(value, "to_dict") else value.tolist()
         )
     for kind in kinds:
-        with suppress(ValueError):
-            return _as(kind, value)
+        with suppress(ValueError, OverflowError, RecursionError):
+            converted = _as(kind, value)
+            require_text(f"`{name}`", converted)  # JSON can spell it too
+            return _names(name, converted) if Sequence[str] in _options(annotation) else converted
     wanted = " or ".join(
         _DESCRIPTIONS.get(kind, f"a {kind.__name__}") for kind in kinds if kind is not NoneType
     )
     raise UsageError(f"`{name}` must be {wanted}, not {value!r:.80}.")
+
+
+def _names(name: str, given: Any) -> Any:
+    """A column may be named 2024, which YAML and pandas give as a number."""
+    if not isinstance(given, list):
+        return given
+    for each in given:
+        if not isinstance(each, str | Integral):
+            raise UsageError(f"`{name}` must be a list of names, but holds {each!r:.80}.")
+    return list(map(str, given))
+
+
+def require_text(what: str, value: Any) -> None:
+    """Refuse what Python makes of bytes that are not UTF-8, and NUL, which no path may hold."""
+    if isinstance(value, str | os.PathLike):
+        if found := _NOT_TEXT.search(os.fsdecode(value)):
+            raise UsageError(f"{what} holds {found[0]!r}, which is not text. Give it in UTF-8.")
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            require_text(what, part)
 
 
 def _as(kind: Any, value: Any) -> Any:

@@ -18,6 +18,7 @@ from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
 from trustsql.fairness.checking import recheck
+from trustsql.fronts.terminal import printable
 from trustsql.fronts.warehouse import OPERATIONS, Warehouse, connect
 from trustsql.outcomes.evaluate import evaluate_run
 from trustsql.outcomes.waiting import Calendar
@@ -56,14 +57,14 @@ class Plugin(BasePlugin):  # type: ignore[misc]
             for result in getattr(node, request[1])(json.loads(request[2]), **given):
                 _report(result)
         except TrustError as error:
-            raise DbtRuntimeError(str(error)) from error
+            raise DbtRuntimeError(printable(str(error))) from error
 
 
 def _report(result: Result) -> None:
     for line in [*(part for part in result.summary() if isinstance(part, str)), *result.notes]:
-        _log.info("{}", line)
+        _log.info("{}", printable(line))
     for warning in result.warnings:
-        _log.warning("{}", warning)
+        _log.warning("{}", printable(warning))
 
 
 class _Node:

@@ -10,6 +10,7 @@ from trustsql.catalog import audit
 from trustsql.catalog.version import hash_of
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import UsageError, listed, suggestion
+from trustsql.fronts.arguments import require_text
 from trustsql.fronts.script import split_script
 from trustsql.results import Row
 
@@ -17,6 +18,7 @@ from trustsql.results import Row
 def set_parameters(engine: Engine, script: str, parameters: Mapping[str, Any]) -> None:
     """Each is a DuckDB variable, read as $name, so a value is never taken for SQL."""
     given = {name.lower(): value for name, value in parameters.items()}
+    require_text("A parameter", given)
     used = set(_dollar_names(script))
     if absent := {name for name in used - given.keys() if f"variable {name}" not in script.lower()}:
         raise UsageError(

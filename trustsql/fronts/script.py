@@ -9,6 +9,7 @@ from typing import NamedTuple
 import duckdb
 
 from trustsql.errors import UsageError
+from trustsql.fronts.arguments import require_text
 
 _OPENING, _CLOSING = b"([{", b")]}"
 _CALL = re.compile(r'call (?:(?:\w+|"[^"]+") \. )?"?trust"? \. "?(\w+)"? ', re.IGNORECASE)
@@ -21,7 +22,7 @@ class Token(NamedTuple):
     is_mark: bool
 
     def is_one_of(self, marks: bytes) -> bool:
-        return self.is_mark and self.text[0] in marks
+        return self.is_mark and bool(self.text) and self.text[0] in marks
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Statement:
 
 def split_script(text: str) -> list[Statement]:
     """DuckDB's own tokenizer says which semicolons are inside strings and comments."""
+    require_text("The SQL", text)
     script = text.encode()  # the tokenizer counts bytes
     marks = [*duckdb.tokenize(text), (len(script), None)]
     statements, line, counted_to = [], 1, 0

@@ -27,7 +27,8 @@ _SPARKLINE_WIDTH = 16
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ROWS_SHOWN = 100
 _PIPED_WIDTH = 10_000  # so that nothing is cut short in a log
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Terminals obey these. The last two ranges would reverse the text around them, numbers included.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STYLES = {"shifted": "bold red", "moderate": "yellow", "stable": "green", "inconclusive": "dim"}
 
 
@@ -36,8 +37,12 @@ def _console(*, for_errors: bool = False) -> Console:
     return Console(stderr=for_errors, width=None if is_terminal else _PIPED_WIDTH, highlight=False)
 
 
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
 def _text(value: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], value), style)
+    return Text(printable(value), style)
 
 
 def say(message: str) -> None:
@@ -54,8 +59,8 @@ def complain(kind: str, message: str) -> None:
 
 
 def show_sql(sql: str) -> None:
-    lines = [line.rstrip() for line in str(sql).splitlines() if line.strip()]
-    print("\n".join(lines) + ";\n", file=sys.stderr)
+    lines = [line.rstrip() for line in str(sql).split("\n") if line.strip()]
+    print(printable("\n".join(lines)) + ";\n", file=sys.stderr)
 
 
 def show(shown: Result | Rows, *, as_json: bool) -> None:
@@ -97,7 +102,8 @@ def _show_rows(rows: Rows, *, as_json: bool) -> None:
 
 
 def _print_json(value: Any) -> None:
-    print(json.dumps(_jsonable(value), default=str, ensure_ascii=False))
+    text = json.dumps(_jsonable(value), default=str, ensure_ascii=False)
+    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
 def _jsonable(value: Any) -> Any:

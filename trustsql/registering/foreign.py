@@ -1,6 +1,7 @@
 """An ONNX model from another tool, wrapped so that it takes raw columns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,9 @@ class Foreign(Original):
     algorithm = "onnx"
 
     def __init__(self, model: ModelProto) -> None:
-        self._model = model = reading.prepared(model)
+        with _loading():  # from here on, onnxruntime has checked that the graph is well formed
+            self._model = model = reading.prepared(model)
+            start_session(model.SerializeToString())
         self._inlets = list(map(_inlet, model.graph.input))
         is_by_column = all(each.width == 1 for each in self._inlets)
         self.names = [each.name for each in self._inlets] if is_by_column else None
@@ -50,13 +53,10 @@ class Foreign(Original):
         watched = [
             node.input[0] for node in model.graph.node if node.op_type.startswith(_ARITHMETIC)
         ]
-        try:
-            start_session(model.SerializeToString())
+        with _loading():
             self._session = reading.tapped(
                 model, [*filter(None, (self._scores, self._label)), *watched]
             )
-        except Exception as error:
-            raise TrustError(f"onnxruntime cannot load this ONNX model: {error}") from error
 
     def _owned(self, columns: Sequence[Any]) -> Iterator[tuple[_Inlet, Sequence[Any]]]:
         """Each input, with its share of these, which are one for each column."""
@@ -140,7 +140,8 @@ class Foreign(Original):
     def graphs(
         self, columns: Sequence[Spelled], labels: Sequence[str], order: Sequence[int]
     ) -> Iterator[bytes]:
-        model, opsets = reading.with_recent_opset(self._model)
+        with _loading():
+            model, opsets = reading.with_recent_opset(self._model)
         graph = GraphBuilder([each.feature.input for each in columns], opsets)
         feeds = {
             _PREFIX + inlet.name: _feed(graph, inlet, own) for inlet, own in self._owned(columns)
@@ -158,6 +159,16 @@ class Foreign(Original):
             outputs = graph.double(graph.add("Equal", whole, graph.constant([classes], np.int64)))
         add_outputs(graph, outputs, labels, order)
         yield graph.finish()
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    try:
+        yield
+    except TrustError:
+        raise
+    except Exception as error:
+        raise TrustError(f"onnxruntime cannot load this ONNX model: {error}") from error
 
 
 def _inlet(value: ValueInfoProto) -> _Inlet:

@@ -1,5 +1,6 @@
 """Measures a new version and stores it. Every way of making a version ends here."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -95,7 +96,8 @@ class VersionResult(Result):
         if self.is_production:
             yield "It is in production."
         else:
-            yield f"It waits. To use it: trustsql promote {self.model} --version {self.version}"
+            name = shlex.quote(self.model)
+            yield f"It waits. To use it: trustsql promote {name} --version {self.version}"
 
 
 @dataclass(frozen=True)

@@ -91,9 +91,8 @@ def _set_fairness(visit: Visit, model: str, names: Sequence[str], favourable: st
     checks = [offered[one_of(name, offered, "the model's columns")] for name in names]
     used = {name for check in checks for name in check}
     bands = {name: edges for name, edges in before.bands.items() if name in used} if before else {}
-    result: Result = visit.do(
-        "set_fairness", model=model, attributes=checks, favourable=favourable or None, bands=bands
-    )
+    asked: Row = {"attributes": [], "intersections": checks, "bands": bands}  # each of one or more
+    result: Result = visit.do("set_fairness", model=model, favourable=favourable or None, **asked)
     return result
 
 
