@@ -29,6 +29,15 @@ REAL_DATA = Path(
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs all of Spark's tests, first, on one cluster. Others go a file at a time."""
+    items.sort(key=lambda item: item.path.parent.name != "spark")
+    for item in items:
+        group = "spark" if item.path.parent.name == "spark" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{group}"))
+
+
 @pytest.fixture(autouse=True)
 def _apart_from_the_user(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -10,7 +10,7 @@ from trustsql.udfs.inputs import Floats
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer, to_lists, to_matrix
+from trustsql.udfs.scorer import Scorer, to_lists
 
 
 class FailedReasonsError(Exception):
@@ -31,7 +31,7 @@ def with_its_graph(stored: StoredModel) -> StoredModel:
 
 @dataclass(frozen=True)
 class RemoteJob:
-    """A list of coded values in; answer slots out or, with no question, every output."""
+    """Columns of coded values in; answer slots out or, with no question, every output."""
 
     stored: StoredModel
     is_tuned: bool
@@ -53,9 +53,9 @@ class RemoteJob:
 
         return load_shap(self.stored, model, self.background)
 
-    def __call__(self, batch: pa.Array) -> pa.Array:
+    def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question
-        rows = to_matrix(batch, len(model.inputs))
+        rows = np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
         if question is None:
             return to_lists(np.ascontiguousarray(model.predict(rows)))
         # Reasons keep their slots, empty, for a model that has no probabilities.

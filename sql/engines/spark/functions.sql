@@ -61,9 +61,12 @@ end
 if(typeof({{ x }}) in ('double', 'float'), {{ fraction_as_text(x) }}, string({{ x }}))
 {%- endmacro %}
 
-{# Java would read the seat 12F and the code 0x1p3 as numbers, and not 1_000. #}
+{# DuckDB reads 1_000. #}
+{% macro ungrouped(x) %}regexp_replace({{ x }}, r'(?<=\d)_(?=\d)', ''){% endmacro %}
+
+{# Java would read the seat 12F and the code 0x1p3 as numbers. #}
 {% macro text_as_number(x) -%}
-if({{ x }} rlike r'[\d.][dDfF]\s*$|[xX]', null, try_cast(regexp_replace({{ x }}, r'(?<=\d)_(?=\d)', '') as double))
+if({{ x }} rlike r'[\d.][dDfF]\s*$|[xX]', null, try_cast({{ ungrouped(x) }} as double))
 {%- endmacro %}
 
 {% macro anything_as_number(x) -%}

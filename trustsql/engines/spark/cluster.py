@@ -4,8 +4,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 from uuid import uuid4
 
@@ -97,18 +97,25 @@ class Cluster:
         if self._is_set:
             yield
             return
-        settings = self.spark.conf
-        with translated_errors():
-            before = {name: settings.get(name, None) for name in _SETTINGS}
+        with translated_errors(), self.setting(_SETTINGS):
             self._is_set = True
             try:
-                for name, value in _SETTINGS.items():
-                    settings.set(name, value)
                 yield
             finally:
                 self._is_set = False
-                for name, was in before.items():
-                    settings.unset(name) if was is None else settings.set(name, was)
+
+    @contextmanager
+    def setting(self, wanted: Mapping[str, str]) -> Iterator[None]:
+        settings = self.spark.conf
+        with ExitStack() as stack:
+            for name, value in wanted.items():
+                was = settings.get(name, None)
+                if was is None:
+                    stack.callback(settings.unset, name)
+                else:
+                    stack.callback(settings.set, name, was)
+                settings.set(name, value)
+            yield
 
     def sql(self, text: str) -> DataFrame:
         """The one place where SQL reaches Spark."""

@@ -143,8 +143,8 @@ class _Writer(SparkGenerator):
         name = (node.name if isinstance(node, exp.Anonymous) else node.sql_name()).lower()
         given = node.expressions if isinstance(node, exp.Anonymous) else [*node.iter_expressions()]
         match name, given:
-            case "trustsql_answer", [job, *rows]:
-                return self._spell("call", self._job_function(int(job.name)), *rows)
+            case "trustsql_answer", [job, row]:
+                return self._spell("call", self._job_function(int(job.name)), *row.expressions)
             case "enum_code", [exp.TryCast() as cast]:
                 return self._spell("position_among", cast.this, cast.to.expressions)
             case "try_strptime", [text, *_]:
@@ -182,6 +182,8 @@ class _Writer(SparkGenerator):
             return self._spell("fraction_as_text" if given else "anything_as_text", value)
         if wanted == Type.DOUBLE and is_try and given not in _NUMBERS:
             return self._spell("text_as_number" if given in _TEXTS else "anything_as_number", value)
+        if wanted == Type.DECIMAL and given in _TEXTS:
+            node.set("this", exp.var(self._spell("ungrouped", value)))
         if wanted in _MOMENTS and is_try and given in _TEXTS:
             read = node if wanted != Type.TIMESTAMPTZ else exp.func("timezone", "'UTC'", node)
             return self._spell("cast", self._read_time(read, value), node.to)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import DoubleType, StructField, StructType
 
 from trustsql.engines.quoting import TableName
 from trustsql.engines.spark.cluster import Cluster, translated_errors, unique_name
@@ -120,7 +120,14 @@ class Drafts:
         self._staged.append(staged)
         # Made first, so that dropping it also removes the files of a job that failed.
         self._spark.catalog.createTable(str(spark_name(staged)), schema=StructType(fields))
-        rows.write.insertInto(str(spark_name(staged)))
+        # Parquet's search for repeats among doubles takes as long as all the rest of the write.
+        plain = {
+            f"parquet.enable.dictionary#{each.name}": "false"
+            for each in fields
+            if each.dataType == DoubleType()
+        }
+        with self._cluster.setting(plain):
+            rows.write.insertInto(str(spark_name(staged)))
         return staged
 
     def _swap(self, table: TableName, staged: TableName | None) -> None:

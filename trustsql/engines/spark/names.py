@@ -54,6 +54,8 @@ def find(spark: SparkSession, database: str, text: str) -> tuple[TableName, bool
 
 def place_for(spark: SparkSession, database: str, text: str) -> TableName:
     """Where a table of this name would be made."""
+    if found := find(spark, database, text):
+        return found[0]  # spelled as Spark spells it
     *place, name = _parts(text)
     catalog = spark.catalog
     here = [catalog.currentCatalog(), catalog.currentDatabase()]
@@ -63,4 +65,4 @@ def place_for(spark: SparkSession, database: str, text: str) -> TableName:
             f"'{text}' is read as the table '{name}' in the schema '{schema}', which Spark does not"
             " have. Create the schema, or name another table."
         )
-    return TableName(database, IN_SPARK + schema.lower(), name)
+    return TableName(database, IN_SPARK + schema.lower(), name.lower())

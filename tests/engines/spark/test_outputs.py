@@ -1,0 +1,204 @@
+"""An output in Spark changes with its run, or not at all."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sites import assert_equal
+from support import snapshot
+
+import trustsql
+from trustsql import TrustError, TrustWarning
+from trustsql.engines.spark.drafts import Drafts
+from trustsql.udfs.remote import RemoteJob
+
+QUICK = {"reasons": 0}
+
+
+def runs_in(site, table):
+    return dict(site.spark.table(table).groupBy("run_id").count().collect())
+
+
+def on_workers_first(monkeypatch, step):
+    """Have each worker call `step` with its job before each batch."""
+    from trustsql.answering import models
+
+    class Watched(RemoteJob):
+        def __call__(self, *columns):
+            step(self)
+            return RemoteJob.__call__(self, *columns)
+
+    monkeypatch.setattr(models, "RemoteJob", Watched)
+
+
+def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
+    wh, spark = site.wh, site.spark
+    wh.configure(copy_rows=0)
+    wh.score("churn", "people", "log", as_of="2024-01-01", **QUICK)
+    wh.score(
+        "churn",
+        "select * from people where id < 10050;",
+        "log",
+        append=True,
+        as_of="2024-01-02",
+        **QUICK,
+    )
+    assert runs_in(site, "log") == {1: 200, 2: 50}
+    wh.score(
+        "churn",
+        spark.table("people").where("id < 10060"),
+        "LOG",
+        append=True,
+        as_of="2024-01-02",
+        **QUICK,
+    )
+    assert runs_in(site, "log") == {1: 200, 3: 60}
+    assert spark.table("log").schema["prediction"].metadata["comment"]
+
+    assert wh.forget(["id"], [10_007]).row_count == 3
+    assert runs_in(site, "log") == {1: 199, 3: 59}
+    assert runs_in(site, "trust_run_2_log") == {2: 49}
+    assert wh.explain("churn", run=1, key=10_008).effects  # it is still taken for whole
+    wh.set_outcomes("churn", "outcomes", "id", "churned")  # a table of the file
+    wh.close()
+
+    with trustsql.connect(site.path) as alone:
+        before = snapshot(alone)
+        for needs_rows in (
+            lambda: alone.evaluate("churn"),
+            lambda: alone.prune(0),
+        ):
+            with pytest.raises(TrustError, match=r"opened without it\. Pass --spark"):
+                needs_rows()
+        with pytest.warns(TrustWarning, match="Not searched, as they are in Spark"):
+            alone.forget(["id"], [10_008], dry_run=True)
+        with pytest.raises(TrustError, match="run 2 are in Spark"):
+            alone.sql("from trust.run_rows(2)")
+        assert snapshot(alone) == before
+        alone.report("report.html")
+        assert "churn" in Path("report.html").read_text()
+
+    with trustsql.connect(site.path, spark=spark) as again:
+        assert again.prune(0).row_count == 49
+    assert not {name for name in site.spark_tables() if name.endswith("_log") or "staged" in name}
+
+
+def test_a_failure_at_any_step_leaves_all_as_it_was(site, monkeypatch):
+    wh = site.wh
+    wh.configure(copy_rows=0)
+    wh.score("churn", "people", "kept", as_of="2024-01-01", **QUICK)
+
+    def state():
+        return snapshot(wh), site.spark_tables(), site.read("kept", "id")
+
+    def fail(*_):
+        raise RuntimeError("the machine is on fire")
+
+    def publish_and_fail(drafts, publish=Drafts.publish):
+        publish(drafts)
+        assert runs_in(site, "kept") != {1: 200}
+        raise TrustError("the catalog cannot commit")
+
+    before = state()
+    with monkeypatch.context() as patch:
+        on_workers_first(patch, fail)
+        with pytest.raises(TrustError, match=r"^the machine is on fire$"):
+            wh.score("churn", "people", "kept", append=True, as_of="2024-01-01", **QUICK)
+    assert state() == before
+    monkeypatch.setattr(Drafts, "publish", publish_and_fail)
+    for append in (True, False):
+        with pytest.raises(TrustError, match="cannot commit"):
+            wh.score("churn", "people", "kept", append=append, as_of="2024-01-02", **QUICK)
+        assert state() == before
+
+
+def test_failed_reasons_cost_no_prediction(site, monkeypatch):
+    def refuse_reasons(job):
+        if not job.skips_reasons:
+            from trustsql.udfs.remote import FailedReasonsError
+
+            raise FailedReasonsError("ArithmeticError: no answer")
+
+    site.wh.configure(copy_rows=0)
+    on_workers_first(monkeypatch, refuse_reasons)
+    with pytest.warns(TrustWarning, match=r"The reasons failed.*no answer"):
+        site.wh.score("churn", "people", "unexplained")
+    rows = site.read("unexplained", "id")
+    assert len(rows) == 200
+    assert all(row["prediction"] and row["reason_1"] is None for row in rows)
+
+
+def test_what_would_lose_rows_is_refused(site):
+    wh = site.wh
+    site.spark.sql("create or replace temporary view glance as select * from people")
+    before = site.spark_tables()
+    for source, output, complaint in [
+        ("people", "default.people", "is the source"),
+        ("select * from people", "people", "is the source"),
+        ("customers", "people", "is not an output of 'churn'"),
+        ("people", "glance", "is a view"),
+        ("people", "nowhere.scored", "which Spark does not have"),
+        ("select id, id from people", "scored_twice", "more than one column named 'id'"),
+        ("select agee from people", "misspelt", "Spark: .*`agee`"),
+        ("with p as (select 1) insert into people select * from people", "command", "Spark: "),
+        (
+            "select * except (age), 'old' as age from people",
+            "text",
+            "must hold numbers, but has 'old'",
+        ),
+    ]:
+        with pytest.raises(TrustError, match=complaint):
+            wh.score("churn", source, output)
+    wh.sql("begin")
+    with pytest.raises(TrustError, match="within your own transaction"):
+        wh.score("churn", "people", "uncommitted")
+    wh.sql("rollback")
+    assert site.spark_tables() == before
+    assert site.spark.table("people").count() == 200
+    assert site.spark.conf.get("spark.sql.session.timeZone") == "Pacific/Auckland"
+
+
+def executor_of(worker, cluster):
+    """The executor above a worker's process, which must be below this test's own cluster."""
+    line = [worker]
+    while line[-1] > 1:
+        line.append(int(Path(f"/proc/{line[-1]}/stat").read_text().rpartition(")")[2].split()[1]))
+    assert cluster in line
+    return next(
+        each for each in line if b"ExecutorBackend" in Path(f"/proc/{each}/cmdline").read_bytes()
+    )
+
+
+def test_a_lost_executor_doubles_no_rows(site, monkeypatch, tmp_path):
+    """It is killed in the middle of a task that writes, and Spark gives that task to another."""
+    wh, mark, go_on = site.wh, tmp_path / "worker", tmp_path / "go on"
+
+    def wait_once(job):
+        try:
+            mark.symlink_to(str(os.getpid()))
+        except FileExistsError:
+            return
+        while not go_on.exists():
+            time.sleep(0.05)
+
+    on_workers_first(monkeypatch, wait_once)
+    with ThreadPoolExecutor() as pool:
+        scoring = pool.submit(wh.score, "churn", "people", "survived", method="shap")
+        try:
+            while not mark.is_symlink() and not scoring.done():
+                time.sleep(0.05)
+            cluster = site.spark.sparkContext._gateway.proc.pid
+            os.kill(executor_of(int(str(mark.readlink())), cluster), signal.SIGKILL)
+        finally:
+            go_on.touch()
+        assert scoring.result().row_count == 200
+    wh.close()
+    with trustsql.connect(site.path) as alone:
+        alone.score("churn", "from customers limit 200", "expected", method="shap")
+        expected = alone.session.engine.fetch(
+            "select * replace (1 as run_id) from expected order by id"
+        )
+    assert_equal(site.read("survived", "id"), expected)
