@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -37,7 +38,7 @@ def export(plan: Plan, folder: Path, about: Row, metric: str) -> int:
 def _write(plan: Plan, folder: Path, about: Row, metric: str) -> int:
     space, holdout = plan.space, plan.subject.holdout
     files: dict[str, str] = {}
-    evaluations = []
+    evaluations: list[Row] = []
     for each in plan.evaluations.values():
         if each.table.key not in files:
             files[each.table.key] = file = f"version_{len(files):04}.parquet"
@@ -59,7 +60,11 @@ def _write(plan: Plan, folder: Path, about: Row, metric: str) -> int:
     with (folder / RESULTS).open("w", newline="", encoding="utf-8") as results:
         writer = csv.DictWriter(results, [*_DESCRIBING, metric])
         writer.writeheader()
-        writer.writerows(evaluations)
+        # It is filled in by hand, and a spreadsheet would run a name that starts like a formula.
+        writer.writerows(
+            row | {"variant": re.sub(r"^(?=[=+\-@\t\r])", "'", row["variant"])}
+            for row in evaluations
+        )
     return len(files)
 
 

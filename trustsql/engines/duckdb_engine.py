@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import duckdb
 
+from trustsql.credentials import without_credentials
 from trustsql.engines.quoting import Sql, TableName, names_spark_table
 from trustsql.engines.templates import render
 from trustsql.errors import TrustError
@@ -68,7 +69,7 @@ class Engine:
         database: str | None = None,
     ) -> None:
         self.connection = connection
-        self._tracer = tracer
+        self._tracer = tracer and (lambda sql: tracer(without_credentials(str(sql))))
         self._writing = False
         self.database: str = database or self.execute("select current_database()").fetchall()[0][0]
 
@@ -239,6 +240,10 @@ def translated_errors() -> Iterator[None]:
             raise TrustError(
                 f"The disk is full, or a file may grow no more. Make room and try again. ({error})"
             ) from error
+        if isinstance(error, OSError) and error.filename:
+            raise TrustError(f"Cannot use '{error.filename!s:.200}': {error.strerror}.") from error
+        if isinstance(error, OverflowError):  # such as an interval of a million centuries
+            raise TrustError(f"A value is out of range: {error}.") from error
         if not isinstance(error, duckdb.Error):
             raise
         from_udf = _FROM_UDF.search(str(error))

@@ -20,6 +20,7 @@ from trustsql.features.times import read_time
 from trustsql.results import Result, Table
 from trustsql.session import Session
 from trustsql.sources.opening import DATA_FRAME, Source, open_source
+from trustsql.sources.storable import require_storable
 
 MAX_KEYS = 8
 
@@ -125,6 +126,7 @@ def set_outcomes(
 
     notes = []
     with open_source(engine, source) as rows, engine.transaction():
+        require_storable(rows.description)
         if outcome is None and (labelled := rows.find(version.target.column.name)):
             raise UsageError(
                 f"The source has the column '{labelled}'. Pass it as `outcome`, or leave it out if"

@@ -36,12 +36,12 @@ class SparkEngine(Engine):
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, tracer: Tracer | None, spark: SparkSession
     ) -> None:
-        self.cluster = Cluster(spark, tracer)
-        self._drafts = Drafts(self.cluster)
         self._views: dict[TableName, str] = {}
         self._workers: dict[int, Workers] = {}
         self._is_joined = False
         super().__init__(connection, tracer)
+        self.cluster = Cluster(spark, self._tracer)
+        self._drafts = Drafts(self.cluster)
 
     def execute(
         self, sql: str, parameters: Sequence[Any] | None = None
