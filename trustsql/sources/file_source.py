@@ -25,7 +25,7 @@ _OPTIONS: dict[str, tuple[tuple[str, ...], Any]] = {
     "skip": (_OF_TABLES, int),
     "footer": (_OF_TABLES, int),
     "decimal": (_OF_TABLES, ("point", "comma")),
-    "percent": (_OF_TABLES, ("fraction", "number")),
+    "percent": (_OF_TABLES, ("fraction", "number", "text")),
     "dates": (_OF_TABLES, ("day-first", "month-first")),
 }
 

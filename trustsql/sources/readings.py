@@ -114,11 +114,14 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
         return reading
     if not (units or has_fraction) and _is_code(survey):
         return reading
+    if units == ["%"] and file.percent == "text":
+        return reading
     if units == ["%"] and file.percent is None:
         return replace(
             reading,
             doubt=f"{about} '{survey['with_unit']}'. To read 12% as 0.12, use"
-            f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number.",
+            f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number; to keep it"
+            " as a category, #percent=text.",
         )
     is_percent = units == ["%"] and file.percent == "fraction"
     return replace(
