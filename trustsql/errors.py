@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from trustsql.credentials import without_credentials
+
 _NAMES_LISTED = 12
 
 
 class TrustError(Exception):
     """An operation failed and changed nothing. The message names the cause and the way out."""
+
+    def __str__(self) -> str:
+        return without_credentials(super().__str__())  # it may quote an address, and go to a log
 
 
 class UsageError(TrustError):
