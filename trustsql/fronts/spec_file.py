@@ -15,12 +15,27 @@ _MEANT_AS_TEXT = re.compile(r"(?i)yes|no|on|off|0\d+|[\d:]+:\d+")
 # Text that was copied from a page has no-break spaces, which YAML takes for letters.
 _QUOTED_OR_NO_BREAK = re.compile(r"""('[^'\n]*'|"[^"\n]*")|\xa0""")
 
+_MOST_VALUES = 100_000
+
 
 class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is yaml.ScalarNode and _MEANT_AS_TEXT.fullmatch(value):
             return self.DEFAULT_SCALAR_TAG
         return super().resolve(kind, value, implicit)
+
+    def compose_document(self) -> Any:
+        """Aliases of aliases can stand for more than any memory holds, or for themselves."""
+        document = super().compose_document()
+        waiting = [document]
+        for _ in range(_MOST_VALUES):
+            if not waiting:
+                return document
+            node = waiting.pop()
+            if isinstance(node, yaml.CollectionNode):
+                is_mapping = isinstance(node, yaml.MappingNode)
+                waiting += [value for _, value in node.value] if is_mapping else node.value
+        raise yaml.YAMLError(f"it stands for more than {_MOST_VALUES:,} values")
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         """Of two entries with one name, the first would vanish."""

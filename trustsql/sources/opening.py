@@ -10,6 +10,7 @@ from typing import Any, Protocol, cast
 
 import duckdb
 
+from trustsql.credentials import without_credentials
 from trustsql.engines.duckdb_engine import Engine, translated_errors
 from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import Sql, TableName, identifier
@@ -18,6 +19,7 @@ from trustsql.sources.file_source import FILE, file_source
 from trustsql.sources.files import open_file
 from trustsql.sources.relation import Relation, plain
 from trustsql.sources.run_rows import rows_query
+from trustsql.sources.storable import require_storable
 
 
 class DataFrame(Protocol):
@@ -45,6 +47,13 @@ def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> 
 
     A delimited file's `as_text` columns stay text even if they look like numbers.
     """
+    require_storable(source)
+    with _open(engine, source, as_text) as relation:
+        yield replace(relation, description=without_credentials(relation.description))
+
+
+@contextmanager
+def _open(engine: Engine, source: Source, as_text: Sequence[str]) -> Iterator[Relation]:
     opened: AbstractContextManager[Relation]
     if remote := engine.open_remote(source, is_query=isinstance(source, str) and is_query(source)):
         with remote as (table, description, query):
