@@ -8,6 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
+from trustsql.udfs.inputs import Floats
+
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -21,6 +25,13 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
         return njit(cache=True, **options)(function)  # type: ignore[no-any-return]
     except RuntimeError:  # numba found no folder to write to, as in a read-only container
         return njit(**options)(function)  # type: ignore[no-any-return]
+
+
+def read_only(array: Floats) -> Floats:
+    """One layout, so that each loop is compiled once."""
+    view = np.ascontiguousarray(array, np.float64).view()
+    view.flags.writeable = False
+    return view
 
 
 class CompiledOnceBusy:

@@ -86,14 +86,21 @@ class Scorer:
         return contrast
 
 
-# These two work on buffers, because pyarrow's own conversions import pandas when it is installed.
+# These work on buffers, because pyarrow's own conversions import pandas when it is installed.
 def to_matrix(batch: pa.Array, width: int) -> Floats:
-    values = batch.flatten()
-    flat = np.frombuffer(values.buffers()[1], np.float64, len(values), 8 * values.offset)
-    if values.null_count:
-        bits = np.unpackbits(np.frombuffer(values.buffers()[0], np.uint8), bitorder="little")
-        flat = np.where(bits[values.offset :][: len(values)], flat, np.nan)
-    return flat.reshape(len(batch), width)
+    """From a struct of doubles, or a list of them, to [row, feature]. A NULL becomes NaN."""
+    if not isinstance(batch, pa.StructArray):
+        return _doubles(batch.flatten()).reshape(len(batch), width)
+    return _doubles(pa.concat_arrays(batch.flatten())).reshape(width, len(batch)).T
+
+
+def _doubles(values: pa.Array) -> Floats:
+    present, data = values.buffers()
+    flat = np.frombuffer(data, np.float64, len(values), 8 * values.offset)
+    if not values.null_count:
+        return flat
+    bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
+    return np.where(bits[values.offset :][: len(values)], flat, np.nan)
 
 
 def to_lists(matrix: Floats) -> pa.Array:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 from onnx import ModelProto
 
+from trustsql.udfs.compiling import read_only
 from trustsql.udfs.graph.networks import read_hidden_layer
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
@@ -76,7 +77,7 @@ class TunedModel(Model):
             return super().varied(rows, features, values)
         margins = np.zeros((self._width, len(values), len(rows)))
         for kernel, own in kernels:
-            kernel.add_trials(_as_compiled(rows), features, _as_compiled(values), margins[own])
+            kernel.add_trials(read_only(rows.T), features, values, margins[own])
         flat = margins.reshape(self._width, -1)
         parts = np.split(flat, range(_ROWS_PER_LINK, flat.shape[1], _ROWS_PER_LINK), axis=1)
         return np.concatenate(list(map(self._link, parts))).reshape(*margins.shape[1:], -1)
@@ -89,9 +90,9 @@ class TunedModel(Model):
 
     def _margins(self, rows: Floats, changes: Floats | None) -> Floats:
         margins = np.zeros((self._width, len(rows)))
-        rows = _as_compiled(rows)
+        batch = read_only(rows.T)
         for kernel, own in self._kernels:
-            kernel.add(rows, margins[own], None if changes is None else changes[own])
+            kernel.add(batch, margins[own], None if changes is None else changes[own])
         return margins
 
 
@@ -112,13 +113,6 @@ def _plan(
         for each in _kernels(core, inputs, typical)
     ]
     return kernels, stages.link, widths
-
-
-def _as_compiled(array: Floats) -> Floats:
-    """One layout, so that each loop is compiled once. Arrow's buffers are read-only."""
-    view = np.ascontiguousarray(array, np.float64).view()
-    view.flags.writeable = False
-    return view
 
 
 def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[Kernel]:

@@ -4,13 +4,13 @@
 {% macro answered(source, bounds, job) %}
 select
     *,
-    trustsql_answer({{ job }}, [
+    trustsql_answer({{ job }}, row(
 {% for bound in bounds %}
         {% set is_plain = bound.feature.kind == "number" and bound.is_exact_number and not bound.feature.is_float32 %}
         {# The UDF reads a NULL as NaN. #}
         cast({% if is_plain %}{{ bound.column | name }}{% else %}{{ coding.code(bound) }}{% endif %} as double){% if not loop.last %},{% endif +%}
 {% endfor %}
-    ]) as _trust_answer
+    )) as _trust_answer
 from {{ source }}
 {% endmacro %}
 

@@ -106,7 +106,7 @@ def _register(reader: Engine, planner: Planner) -> _Attachment:
     create(
         "trustsql_answer",
         _answer,
-        ["BIGINT", doubles],
+        None,  # a job's number, and a struct of any width: its columns cross without a copy
         doubles,
         type="arrow",
         null_handling="special",

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustsql.udfs.compiling import read_only
 from trustsql.udfs.graph.columns import Column, code_table, encode_values
 from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.trees import Trees
@@ -73,15 +74,15 @@ class BitmaskKernel:
 
         table = np.concatenate(tables)
         self._ruled_out = _in_vectors(table)
-        by_typical = table[self._bins(np.broadcast_to(typical, (1, len(typical))))[0]]
+        by_typical = table[self._bins(read_only(typical[:, None]))[0]]
         self._forks = _list_forks(layout, by_typical, features, features.searchsorted(owners))
 
-    def _bins(self, rows: Floats) -> Array:
-        return find_bins(rows, self._binned, self._finders)
+    def _bins(self, batch: Floats) -> Array:
+        return find_bins(batch, self._binned, self._finders)
 
-    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         add_trees(
-            self._bins(rows),
+            self._bins(batch),
             self._ruled_out,
             self._leaf_values,
             *self._forks,
@@ -90,15 +91,15 @@ class BitmaskKernel:
         )
 
     def add_trials(
-        self, rows: Floats, features: Sequence[int], values: Floats, margins: Floats
+        self, batch: Floats, features: Sequence[int], values: Floats, margins: Floats
     ) -> None:
         """Add into `margins` [output, trial, row]. The rest is as for `Model.varied`."""
         is_tried = np.isin(self._binned[:, 0], features)
         tried = self._binned[is_tried]
         tried[:, 0] = [features.index(feature) for feature in tried[:, 0]]
-        tried_bins = find_bins(values.reshape(-1, len(features)), tried, self._finders)
+        tried_bins = find_bins(read_only(values.reshape(-1, len(features)).T), tried, self._finders)
         add_trials(
-            find_bins(rows, self._binned[~is_tried], self._finders),
+            find_bins(batch, self._binned[~is_tried], self._finders),
             tried_bins.reshape(*values.shape[:2], len(tried)),
             self._ruled_out,
             self._leaf_values,

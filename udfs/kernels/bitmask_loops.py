@@ -14,31 +14,30 @@ _u = np.uint64
 
 
 @compiled
-def find_bins(rows: Floats, binned: Array, finders: Floats) -> Array:
+def find_bins(batch: Floats, binned: Array, finders: Floats) -> Array:
     """Each row's bin for each feature in `binned`, as [row, feature].
 
     A category's finder lists the bin of each code. A number's lists the upper edges of its bins,
     padded to a power of two, and its last bin is for missing values.
     """
-    bins = np.empty((len(rows), len(binned)), np.uint32)
-    values, found = np.empty(len(rows)), np.empty(len(rows), np.uint64)
+    rows = batch.shape[1]
+    bins, found = np.empty((rows, len(binned)), np.uint32), np.empty(rows, np.uint64)
     for position in range(len(binned)):
         feature, is_category, start, stop, first_bin, last_bin = binned[position]
-        finder = finders[start:stop]
+        values, finder = batch[feature], finders[start:stop]
         if is_category:
-            for row in range(len(rows)):
-                bins[row, position] = first_bin + np.int64(finder[np.int64(rows[row, _u(feature)])])
+            for row in range(rows):
+                bins[row, position] = first_bin + np.int64(finder[np.int64(values[row])])
             continue
-        for row in range(len(rows)):
-            values[row], found[row] = rows[row, _u(feature)], 0
+        found[:] = 0
         # One halving for all rows, then the next: no branch to mispredict, no load to wait for.
         step = _u(len(finder) >> 1)
         while step:
-            for row in range(len(rows)):
+            for row in range(rows):
                 at = found[row]
                 found[row] = at + step * _u(finder[at + step - _u(1)] < values[row])
             step >>= _u(1)
-        for row in range(len(rows)):
+        for row in range(rows):
             is_missing = values[row] != values[row]
             bins[row, position] = last_bin if is_missing else first_bin + np.int64(found[row])
     return bins

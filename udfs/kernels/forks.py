@@ -56,9 +56,9 @@ class ForksKernel:
         nodes["typical_side"] = ~trees.goes_left(np.arange(len(nodes)), at_typical)[0]
         nodes["set_start"], nodes["set_stop"] = trees.set_bounds[:-1], trees.set_bounds[1:]
 
-    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         _add_trees(
-            np.ascontiguousarray(encode_all(self._columns, rows).T),
+            np.ascontiguousarray(encode_all(self._columns, batch.T).T),
             self._nodes,
             self._trees.members,
             self._trees.leaf_value,

@@ -22,9 +22,9 @@ class HiddenLayerKernel:
         self._terms, self._at_typical = terms, terms.at_typical + bias
         self._weights = np.array(weights, np.float64, order="C")
 
-    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         _add_units(
-            rows,
+            batch,
             *self._terms.tables,
             self._at_typical,
             self._weights,
@@ -35,7 +35,7 @@ class HiddenLayerKernel:
 
 @compiled
 def _add_units(
-    rows: Floats,
+    batch: Floats,
     typical: Floats,
     is_category: Array,
     starts: Integers,
@@ -46,16 +46,16 @@ def _add_units(
     changes: Floats,
 ) -> None:
     """Each inner loop runs along a block of rows, with a fixed length, so that it is vectorised."""
-    features, outputs = rows.shape[1], len(margins)
+    features, outputs = len(batch), len(margins)
     values, added = np.zeros((features, _ROWS_PER_BLOCK)), np.zeros((features, _ROWS_PER_BLOCK))
     codes = np.zeros((features, _ROWS_PER_BLOCK), np.uint32)
     unit, sums = np.empty(_ROWS_PER_BLOCK), np.empty((outputs, _ROWS_PER_BLOCK))
     moved = np.empty((outputs, features, _ROWS_PER_BLOCK))
-    for first in range(0, len(rows), _ROWS_PER_BLOCK):
-        count = min(_ROWS_PER_BLOCK, len(rows) - first)
+    for first in range(0, batch.shape[1], _ROWS_PER_BLOCK):
+        count = min(_ROWS_PER_BLOCK, batch.shape[1] - first)
         for feature in range(features):
             for row in range(count):
-                value = rows[first + row, feature]
+                value = batch[feature, first + row]
                 values[feature, row] = value - typical[feature]
                 codes[feature, row] = np.uint32(value) if is_category[feature] else 0
         sums[:], moved[:] = 0.0, 0.0

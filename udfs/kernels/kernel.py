@@ -10,8 +10,9 @@ class Kernel(Protocol):
 
     name: str
 
-    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         """Add into `margins` [output, row] and, if given, `changes` [output, feature, row].
 
-        A change is the margin with that feature at its typical value, less the margin.
+        `batch` is [feature, row]. A change is the margin with that feature at its typical value, less
+        the margin.
         """

@@ -55,11 +55,11 @@ class LinearKernel:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
 
-    def add(self, rows: Floats, margins: Floats, changes: Floats | None) -> None:
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         margins += self._terms.at_typical[:, None]
-        _add_terms(rows, *self._terms.tables, margins, _NO_CHANGES if changes is None else changes)
+        _add_terms(batch, *self._terms.tables, margins, _NO_CHANGES if changes is None else changes)
         for columns, weights, at_typical in self._terms.curved:
-            term = weights @ (encode_all(columns, rows) - at_typical)
+            term = weights @ (encode_all(columns, batch.T) - at_typical)
             margins += term
             if changes is not None:
                 changes[:, columns[0].feature] -= term
@@ -67,7 +67,7 @@ class LinearKernel:
 
 @compiled
 def _add_terms(
-    rows: Floats,
+    batch: Floats,
     typical: Floats,
     is_category: Array,
     starts: Integers,
@@ -75,22 +75,22 @@ def _add_terms(
     margins: Floats,
     changes: Floats,
 ) -> None:
-    values, added = np.empty(len(rows)), np.empty(len(rows))
-    for feature in range(rows.shape[1]):
-        for row in range(len(rows)):
-            values[row] = rows[row, feature]
+    rows = batch.shape[1]
+    added = np.empty(rows)
+    for feature in range(len(batch)):
+        values = batch[feature]
         for output in range(len(margins)):
             own, middle = terms[output, starts[feature] :], typical[feature]
             if is_category[feature]:
-                for row in range(len(rows)):
+                for row in range(rows):
                     added[row] = own[np.uint32(values[row])]
             else:
                 slope, when_missing = own[0], own[1]
-                for row in range(len(rows)):
+                for row in range(rows):
                     value = values[row]
                     added[row] = when_missing if value != value else slope * (value - middle)
-            for row in range(len(rows)):
+            for row in range(rows):
                 margins[output, row] += added[row]
             if changes.size:
-                for row in range(len(rows)):
+                for row in range(rows):
                     changes[output, feature, row] -= added[row]
