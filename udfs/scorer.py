@@ -33,12 +33,14 @@ class Scorer:
         question: Question,
         *,
         survive_failed_reasons: bool = False,
+        admit: Callable[[Floats], bool] = lambda rows: True,
         advance: Callable[[int], None] = lambda rows: None,
     ) -> None:
         self.model = model
         self.question = question
         self.reasons_failure: Exception | None = None
         self._survive_failed_reasons = survive_failed_reasons
+        self._admit = admit
         self._advance = advance
 
     def __call__(self, batch: pa.Array) -> pa.Array:
@@ -47,6 +49,8 @@ class Scorer:
     def answer(self, rows: Floats) -> Floats:
         """The answers for coded rows, as [row, slot]."""
         answers = np.zeros((len(rows), Slot.REASONS + 2 * self.question.reasons))
+        if not self._admit(rows):  # an error would abort the transaction that must find the cause
+            return answers
         step = _CELLS_PER_STEP // rows.shape[1]
         for start in range(0, len(rows), step):
             self._fill(answers[start : start + step], rows[start : start + step])

@@ -49,10 +49,15 @@ def model_for(engine: Engine, version: Version, question: Question, *, tuned: bo
     return load_model(version, tuned=tuned)
 
 
-def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
+def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
+    """Whether the process ends too soon to repay loading compiled loops."""
     predictions = rows * (len(version.features) + 1 if question.reasons else 1)
-    is_brief = session.is_one_shot and predictions <= _BRIEF_JOB
-    model = model_for(session.engine, version, question, tuned=not is_brief)
+    return session.is_one_shot and predictions <= _BRIEF_JOB
+
+
+def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
+    tuned = not is_brief(session, version, question, rows)
+    model = model_for(session.engine, version, question, tuned=tuned)
     if isinstance(model, ShapModel) and not model.is_exact:
         _refuse_past_ceiling(session.engine, version, rows)
     return model

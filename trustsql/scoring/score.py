@@ -103,13 +103,12 @@ def score(
         _refuse_clashes(batch, added)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
-        (inputs,) = count_bins(engine, batch.table, scoring.bounds)
         room = make_room(
             engine, table, stored, batch, added, moment, append=append, replace=replace
         )
 
         run_id = next_run_id(engine)
-        failure = write(session, scoring, batch, row_count, room, run_id)
+        inputs, failure = write(session, scoring, batch, row_count, room, run_id)
         written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
         drift = Drift(
             compare(stored.features, inputs, settings),

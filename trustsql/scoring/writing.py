@@ -1,18 +1,21 @@
 """Writes a run's scored rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from trustsql.answering.models import answering, model_for_job
+from trustsql.answering.models import answering, is_brief, model_for_job
 from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.version import Version
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.features.binding import Bound
+from trustsql.errors import TrustError
+from trustsql.features.binding import Bound, require_numbers
+from trustsql.features.counting import Counted, count_bins
 from trustsql.scoring.letters import gives_codes, with_spare_reasons
 from trustsql.scoring.output import Room, added_columns
 from trustsql.session import Session
 from trustsql.sources.relation import Relation
+from trustsql.udfs.inputs import Floats
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
@@ -53,8 +56,36 @@ class Scoring:
 
 def write(
     session: Session, scoring: Scoring, source: Relation, row_count: int, room: Room, run_id: int
+) -> tuple[Counted, str | None]:
+    """Write the scored rows, and count their bins. Also gives why the reasons failed, if they did."""
+    engine, version = session.engine, scoring.version
+    if (
+        source.table.in_spark
+        or room.table.in_spark
+        or is_brief(session, version, scoring.asked, row_count)
+    ):
+        (inputs,) = count_bins(engine, source.table, scoring.bounds)
+        return inputs, _write(session, scoring, source, row_count, room, run_id, lambda rows: True)
+    from trustsql.features.tallying import Tally  # slow to import
+
+    tally = Tally(version.features)
+    failure = _write(session, scoring, source, row_count, room, run_id, tally.admit)
+    if tally.has_refused:
+        require_numbers(engine, source.table, scoring.bounds)
+        raise TrustError(f"The source has a value that {version} cannot score.")
+    return tally.counted(), failure
+
+
+def _write(
+    session: Session,
+    scoring: Scoring,
+    source: Relation,
+    row_count: int,
+    room: Room,
+    run_id: int,
+    admit: Callable[[Floats], bool],
 ) -> str | None:
-    """Write the scored rows. If the reasons fail, leave them all NULL and give the cause."""
+    """If the reasons fail, leave them all NULL and give the cause."""
     engine = session.engine
     model = model_for_job(session, scoring.version, scoring.asked, row_count)
     added = scoring.added_columns
@@ -70,7 +101,9 @@ def write(
     else:  # a process that was killed between Spark's commit and the catalog's may have left some
         engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})
     with session.progress("Scoring", row_count) as advance:
-        scorer = Scorer(model, scoring.asked, survive_failed_reasons=True, advance=advance)
+        scorer = Scorer(
+            model, scoring.asked, survive_failed_reasons=True, admit=admit, advance=advance
+        )
         with answering(engine, scoring.version, scorer) as job:
             query = scoring.query(engine, source.table, job, run_id)
             engine.run("engines/tables.append", table=room.table, query=query)

@@ -1,0 +1,65 @@
+"""Counts rows into their bins on their way through a model, which spares a scan of the source."""
+
+import sys
+from collections.abc import Sequence
+from threading import Lock
+
+import numpy as np
+
+from trustsql.catalog.feature import Feature
+from trustsql.features.counting import Counted, read_counts
+from trustsql.udfs.compiling import read_only
+from trustsql.udfs.inputs import Floats
+from trustsql.udfs.marks import count_up_to
+
+_LARGEST = sys.float_info.max
+
+
+class Tally:
+    """Gives what `count_bins` does, from any thread, unless a row has a value that is refused."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
+        marks = [[*_edges(feature), *_bounds(feature)] for feature in features]
+        self._marks, self._ends = np.concatenate(marks), np.cumsum([*map(len, marks)])
+        self._owners = np.repeat(np.arange(len(features)), [*map(len, marks)])
+        self._is_number = np.array([feature.kind == "number" for feature in features])
+        self._picky = [
+            (at, feature)
+            for at, feature in enumerate(features)
+            if feature.limit or not feature.takes_missing
+        ]
+        self._counts, self._row_count = np.zeros(len(self._marks), np.int64), 0
+        self._lock = Lock()
+        self.has_refused = False
+
+    def admit(self, rows: Floats) -> bool:
+        """Count these coded rows, and tell whether all rows so far can be scored."""
+        counts = count_up_to(read_only(rows.T), self._owners, self._marks)
+        low, middle, high = (counts[self._ends - back] for back in (3, 2, 1))
+        is_taken = not (low + high - middle)[self._is_number].any() and all(
+            feature.takes(rows[:, at]).all() for at, feature in self._picky
+        )
+        with self._lock:
+            self._counts += counts
+            self._row_count += len(rows)
+            self.has_refused |= not is_taken
+        return not self.has_refused
+
+    def counted(self) -> Counted:
+        cumulative = [
+            [*below, high - middle, self._row_count - high]
+            for *below, _, middle, high in np.split(self._counts, self._ends[:-1])
+        ]
+        return read_counts({"row_count": self._row_count, "cumulative": cumulative}, self._features)
+
+
+def _edges(feature: Feature) -> list[float]:
+    return [edge if is_inside else np.nextafter(edge, -np.inf) for edge, is_inside in feature.edges]
+
+
+def _bounds(feature: Feature) -> tuple[float, float, float]:
+    """Ordinary values lie between the first two. Above the last are only the missing ones."""
+    if feature.kind == "number":
+        return -np.inf, _LARGEST, np.inf
+    return -1, feature.input.unseen_code - 1, feature.input.unseen_code

@@ -1,0 +1,18 @@
+"""Counts how many of each feature's values are below each of its marks."""
+
+import numpy as np
+
+from trustsql.udfs.compiling import compiled
+from trustsql.udfs.inputs import Floats, Integers
+
+
+@compiled
+def count_up_to(batch: Floats, features: Integers, marks: Floats) -> Integers:
+    """For each mark, the rows in which its feature is at most that. `batch` is [feature, row]."""
+    counts = np.empty(len(marks), np.int64)
+    for at in range(len(marks)):
+        values, mark, count = batch[features[at]], marks[at], 0
+        for row in range(len(values)):
+            count += values[row] <= mark
+        counts[at] = count
+    return counts
