@@ -1,7 +1,7 @@
 """How loops are compiled.
 
 A batch should take few calls, each long: every call that lets go of the interpreter's lock makes
-the engine's threads queue for it again.
+the engine's threads queue for it again. Numba's cache notices changes to a loop's own file only.
 """
 
 from collections.abc import Callable

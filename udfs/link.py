@@ -10,6 +10,7 @@ from trustsql.udfs.graph.elementwise import ELEMENTWISE
 from trustsql.udfs.graph.nodes import attributes, is_float_cast
 from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.kernels.curve import CurveStep
+from trustsql.udfs.kernels.sigmoid import sigmoid
 
 Step = Callable[[Floats], Floats]
 
@@ -107,7 +108,7 @@ def _elementwise(node: NodeProto, constants: dict[str, Array]) -> Step | None:
         or (node.op_type == "Div" and operands[1] is None)
     ):
         return None
-    operation = ELEMENTWISE[node.op_type]
+    operation = sigmoid if node.op_type == "Sigmoid" else ELEMENTWISE[node.op_type]
     return lambda values: operation(*(values if each is None else each.item() for each in operands))
 
 

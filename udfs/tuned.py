@@ -12,7 +12,9 @@ from trustsql.udfs.graph.networks import read_hidden_layer
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Floats, Input
-from trustsql.udfs.kernels import bitmask, forks, hidden_layer
+from trustsql.udfs.kernels import byte_program, forks, hidden_layer
+from trustsql.udfs.kernels.byte_sorter import IrregularFeatureError
+from trustsql.udfs.kernels.byte_trees import ByteTreesKernel
 from trustsql.udfs.kernels.extremes import extremes
 from trustsql.udfs.kernels.kernel import Kernel
 from trustsql.udfs.kernels.linear import LinearKernel, Terms
@@ -72,7 +74,7 @@ class TunedModel(Model):
         return Contrast(outputs, every_feature(rows), effects)
 
     def varied(self, rows: Floats, features: Sequence[int], values: Floats) -> Floats:
-        kernels = [(k, own) for k, own in self._kernels if isinstance(k, bitmask.BitmaskKernel)]
+        kernels = [(k, own) for k, own in self._kernels if isinstance(k, ByteTreesKernel)]
         if len(kernels) < len(self._kernels):
             return super().varied(rows, features, values)
         margins = np.zeros((self._width, len(values), len(rows)))
@@ -121,13 +123,14 @@ def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[K
         return
     trees, shared = core.body, (core.columns, inputs, typical)
     leaf_counts, outputs = trees.leaf_counts_and_outputs()
-    walked = leaf_counts > bitmask.MAX_LEAVES
+    walked = leaf_counts > byte_program.MAX_LEAVES
     for output in np.unique(outputs[~walked]):
         small = np.flatnonzero(~walked & (outputs == output))
-        for group in np.array_split(small, -(-len(small) // bitmask.MAX_TREES)):
+        most = byte_program.MAX_PAGES // byte_program.page_counts(leaf_counts[small]).max()
+        for group in np.array_split(small, -(-len(small) // most)):
             try:
-                yield bitmask.BitmaskKernel(trees, trees.roots[group], output, *shared)
-            except bitmask.IrregularFeatureError:
+                yield ByteTreesKernel(trees, trees.roots[group], output, *shared)
+            except IrregularFeatureError:
                 walked[group] = True
     if walked.any():
         yield forks.ForksKernel(trees, trees.roots[walked], outputs[walked], *shared)

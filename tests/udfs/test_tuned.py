@@ -1,5 +1,10 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from trustsql.export.convert import convert
 from trustsql.export.curves import Calibrated, Curve
@@ -7,6 +12,7 @@ from trustsql.export.probes import probe_rows, probe_values
 from trustsql.training.recipes import Recipe
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.inputs import Input
+from trustsql.udfs.kernels.sigmoid import sigmoid
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.tuned import TunedModel
@@ -26,9 +32,17 @@ MODELS = {
         Recipe("boosted", {"max_iter": 9, "max_leaf_nodes": 64, "min_samples_leaf": 2}),
         "leaf bitmasks",
     ),
+    "256 leaves": (
+        Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 256, "min_samples_leaf": 1}),
+        "leaf bitmasks",
+    ),
     "deep boosting": (
-        Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 90, "min_samples_leaf": 1}),
+        Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 400, "min_samples_leaf": 3}),
         "path forks",
+    ),
+    "more cuts than a byte holds": (
+        Recipe("forest", {"n_estimators": 150, "max_leaf_nodes": 30, "n_jobs": 1}),
+        "leaf bitmasks",
     ),
     "many stumps": (
         Recipe("forest", {"n_estimators": 520, "max_depth": 1, "n_jobs": 1}),
@@ -109,3 +123,29 @@ def test_a_calibration_curve_is_followed(classes, values):
     require_same_answers(
         Calibrated(pipeline, [curve] * (1 if classes == 2 else classes)), classes, rows
     )
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_one_huge_leaf_does_not_blur_the_effects_of_the_others(scale):
+    rows, outcomes = problem(0)
+    outcomes[:3] = 1e7
+    pipeline = MODELS["32 leaves"][0].build(INPUTS, 0).fit(rows, outcomes * scale)
+    graph = convert(pipeline, INPUTS, [])
+    ours, theirs = (
+        Scorer(form(graph, INPUTS, TYPICAL), Question(3)).answer(rows)[:, 4::2]
+        for form in (TunedModel, GeneralModel)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8 * scale)
+
+
+def test_the_kernel_is_right_on_a_processor_without_avx2(tmp_path):
+    test = f"{__file__}::test_a_calibration_curve_is_followed[rising-2]"
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=os.environ | plain, check=True)
+
+
+def test_the_sigmoid_equals_scipys():
+    margins = np.concatenate([np.random.default_rng(0).normal(0, 5, 9_999), np.arange(-700, 700)])
+    np.testing.assert_allclose(sigmoid(margins), expit(margins), rtol=1e-15)
+    ends = sigmoid(np.array([-np.inf, 0, np.inf, np.nan]))
+    np.testing.assert_allclose(ends, [0, 0.5, 1, np.nan], rtol=0, atol=1e-300)

@@ -57,7 +57,7 @@ class Scoring:
 def write(
     session: Session, scoring: Scoring, source: Relation, row_count: int, room: Room, run_id: int
 ) -> tuple[Counted, str | None]:
-    """Write the scored rows, and count their bins. Also gives why the reasons failed, if they did."""
+    """Write the scored rows. Gives their bins' counts, and why the reasons failed if they did."""
     engine, version = session.engine, scoring.version
     if (
         source.table.in_spark

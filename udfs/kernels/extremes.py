@@ -21,11 +21,8 @@ def extremes(margins: Floats, changes: Floats, top: int) -> tuple[Floats, Intege
     features = np.empty((2 * top, len(margins)), np.int64)
     kept = np.empty((2 * top, _ROWS_PER_BLOCK))
     rising, falling = np.zeros(_ROWS_PER_BLOCK), np.zeros(_ROWS_PER_BLOCK)
-    change_bits, rising_bits, kept_bits = (
-        changes.view(np.int64),
-        rising.view(np.int64),
-        kept.view(np.int64),
-    )
+    change_bits, kept_bits = changes.view(np.int64), kept.view(np.int64)
+    rising_bits, falling_bits = rising.view(np.int64), falling.view(np.int64)
     for first in range(0, len(margins), _ROWS_PER_BLOCK):
         count = min(_ROWS_PER_BLOCK, len(margins) - first)
         kept[:top], kept[top:] = -np.inf, np.inf
@@ -33,9 +30,7 @@ def extremes(margins: Floats, changes: Floats, top: int) -> tuple[Floats, Intege
             block = change_bits[feature, first:]
             for row in range(count):
                 rounded = (block[row] + (1 << _ROUNDED_BITS - 1)) & -(1 << _ROUNDED_BITS)
-                rising_bits[row] = rounded | _LAST_FEATURE - feature
-            for row in range(_ROWS_PER_BLOCK):
-                falling[row] = rising[row]
+                rising_bits[row] = falling_bits[row] = rounded | _LAST_FEATURE - feature
             for slot in range(top):
                 for row in range(_ROWS_PER_BLOCK):
                     held, new = kept[slot, row], rising[row]
@@ -45,11 +40,14 @@ def extremes(margins: Floats, changes: Floats, top: int) -> tuple[Floats, Intege
                     held, new = kept[top + slot, row], falling[row]
                     kept[top + slot, row] = new if new < held else held
                     falling[row] = held if new < held else new
-        for row in range(first, first + count):
-            moved[2 * top, row] = margins[row]
-            for slot in range(2 * top):
-                feature = _LAST_FEATURE - (kept_bits[slot, row - first] & _LAST_FEATURE)
-                features[slot, row] = feature
+        own = margins[first : first + count]
+        for slot in range(2 * top):
+            keys, named, at_typical = kept_bits[slot], features[slot, first:], moved[slot, first:]
+            for row in range(count):
                 # A feature past the last is left by a change that is not a number.
-                moved[slot, row] = margins[row] + changes[min(feature, len(changes) - 1), row]
+                feature = min(_LAST_FEATURE - (keys[row] & _LAST_FEATURE), len(changes) - 1)
+                named[row] = feature
+                at_typical[row] = own[row] + changes[np.uint64(feature), np.uint64(first + row)]
+    for row in range(len(margins)):
+        moved[2 * top, row] = margins[row]
     return moved, features

@@ -13,6 +13,6 @@ class Kernel(Protocol):
     def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         """Add into `margins` [output, row] and, if given, `changes` [output, feature, row].
 
-        `batch` is [feature, row]. A change is the margin with that feature at its typical value, less
-        the margin.
+        `batch` is [feature, row]. A change is the margin with that feature at its typical value,
+        less the margin.
         """

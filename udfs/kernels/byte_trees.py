@@ -1,0 +1,190 @@
+"""Trees of up to 256 leaves, for many rows at once.
+
+A row is a few bytes and a leaf's number is one, so one vector instruction takes 32 rows through a
+node. Every node is run, from the bottom up, which gives the leaf that a row would reach from each.
+Replacing a feature then takes one more step for each of its nodes.
+
+A prediction adds up the leaves' own values. An effect adds up their digits, which vectors can look
+up. It is exactly 0 where no leaf changes, and otherwise right to about 1e-12.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trustsql.udfs.compiling import compiled, read_only
+from trustsql.udfs.graph.columns import Column
+from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.inputs import Array, Floats, Input, Integers
+from trustsql.udfs.kernels.byte_program import (
+    FIRST_TEST,
+    MAX_LEAVES,
+    Program,
+    lay_out,
+    write_program,
+)
+from trustsql.udfs.kernels.byte_sorter import Sorter, fill_bytes
+from trustsql.udfs.kernels.byte_vectors import (
+    BIAS,
+    DIGIT_BITS,
+    DIGITS_PER_PASS,
+    LEAVES_PER_PAGE,
+    ROWS_PER_BLOCK,
+    add_digits,
+    choose,
+    note_digits,
+)
+
+_NO_CHANGES = np.empty((0, 0))
+_ROWS_PER_CALL = 1 << 13
+_CACHE_LINE = 64
+_u = np.uint64  # an unsigned index spares a sign check
+
+
+class ByteTreesKernel:
+    name = "leaf bitmasks"
+
+    def __init__(
+        self,
+        trees: Trees,
+        roots: Integers,
+        output: int,
+        columns: Sequence[Column],
+        inputs: Sequence[Input],
+        typical: Floats,
+    ) -> None:
+        layout = lay_out(trees, roots)
+        self._output, self._tree_of_node = output, layout.tree
+        self._sorter = Sorter(trees, layout.nodes, columns, inputs)
+        sorter = self._sorter
+        self._program = write_program(layout, sorter.tests, sorter.owners, sorter.sides(typical))
+        self._every_tree = np.ones(len(roots), bool)
+
+    def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
+        own = _NO_CHANGES if changes is None else changes[self._output]
+        self._run(self._sorter.sort(batch), self._every_tree, margins[self._output], own)
+
+    def add_trials(
+        self, batch: Floats, features: Sequence[int], values: Floats, margins: Floats
+    ) -> None:
+        """Add into `margins` [output, trial, row]. The rest is as for `Model.varied`."""
+        bins, rows = self._sorter.sort(batch), batch.shape[1]
+        is_moved, kept = ~self._every_tree, np.zeros(rows)
+        is_moved[self._tree_of_node[np.isin(self._sorter.owners, features)]] = True
+        self._run(bins, ~is_moved, kept, _NO_CHANGES)
+        margins[self._output] += kept
+        step = max(1, _ROWS_PER_CALL // rows)
+        for first in range(0, len(values), step):
+            trials = values[first : first + step]
+            if first == 0 or len(trials) < step:
+                repeated = np.tile(bins, len(trials))
+            tried = np.broadcast_to(trials, (len(trials), rows, len(features)))
+            self._sorter.sort_again(
+                repeated, features, read_only(tried.reshape(-1, len(features)).T)
+            )
+            own = margins[self._output, first : first + step].reshape(-1)
+            self._run(repeated, is_moved, own, _NO_CHANGES)
+
+    def _run(self, bins: Array, is_run: Array, margins: Floats, changes: Floats) -> None:
+        _run(
+            bins,
+            self._sorter.directory,
+            self._sorter.tables,
+            self._program,
+            is_run,
+            margins,
+            changes,
+        )
+
+
+@compiled
+def _run(
+    bins: Array,
+    directory: Integers,
+    tables: Array,
+    program: Program,
+    is_run: Array,
+    margins: Floats,
+    changes: Floats,
+) -> None:
+    """Add the trees that are run into `margins` and, unless it is empty, into `changes`."""
+    size = program.slot_count * ROWS_PER_BLOCK
+    unaligned = np.empty(size + _CACHE_LINE, np.uint8)
+    memory = unaligned[-np.int64(unaligned.ctypes.data) % _CACHE_LINE :][:size]
+    for leaf in range(MAX_LEAVES):
+        memory[leaf * ROWS_PER_BLOCK :][:ROWS_PER_BLOCK] = leaf
+    passes, width = len(program.units) if changes.size else 0, len(program.features)
+    sums = np.empty((passes * width, DIGITS_PER_PASS, 2, ROWS_PER_BLOCK // 2), np.uint16)
+    steps, trees, rounds, lookups = program.steps, program.trees, program.rounds, program.lookups
+    pages, runs, own_trees = program.pages, program.runs, np.empty(len(trees), np.int64)
+
+    for first in range(0, len(margins), ROWS_PER_BLOCK):
+        totals = margins[first : first + ROWS_PER_BLOCK]
+        fill_bytes(bins, first, directory, tables, memory[FIRST_TEST * ROWS_PER_BLOCK :])
+        sums[:] = 0
+        for at in range(len(rounds) - 1):
+            count = 0
+            for tree in range(rounds[at, 0], rounds[at + 1, 0]):
+                if is_run[tree]:
+                    own_trees[count], count = tree, count + 1
+                    for step in range(trees[tree, 0], trees[tree, 2 if passes else 1]):
+                        choose(memory, steps, step)
+            _add_leaves(memory, trees, own_trees[:count], program.leaf_values, totals)
+            for part in range(passes):
+                digits = program.digits[part]
+                for page in range(rounds[at, 1], rounds[at + 1, 1]):
+                    note_digits(
+                        memory, pages[page, 0], pages[page, 1], digits, page, pages[page, 2]
+                    )
+                for run in range(rounds[at, 2], rounds[at + 1, 2]):
+                    own = part * width + runs[run, 0]
+                    add_digits(memory, lookups, runs[run, 1], runs[run, 2], digits, sums, own)
+        if passes:
+            _add_sums(sums, program.features, program.units, changes, first, len(totals))
+
+
+@compiled
+def _add_leaves(
+    memory: Array, trees: Integers, own: Integers, values: Floats, totals: Floats
+) -> None:
+    in_fours = len(own) & -4  # four trees share each load and store of a total
+    for at in range(0, in_fours, 4):
+        a, b, c, d = trees[own[at]], trees[own[at + 1]], trees[own[at + 2]], trees[own[at + 3]]
+        in_a, of_a = memory[a[3] * ROWS_PER_BLOCK :], values[a[4] * LEAVES_PER_PAGE :]
+        in_b, of_b = memory[b[3] * ROWS_PER_BLOCK :], values[b[4] * LEAVES_PER_PAGE :]
+        in_c, of_c = memory[c[3] * ROWS_PER_BLOCK :], values[c[4] * LEAVES_PER_PAGE :]
+        in_d, of_d = memory[d[3] * ROWS_PER_BLOCK :], values[d[4] * LEAVES_PER_PAGE :]
+        for row in range(len(totals)):
+            total = totals[row] + of_a[in_a[row]] + of_b[in_b[row]]
+            totals[row] = total + of_c[in_c[row]] + of_d[in_d[row]]
+    for tree in own[in_fours:]:
+        leaves, of_tree = (
+            memory[trees[tree, 3] * ROWS_PER_BLOCK :],
+            values[trees[tree, 4] * LEAVES_PER_PAGE :],
+        )
+        for row in range(len(totals)):
+            totals[row] += of_tree[leaves[row]]
+
+
+@compiled
+def _add_sums(
+    sums: Array, features: Integers, units: Floats, changes: Floats, first: int, rows: int
+) -> None:
+    """Turn a block's sums of digits into changes of the margin."""
+    whole, moved = np.empty(ROWS_PER_BLOCK, np.int32), np.empty(ROWS_PER_BLOCK)
+    for at in range(len(features)):
+        moved[:], bias = 0.0, BIAS * features[at, 1]
+        for part in range(len(units)):
+            own = sums[part * len(features) + at]
+            for pair in range(ROWS_PER_BLOCK // 2):
+                even = odd = 0
+                for digit in range(DIGITS_PER_PASS):
+                    both, second = np.int64(own[digit, 0, pair]), np.int64(own[digit, 1, pair])
+                    even += ((both - (second << 8) & 0xFFFF) - bias) << DIGIT_BITS * digit
+                    odd += (second - bias) << DIGIT_BITS * digit
+                whole[2 * pair], whole[2 * pair + 1] = even, odd
+            for row in range(ROWS_PER_BLOCK):
+                moved[row] += whole[row] * units[part]
+        target = changes[features[at, 0], first:]
+        for row in range(rows):
+            target[row] += moved[row]

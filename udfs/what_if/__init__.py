@@ -1,1 +1,0 @@
-"""Tuned forms of the what-if primitive for many trial values of the same features."""
