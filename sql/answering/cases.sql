@@ -26,9 +26,9 @@ from {{ holdout }}
 {% macro answer_columns(target, prediction, bounds, job) -%}
 {% if target.labels %}{{ coding.code(prediction) }}{% else %}prediction{% endif %} as predicted
 {%- if target.task == "binary" %}, positive_probability as score
-{%- elif job is not none %}, trustsql_answer({{ job }}, [
-    {%- for bound in bounds %}cast({{ coding.code(bound) }} as double), {% endfor -%}
-]) as scores
+{%- elif job is not none %}, trustsql_answer({{ job }}, row(
+    {%- for bound in bounds %}cast({{ coding.code(bound) }} as double){% if not loop.last %}, {% endif %}{% endfor -%}
+)) as scores
 {%- endif %}
 {%- endmacro %}
 

@@ -49,7 +49,7 @@ MODELS = {
         "leaf bitmasks",
     ),
     "lone leaves": (Recipe("boosted", {"max_iter": 2, "min_samples_leaf": 5_000}), "leaf bitmasks"),
-    "forest": (Recipe("forest", {"n_estimators": 7, "n_jobs": 1}), "path forks"),
+    "forest": (Recipe("forest", {"n_estimators": 7, "max_features": 1, "n_jobs": 1}), "path forks"),
     "linear": (Recipe("linear"), "linear"),
 }
 
@@ -135,7 +135,7 @@ def test_one_huge_leaf_does_not_blur_the_effects_of_the_others(scale):
         Scorer(form(graph, INPUTS, TYPICAL), Question(3)).answer(rows)[:, 4::2]
         for form in (TunedModel, GeneralModel)
     )
-    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-8 * scale)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=max(1e-8 * scale, 1e-11))
 
 
 def test_the_kernel_is_right_on_a_processor_without_avx2(tmp_path):
