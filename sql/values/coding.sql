@@ -38,6 +38,9 @@ coalesce(
 {% set value, feature = bound.column | name, bound.feature %}
 coalesce(
     {% call engine.position_in(feature.categories) %}cast({{ value }} as varchar){% endcall %},
+{% if bound.is_as_spelled %}
+    case when {{ value }} is null then {{ feature.input.missing_code }} else {{ feature.input.unseen_code }} end
+{% else %}
     case
         when {{ text.is_missing(value) }} then {{ feature.input.missing_code }}
         else coalesce(
@@ -48,6 +51,7 @@ coalesce(
             {{ feature.input.unseen_code }}
         )
     end
+{% endif %}
 )
 {%- endmacro %}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Literal
 
 from trustsql.answering.backgrounds import Background, read_background
 from trustsql.catalog.settings import read_settings
@@ -100,7 +101,12 @@ def answering(engine: Engine, version: Version, scorer: Scorer) -> Iterator[int]
 
 @contextmanager
 def predictions(
-    session: Session, version: Version, source: TableName | Sql, bounds: Sequence[Bound], rows: int
+    session: Session,
+    version: Version,
+    source: TableName | Sql,
+    bounds: Sequence[Bound],
+    rows: int,
+    kind: Literal["table", "view"] = "table",
 ) -> Iterator[TableName]:
     """The source's columns, then `_trust_prediction` and its probabilities, with no threshold."""
     engine, target = session.engine, version.target
@@ -110,5 +116,5 @@ def predictions(
         query = engine.render(
             "answering/answers.predictions", source=source, bounds=bounds, job=job, target=target
         )
-        with engine.temporary(query) as table:
+        with engine.temporary(query, kind) as table:
             yield table

@@ -1,5 +1,6 @@
 """Compares counted rows with the reference, and records what it finds."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -121,11 +122,18 @@ def drift_table(rows: Sequence[Row], title: str = "") -> Table:
     return Table(sorted(rows, key=lambda row: -(row["psi"] or 0)), title, bar="psi")
 
 
+def _stored(run_id: int, drift: FeatureDrift) -> Row:
+    """Lists of numbers go as text, which DuckDB casts far sooner than it parses a list."""
+    row = {"run_id": run_id} | vars(drift)
+    lists = ("reference_counts", "counts", "contributions")
+    return row | {name: json.dumps(row[name]) for name in lists if row[name] is not None}
+
+
 def save_drift(
     session: Session, version: Version, run_id: int, whole: Drift, slices: Sequence[Drift] = ()
 ) -> None:
     """Store a run's drift, and alert if it is shifted."""
-    rows = [{"run_id": run_id} | vars(each) for part in (whole, *slices) for each in part.measured]
+    rows = [_stored(run_id, each) for part in (whole, *slices) for each in part.measured]
     session.engine.insert("_drift", rows)
     states = {
         each.feature: f"'{each.feature}' has shifted in run {run_id}: its PSI is {each.psi:.3f}."

@@ -15,7 +15,7 @@ from trustsql.drift.comparison import Drift, FeatureDrift, compare, drift_table,
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError, counted
 from trustsql.features.binding import Bound, bind, bind_output, text_columns
-from trustsql.features.counting import Counted, Slicing, Spread, count_bins
+from trustsql.features.counting import Counted, Slicing, Spread, count_and_narrow, count_bins
 from trustsql.features.slicing import read_slicing
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
@@ -165,7 +165,7 @@ def _measure(
 ) -> list[Drift]:
     """The drift of the whole batch, then of each slice."""
     engine = session.engine
-    parts = count_bins(engine, batch.table, bounds, slicing)
+    parts, bounds = count_and_narrow(engine, batch.table, bounds, slicing)
     whole = _total(version.features, parts)
     outputs: list[FeatureDrift] = []
     if version.output:
@@ -174,7 +174,9 @@ def _measure(
         # Gathered first, or the model would be called once for every few rows.
         with (
             engine.temporary(query) as sample,
-            predictions(session, version, sample, bounds, whole.row_count // step) as answers,
+            predictions(
+                session, version, sample, bounds, whole.row_count // step, "view"
+            ) as answers,
         ):
             found = count_bins(engine, answers, [bind_output(version.output, "_trust_")], slicing)
         outputs = compare(

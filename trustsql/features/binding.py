@@ -30,6 +30,7 @@ class Bound:
     feature: Feature
     column: str
     sql_type: str = ""
+    is_as_spelled: bool = False  # only a category's own spelling is tried, which is quicker to plan
 
     @property
     def is_exact_number(self) -> bool:

@@ -1,8 +1,9 @@
 """Counts a table's rows into each feature's bins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,11 +40,30 @@ def count_bins(
     engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None = None
 ) -> list[Counted]:
     """The counts of the whole source, or of each slice. A row that cannot be scored is refused."""
-    rows = engine.rows("features/counts.count_bins", source=source, bounds=bounds, slicing=slicing)
+    return count_and_narrow(engine, source, bounds, slicing)[0]
+
+
+def count_and_narrow(
+    engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None
+) -> tuple[list[Counted], list[Bound]]:
+    """The counts, and the cheapest bounds that read these rows as the given ones do."""
+    count = partial(engine.rows, "features/counts.count_bins", source=source, slicing=slicing)
+    # Most columns hold only known spellings. The others are counted again, with every reading.
+    narrowed = [replace(bound, is_as_spelled=bound.feature.kind == "category") for bound in bounds]
+    rows = count(bounds=narrowed)
+    others = [
+        at
+        for at, bound in enumerate(narrowed)
+        if bound.is_as_spelled and any(row["cumulative"][at][-2] for row in rows)
+    ]
+    if others:
+        for row, again in zip(rows, count(bounds=[bounds[at] for at in others]), strict=True):
+            for at, counts in zip(others, again["cumulative"], strict=True):
+                row["cumulative"][at], narrowed[at] = counts, bounds[at]
     features = [bound.feature for bound in bounds]
     if any(any(map(_has_problem, features, row["cumulative"])) for row in rows):
         require_numbers(engine, source, bounds)  # a second look, to quote a value
-    return [read_counts(row, features) for row in rows]
+    return [read_counts(row, features) for row in rows], narrowed
 
 
 def _has_problem(feature: Feature, cumulative: Sequence[int | None]) -> bool:
