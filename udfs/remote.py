@@ -1,12 +1,14 @@
 """A job for a worker in another process, which loads the model for itself, once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from trustsql.udfs.inputs import Floats
+from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
@@ -15,6 +17,13 @@ from trustsql.udfs.scorer import Scorer, to_lists
 
 class FailedReasonsError(Exception):
     """A worker can predict, but not explain. Only the driver can tell them all to stop."""
+
+
+class Tallying(Protocol):
+    """Counts that add up over batches. The last is above 0 if a batch cannot be scored."""
+
+    def count(self, rows: Floats) -> Integers: ...
+    def add(self, counts: Integers) -> None: ...
 
 
 @cache
@@ -38,6 +47,8 @@ class RemoteJob:
     question: Question | None
     background: Floats | None = None  # for SHAP
     skips_reasons: bool = False
+    tally: Tallying | None = None
+    report: Callable[[Integers], None] | None = None  # sends a batch's counts to the driver
     release: str = field(default_factory=_release)
 
     def model(self) -> Model:
@@ -55,13 +66,21 @@ class RemoteJob:
 
     def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question
-        rows = np.column_stack([column.to_numpy(zero_copy_only=False) for column in columns])
+        rows = np.stack([column.to_numpy(zero_copy_only=False) for column in columns]).T
         if question is None:
             return to_lists(np.ascontiguousarray(model.predict(rows)))
         # Reasons keep their slots, empty, for a model that has no probabilities.
         asked = replace(question, has_probabilities=False) if self.skips_reasons else question
-        scorer = Scorer(model, asked, survive_failed_reasons=True)
+        scorer = Scorer(model, asked, survive_failed_reasons=True, admit=self._admit)
         answers = scorer.answer(rows)
         if failure := scorer.reasons_failure:
             raise FailedReasonsError(f"{type(failure).__name__}: {failure}")
         return to_lists(answers)
+
+    def _admit(self, rows: Floats) -> bool:
+        if self.tally is None:
+            return True
+        counts = self.tally.count(rows)
+        if self.report:
+            self.report(counts)
+        return not counts[-1]

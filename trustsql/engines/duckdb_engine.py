@@ -18,7 +18,7 @@ from trustsql.errors import TrustError
 from trustsql.results import Row
 
 if TYPE_CHECKING:
-    from trustsql.udfs.remote import RemoteJob
+    from trustsql.udfs.remote import RemoteJob, Tallying
 
 Tracer = Callable[[str], None]
 
@@ -55,6 +55,7 @@ class Workers(NamedTuple):
 
     job: Callable[[], "RemoteJob"]
     give_up_reasons: Callable[[Exception], None] = lambda failure: None
+    tally: "Tallying | None" = None
 
 
 class Engine:

@@ -22,8 +22,11 @@ try_element_at(map({% for text in texts %}{{ text }}, {{ loop.index0 }}{% if not
 
 {# Spark's hash passes over a NULL, so it could not tell which column held it. #}
 {% macro hash() -%}
-cast(xxhash64({% for x in varargs %}{{ x }}, isnull({{ x }}){% if not loop.last %}, {% endif %}{% endfor %}) as decimal(19, 0))
+xxhash64({% for x in varargs %}{{ x }}, if({{ x }} is null, {{ loop.index }}, null){% if not loop.last %}, {% endif %}{% endfor %})
 {%- endmacro %}
+
+{# Of half their bits, so that 4 billion fit in a BIGINT. #}
+{% macro sum_of_hashes(x) %}sum(shiftright({{ x }}, 32)){% endmacro %}
 
 {# In the rows' order, with gaps. Counting them off would put every row through one task. #}
 {% macro place() %}(monotonically_increasing_id() + 1){% endmacro %}

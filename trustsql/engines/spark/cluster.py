@@ -29,6 +29,7 @@ _SETTINGS = {
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.join.asofJoin.enabled": "true",
     "spark.sql.legacy.allowHashOnMapType": "true",
+    "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",  # slower on Parquet
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM compiles no longer method
 }
 _PYTHON_CAUSE = re.compile(r"^(?:\w+\.)*(\w+(?:Error|Exception)): (.*)", re.MULTILINE)

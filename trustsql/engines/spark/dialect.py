@@ -165,6 +165,8 @@ class _Writer(SparkGenerator):
                             exp.paren(exp.Add(this=exp.var(use.name), expression=exp.convert(1)))
                         )
                 return self._spell("call", "filter", items, test)
+            case "sum", [exp.Anonymous(name="hash") as hashed]:
+                return self._spell("sum_of_hashes", hashed)
             case "typeof", [value]:
                 return self._spell("call", "upper", self._spell("call", name, value))
         if name in _ALIKE:
@@ -229,6 +231,11 @@ class _Writer(SparkGenerator):
                 return next(iter(found)) if len(found) == 1 else None
             case exp.Cast():
                 return Type.TEXT if node.to.this in _TEXTS else Type(node.to.this)
+            case (
+                exp.Anonymous(name="hash")
+                | exp.Coalesce(this=exp.Sum(this=exp.Anonymous(name="hash")))
+            ):
+                return Type.BIGINT
             case exp.Paren() | exp.Nullif():
                 return self._type_of(node.this)
         return Type.TEXT if node.is_string or isinstance(node, _GIVE_TEXT) else None

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 from sqlglot import exp
@@ -14,6 +15,7 @@ from trustsql.engines.spark.dialect import READ_TIME, parse_type, to_spark
 from trustsql.engines.spark.workers import read_time
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError
+from trustsql.udfs.remote import RemoteJob
 
 # For a table in a query: its name in Spark, and its columns. What it makes ends with the stack.
 Resolve = Callable[[exp.Table, ExitStack], tuple[str, dict[str, Sql]]]
@@ -28,7 +30,8 @@ def framed(
 
         def job_function(number: int) -> str:
             name = unique_name("trustsql_answer_")
-            cluster.register(name, jobs[number].job(), "array<double>")
+            job = stack.enter_context(_with_tally(cluster, jobs[number]))
+            cluster.register(name, job, "array<double>")
             stack.callback(_drop_function, cluster, name)
             return name
 
@@ -49,6 +52,20 @@ def framed(
         if READ_TIME in text and not cluster.spark.catalog.functionExists(READ_TIME):
             cluster.register(READ_TIME, read_time, "timestamp_ntz")
         yield cluster.sql(text)
+
+
+@contextmanager
+def _with_tally(cluster: Cluster, workers: Workers) -> Iterator[RemoteJob]:
+    """Spark adds a task's counts once, however often the task was tried."""
+    job = replace(workers.job(), tally=workers.tally)
+    if workers.tally is None or not hasattr(
+        cluster.spark, "sparkContext"
+    ):  # not over Spark Connect
+        yield job
+        return
+    total = cluster.spark.sparkContext.accumulator(0)
+    yield replace(job, report=total.add)
+    workers.tally.add(total.value)
 
 
 def _drop_function(cluster: Cluster, name: str) -> None:
