@@ -14,6 +14,7 @@ from trustsql.udfs.inputs import ROW_CELLS, Input
 ML_DOMAIN = "ai.onnx.ml"
 _OPSETS = {"": 21, ML_DOMAIN: 5}
 _IR_VERSION = 10
+LARGEST_GRAPH = 2 * 10**9  # bytes; ONNX's format ends a little above this
 _MOST_FLAG_CELLS = 10**8  # a kernel works out each flag for each of its column's categories
 _ARITHMETIC = {"Add": add, "Sub": sub, "Mul": mul, "Div": truediv}
 
@@ -49,7 +50,7 @@ class GraphBuilder:
         self.sums_in_float32 = sums_in_float32  # where the original does, as XGBoost does
         self.ties: list[str] = []  # true for a row whose nearest neighbours are not unique
         self.flags: dict[str, Flag] = {}  # tensors that get their nodes only if a node reads them
-        self._flag_cells = 0
+        self._flag_cells = self._size = 0
         self._inputs = inputs
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -65,9 +66,19 @@ class GraphBuilder:
         self._taken.add(name)
         return name
 
+    def reserve(self, size: int) -> None:
+        """Count bytes that the graph will hold, before the slow work of writing them."""
+        self._size += size
+        if self._size > LARGEST_GRAPH:
+            raise UnsupportedError(
+                f"would make the graph larger than {LARGEST_GRAPH / 1e9:g} GB, the most that a"
+                " model may be (fit fewer or shallower trees, or keep fewer rows in the model)"
+            )
+
     def constant(self, values: Any, dtype: Any = np.float64) -> str:
-        name = self._fresh("constant")
-        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        name, array = self._fresh("constant"), np.asarray(values, dtype)
+        self.reserve(array.nbytes)
+        self._constants.append(numpy_helper.from_array(array, name))
         return name
 
     def add(self, operator: str, *inputs: str, domain: str = "", **attributes: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from trustsql.export.builder import ML_DOMAIN, GraphBuilder
+from trustsql.export.dispatch import refusing
 from trustsql.export.estimators import add_estimator
 from trustsql.export.fields import Answer, Field
 from trustsql.export.links import both_classes, winner
@@ -25,7 +26,8 @@ def convert(estimator: Any, inputs: Sequence[Input], labels: Sequence[str]) -> b
         else Field(add_codes(graph, each), np.arange(each.missing_code + 1.0))
         for each in inputs
     ]
-    answer = add_estimator(graph, estimator, columns)
+    with refusing():
+        answer = add_estimator(graph, estimator, columns)
     add_outputs(graph, outputs_of(graph, answer, len(labels)), labels)
     return graph.finish()
 

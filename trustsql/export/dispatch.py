@@ -1,8 +1,10 @@
 """Finds a step's converter by its exact class, since a subclass may compute something else."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from trustsql.errors import TrustError
 from trustsql.export.builder import GraphBuilder, UnsupportedError
 from trustsql.export.fields import Field
 
@@ -43,3 +45,15 @@ def dispatch(
         failure = UnsupportedError(f"is not fitted, or not as expected ({error})")
         failure.step = step_name(step, name)
         raise failure from error
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise TrustError(
+            f"The model cannot be converted: its step {error.step} {error}. Nothing was stored."
+            " Replace that step, or do its work in a SELECT and fit on the result; docs/register.md"
+            " lists what is supported."
+        ) from error

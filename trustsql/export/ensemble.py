@@ -7,10 +7,12 @@ from itertools import compress
 import numpy as np
 from onnx import numpy_helper
 
-from trustsql.export.builder import ML_DOMAIN, GraphBuilder
+from trustsql.export.builder import ML_DOMAIN, DryRun, GraphBuilder
 from trustsql.export.fields import Field
 from trustsql.udfs.graph.trees import BRANCH_LEQ, BRANCH_MEMBER
 from trustsql.udfs.inputs import Array, Floats
+
+_BYTES_PER_NODE = 20  # the mean of a split's and a leaf's, in a large ensemble
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ def add_ensemble(
     graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width: int, dtype: type = np.float64
 ) -> str:
     """The sums of the trees' leaves, as [rows, width]. The matrix and the sums have one dtype."""
+    graph.reserve(_BYTES_PER_NODE * sum(len(tree.is_leaf) for tree in trees))
+    if isinstance(graph, DryRun):
+        return ""
     parts: list[dict[str, Array]] = []
     roots, members = [], []
     splits_before = leaves_before = 0

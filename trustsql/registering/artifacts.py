@@ -9,11 +9,11 @@ from typing import Any
 import onnx
 
 from trustsql.errors import TrustError, listed
+from trustsql.export.builder import LARGEST_GRAPH
 from trustsql.export.dispatch import class_path
 from trustsql.export.estimators import ESTIMATORS
 from trustsql.export.transformers import TRANSFORMERS
 
-_LARGEST_FILE = 2**31 - 1  # an ONNX graph can be no larger
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib", ".sav"}
 _PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")  # joblib may compress one
 # What supported models hold, beyond the types that skops itself trusts.
@@ -53,7 +53,7 @@ def optional_module(name: str, needed_by: str) -> Any:
 def read_file(path: Path, *, allow_pickle: bool) -> Any:
     """An ONNX model, an estimator or a booster."""
     try:
-        if path.stat().st_size > _LARGEST_FILE:
+        if path.stat().st_size > LARGEST_GRAPH:
             raise TrustError(f"'{path.name}' is over 2 GB, the most that a model may be.")
         content = path.read_bytes()
     except OSError as error:

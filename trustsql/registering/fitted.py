@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from trustsql.errors import TrustError
-from trustsql.export.builder import DryRun, GraphBuilder, UnsupportedError
+from trustsql.export.builder import DryRun, GraphBuilder
 from trustsql.export.convert import add_codes, add_outputs, outputs_of
-from trustsql.export.dispatch import class_path, step_name
+from trustsql.export.dispatch import class_path, refusing, step_name
 from trustsql.export.estimators import WRAPPERS, add_estimator
 from trustsql.export.fields import Field, Usage, matrix
 from trustsql.export.lightgbm_trees import read_sections
@@ -43,7 +43,7 @@ class Fitted(Original):
 
     def survey(self, usages: list[Usage]) -> None:
         self._usages = usages
-        with _refusing():
+        with refusing():
             add_estimator(DryRun([]), self._model, [Field("", usage=each) for each in usages])
 
     def _frame(self, given: Given) -> Any:
@@ -80,7 +80,7 @@ class Fitted(Original):
         inputs = [each.feature.input for each in columns]
         for sums_in_float32 in (False, True):
             graph = GraphBuilder(inputs, sums_in_float32=sums_in_float32)
-            with _refusing():
+            with refusing():
                 answer = add_estimator(graph, self._model, self._fields(graph, columns))
             add_outputs(graph, outputs_of(graph, answer, len(labels)), labels, order)
             yield graph.finish()
@@ -208,15 +208,3 @@ def _algorithm(model: Any) -> str:
         return f"calibrated {_algorithm(folds[0].estimator)}"
     name = type(model).__name__
     return type(model).__module__.partition(".")[0] if name == "Booster" else name
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        raise TrustError(
-            f"The model cannot be converted: its step {error.step} {error}. Nothing was stored."
-            " Replace that step, or do its work in a SELECT and fit on the result; docs/register.md"
-            " lists what is supported."
-        ) from error
