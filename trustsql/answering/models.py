@@ -17,7 +17,7 @@ from trustsql.session import Session
 from trustsql.udfs.loading import ChangedAnswersError, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
-from trustsql.udfs.remote import RemoteJob, with_its_graph
+from trustsql.udfs.remote import RemoteJob, Tallying, with_its_graph
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.shap.model import ShapModel
 from trustsql.udfs.shap.threads import Threaded
@@ -87,14 +87,16 @@ def remote_job(
 
 
 @contextmanager
-def answering(engine: Engine, version: Version, scorer: Scorer) -> Iterator[int]:
+def answering(
+    engine: Engine, version: Version, scorer: Scorer, tally: Tallying | None = None
+) -> Iterator[int]:
     """The number by which SQL calls a scorer, wherever the rows are."""
 
     def remote() -> RemoteJob:
         has_failed = scorer.reasons_failure is not None
         return remote_job(engine, version, scorer.question, skips_reasons=has_failed)
 
-    workers = Workers(remote, partial(setattr, scorer, "reasons_failure"))
+    workers = Workers(remote, partial(setattr, scorer, "reasons_failure"), tally)
     with running(scorer) as job, engine.on_workers(job, workers):
         yield job
 

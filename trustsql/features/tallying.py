@@ -9,10 +9,11 @@ import numpy as np
 from trustsql.catalog.feature import Feature
 from trustsql.features.counting import Counted, read_counts
 from trustsql.udfs.compiling import read_only
-from trustsql.udfs.inputs import Floats
+from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.marks import count_up_to
 
 _LARGEST = sys.float_info.max
+_adding = Lock()  # not a tally's own, since a cluster's workers get a copy of it
 
 
 class Tally:
@@ -29,29 +30,40 @@ class Tally:
             for at, feature in enumerate(features)
             if feature.limit or not feature.takes_missing
         ]
-        self._counts, self._row_count = np.zeros(len(self._marks), np.int64), 0
-        self._lock = Lock()
-        self.has_refused = False
+        self._total = np.zeros(len(self._marks) + 2, np.int64)
 
-    def admit(self, rows: Floats) -> bool:
-        """Count these coded rows, and tell whether all rows so far can be scored."""
+    @property
+    def row_count(self) -> int:
+        return int(self._total[-2])
+
+    @property
+    def has_refused(self) -> bool:
+        return bool(self._total[-1])
+
+    def count(self, rows: Floats) -> Integers:
+        """Of these coded rows: those up to each mark, all of them, and 1 if any is refused."""
         counts = count_up_to(read_only(rows.T), self._owners, self._marks)
         low, middle, high = (counts[self._ends - back] for back in (3, 2, 1))
         is_taken = not (low + high - middle)[self._is_number].any() and all(
             feature.takes(rows[:, at]).all() for at, feature in self._picky
         )
-        with self._lock:
-            self._counts += counts
-            self._row_count += len(rows)
-            self.has_refused |= not is_taken
+        return np.append(counts, [len(rows), not is_taken])
+
+    def add(self, counts: Integers) -> None:
+        with _adding:
+            self._total += counts
+
+    def admit(self, rows: Floats) -> bool:
+        """Count these coded rows, and tell whether all rows so far can be scored."""
+        self.add(self.count(rows))
         return not self.has_refused
 
     def counted(self) -> Counted:
         cumulative = [
-            [*below, high - middle, self._row_count - high]
-            for *below, _, middle, high in np.split(self._counts, self._ends[:-1])
+            [*below, high - middle, self.row_count - high]
+            for *below, _, middle, high in np.split(self._total[:-2], self._ends[:-1])
         ]
-        return read_counts({"row_count": self._row_count, "cumulative": cumulative}, self._features)
+        return read_counts({"row_count": self.row_count, "cumulative": cumulative}, self._features)
 
 
 def _edges(feature: Feature) -> list[float]:

@@ -1,7 +1,8 @@
 """Writes a run's scored rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from trustsql.answering.models import answering, is_brief, model_for_job
 from trustsql.catalog.glossary import describe_scored
@@ -15,9 +16,11 @@ from trustsql.scoring.letters import gives_codes, with_spare_reasons
 from trustsql.scoring.output import Room, added_columns
 from trustsql.session import Session
 from trustsql.sources.relation import Relation
-from trustsql.udfs.inputs import Floats
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
+
+if TYPE_CHECKING:
+    from trustsql.features.tallying import Tally
 
 
 @dataclass(frozen=True)
@@ -59,20 +62,18 @@ def write(
 ) -> tuple[Counted, str | None]:
     """Write the scored rows. Gives their bins' counts, and why the reasons failed if they did."""
     engine, version = session.engine, scoring.version
-    if (
-        source.table.in_spark
-        or room.table.in_spark
-        or is_brief(session, version, scoring.asked, row_count)
-    ):
+    if is_brief(session, version, scoring.asked, row_count):
         (inputs,) = count_bins(engine, source.table, scoring.bounds)
-        return inputs, _write(session, scoring, source, row_count, room, run_id, lambda rows: True)
+        return inputs, _write(session, scoring, source, row_count, room, run_id, None)
     from trustsql.features.tallying import Tally  # slow to import
 
     tally = Tally(version.features)
-    failure = _write(session, scoring, source, row_count, room, run_id, tally.admit)
+    failure = _write(session, scoring, source, row_count, room, run_id, tally)
     if tally.has_refused:
         require_numbers(engine, source.table, scoring.bounds)
         raise TrustError(f"The source has a value that {version} cannot score.")
+    if tally.row_count != row_count:  # Spark Connect's workers cannot send their counts back
+        return count_bins(engine, source.table, scoring.bounds)[0], failure
     return tally.counted(), failure
 
 
@@ -83,7 +84,7 @@ def _write(
     row_count: int,
     room: Room,
     run_id: int,
-    admit: Callable[[Floats], bool],
+    tally: "Tally | None",
 ) -> str | None:
     """If the reasons fail, leave them all NULL and give the cause."""
     engine = session.engine
@@ -101,10 +102,11 @@ def _write(
     else:  # a process that was killed between Spark's commit and the catalog's may have left some
         engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})
     with session.progress("Scoring", row_count) as advance:
+        admit = tally.admit if tally else lambda rows: True
         scorer = Scorer(
             model, scoring.asked, survive_failed_reasons=True, admit=admit, advance=advance
         )
-        with answering(engine, scoring.version, scorer) as job:
+        with answering(engine, scoring.version, scorer, tally) as job:
             query = scoring.query(engine, source.table, job, run_id)
             engine.run("engines/tables.append", table=room.table, query=query)
     if scorer.reasons_failure is None:
