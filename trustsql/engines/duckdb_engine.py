@@ -191,6 +191,10 @@ class Engine:
             raise TrustError(_NEEDS_SPARK)
         return None
 
+    def remote_names(self) -> list[str]:
+        """The tables of the cluster's current schema."""
+        return []
+
     def place_remote(self, name: str) -> TableName | None:
         """Where on the cluster a table of this name would be made."""
         return None

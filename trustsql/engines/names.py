@@ -55,6 +55,7 @@ def find_exactly(engine: Engine, table: TableName) -> Found | None:
 def no_such_table(engine: Engine, text: str) -> TrustError:
     tables = [_found(row).table for row in engine.rows("engines/tables.listing")]
     names = [str(table) for table in tables if table.schema != "trust"]
+    names = [name for name in [*engine.remote_names(), *names] if "_trust_" not in name]
     return TrustError(f"There is no table or view named '{text}'. {suggestion(text, names)}")
 
 

@@ -282,13 +282,12 @@ def connect(
 
 def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:
     try:
-        from trustsql.engines.spark.cluster import session_for
         from trustsql.engines.spark.engine import SparkEngine
     except ImportError as error:
         raise TrustError(
             f"Spark needs the `spark` extra: pip install 'trustsql[spark]'. ({error})"
         ) from error
-    return partial(SparkEngine, spark=session_for(spark))
+    return partial(SparkEngine, spark=spark)
 
 
 def _default_actor() -> str:

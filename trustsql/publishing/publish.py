@@ -72,6 +72,10 @@ def _find(engine: Engine, name: str) -> TableName:
     found = find_table(engine, name)
     if found is None:
         raise no_such_table(engine, name)
+    if found.table.in_spark:
+        raise TrustError(
+            f"'{name}' is in Spark, where BI tools can read it as it is. Leave it out of `outputs`."
+        )
     return found.table
 
 

@@ -84,3 +84,17 @@ if(typeof({{ x }}) = 'boolean', double({{ text }} = 'true'), {{ text_as_number(t
 {% macro side_by_side(lists, names) -%}
 inline({{ call("arrays_zip" | safe, *lists) }}) as {{ call("" | safe, *names) }}
 {%- endmacro %}
+
+{# See engines/spark/quantiles.py. `places` count off each range's low edge and its high one. #}
+{% macro sketch(x, shares, accuracy, name) -%}
+approx_percentile(nanvl(double({{ x }}), double('inf')), {{ call("array" | safe, *shares) }}, {{ accuracy }}) as {{ name }}
+{%- endmacro %}
+
+{% macro narrowed(x, ranges, places) -%}
+case
+{% for low, high in places | batch(2) %}
+    when {{ x }} <= {{ ranges }}[{{ high }}] then greatest({{ x }}, {{ ranges }}[{{ low }}])
+{% endfor %}
+    when {{ x }} is not null then {{ ranges }}[{{ places[-1] }}]
+end
+{%- endmacro %}

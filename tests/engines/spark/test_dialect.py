@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from sites import assert_equal
@@ -103,6 +104,17 @@ def test_expressions_mean_the_same(site):
             found.append(dict(zip(map(str, expressions()), columns, strict=True)))
     assert any("AS `0`" in each for each in site.on_spark())
     assert_equal(*found)
+
+
+def test_quantiles_are_exact_past_the_sketchs_accuracy(site):
+    values = np.random.default_rng(0).normal(size=60_000)
+    with open_source(
+        engine := site.wh.session.engine, site.spark.createDataFrame(pa.table({"x": values}))
+    ) as rows:
+        (found,) = engine.fetch(
+            f"select median(x) as middle, percentile_disc([0.1, 0.7]) within group (order by x) as cuts from {rows.table.sql}"
+        )
+    assert found == {"middle": np.median(values), "cuts": np.sort(values)[[5_999, 41_999]].tolist()}
 
 
 @pytest.mark.parametrize(

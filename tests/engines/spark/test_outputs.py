@@ -40,7 +40,7 @@ def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
     wh.score("churn", "people", "log", as_of="2024-01-01", **QUICK)
     wh.score(
         "churn",
-        "select * from people where id < 10050;",
+        "select * except (region), null as region from people where id < 10050;",
         "log",
         append=True,
         as_of="2024-01-02",
@@ -139,6 +139,7 @@ def test_what_would_lose_rows_is_refused(site):
         ("people", "default.people", "is the source"),
         ("select * from people", "people", "is the source"),
         ("customers", "people", "is not an output of 'churn'"),
+        ("peoples", "misnamed", "Did you mean 'people'"),
         ("people", "glance", "is a view"),
         ("people", "nowhere.scored", "which Spark does not have"),
         ("select id, id from people", "scored_twice", "more than one column named 'id'"),

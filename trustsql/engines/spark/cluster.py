@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import Any, cast
 from uuid import uuid4
 
@@ -66,32 +67,32 @@ def translated_errors() -> Iterator[None]:
         log.disabled = was_disabled
 
 
-def session_for(url: SparkSession | str) -> SparkSession:
-    """A session for a master's URL, with Hive's metastore as in spark-sql, or for Spark Connect."""
-    if not isinstance(url, str):
-        if not hasattr(url, "readStream"):  # Spark Connect's session is of another class
-            raise UsageError(f"`spark` must be a Spark session or a URL, not {url!r}.")
-        return url
-    builder = SparkSession.Builder()
-    if url.startswith("sc://"):
-        builder = builder.remote(url)
-    else:
-        if url.startswith("local"):
-            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        builder = builder.master(url).appName("trustsql").enableHiveSupport()
-    with translated_errors():
-        return builder.getOrCreate()
-
-
 def unique_name(prefix: str) -> str:
     return prefix + uuid4().hex[:16]
 
 
 class Cluster:
-    def __init__(self, spark: SparkSession, tracer: Tracer | None) -> None:
-        self.spark = spark
-        self._tracer = tracer
+    def __init__(self, given: SparkSession | str, tracer: Tracer | None) -> None:
+        # Spark Connect's session is of another class.
+        if not (isinstance(given, str) or hasattr(given, "readStream")):
+            raise UsageError(f"`spark` must be a Spark session or a URL, not {given!r}.")
+        self._given, self._tracer = given, tracer
         self._is_set = False
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        """Started when first needed. A master's gets Hive's metastore, as in spark-sql."""
+        given, builder = self._given, SparkSession.Builder()
+        if not isinstance(given, str):
+            return given
+        if given.startswith("sc://"):
+            builder = builder.remote(given)
+        else:
+            if given.startswith("local"):
+                os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            builder = builder.master(given).appName("trustsql").enableHiveSupport()
+        with translated_errors():
+            return builder.getOrCreate()
 
     @contextmanager
     def working(self) -> Iterator[None]:

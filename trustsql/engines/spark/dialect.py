@@ -9,6 +9,7 @@ from sqlglot.expressions import DType as Type
 from sqlglot.generators.spark import SparkGenerator
 
 from trustsql.engines.quoting import Sql
+from trustsql.engines.spark.quantiles import narrow
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError
 
@@ -45,7 +46,7 @@ _GIVE_TEXT = (exp.Trim, exp.Lower, exp.Upper, exp.RegexpReplace, exp.DPipe, exp.
 
 
 def parse_type(sql_type: str) -> exp.DataType:
-    return exp.DataType.build(str(sql_type), dialect="duckdb")
+    return exp.DataType.build(str(sql_type), dialect="duckdb", udt=True)
 
 
 def nearest_type(sql_type: Sql) -> Sql:
@@ -109,6 +110,8 @@ class _Writer(SparkGenerator):
                 map(node.args.get, ("partition_by", "order", "alias"))
             ):
                 return self._spell("place")
+            case exp.Window(this=exp.RowNumber()) if not node.args.get("order") and not node.alias:
+                node.set("order", exp.Order(expressions=[exp.true()]))  # Spark insists on one
             case exp.DataType() if node.this in _NEAREST:
                 return self.sql(parse_type(_NEAREST[node.this]))
             case exp.Cast():
@@ -132,6 +135,7 @@ class _Writer(SparkGenerator):
                 return self._asof(node)
             case exp.Select():
                 self._zip_lists(node)
+                narrow(node, self._spell)
                 return self.select_sql(node)
             case exp.Star() if node.args.get("replace") or node.args.get("rename"):
                 raise _refuse(node.sql("duckdb"))

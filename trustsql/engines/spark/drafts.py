@@ -32,7 +32,7 @@ class _Draft:
 
 class Drafts:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._spark = cluster, cluster.spark
+        self._cluster = cluster
         self._sql = macros("engines/spark/tables")
         self._drafts: dict[TableName, _Draft] = {}
         self._staged: list[TableName] = []
@@ -64,8 +64,8 @@ class Drafts:
             draft.added = self._stage(table, rows, draft.comments)
             draft.view = self._view(self._read(draft.added))
             return
-        before = self._spark.table(self.name_of(table))
-        staged = self._stage(table, _fitted(rows, before.schema))
+        before = self._cluster.spark.table(self.name_of(table))
+        staged = self._stage(table, fitted(rows, before.schema))
         view = self._view(before.union(self._read(staged)))
         self._drafts[table] = _Draft(view) if draft else _Draft(view, is_kept=True, added=staged)
 
@@ -77,7 +77,7 @@ class Drafts:
         # All that is slow or likely to fail comes before the first change.
         for table, draft in self._drafts.items():
             if draft.view and not draft.added:
-                draft.added = self._stage(table, self._spark.table(draft.view))
+                draft.added = self._stage(table, self._cluster.spark.table(draft.view))
         for table, draft in self._drafts.items():
             if draft.is_kept and draft.added:
                 self._read(draft.added).write.insertInto(str(spark_name(table)))
@@ -119,7 +119,7 @@ class Drafts:
         ]
         self._staged.append(staged)
         # Made first, so that dropping it also removes the files of a job that failed.
-        self._spark.catalog.createTable(str(spark_name(staged)), schema=StructType(fields))
+        self._cluster.spark.catalog.createTable(str(spark_name(staged)), schema=StructType(fields))
         # Parquet's search for repeats among doubles takes as long as all the rest of the write.
         plain = {
             f"parquet.enable.dictionary#{each.name}": "false"
@@ -150,10 +150,10 @@ class Drafts:
         self._staged.append(aside)
 
     def _is_stored(self, table: TableName) -> bool:
-        return bool(self._spark.catalog.tableExists(str(spark_name(table))))
+        return bool(self._cluster.spark.catalog.tableExists(str(spark_name(table))))
 
     def _read(self, table: TableName) -> DataFrame:
-        return self._spark.table(str(spark_name(table)))
+        return self._cluster.spark.table(str(spark_name(table)))
 
     def _view(self, rows: DataFrame) -> str:
         self._views.append(self._cluster.view(rows))
@@ -164,12 +164,14 @@ def _prefix(table: TableName) -> str:
     return f"trust_staged_{hashlib.sha256(table.name.lower().encode()).hexdigest()[:12]}_"
 
 
-def _fitted(rows: DataFrame, schema: StructType) -> DataFrame:
+def fitted(rows: DataFrame, schema: StructType) -> DataFrame:
     """The rows in a table's order and types. Numbered names keep odd ones from being parsed."""
     numbered = {name.lower(): f"c{at}" for at, name in enumerate(rows.columns)}
     return rows.toDF(*numbered.values()).select(
         [
-            functions.col(numbered[each.name.lower()]).cast(each.dataType).alias(each.name)
+            functions.col(numbered[each.name.lower()])
+            .cast(each.dataType)
+            .alias(each.name, metadata=each.metadata)
             for each in schema
         ]
     )

@@ -34,7 +34,10 @@ class SparkEngine(Engine):
     can_stop_early = False
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, tracer: Tracer | None, spark: SparkSession
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        tracer: Tracer | None,
+        spark: SparkSession | str,
     ) -> None:
         self._views: dict[TableName, str] = {}
         self._workers: dict[int, Workers] = {}
@@ -223,6 +226,10 @@ class SparkEngine(Engine):
                 return Found(name, is_view=False) if self._drafts.exists(name) else None
             found = names.find(self.cluster.spark, self.database, name)
         return found and Found(*found)
+
+    def remote_names(self) -> list[str]:
+        with translated_errors():
+            return [row.tableName for row in self.cluster.sql("show tables").collect()]
 
     def place_remote(self, name: str) -> TableName:
         with translated_errors():

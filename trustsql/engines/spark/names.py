@@ -2,6 +2,7 @@
 
 import re
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -44,7 +45,12 @@ def within_catalog(table: TableName) -> Sql:
 def find(spark: SparkSession, database: str, text: str) -> tuple[TableName, bool] | None:
     """The table, and whether it is a view."""
     name = _dotted(*_parts(text))
-    if not spark.catalog.tableExists(name):
+    try:
+        if not spark.catalog.tableExists(name):
+            return None
+    except AnalysisException as error:
+        if error.getCondition() != "REQUIRES_SINGLE_PART_NAMESPACE":  # such as a.b.c.csv
+            raise
         return None
     found = spark.catalog.getTable(name)
     place = _dotted(*filter(None, [found.catalog, *(found.namespace or ())]))

@@ -25,6 +25,8 @@ Resolve = Callable[[exp.Table, ExitStack], tuple[str, dict[str, Sql]]]
 def framed(
     cluster: Cluster, query: exp.Expr, resolve: Resolve, jobs: Mapping[int, Workers]
 ) -> Iterator[DataFrame]:
+    if not isinstance(query, exp.Query):
+        raise TrustError("A query given as a source must be a single SELECT statement.")
     query, types = query.copy(), defaultdict[str, set[exp.DType]](set)
     with ExitStack() as stack:
 

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 import sqlglot
 from pyspark.sql import DataFrame
+from pyspark.sql.types import IntegerType, NullType, StructField, StructType
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from trustsql.engines.duckdb_engine import Remote
 from trustsql.engines.quoting import Sql, TableName, names_spark_table
 from trustsql.engines.spark.cluster import SparkError, translated_errors
+from trustsql.engines.spark.drafts import fitted
 from trustsql.engines.spark.names import spark_name
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed
@@ -78,7 +80,12 @@ def _copied(engine: "SparkEngine", read: Callable[[], DataFrame]) -> Iterator[Ta
             raise TrustError(
                 f"The source has more than one column named {listed(repeated)}. Keep only one."
             )
-        view = engine.cluster.view(rows.localCheckpoint())
+        # As in DuckDB, a column of bare NULLs is one of integers. No file could hold it as it is.
+        typed = [
+            StructField(each.name, IntegerType()) if each.dataType == NullType() else each
+            for each in rows.schema
+        ]
+        view = engine.cluster.view(fitted(rows, StructType(typed)).localCheckpoint())
     with engine.held(view) as table:
         yield table
 
