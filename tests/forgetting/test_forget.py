@@ -169,7 +169,8 @@ def test_every_front_and_one_model(used, ids, cli, tmp_path):
 def test_what_cannot_be_searched_or_rewritten_is_named(used):
     used.score("churn", customers(20, 3).drop(columns="id"), "nameless")
     used.set_threshold("churn", 0.3, note="after the complaint of person1005@example.com")
-    used.set_outcomes("churn", "from (values (1005, 'yes')) t(id, churned)", "id", "churned")
+    used.set_outcomes("churn", "\nfrom (values (1005, 'yes')) t(id, churned)", "id", "churned")
+    assert not value_of(used, "select count(*) from trust.audit where contains(details, '(1005')")
     with pytest.warns(TrustWarning):
         by_id = " ".join(used.forget("id", [1005]).warnings)
     assert "lack 'id': output of 'nameless'" in by_id

@@ -19,7 +19,7 @@ from trustsql.features.binding import Bound, Label, code_of
 from trustsql.features.times import read_time
 from trustsql.results import Result, Table
 from trustsql.session import Session
-from trustsql.sources.opening import DATA_FRAME, Source, open_source
+from trustsql.sources.opening import DATA_FRAME, Source, is_query, open_source
 from trustsql.sources.storable import require_storable
 
 MAX_KEYS = 8
@@ -169,7 +169,7 @@ def set_outcomes(
         engine.insert("_outcome_sources", [{"model": model, "definition": asdict(definition)}])
         # A query's text may hold rows, which the audit trail never does.
         logged = (
-            replace(definition, source="a query") if rows.query == definition.source else definition
+            replace(definition, source="a query") if is_query(definition.source) else definition
         )
         audit.record(session, "ml.outcomes.set", model, **asdict(logged))
     shown = {name: getattr(definition, name) for name in ("source", "keys", "outcome", "horizon")}
