@@ -3,8 +3,13 @@
 {# One number for a row's feature values. Plain arithmetic, so it is the same in every release. #}
 {% macro signature(bounds, weights) -%}
 (0e0
-{% for bound in bounds %}
-    + {{ weights[loop.index0] }} * coalesce(nullif(cast({{ coding.code(bound) }} as double), cast('nan' as double)), -0.7853981633974483e0)
+{# In groups, since one long sum nests deeper than an engine allows. #}
+{% for group in range(bounds | length) | batch(40) %}
+    + (0e0
+    {% for at in group %}
+        + {{ weights[at] }} * coalesce(nullif(cast({{ coding.code(bounds[at]) }} as double), cast('nan' as double)), -0.7853981633974483e0)
+    {% endfor %}
+    )
 {% endfor %}
 )
 {%- endmacro %}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from trustsql.catalog.feature import CATEGORY_BINS, Feature
 from trustsql.engines.duckdb_engine import Engine
@@ -13,6 +14,7 @@ from trustsql.features.counting import count_bins
 from trustsql.results import Row
 
 MAX_CATEGORIES = 200_000
+_AT_ONCE = 32  # columns in one statement, whose memory grows with the square of their number
 
 
 def read_categories(engine: Engine, table: TableName | Sql, column: str) -> list[Row]:
@@ -39,8 +41,9 @@ def profile(engine: Engine, table: TableName, bounds: Sequence[Bound]) -> list[F
     """Complete these features. Categories must already be listed, the commonest first."""
     require_numbers(engine, table, bounds)
     numbers = [bound for bound in bounds if bound.feature.kind == "number"]
-    surveys = iter(
-        engine.rows("features/profile.numbers", source=table, bounds=numbers) if numbers else []
+    surveys = chain.from_iterable(
+        engine.rows("features/profile.numbers", source=table, bounds=numbers[at : at + _AT_ONCE])
+        for at in range(0, len(numbers), _AT_ONCE)
     )
     binned = [
         replace(
