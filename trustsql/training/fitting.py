@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from threadpoolctl import threadpool_limits
 
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
@@ -21,6 +22,8 @@ from trustsql.training.search import Problem, search
 from trustsql.training.splitting import Split
 
 _PARITY_ROWS = 2_000
+# Boosting a smaller table gains nothing from threads, and on a busy machine they stall each other.
+_THREADS_FROM_CELLS = 1_000_000
 _MOST_HOLDOUT_ROWS = 500_000  # of those that decide whether calibration is kept
 
 
@@ -59,15 +62,23 @@ def fit(
         moments=split.moments,
     )
     try:
-        if algorithm and parameters is not None:
-            recipe, tried = Recipe(algorithm, dict(parameters), seed), list[dict[str, Any]]()
-        else:
-            recipe, tried = search(problem, algorithm, seed, session.progress)
-        pipeline, calibration = problem.fit(recipe), LEFT_UNCALIBRATED if target.labels else None
-        if target.labels and may_calibrate:
-            bounds = bind([*features, target.column], split.holdout, "the holdout")
-            holdout = fetch_coded(session.engine, split.holdout.table, bounds, _MOST_HOLDOUT_ROWS)
-            pipeline, calibration = calibrate(session, problem, recipe, pipeline, target, holdout)
+        with threadpool_limits(1 if coded.size < _THREADS_FROM_CELLS else None):
+            if algorithm and parameters is not None:
+                recipe, tried = Recipe(algorithm, dict(parameters), seed), list[dict[str, Any]]()
+            else:
+                recipe, tried = search(problem, algorithm, seed, session.progress)
+            pipeline, calibration = (
+                problem.fit(recipe),
+                LEFT_UNCALIBRATED if target.labels else None,
+            )
+            if target.labels and may_calibrate:
+                bounds = bind([*features, target.column], split.holdout, "the holdout")
+                holdout = fetch_coded(
+                    session.engine, split.holdout.table, bounds, _MOST_HOLDOUT_ROWS
+                )
+                pipeline, calibration = calibrate(
+                    session, problem, recipe, pipeline, target, holdout
+                )
     except (ValueError, TypeError) as error:
         raise TrustError(f"scikit-learn could not fit the model: {error}") from error
 

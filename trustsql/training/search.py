@@ -17,6 +17,7 @@ _SEARCH_ROWS = 50_000
 _ONE_FOLD_FROM = 10_000
 _FOLDS = 5
 _MOST_ROUNDS = 1_000
+_LEAST_GAIN = 1e-4  # in log loss; without it, classes that separate are boosted to the last round
 _LEAST_PROBABILITY = 1e-6
 
 Fold = tuple[Array, Array]
@@ -128,7 +129,13 @@ def search(
 def _boost_until_flat(
     problem: Problem, recipe: Recipe, fit: Array, judge: Array
 ) -> tuple[Any, int]:
-    stopping = {"max_iter": _MOST_ROUNDS, "early_stopping": True, "n_iter_no_change": 15}
+    stopping: dict[str, Any] = {
+        "max_iter": _MOST_ROUNDS,
+        "early_stopping": True,
+        "n_iter_no_change": 15,
+    }
+    if problem.classes:
+        stopping["tol"] = _LEAST_GAIN
     pipeline = replace(recipe, parameters=recipe.parameters | stopping).build(
         problem.inputs, problem.classes
     )
