@@ -1,0 +1,112 @@
+"""Times each operation through each front: `python -m benchmarks.operations [TABLE ...]`.
+
+A table is a number of synthetic rows, or `FILE:TARGET:LABEL:GROUP` for a two-class file with its
+favourable label and a column of groups. The command's time is that of its whole process.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trustsql
+from benchmarks.harness import timed
+from benchmarks.workload import make_frame
+from trustsql.engines.quoting import literal
+
+
+def steps(folder, target, favourable, group):
+    """A model's life: a title, the operation, what goes before its options, and those."""
+    model, rows = ["m"], {"source": "rows"}
+    learning = rows | {"target": target, "keys": "id"}
+    one = {"source": "select * from rows where id = 7"}
+    checks = {"checks": {"most": "id % 10 > 0"}, "variants": "drop_each"}
+    return [
+        ("train", "train", model, learning),
+        ("export", "export", model, {"path": f"{folder}/m.onnx"}),
+        ("register", "register", ["r", f"{folder}/m.onnx"], learning),
+        ("score", "score", model, rows | {"output": "scored"}),
+        ("score, replacing", "score", model, rows | {"output": "scored"}),
+        ("explain", "explain", model, one),
+        ("what_if", "what_if", model, one | {"features": group}),
+        ("drift", "drift", model, rows),
+        ("drift, by segment", "drift", model, rows | {"segment": group}),
+        ("set_outcomes", "set_outcomes", model, rows | {"keys": "id", "outcome": target}),
+        ("evaluate", "evaluate", model, {}),
+        ("set_fairness", "set_fairness", model, {"attributes": group, "favourable": favourable}),
+        ("fairness", "fairness", model, {}),
+        ("proxies", "proxies", model, {"attribute": group}),
+        ("set_threshold", "set_threshold", model, {"threshold": 0.4}),
+        ("explain_model", "explain_model", model, {}),
+        ("ablate", "ablate", model, checks),
+        ("sweep", "sweep", [], {}),
+        ("models", "models", [], {}),
+        ("report", "report", [], {"output": f"{folder}/report.html"}),
+        ("publish", "publish", [], {"path": f"{folder}/published.duckdb"}),
+        ("forget", "forget", [], {"keys": "id", "values": "7"}),
+        ("prune", "prune", [], {"older_than": "1 second"}),
+    ]
+
+
+def through_python(warehouse, name, leading, options):
+    getattr(warehouse, name)(*leading, **options)
+
+
+def through_call(warehouse, name, leading, options):
+    given = [*map(literal, leading), *(f'"{key}" := {literal(options[key])}' for key in options)]
+    warehouse.sql(f"call trust.{name}({', '.join(given)})").fetchall()
+
+
+def through_command(path, name, leading, options):
+    words = [name.replace("_", "-"), *leading, "--db", path]
+    for key, value in options.items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        words += [f"--{key.replace('_', '-')}", text]
+    subprocess.run(
+        [sys.executable, "-m", "trustsql", *words], check=True, stdout=subprocess.DEVNULL
+    )
+
+
+FRONTS = {"Python": through_python, "CALL": through_call, "command": through_command}
+
+
+def time_front(table, front):
+    with TemporaryDirectory() as folder, trustsql.connect(f"{folder}/w.duckdb") as warehouse:
+        connection = warehouse.connection
+        if table.isdigit():
+            about, rows = ("label", "no", "text_2"), connection.from_df(make_frame(int(table), 1))
+        else:
+            file, *about = table.split(":")
+            rows = connection.read_csv(file)
+        rows.select("row_number() over () as id, *").create("rows")
+        if front == "command":
+            warehouse.close()
+        door = f"{folder}/w.duckdb" if front == "command" else warehouse
+        return {
+            title: timed(lambda step=step: FRONTS[front](door, *step))[0]
+            for title, *step in steps(folder, *about)
+        }
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.operations", description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", default=["1000", "1000000"])
+    parser.add_argument("--fronts", nargs="+", choices=FRONTS, default=list(FRONTS))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", trustsql.TrustWarning)
+    time_front("300", "Python")  # imports and compiles everything once
+    columns = {
+        f"{Path(table.split(':')[0]).stem}, {front}": time_front(table, front)
+        for table in arguments.tables
+        for front in arguments.fronts
+    }
+    print("| Seconds |", " | ".join(columns), "|")
+    for title in next(iter(columns.values())):
+        print(f"| {title} |", " | ".join(f"{each[title]:.2f}" for each in columns.values()), "|")
+
+
+if __name__ == "__main__":
+    main()
