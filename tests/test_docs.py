@@ -1,9 +1,15 @@
-"""The manual's SQL runs, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from support import ROOT
+
+import trustsql
 
 PAGES = [
     "interfaces",
@@ -17,12 +23,15 @@ PAGES = [
     "catalog",
     "assistant",
     "personal-data",
+    "explaining",
 ]
 
 
-def examples(page):
+def examples(page, language="sql"):
     return re.findall(
-        r"```sql\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"), re.DOTALL
+        rf"```{language}\n(.*?)```",
+        (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"),
+        re.DOTALL,
     )
 
 
@@ -31,6 +40,37 @@ def test_examples_run(shop, page):
     results = [shop.sql(script) for script in examples(page)]
     assert results
     assert results[-1].columns
+
+
+@pytest.mark.parametrize("page", ["../README", "interfaces", "catalog", "bi"])
+def test_commands_run(shop_file, cli, monkeypatch, page):
+    with trustsql.connect(shop_file) as shop:
+        shop.sql("copy history to 'history.csv'; copy customers to 'customers.csv'")
+        shop.score("churn", "customers", "scored")
+    if "README" not in page:  # which starts from nothing
+        monkeypatch.setenv("TRUSTSQL_DB", str(shop_file))
+    lines = "".join(examples(page, "sh")).splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("trustsql")]
+    assert commands
+    for _, *arguments in commands:
+        finished = cli(*arguments)
+        assert finished.code == 0, finished
+
+
+@pytest.mark.parametrize(
+    ("page", "event"),
+    [("interfaces", "ml.score"), ("register", "ml.register"), ("ablation", "ml.ablate")],
+)
+def test_python_runs(shop, page, event):
+    for name, condition in {"train": "id % 4 > 0", "test": "id % 4 = 0"}.items():
+        shop.sql(f"create table {name} as from history where {condition}")
+    shop.sql("create view fitted_rows as select age, calls, churned as Churn from train")
+    shop.sql("create view test_rows as select age, calls, churned as Churn from test")
+    rows = shop.connection.table("fitted_rows").df()
+    columns = make_column_transformer(("passthrough", ["age", "calls"]))
+    pipeline = make_pipeline(columns, LogisticRegression()).fit(rows[["age", "calls"]], rows.Churn)
+    exec(examples(page, "python")[0], {"trustsql": trustsql, "wh": shop, "pipeline": pipeline})
+    assert shop.sql(f"select count(*) from trust.audit where event = '{event}'").fetchone() == (1,)
 
 
 def test_the_adult_example_gives_the_figures_that_it_shows(wh, real_data, tmp_path):

@@ -213,3 +213,11 @@ def test_append_needs_predictions_of_one_type(shop):
     )
     with pytest.raises(TrustError, match="predictions are VARCHAR"):
         shop.score("churn", "customers", "scored", version=2, append=True)
+
+
+def test_replacing_a_table_of_several_runs_says_so(shop):
+    first = shop.score("churn", "customers", "scored", as_of="2024-01-31")
+    shop.score("churn", "customers", "scored", as_of="2024-02-29", append=True)
+    with pytest.warns(TrustWarning, match="held 2 runs, and now holds only this one"):
+        shop.score("churn", "customers", "scored")
+    assert shop.sql(f"select count(*) from trust.run_rows({first.run_id})").fetchone() == (600,)

@@ -125,6 +125,11 @@ def make_room(
             else f"is not an output of '{version.model}'"
         )
         raise TrustError(f"'{table}' exists and {why}. Name another output, or pass `replace`.")
+    if columns and len(earlier) > 1 and not replace:
+        room.warnings.append(
+            f"'{table}' held {len(earlier)} runs, and now holds only this one. Pass `append` to add"
+            " to it. trust.run_rows still gives the earlier rows."
+        )
     for held in earlier:
         room.warnings += release(engine, held, columns)
     engine.run("engines/tables.drop", table=table)
