@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from awkward import LINEAR
+from onnx import helper
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -55,6 +56,13 @@ def test_model_size(wh, monkeypatch):
             wh.register("large", model.fit(features, rows.y), rows, "y")
     with pytest.raises(TrustError, match="would make the graph larger than"):
         wh.train("large", rows, "y", algorithm="forest", parameters={"n_estimators": 20})
+
+
+def test_one_hot_levels_in_an_onnx_file(wh):
+    encoder = helper.make_node("OneHotEncoder", ["x0"], ["y"], cats_int64s=range(10_001))
+    model = helper.make_model(helper.make_graph([encoder], "wide", [], []))
+    with pytest.raises(TrustError, match=r"10,001 levels.*at most 10,000"):
+        wh.register("wide", model, numbers(40, 1)[1], "y")
 
 
 def test_many_categories_are_coded_as_few_are(wh):

@@ -109,6 +109,6 @@ def test_centred_levels_and_too_many_that_must_be_spelled_out(wh, monkeypatch):
     dense = encoding(table, sparse_threshold=0)
     model = fit(make_pipeline(dense, StandardScaler(), LOGISTIC()), table)
     assert register(wh, model, table).parity_error < 1e-9
-    monkeypatch.setattr(builder, "_MOST_FLAG_CELLS", 4_000)
+    monkeypatch.setattr(builder, "MOST_FLAG_CELLS", 4_000)
     with pytest.raises(TrustError, match="more than 10 columns of a one-hot encoding with 400"):
         register(wh, fit(make_pipeline(dense, svm.SVC()), table), table)

@@ -15,7 +15,7 @@ ML_DOMAIN = "ai.onnx.ml"
 _OPSETS = {"": 21, ML_DOMAIN: 5}
 _IR_VERSION = 10
 LARGEST_GRAPH = 2 * 10**9  # bytes; ONNX's format ends a little above this
-_MOST_FLAG_CELLS = 10**8  # a kernel works out each flag for each of its column's categories
+MOST_FLAG_CELLS = 10**8  # a kernel works out each flag for each of its column's categories
 _ARITHMETIC = {"Add": add, "Sub": sub, "Mul": mul, "Div": truediv}
 
 
@@ -109,9 +109,9 @@ class GraphBuilder:
     def _build_flag(self, name: str) -> None:
         flag = self.flags.pop(name)
         self._flag_cells += flag.levels
-        if self._flag_cells > _MOST_FLAG_CELLS:
+        if self._flag_cells > MOST_FLAG_CELLS:
             raise UnsupportedError(
-                f"reads more than {_MOST_FLAG_CELLS // flag.levels:,} columns of a one-hot encoding"
+                f"reads more than {MOST_FLAG_CELLS // flag.levels:,} columns of a one-hot encoding"
                 f" with {flag.levels:,} levels (the encoder's `max_categories` makes fewer)"
             )
         is_on = self.by("Equal", flag.which, flag.level)

@@ -1,6 +1,7 @@
 """Inspects an ONNX model that another tool wrote."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import onnx.version_converter
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
 from trustsql.errors import TrustError
+from trustsql.export.builder import MOST_FLAG_CELLS
 from trustsql.udfs.general import start_session
 from trustsql.udfs.graph.nodes import ancestors, attributes, reads
 from trustsql.udfs.inputs import Array
@@ -32,6 +34,9 @@ def prepared(model: ModelProto) -> ModelProto:
             " graph. Save it again without external data."
         )
     model = onnx.inliner.inline_local_functions(model) if model.functions else _copy(model)
+    for node in model.graph.node:
+        if node.op_type == "OneHotEncoder":
+            _require_few_levels(node)
     graph, constants = model.graph, {each.name for each in model.graph.initializer}
     read = {name for node in graph.node for name in reads(node)} - constants
     inputs = [each for each in graph.input if each.name in read]
@@ -42,6 +47,15 @@ def prepared(model: ModelProto) -> ModelProto:
             rows.dim_param = "rows"
     model.ir_version = max(model.ir_version, 4)  # before it, constants had to be inputs too
     return model
+
+
+def _require_few_levels(encoder: NodeProto) -> None:
+    levels = sum(len(each.strings) + len(each.ints) for each in encoder.attribute)
+    if levels**2 > MOST_FLAG_CELLS:
+        raise TrustError(
+            f"This ONNX model has a one-hot encoding of {levels:,} levels, and a file's may have at"
+            f" most {isqrt(MOST_FLAG_CELLS):,}. Register the fitted pipeline, or its skops file."
+        )
 
 
 def with_recent_opset(model: ModelProto) -> tuple[ModelProto, dict[str, int]]:
