@@ -5,7 +5,7 @@ node. Every node is run, from the bottom up, which gives the leaf that a row wou
 Replacing a feature then takes one more step for each of its nodes.
 
 A prediction adds up the leaves' own values. An effect adds up their digits, which vectors can look
-up. It is exactly 0 where no leaf changes, and otherwise right to about 1e-12.
+up. It is exactly 0 where no leaf changes, and otherwise as exact as `_passes` makes it.
 """
 
 from collections.abc import Sequence

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 from llvmlite import ir
@@ -28,7 +29,9 @@ _PAIRS = ir.VectorType(ir.IntType(16), _LANES // 2)
 class _Writer:
     def __init__(self, context: Any, builder: Any) -> None:
         self.builder = builder
-        self._has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
+        system, _, features = context.codegen().magic_tuple()
+        self._has_avx2 = "+avx2" in features.split(",")
+        self._is_arm = system.startswith(("aarch64", "arm64"))
 
     def at(self, pointer: Any, index: Any, size: int = 1) -> Any:
         index = _INDEX(index) if isinstance(index, int) else index
@@ -68,145 +71,128 @@ class _Writer:
             return self._call(
                 "llvm.x86.avx2.pshuf.b", self.shuffle(table, [*range(_HALF)] * 2), places
             )
-        # LLVM makes one table instruction of each sixteen lanes, on Arm and on older x86.
-        halves = []
-        for start in (0, _HALF):
-            own = self.shuffle(places, range(start, start + _HALF))
-            own, found = builder.and_(own, own.type(_HALF - 1)), own.type(None)
-            for lane in map(_INDEX, range(_HALF)):
-                value = builder.extract_element(table, builder.extract_element(own, lane))
-                found = builder.insert_element(found, value, lane)
-            halves.append(found)
+        halves = (self.shuffle(places, range(start, start + _HALF)) for start in (0, _HALF))
         order = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), list(range(_LANES)))
-        is_inside = builder.icmp_unsigned("<", places, _BYTES(_HALF))
-        return builder.select(is_inside, builder.shuffle_vector(*halves, order), _BYTES(0))
+        return builder.shuffle_vector(*(self._look_up_16(table, half) for half in halves), order)
 
-    def _call(self, name: str, *arguments: Any) -> Any:
-        kind = ir.FunctionType(_BYTES, [_BYTES] * len(arguments))
+    def _look_up_16(self, table: Any, places: Any) -> Any:
+        if self._is_arm:
+            return self._call("llvm.aarch64.neon.tbl1.v16i8", table, places)
+        # On older x86, LLVM makes one shuffle of this.
+        builder, kind = self.builder, places.type
+        inside, found = builder.and_(places, kind(_HALF - 1)), kind(None)
+        for lane in map(_INDEX, range(_HALF)):
+            value = builder.extract_element(table, builder.extract_element(inside, lane))
+            found = builder.insert_element(found, value, lane)
+        return builder.select(builder.icmp_unsigned("<", places, kind(_HALF)), found, kind(0))
+
+    def _call(self, name: str, first: Any, second: Any) -> Any:
+        kind = ir.FunctionType(first.type, [first.type] * 2)
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, arguments)
+        return self.builder.call(function, [first, second])
 
 
-def _written(write: Callable[..., None], *kinds: Any) -> Any:
-    """An intrinsic's signature and code. `write` gets pointers for arrays, and 64-bit integers."""
+def _written(write: Callable[..., None]) -> Any:
+    """Makes a step that compiled code can call. `write` gets pointers for arrays, and integers."""
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        plain = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(kinds, arguments, strict=True)
-        ]
-        write(_Writer(context, builder), *plain)
+    @wraps(write)
+    def typed(_: Any, *kinds: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            plain = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else context.cast(builder, value, kind, types.int64)
+                for kind, value in zip(kinds, arguments, strict=True)
+            ]
+            write(_Writer(context, builder), *plain)
 
-    return types.void(*kinds), generate
+        return types.void(*kinds), generate
+
+    return intrinsic(typed)
 
 
-def _choose(_: Any, memory: Any, steps: Any, step: Any) -> Any:
+@_written
+def choose(writer: _Writer, memory: Any, steps: Any, step: Any) -> None:
     """Run one step for every row: `target = yes if (tested & mask) + shift > bound else no`."""
-
-    def write(writer: _Writer, memory: Any, steps: Any, step: Any) -> None:
-        builder, own = writer.builder, writer.at(steps, step, 7)
-        slots = [writer.at(memory, writer.field(own, at), ROWS_PER_BLOCK) for at in range(4)]
-        mask, shift, bound = (writer.repeated(writer.field(own, at)) for at in range(4, 7))
-        for row in range(0, ROWS_PER_BLOCK, _LANES):
-            target, *sources = (writer.at(slot, row) for slot in slots)
-            tested, yes, no = map(writer.load, sources)
-            passes = builder.icmp_signed(">", builder.add(builder.and_(tested, mask), shift), bound)
-            writer.store(builder.select(passes, yes, no), target)
-
-    return _written(write, memory, steps, step)
+    builder, own = writer.builder, writer.at(steps, step, 7)
+    slots = [writer.at(memory, writer.field(own, at), ROWS_PER_BLOCK) for at in range(4)]
+    mask, shift, bound = (writer.repeated(writer.field(own, at)) for at in range(4, 7))
+    for row in range(0, ROWS_PER_BLOCK, _LANES):
+        target, *sources = (writer.at(slot, row) for slot in slots)
+        tested, yes, no = map(writer.load, sources)
+        passes = builder.icmp_signed(">", builder.add(builder.and_(tested, mask), shift), bound)
+        writer.store(builder.select(passes, yes, no), target)
 
 
-def _note_digits(
-    _: Any, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
-) -> Any:
+@_written
+def note_digits(
+    writer: _Writer, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
+) -> None:
     """Into the slots from `into` on, put `BIAS` less each digit of the leaves in slot `leaves`."""
-
-    def write(
-        writer: _Writer, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
-    ) -> None:
-        builder, start = writer.builder, writer.repeated(first)
-        table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
-        source, target = (writer.at(memory, slot, ROWS_PER_BLOCK) for slot in (leaves, into))
-        for row in range(0, ROWS_PER_BLOCK, _LANES):
-            places = builder.sub(writer.load(writer.at(source, row)), start)
-            for digit in range(DIGITS_PER_PASS):
-                value = writer.look_up(table, digit, places)
-                place = writer.at(target, digit * ROWS_PER_BLOCK + row)
-                writer.store(builder.sub(_BYTES(BIAS), value), place)
-
-    return _written(write, memory, leaves, first, pages, page, into)
+    builder, start = writer.builder, writer.repeated(first)
+    table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
+    source, target = (writer.at(memory, slot, ROWS_PER_BLOCK) for slot in (leaves, into))
+    for row in range(0, ROWS_PER_BLOCK, _LANES):
+        places = builder.sub(writer.load(writer.at(source, row)), start)
+        for digit in range(DIGITS_PER_PASS):
+            value = writer.look_up(table, digit, places)
+            place = writer.at(target, digit * ROWS_PER_BLOCK + row)
+            writer.store(builder.sub(_BYTES(BIAS), value), place)
 
 
-def _add_digits(
-    _: Any, memory: Any, lookups: Any, start: Any, stop: Any, pages: Any, sums: Any, at: Any
-) -> Any:
+@_written
+def add_digits(
+    writer: _Writer,
+    memory: Any,
+    lookups: Any,
+    start: Any,
+    stop: Any,
+    pages: Any,
+    sums: Any,
+    at: Any,
+) -> None:
     """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
 
     `sums[at]` is [digit, 2, pair of rows], of 16 bits: the pairs as they are, then the odd rows.
     """
-
-    def write(
-        writer: _Writer,
-        memory: Any,
-        lookups: Any,
-        start: Any,
-        stop: Any,
-        pages: Any,
-        sums: Any,
-        at: Any,
-    ) -> None:
-        builder = writer.builder
-        own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
-        with cgutils.for_range(builder, _INDEX(ROWS_PER_BLOCK // _LANES // _AT_ONCE)) as turn:
-            rows = writer.at(memory, turn.index, _AT_ONCE * _LANES)
-            kept = writer.at(own_sums, turn.index, _AT_ONCE * _LANES // 2)
-            homes = {
-                (row, digit, half): writer.at(
-                    kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2
+    builder = writer.builder
+    own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
+    with cgutils.for_range(builder, _INDEX(ROWS_PER_BLOCK // _LANES // _AT_ONCE)) as turn:
+        rows = writer.at(memory, turn.index, _AT_ONCE * _LANES)
+        kept = writer.at(own_sums, turn.index, _AT_ONCE * _LANES // 2)
+        homes = {
+            (row, digit, half): writer.at(kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2)
+            for row in range(0, _AT_ONCE * _LANES, _LANES)
+            for digit in range(DIGITS_PER_PASS)
+            for half in range(2)
+        }
+        totals = {
+            key: cgutils.alloca_once_value(builder, writer.load(home, _PAIRS))
+            for key, home in homes.items()
+        }
+        with cgutils.for_range(builder, stop, start) as lookup:
+            own = writer.at(lookups, lookup.index, 4)
+            leaves, first, page, noted = (writer.field(own, field) for field in range(4))
+            table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
+            now, before = (writer.at(rows, slot, ROWS_PER_BLOCK) for slot in (leaves, noted))
+            for (row, digit, half), total in totals.items():  # LLVM merges what repeats
+                places = builder.sub(writer.load(writer.at(now, row)), writer.repeated(first))
+                moved = builder.add(
+                    writer.look_up(table, digit, places),
+                    writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
                 )
-                for row in range(0, _AT_ONCE * _LANES, _LANES)
-                for digit in range(DIGITS_PER_PASS)
-                for half in range(2)
-            }
-            totals = {
-                key: cgutils.alloca_once_value(builder, writer.load(home, _PAIRS))
-                for key, home in homes.items()
-            }
-            with cgutils.for_range(builder, stop, start) as lookup:
-                own = writer.at(lookups, lookup.index, 4)
-                leaves, first, page, noted = (writer.field(own, field) for field in range(4))
-                table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
-                now, before = (writer.at(rows, slot, ROWS_PER_BLOCK) for slot in (leaves, noted))
-                for (row, digit, half), total in totals.items():  # LLVM merges what repeats
-                    places = builder.sub(writer.load(writer.at(now, row)), writer.repeated(first))
-                    moved = builder.add(
-                        writer.look_up(table, digit, places),
-                        writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
-                    )
-                    pairs = builder.lshr(builder.bitcast(moved, _PAIRS), _PAIRS(8 * half))
-                    builder.store(builder.add(builder.load(total), pairs), total)
-            for key, home in homes.items():
-                writer.store(builder.load(totals[key]), home)
-
-    return _written(write, memory, lookups, start, stop, pages, sums, at)
+                pairs = builder.lshr(builder.bitcast(moved, _PAIRS), _PAIRS(8 * half))
+                builder.store(builder.add(builder.load(total), pairs), total)
+        for key, home in homes.items():
+            writer.store(builder.load(totals[key]), home)
 
 
-def _translate(_: Any, memory: Any, places: Any, tables: Any, start: Any, into: Any) -> Any:
+@_written
+def translate(
+    writer: _Writer, memory: Any, places: Any, tables: Any, start: Any, into: Any
+) -> None:
     """Fill slot `into` from the 32 bytes of `tables` at `start`, by a block of `places`."""
-
-    def write(
-        writer: _Writer, memory: Any, places: Any, tables: Any, start: Any, into: Any
-    ) -> None:
-        table, target = writer.at(tables, start), writer.at(memory, into, ROWS_PER_BLOCK)
-        for row in range(0, ROWS_PER_BLOCK, _LANES):
-            found = writer.look_up(table, 0, writer.load(writer.at(places, row)))
-            writer.store(found, writer.at(target, row))
-
-    return _written(write, memory, places, tables, start, into)
-
-
-choose, note_digits, add_digits, translate = map(
-    intrinsic, (_choose, _note_digits, _add_digits, _translate)
-)
+    table, target = writer.at(tables, start), writer.at(memory, into, ROWS_PER_BLOCK)
+    for row in range(0, ROWS_PER_BLOCK, _LANES):
+        found = writer.look_up(table, 0, writer.load(writer.at(places, row)))
+        writer.store(found, writer.at(target, row))
