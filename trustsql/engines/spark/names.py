@@ -55,6 +55,8 @@ def find(spark: SparkSession, database: str, text: str) -> tuple[TableName, bool
     found = spark.catalog.getTable(name)
     place = _dotted(*filter(None, [found.catalog, *(found.namespace or ())]))
     is_view = found.isTemporary or found.tableType == "VIEW"
+    if found.catalog == "spark_catalog":  # it echoes the case that it was asked in
+        return TableName(database, IN_SPARK + place.lower(), found.name.lower()), is_view
     return TableName(database, IN_SPARK + place, found.name), is_view
 
 
