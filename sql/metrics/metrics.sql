@@ -75,20 +75,21 @@ group by class, predicted
 {% endmacro %}
 
 {# Each class against the rest. The AUC is from the sum of its rows' ranks, ties sharing theirs.
-   Rows are ranked within narrow bands of scores, so that no one task has to sort them all. #}
-{% macro ranking(cases, target, by, is_expected=false) %}
+   `in_bands` ranks within narrow bands of scores, so that no one task has to sort all the rows. #}
+{% macro ranking(cases, target, by, in_bands, is_expected=false) %}
 {% set group = (by | list) + ([] if target.task == "binary" else ["class"]) %}
 {% set within %}{% if group %}partition by {{ tables.names(group) }}{% endif %}{% endset %}
 with weighted as not materialized (
     select
         *,
         {% if is_expected %}score{% else %}cast(actual = class as integer){% endif %} as weight,
-        cast(floor(sqrt(greatest(score, 0e0)) * 1024) as integer) as band
+        {% if in_bands %}cast(floor(sqrt(greatest(score, 0e0)) * 1024) as integer){% else %}0{% endif %} as band
     from ({{ by_class(cases, target, by, [] if is_expected else ["actual"]) }})
 ),
 bands as (
     select
         {{ leading(group) }}band,
+        band_rows,
         cast(sum(band_rows) over ({{ within }}) as double) as all_rows,
         sum(band_positives) over ({{ within }}) as positives,
         cast(sum(band_rows) over ({{ within }} order by band) - band_rows as double) as rows_before,
@@ -104,23 +105,23 @@ ranked as (
         {{ leading(group) }}band,
         weight,
         rank() over upward - 1 as rows_below,
-        count(*) over upward as rows_up_to,
+        cume_dist() over upward as share_up_to,
         cast(sum(weight) over upward as double) as positives_up_to
     from weighted
-    window upward as (partition by {{ leading(group) }}band order by score)
+    window upward as ({% if in_bands %}partition by {{ leading(group) }}band{% else %}{{ within }}{% endif %} order by score)
 )
 select
     {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
     max(positives) as positives,
     max(all_rows - positives) as negatives,
-    (sum(weight * (2 * rows_before + rows_below + rows_up_to)) - max(positives * positives))
+    (sum(weight * (2 * rows_before + rows_below + share_up_to * band_rows)) - max(positives * positives))
         / max(2 * positives * (all_rows - positives)) as auc,
     max(abs(
         (positives_before + positives_up_to) / positives
-        - (rows_before + rows_up_to - positives_before - positives_up_to) / (all_rows - positives)
+        - (rows_before + share_up_to * band_rows - positives_before - positives_up_to) / (all_rows - positives)
     )) as ks
 from ranked
-inner join bands on ranked.band = bands.band
+inner join bands on {% if in_bands %}ranked.band = bands.band{% else %}true{% endif +%}
 {%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
 where bands.positives > 0 and bands.positives < all_rows
 {% if group %}group by {% for column in group %}ranked.{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% endif +%}

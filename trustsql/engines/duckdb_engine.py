@@ -62,6 +62,7 @@ class Engine:
     """`SparkEngine` overrides the methods that are about where rows are."""
 
     can_stop_early = True  # whether a large `limit` costs nothing, and ends a query that runs away
+    shares_a_sort = True  # whether a window over all rows is the work of many threads
 
     def __init__(
         self,

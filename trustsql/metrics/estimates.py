@@ -17,7 +17,12 @@ def estimate(engine: Engine, cases: Sql | TableName, target: Target) -> Metrics:
     if not confusion:
         return {}
     rankings = engine.rows(
-        "metrics/metrics.ranking", cases=cases, target=target, by=(), is_expected=True
+        "metrics/metrics.ranking",
+        in_bands=not engine.shares_a_sort,
+        cases=cases,
+        target=target,
+        by=(),
+        is_expected=True,
     )
     return confusion_metrics(confusion, target.positive) | {
         "roc_auc": ranking_metrics(rankings, target)["roc_auc"]

@@ -70,7 +70,9 @@ def assess_slices(
     score_column = "score" if target.task == "binary" else "scores"
     has_scores = target.has_probabilities and score_column in engine.columns(cases)
     cells = fetch("cells", target=target, has_scores=has_scores)
-    rankings = fetch("ranking", target=target) if has_scores else None
+    rankings = (
+        fetch("ranking", target=target, in_bands=not engine.shares_a_sort) if has_scores else None
+    )
     return {
         key: _of_classes(own, None if rankings is None else rankings[key], target)
         for key, own in cells.items()

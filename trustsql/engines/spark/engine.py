@@ -31,7 +31,7 @@ _HINT = re.compile(r"""("[^"]*"|'[^']*')| using compression \w+""")
 
 
 class SparkEngine(Engine):
-    can_stop_early = False
+    can_stop_early = shares_a_sort = False
 
     def __init__(
         self,
