@@ -47,7 +47,7 @@ class Remote(NamedTuple):
 
     table: TableName
     description: str | None  # None for a data frame
-    query: str | None = None
+    query: str | None = None  # it names the tables that the source reads
 
 
 class Workers(NamedTuple):
@@ -177,7 +177,7 @@ class Engine:
         return nullcontext(rows) if isinstance(rows, TableName) else self.temporary(rows)
 
     def beside(self, table: TableName, other: TableName) -> AbstractContextManager[TableName]:
-        """A DuckDB table's rows, where `other` is."""
+        """A table's rows, where `other` is."""
         return nullcontext(table)
 
     def on_workers(self, job: int, workers: Workers) -> AbstractContextManager[None]:

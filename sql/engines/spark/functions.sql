@@ -64,6 +64,19 @@ end
 if(typeof({{ x }}) in ('double', 'float'), {{ fraction_as_text(x) }}, string({{ x }}))
 {%- endmacro %}
 
+{# DuckDB rounds to a whole number, and Spark cuts. #}
+{% macro rounded(cast, x, type) -%}
+if(
+    typeof({{ x }}) in ('double', 'float'),
+    {{ cast }}(rint(double({{ x }})) as {{ type }}),
+    {{ cast }}(round({{ cast }}({{ x }} as decimal(38, 9))) as {{ type }})
+)
+{%- endmacro %}
+
+{# DuckDB changes the case of each letter alone, and into one letter. #}
+{% macro lower(x) %}lower(replace(replace({{ x }}, 'İ', 'i'), 'Σ', 'σ')){% endmacro %}
+{% macro upper(x) %}upper(replace({{ x }}, 'ß', 'ẞ')){% endmacro %}
+
 {# DuckDB reads 1_000. #}
 {% macro ungrouped(x) %}regexp_replace({{ x }}, r'(?<=\d)_(?=\d)', ''){% endmacro %}
 

@@ -1,4 +1,4 @@
-{# In Spark SQL, but for `shippable`. #}
+{# In Spark SQL, but for `shippable` and `over`. #}
 
 {% macro rename(table, to) %}
 alter table {{ table }} rename to {{ to }}
@@ -30,4 +30,12 @@ from {{ table }}
 select * from (
 {{ query }}
 )
+{% endmacro %}
+
+{% macro plan(view) %}
+explain extended select * from {{ view }}
+{% endmacro %}
+
+{% macro over(tables) %}
+select 1 from {% for table in tables %}{{ table | name }}{% if not loop.last %}, {% endif %}{% endfor +%}
 {% endmacro %}

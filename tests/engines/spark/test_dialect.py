@@ -25,7 +25,7 @@ TEXTS = [
     "-inf",
     "NaN",
     "1e3",
-    "YES",
+    "İZMİR ß",
     "ΟΔΟΣ",
     "a\\%",
     "${x}",
@@ -90,6 +90,8 @@ def expressions():
         "cast(date_trunc('week', cast(d as timestamp)) as date)",
         "{a: t, b: x} in (select {a: t, b: x} from ROWS where n < 9)",
         "row_number() over (order by x desc, n)", keys.as_number("t"),
+        "(n * 0.35e0)::int", "(n * 0.5)::int", "try_cast(n || '.6' as integer)", "trim(t)", "lower(t)",
+        "upper(t)", "try_cast(nullif(t, '-inf') as date)", "[7, 8][n % 2 + 1]::int",
     ]  # fmt: skip
 
 
@@ -118,7 +120,8 @@ def test_quantiles_are_exact_past_the_sketchs_accuracy(site):
 
 
 @pytest.mark.parametrize(
-    "expression", ["round(spend)", "regexp_replace(plan, 'a', 'b')", "* replace (1 as id)"]
+    "expression",
+    ["round(spend)", "left(plan, -1)", "regexp_replace(plan, 'a', 'b')", "* replace (1 as id)"],
 )
 def test_what_might_mean_something_else_is_refused(site, expression):
     engine = site.wh.session.engine

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 from sites import assert_equal
-from support import snapshot
+from support import customers, snapshot
 
 import trustsql
 from trustsql import TrustError, TrustWarning
 from trustsql.engines.spark.drafts import Drafts
+from trustsql.sources.opening import open_source
 from trustsql.udfs.remote import RemoteJob
 
 QUICK = {"reasons": 0}
@@ -86,6 +87,21 @@ def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
     assert not {name for name in site.spark_tables() if name.endswith("_log") or "staged" in name}
 
 
+def test_a_repeated_append_from_the_driver_supersedes(site):
+    site.wh.configure(copy_rows=0)
+    for _ in range(2):
+        site.wh.score("churn", customers(30, 4), "daily", append=True, **QUICK)
+    assert runs_in(site, "daily") == {2: 30}
+
+
+def test_a_parquet_path_is_no_pattern(site):
+    for name, count in {"b[1].parquet": 2, "b1.parquet": 7}.items():
+        customers(count, 4).to_parquet(name)
+    with open_source(engine := site.wh.session.engine, "b[1].parquet") as rows:
+        assert rows.table.in_spark
+        assert engine.count(rows.table) == 2
+
+
 def test_a_failure_at_any_step_leaves_all_as_it_was(site, monkeypatch):
     wh = site.wh
     wh.configure(copy_rows=0)
@@ -138,6 +154,8 @@ def test_what_would_lose_rows_is_refused(site):
     for source, output, complaint in [
         ("people", "default.people", "is the source"),
         ("select * from people", "people", "is the source"),
+        ("glance", "people", "is the source"),
+        (site.spark.table("glance").limit(5), "people", "is the source"),
         ("customers", "people", "is not an output of 'churn'"),
         ("peoples", "misnamed", "Did you mean 'people'"),
         ("people", "glance", "is a view"),

@@ -1,5 +1,6 @@
 """Writes DuckDB's SQL as Spark SQL that gives the same answers, or refuses to."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,7 +21,7 @@ _ALIKE = frozenset(
     {
         *("and", "or", "case", "if", "coalesce", "nullif", "exists", "greatest", "least"),
         *("abs", "sign", "sqrt", "ln", "exp", "power", "year", "month", "day"),
-        *("lower", "upper", "length", "trim", "replace", "chr", "concat_ws", "md5", "substring"),
+        *("length", "trim", "replace", "chr", "concat_ws", "md5", "substring"),
         *("starts_with", "ends_with", "contains", "regexp_like", "reverse", "left", "right"),
         "split_part",
         *("array", "struct", "explode", "generate_series", "sequence"),
@@ -38,10 +39,11 @@ _NEAREST = {
     **dict.fromkeys([Type.ENUM, Type.UUID, Type.JSON, Type.TIME, Type.TIMETZ], "VARCHAR"),
     Type.INTERVAL: "VARCHAR",
 }
+_SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _FRACTIONS = {Type.DOUBLE, Type.FLOAT}
 _TEXTS = {Type.TEXT, Type.VARCHAR}
 _NUMBERS = exp.DataType.NUMERIC_TYPES | {Type.BOOLEAN}
-_MOMENTS = {Type.TIMESTAMP, Type.TIMESTAMPNTZ, Type.TIMESTAMPTZ}
+_MOMENTS = {Type.TIMESTAMP, Type.TIMESTAMPNTZ, Type.TIMESTAMPTZ, Type.DATE}
 _GIVE_TEXT = (exp.Trim, exp.Lower, exp.Upper, exp.RegexpReplace, exp.DPipe, exp.Substring)
 
 
@@ -67,6 +69,13 @@ def to_spark(
 ) -> str:
     """`types` are those that the tables give a column's name, in lower case."""
     return _Writer(tree, types, job_function).generate(tree, copy=False)
+
+
+def _counts_plainly(function: str, given: list[exp.Expr]) -> bool:
+    """The engines differ on a position from the end or at 0, and on a character past 255."""
+    numbers = given if function == "chr" else given[1:]
+    most = 255 if function == "chr" else math.inf
+    return all(isinstance(each, exp.Literal) and 0 < float(each.name) <= most for each in numbers)
 
 
 def _refuse(what: str) -> TrustError:
@@ -116,7 +125,9 @@ class _Writer(SparkGenerator):
                 return self.sql(parse_type(_NEAREST[node.this]))
             case exp.Cast():
                 return self._cast(node)
-            case exp.Bracket() if not isinstance(node.expressions[0], exp.Slice):
+            case exp.Bracket() if isinstance(node.expressions[0], exp.Slice | exp.Neg):
+                raise _refuse(node.sql("duckdb"))
+            case exp.Bracket():
                 return self._spell("element", node.this, node.expressions[0])
             case exp.Literal() if node.is_number and self._is_beside_float(node):
                 return self._spell("cast", node.name, parse_type("FLOAT"))
@@ -173,6 +184,10 @@ class _Writer(SparkGenerator):
                 return self._spell("sum_of_hashes", hashed)
             case "typeof", [value]:
                 return self._spell("call", "upper", self._spell("call", name, value))
+            case "trim", [text]:
+                node.set("expression", exp.Literal.string(_SPACES))
+            case (("substring" | "left" | "right" | "chr"), _) if not _counts_plainly(name, given):
+                raise _refuse(node.sql("duckdb"))
         if name in _ALIKE:
             return None
         if not hasattr(self._macros, name):
@@ -191,14 +206,15 @@ class _Writer(SparkGenerator):
         if wanted == Type.DECIMAL and given in _TEXTS:
             node.set("this", exp.var(self._spell("ungrouped", value)))
         if wanted in _MOMENTS and is_try and given in _TEXTS:
-            read = node if wanted != Type.TIMESTAMPTZ else exp.func("timezone", "'UTC'", node)
+            read: exp.Expr = exp.cast(node, Type.TIMESTAMP)
+            if wanted == Type.TIMESTAMPTZ:
+                read = exp.func("timezone", "'UTC'", node)
             return self._spell("cast", self._read_time(read, value), node.to)
         if wanted in exp.DataType.INTEGER_TYPES:
             if isinstance(value, exp.DPipe) and value.left.name == "0x":
                 return self._spell("from_hex", value.right, node.to)
-            if given in _FRACTIONS or given == Type.DECIMAL:  # DuckDB rounds, and Spark cuts
-                rounding = "round" if given == Type.DECIMAL else "rint"
-                node.set("this", exp.var(self._spell("call", rounding, value)))
+            if given not in {*exp.DataType.INTEGER_TYPES, Type.BOOLEAN}:
+                return self._spell("rounded", "try_cast" if is_try else "cast", value, node.to)
         return super().sql(node)
 
     def _read_time(self, reading: exp.Expr, text: exp.Expr) -> str:
@@ -240,6 +256,10 @@ class _Writer(SparkGenerator):
                 | exp.Coalesce(this=exp.Sum(this=exp.Anonymous(name="hash")))
             ):
                 return Type.BIGINT
+            case exp.Anonymous(name="enum_code"):
+                return Type.INT
+            case exp.Predicate():
+                return Type.BOOLEAN
             case exp.Paren() | exp.Nullif():
                 return self._type_of(node.this)
         return Type.TEXT if node.is_string or isinstance(node, _GIVE_TEXT) else None

@@ -203,7 +203,7 @@ class SparkEngine(Engine):
             yield table
 
     def beside(self, table: TableName, other: TableName) -> AbstractContextManager[TableName]:
-        if not other.in_spark:
+        if table.in_spark or not other.in_spark:
             return super().beside(table, other)
         with self.cluster.working():
             return self.held(self.cluster.view(self._shipped(table).localCheckpoint()))

@@ -1,8 +1,9 @@
 """Opens the sources that are Spark's: its tables, views, queries and frames, and Parquet files."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,14 +25,15 @@ from trustsql.errors import TrustError, listed
 if TYPE_CHECKING:
     from trustsql.engines.spark.engine import SparkEngine
 
+_IN_PLAN = re.compile(r"SubqueryAlias .*\.(`.*`|\w+)$", re.MULTILINE)
+
 
 def open_in_spark(
     engine: "SparkEngine", source: object, *, is_query: bool
 ) -> AbstractContextManager[Remote] | None:
     """None if DuckDB is to read it. The user's SQL runs under the session's own settings."""
-    spark = engine.cluster.spark
     if isinstance(source, DataFrame):
-        return _described(_copied(engine, lambda: source), None)
+        return _copied(engine, source, None)
     if not isinstance(source, str | os.PathLike):
         return None
     text = os.fspath(source)
@@ -39,20 +41,26 @@ def open_in_spark(
         return _described(engine.temporary(text), text)
     if is_query:
         rows = _read_query(engine, text)
-        return (
-            None if rows is None else _described(_copied(engine, lambda: rows), text.strip(), text)
-        )
+        return None if rows is None else _copied(engine, rows, text.strip())
     if text.lower().rstrip("/").endswith(".parquet"):
-        path = text if "://" in text else str(Path(text).expanduser().absolute())
-        with translated_errors():
-            return _described(engine.held(engine.cluster.view(spark.read.parquet(path))), path)
+        return _parquet(engine, text)
     found = engine.find_remote(text)
     if found is None:
         return None
     if not found.is_view:
         return nullcontext(Remote(found.table, str(found.table)))
-    name = str(spark_name(found.table))
-    return _described(_copied(engine, lambda: spark.table(name)), str(found.table))
+    with translated_errors():
+        rows = engine.cluster.spark.table(str(spark_name(found.table)))
+    return _copied(engine, rows, str(found.table))
+
+
+def _parquet(engine: "SparkEngine", text: str) -> AbstractContextManager[Remote]:
+    path = pattern = text if "://" in text else str(Path(text).expanduser().absolute())
+    if Path(path).exists():  # Spark takes every path as a pattern, so b[1] would read b1
+        pattern = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
+    with translated_errors():
+        view = engine.cluster.view(engine.cluster.spark.read.parquet(pattern, mergeSchema=True))
+    return _described(engine.held(view), path)
 
 
 def _read_query(engine: "SparkEngine", text: str) -> DataFrame | None:
@@ -72,9 +80,8 @@ def _read_query(engine: "SparkEngine", text: str) -> DataFrame | None:
 
 
 @contextmanager
-def _copied(engine: "SparkEngine", read: Callable[[], DataFrame]) -> Iterator[TableName]:
+def _copied(engine: "SparkEngine", rows: DataFrame, description: str | None) -> Iterator[Remote]:
     with translated_errors():
-        rows = read()
         counts = Counter(name.lower() for name in rows.columns)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise TrustError(
@@ -85,14 +92,25 @@ def _copied(engine: "SparkEngine", read: Callable[[], DataFrame]) -> Iterator[Ta
             StructField(each.name, IntegerType()) if each.dataType == NullType() else each
             for each in rows.schema
         ]
+        query = _over_its_tables(engine, rows)
         view = engine.cluster.view(fitted(rows, StructType(typed)).localCheckpoint())
     with engine.held(view) as table:
-        yield table
+        yield Remote(table, description, query)
+
+
+def _over_its_tables(engine: "SparkEngine", rows: DataFrame) -> str | None:
+    """A query that names each table that the rows come from, through however many views."""
+    cluster = engine.cluster
+    view = cluster.view(rows.limit(0))  # dropping a view of the frame itself would uncache it
+    try:
+        (plan,) = cluster.sql(macros("engines/spark/tables").plan(Sql(view))).first()
+    finally:
+        cluster.drop_view(view)
+    tables = sorted({name.strip("`") for name in _IN_PLAN.findall(plan)})
+    return str(engine.render("engines/spark/tables.over", tables=tables)) if tables else None
 
 
 @contextmanager
-def _described(
-    opened: AbstractContextManager[TableName], description: str | None, query: str | None = None
-) -> Iterator[Remote]:
+def _described(opened: AbstractContextManager[TableName], description: str) -> Iterator[Remote]:
     with opened as table:
-        yield Remote(table, description, query)
+        yield Remote(table, description)
