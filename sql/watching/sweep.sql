@@ -5,6 +5,7 @@ select
     model,
     as_of,
     swept_at,
+    outcome,
     row_storage,
     run_id in (select run_id from {{ trust }}._evaluations where matched_rows > 0) as was_measured
 from {{ trust }}.runs
@@ -12,15 +13,15 @@ left join {{ trust }}._sweeps using (run_id)
 where kind = 'score'
     and status = 'succeeded'
     and as_of is not null
-    and not coalesce(has_expired, false)
+    and outcome is distinct from 'expired'
     and model in (select model from {{ trust }}._outcome_sources)
 order by run_id
 {% endmacro %}
 
-{% macro mark(run_ids, now, has_expired) %}
+{% macro mark(run_ids, now, outcome) %}
 delete from {{ trust }}._sweeps where run_id in (select unnest({{ run_ids }}));
 insert into {{ trust }}._sweeps by name
-select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ has_expired }} as has_expired
+select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ outcome }} as outcome
 {% endmacro %}
 
 {# So that a sweep need not read every old version. One whose step failed must be seen to recover. #}

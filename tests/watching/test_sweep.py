@@ -215,3 +215,14 @@ def test_a_backlog_expires_together_and_explained_versions_are_not_read(shop, da
     assert "So did 10 earlier runs" in swept.warnings[-1]
     assert value_of(shop, "select count(*) from trust.audit where event = 'ml.run.expired'") == 30
     assert shop.sweep().steps == []
+
+
+def test_a_measurement_that_failed_is_tried_again_by_the_next_sweep(shop):
+    shop.set_outcomes("churn", "outcomes", "id", "churned")
+    shop.score("churn", "customers", "scored", reasons=0)
+    shop.sql("alter table outcomes rename to away")
+    with pytest.warns(TrustWarning, match="'measure' failed"):
+        shop.sweep()
+    shop.sql("alter table away rename to outcomes")
+    again = shop.sweep()
+    assert (measured(again), again.open_causes, measured(shop.sweep())) == ([1], [], [])

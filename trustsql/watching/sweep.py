@@ -83,7 +83,9 @@ class _Pass:
             matures, expires = calendar.window(model, run["as_of"])
             if self._now >= expires or run["row_storage"] in {"pruned", "lost"}:
                 expired.append(run)
-            elif self._now >= matures and (swept_at is None or swept_at.date() < self._now.date()):
+            elif self._now >= matures and (
+                run["outcome"] != "measured" or swept_at.date() < self._now.date()
+            ):
                 due.append((swept_at or matures, run["run_id"], model))
         if expired:
             self._expire(expired)
@@ -91,7 +93,7 @@ class _Pass:
         for _, run_id, model in sorted(due)[:most]:
             if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
                 with self._engine.transaction():  # or it would stay first in line
-                    self._mark([run_id])
+                    self._mark([run_id], "failed")
         if len(due) > most:
             self._result.notes.append(
                 f"{counted(len(due) - most, 'more run')} can be measured in the next pass; see"
@@ -103,7 +105,7 @@ class _Pass:
             run = read_run(self._engine, model, run_id)
             found = evaluate_run(self._session, run, needs_a_match=False)
             groups = recheck(self._session, run)
-            self._mark([run_id])
+            self._mark([run_id], "measured")
         self._absorb(found)
         self._absorb(groups or Result())
         return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
@@ -131,7 +133,7 @@ class _Pass:
             for model, run_id in unmeasured
         ]
         with self._engine.transaction():
-            self._mark([run["run_id"] for run in runs], has_expired=True)
+            self._mark([run["run_id"] for run in runs], "expired")
             self._engine.insert("_audit", entries)
         for model, run_id in unmeasured[-_EXPIRIES_SHOWN:]:
             self._step(model, "expire", run_id, "expired unmeasured")
@@ -144,10 +146,8 @@ class _Pass:
                 f"So did {counted(earlier, 'earlier run')}; see ml.run.expired in trust.audit."
             )
 
-    def _mark(self, run_ids: list[int], *, has_expired: bool = False) -> None:
-        self._engine.run(
-            "watching/sweep.mark", run_ids=run_ids, now=self._now, has_expired=has_expired
-        )
+    def _mark(self, run_ids: list[int], outcome: str) -> None:
+        self._engine.run("watching/sweep.mark", run_ids=run_ids, now=self._now, outcome=outcome)
 
     def _attempt(
         self, model: str, step: str, run_id: int | None, work: Callable[[], str | None]

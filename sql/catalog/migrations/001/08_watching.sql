@@ -13,7 +13,11 @@ create table {{ trust }}._causes (
     attempts integer not null default 0
 );
 
-create table {{ trust }}._sweeps (run_id bigint not null, swept_at timestamp not null, has_expired boolean not null);
+create table {{ trust }}._sweeps (
+    run_id bigint not null,
+    swept_at timestamp not null,
+    outcome varchar not null  -- measured, failed, expired
+);
 
 create table {{ trust }}._schedules (
     name varchar not null,
