@@ -213,8 +213,9 @@ def _is_repeated(
     before = engine.row(
         "engines/tables.fingerprint", table=held.output, columns=shared, run_id=held.run_id
     )
-    if before == engine.row("engines/tables.fingerprint", table=source.table, columns=shared):
-        return True
+    with engine.beside(source.table, held.output) as rows:  # each engine has its own hash
+        if before == engine.row("engines/tables.fingerprint", table=rows, columns=shared):
+            return True
     if held.source == source.description != DATA_FRAME:
         raise TrustError(
             f"Run {held.run_id} already added other rows from this source today. To stand in for"
