@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.tree import DecisionTreeRegressor
 
 from trustsql.export.convert import convert
 from trustsql.export.curves import Calibrated, Curve
@@ -149,3 +150,11 @@ def test_the_sigmoid_equals_scipys():
     np.testing.assert_allclose(sigmoid(margins), expit(margins), rtol=1e-15)
     ends = sigmoid(np.array([-np.inf, 0, np.inf, np.nan]))
     np.testing.assert_allclose(ends, [0, 0.5, 1, np.nan], rtol=0, atol=1e-300)
+
+
+def test_a_small_effect_shows_among_large_whole_leaves():
+    rows = np.array([[a, b] for a in range(100) for b in range(2)], float)
+    tree = DecisionTreeRegressor().fit(rows, 10_000_000 + rows @ [1_000, 3])
+    inputs = [Input("a"), Input("b")]
+    effects = TunedModel(convert(tree, inputs, []), inputs, np.zeros(2)).contrast(rows, 2).effects
+    np.testing.assert_array_equal(effects[0].T, rows * [1_000, 3])

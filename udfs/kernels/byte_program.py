@@ -18,7 +18,7 @@ MAX_PAGES = 256  # as many bytes as 16 bits can add up
 FIRST_TEST = 2 * MAX_LEAVES  # the slots before it: each leaf's number, then one tree's nodes
 _PAGES_PER_ROUND = 16
 _PASS = 2.0 ** (DIGIT_BITS * DIGITS_PER_PASS)
-_MOST_PASSES = 4  # as many bits as a double has
+_FEWEST_PASSES, _MOST_PASSES = 2, 4  # the bits of a float32, and of a double
 # The largest unit, as a share of a usual leaf. A model that has float32 leaves rounds far more.
 _FOR_FLOATS, _FOR_DOUBLES = 2.0**-20, 2.0**-32
 _LARGEST_UNIT = 1e-12  # for doubles, whatever their scale
@@ -210,10 +210,14 @@ def _digits(layout: Layout, tree_of_page: Integers) -> tuple[Array, Floats]:
 def _passes(values: Floats, height: float) -> int:
     """How many passes it takes to keep these leaves as exact as the model's own sums are."""
     sizes = np.abs(values[np.abs(values) > 0])
-    usual = np.median(sizes) if len(sizes) else 1.0
+    steps = np.abs(
+        np.diff(values)
+    )  # what an effect is made of, where leaves are all near one level
+    usual = min((np.median(each) for each in (sizes, steps[steps > 0]) if len(each)), default=1.0)
     with np.errstate(over="ignore"):
         are_floats = np.array_equal(sizes, sizes.astype(np.float32))
     unit = usual * _FOR_FLOATS if are_floats else min(usual * _FOR_DOUBLES, _LARGEST_UNIT)
     return next(
-        (count for count in range(1, _MOST_PASSES) if height / _PASS**count <= unit), _MOST_PASSES
+        (count for count in range(_FEWEST_PASSES, _MOST_PASSES) if height / _PASS**count <= unit),
+        _MOST_PASSES,
     )

@@ -38,7 +38,6 @@ from trustsql.udfs.kernels.byte_vectors import (
 _NO_CHANGES = np.empty((0, 0))
 _ROWS_PER_CALL = 1 << 13
 _CACHE_LINE = 64
-_u = np.uint64  # an unsigned index spares a sign check
 
 
 class ByteTreesKernel:
@@ -73,7 +72,7 @@ class ByteTreesKernel:
         is_moved[self._tree_of_node[np.isin(self._sorter.owners, features)]] = True
         self._run(bins, ~is_moved, kept, _NO_CHANGES)
         margins[self._output] += kept
-        step = max(1, _ROWS_PER_CALL // rows)
+        step = max(1, _ROWS_PER_CALL // max(rows, 1))
         for first in range(0, len(values), step):
             trials = values[first : first + step]
             if first == 0 or len(trials) < step:
