@@ -4,6 +4,10 @@
 try_cast({{ text.trimmed(column | name) }} as decimal(38, 9))
 {%- endmacro %}
 
+{% macro as_plain_number(column) -%}
+case when not regexp_matches({{ text.trimmed(column | name) }}, '^[+-]?0\d|^\d+[eE]\d') then {{ as_number(column) }} end
+{%- endmacro %}
+
 {% macro as_text(column) -%}
 nullif({{ text.trimmed(column | name) }}, '')
 {%- endmacro %}

@@ -236,3 +236,17 @@ def test_the_manual_accounts_for_every_table_of_the_catalog(used):
     tables = used.sql("select table_name from duckdb_tables() where schema_name = 'trust'")
     stems = {re.sub(r"_[0-9a-f]*\d[0-9a-f]*$", "_N", name) for (name,) in tables}
     assert {stem for stem in stems if f"`{stem}`" not in MANUAL} == set()
+
+
+@pytest.mark.parametrize("spelling", ["010007", "10007E0"])
+def test_another_spelling_of_a_number_is_another_key(shop, spelling):
+    shop.score("churn", "customers", "scored")
+    shop.forget("id", [spelling])
+    assert value_of(shop, "select count(*) from scored") == 600
+
+
+def test_another_models_query_is_left_alone(shop):
+    query = "select * from history where id <> 55"
+    shop.train("other", query, "churned", keys="id", algorithm="linear", parameters={})
+    shop.forget("id", [55], model="churn")
+    assert value_of(shop, "select source from trust._versions where model = 'other'") == query

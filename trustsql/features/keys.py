@@ -8,12 +8,20 @@ from trustsql.features.times import holds_dates, is_time_type, read_time
 from trustsql.sources.relation import Relation
 
 
-def key_pair(engine: Engine, name: str, first: Relation, second: Relation) -> tuple[Sql, Sql]:
-    """SQL for the key on each side. Spaces around text do not count, but its letter case does."""
+def key_pair(
+    engine: Engine, name: str, first: Relation, second: Relation, *, is_strict: bool = False
+) -> tuple[Sql, Sql]:
+    """SQL for the key on each side. Spaces around text do not count, but its letter case does.
+
+    If `is_strict`, a number equals only its plain spelling, and so not 007 or 7E0.
+    """
     sides = [(side, side.column(name, "key")) for side in (first, second)]
     types = [side.columns[column] for side, column in sides]
 
     def spelled(side: Relation, column: str) -> Sql:
+        if is_strict and types[0] != types[1] and any(map(is_number_type, types)):
+            is_text = side.columns[column] == "VARCHAR"
+            return engine.render(f"features/keys.as_{'plain_' * is_text}number", column=column)
         if all(map(is_number_type, types)) or types[0] == types[1] != "VARCHAR":
             return identifier(column)
         if any(map(is_time_type, types)):

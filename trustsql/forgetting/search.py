@@ -45,7 +45,9 @@ class Search:
             self.keyless[kind].append(place.description)
             return None
         try:
-            pairs = [key_pair(engine, key, place, wanted) for key in self.wanted.keys]
+            pairs = [
+                key_pair(engine, key, place, wanted, is_strict=True) for key in self.wanted.keys
+            ]
         except TrustError as error:
             raise TrustError(
                 f"The keys cannot be compared with the {kind} of {place.description}. {error}"

@@ -66,12 +66,15 @@ def _withhold_sources(search: Search, keys: _Keys) -> set[str]:
     engine, withheld = search.session.engine, set()
     for table in ("_runs", "_versions", "_backgrounds", "_ablations"):
         for source in filter(keys.are_quoted_by, _texts(search, table, "source")):
-            row_count = len(engine.select(table, source=source))
-            search.record("query text", f"trust.{table[1:]}", row_count)
             withheld.add(source)
-            if search.dry_run:
+            own = [where | {"source": source} for where in _scopes(search, table)]
+            row_count = sum(len(engine.select(table, **where)) for where in own)
+            if row_count:
+                search.record("query text", f"trust.{table[1:]}", row_count)
+            if search.dry_run or not row_count:
                 continue
-            engine.update(table, {"source": source}, source=WITHHELD)
+            for where in own:
+                engine.update(table, where, source=WITHHELD)
             if table == "_backgrounds":  # notes on SHAP values name their background's source
                 for noted in ("_runs", "_explanations"):
                     engine.run(
@@ -85,14 +88,26 @@ def _withhold_sources(search: Search, keys: _Keys) -> set[str]:
                     "A version's source was a query that quoted a key, and is removed. To ablate"
                     " or retrain that version, pass `source`."
                 )
-    for text in _texts(search, "_versions", "recipe"):
-        recipe = json.loads(text)
+    for version in engine.select("_versions"):
+        recipe = json.loads(version["recipe"])
         if keys.are_quoted_by(recipe.get("holdout")):
-            search.record("query text", "trust.versions", 1)
-            withheld.add(text)
-            if not search.dry_run:
-                engine.update("_versions", {"recipe": text}, recipe=recipe | {"holdout": WITHHELD})
+            withheld.add(version["recipe"])
+            if search.covers(version["model"]):
+                search.record("query text", "trust.versions", 1)
+                if not search.dry_run:
+                    where = {"version_id": version["version_id"]}
+                    engine.update("_versions", where, recipe=recipe | {"holdout": WITHHELD})
     return withheld
+
+
+def _scopes(search: Search, table: str) -> list[Row]:
+    """Conditions for the table's rows that belong to the models in question."""
+    if search.model is None:
+        return [{}]
+    if table != "_backgrounds":
+        return [{"model": search.model}]
+    versions = search.session.engine.select("_versions", model=search.model)
+    return [{"version_id": version["version_id"]} for version in versions]
 
 
 def _name_the_rest(search: Search, keys: _Keys, withheld: set[str]) -> None:
