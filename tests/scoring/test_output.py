@@ -218,6 +218,6 @@ def test_append_needs_predictions_of_one_type(shop):
 def test_replacing_a_table_of_several_runs_says_so(shop):
     first = shop.score("churn", "customers", "scored", as_of="2024-01-31")
     shop.score("churn", "customers", "scored", as_of="2024-02-29", append=True)
-    with pytest.warns(TrustWarning, match="held 2 runs, and now holds only this one"):
-        shop.score("churn", "customers", "scored")
+    notes = shop.score("churn", "customers", "scored").notes
+    assert any("held 2 runs, and now holds only this one" in note for note in notes)
     assert shop.sql(f"select count(*) from trust.run_rows({first.run_id})").fetchone() == (600,)

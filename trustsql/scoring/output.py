@@ -45,6 +45,7 @@ class Room:
     table: TableName
     exists: bool = False
     superseded: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -115,6 +116,7 @@ def make_room(
                 engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})
                 engine.update("_runs", {"run_id": held.run_id}, status="superseded")
                 room.superseded.append(held.run_id)
+                room.notes.append(f"This run supersedes run {held.run_id}.")
             else:
                 room.warnings += _overlap(engine, held, source, columns, as_of)
         return room
@@ -126,7 +128,7 @@ def make_room(
         )
         raise TrustError(f"'{table}' exists and {why}. Name another output, or pass `replace`.")
     if columns and len(earlier) > 1 and not replace:
-        room.warnings.append(
+        room.notes.append(
             f"'{table}' held {len(earlier)} runs, and now holds only this one. Pass `append` to add"
             " to it. trust.run_rows still gives the earlier rows."
         )

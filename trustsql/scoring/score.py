@@ -114,8 +114,8 @@ def score(
             compare(stored.features, inputs, settings),
             _output_drift(engine, stored, written, settings),
         )
-        notes = [f"This run supersedes run {each}." for each in room.superseded]
-        notes += [*drift.notes(), *earlier_lines(engine, model, stored.version, stored.threshold)]
+        notes = [*room.notes, *drift.notes()]
+        notes += earlier_lines(engine, model, stored.version, stored.threshold)
         warnings = room.warnings + ([] if row_count or append else ["The source has no rows."])
         if failure:
             warnings.append(
