@@ -37,13 +37,14 @@ with cells as (
     {% if not loop.last %}union all{% endif +%}
 {% endfor %}
 ),
-{# Most numbers can be read in only one way, so two of them stand for all. #}
+{# Most numbers can be read in only one way, so three of them stand for all. #}
 kinds as (
     select distinct
         position,
         case
-            when regexp_full_match(cell, '-?((0|[1-9]\d*)\.(\d|\d[1-9]|\d{3,}[1-9])|(0|[1-9]\d{3,})\.\d\d[1-9])') then '0.5'
-            when regexp_full_match(cell, '0|[1-9]\d{0,17}') then '1'
+            when regexp_full_match(cell, '-?((0|[1-9]\d{0,12})\.(\d|\d[1-9]|\d{3,}[1-9])|(0|[1-9]\d{3,11})\.\d\d[1-9])') then '0.5'
+            when regexp_full_match(cell, '0|[1-9]\d{0,12}') then '1'
+            when regexp_full_match(cell, '[1-9]\d{13,17}') then '10000000000000'
             else cell
         end as cell
     from cells
@@ -84,7 +85,7 @@ select
     bool_or(starts_with(number, '-')) as has_minus,
     bool_or(regexp_matches(number, '(?i)e|inf')) as is_scientific,
     bool_or(regexp_full_match(number, '\d+[eE]\d+')) as could_be_hex,
-    bool_or(regexp_matches(number, '\.\d+0$')) as is_padded,
+    bool_or(regexp_matches(number, '\.\d+0$|^-?\d{14}')) as may_merge,
     max(length(regexp_replace(number, '\D', '', 'g'))) as digits
 from read
 group by position

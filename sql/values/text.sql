@@ -5,8 +5,9 @@ trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 {%- endmacro %}
 
 {# Text that stands for a missing number. #}
+{% set markers = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".", "\\n"] %}
 {% macro is_marker(text) -%}
-(lower({{ text }}) in ('', 'na', 'n/a', '#n/a', '<na>', 'nan', 'null', 'none', '?', '-', '.', '\n'))
+(lower({{ text }}) in ({% for marker in markers %}{{ marker }}{% if not loop.last %}, {% endif %}{% endfor %}))
 {%- endmacro %}
 
 {% macro is_missing(value) -%}
@@ -15,7 +16,7 @@ trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 
 {# The same in any letter case, however accents are stored, and with a no-break space for a space. #}
 {% macro folded(text) -%}
-replace(replace(replace(replace(lower(nfc_normalize({{ text }})), 'ß', 'ss'), 'ς', 'σ'), 'ı', 'i'), chr(160), ' ')
+replace(replace(replace(replace(lower(replace(nfc_normalize({{ text }}), 'İ', 'i')), 'ß', 'ss'), 'ς', 'σ'), 'ı', 'i'), chr(160), ' ')
 {%- endmacro %}
 
 {# The form in which categories and labels are compared. NULL means missing. #}

@@ -99,3 +99,42 @@ def test_training_asks_about_a_column_that_could_be_read_two_ways(wh):
     with pytest.raises(TrustError, match="#percent=fraction"):
         wh.train("m", "a.csv", "churned")
     assert wh.train("m", "a.csv", "churned", exclude="share", algorithm="linear").version == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",id\n0,C1\n1,C2\n", ["column0", "id"]),
+        ("# of rooms,city\nNA,Paris\n3,Rome\n", ["# of rooms", "city"]),
+        ("name,age,\nbob,NA,\nann,3,\n", ["name", "age"]),
+        ("name,age,\nbob,,\nann,3,\n", ["name", "age"]),
+    ],
+)
+def test_a_plain_header_is_not_taken_for_a_title(wh, tmp_path, text, names):
+    (tmp_path / "a.csv").write_text(text)
+    columns, rows = read(wh, "a.csv")
+    assert (columns, len(rows)) == (names, 2)
+
+
+def test_a_list_of_codes_does_not_turn_points_into_thousands(wh, tmp_path):
+    (tmp_path / "a.csv").write_text('picks,ratio\n"1,2",1.250\n3,2.375\n')
+    with (
+        open_source(Engine(wh.connection), "a.csv") as rows,
+        pytest.raises(TrustError, match="#decimal"),
+    ):
+        rows.column("ratio")
+    assert read(wh, "a.csv#decimal=point")[1] == [("1,2", 1.25), ("3", 2.375)]
+    (tmp_path / "b.csv").write_text('picks,ratio\n"1,2",1.5\n3,2.375\n')
+    assert read(wh, "b.csv")[1] == [("1,2", 1.5), ("3", 2.375)]
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["1234567890123456.01", "1234567890123456.02"],
+        ["9007199254740993", "9007199254740992", "5.0"],
+    ],
+)
+def test_long_codes_that_would_be_one_number_stay_text(wh, tmp_path, codes):
+    (tmp_path / "a.csv").write_text("\n".join(["code", *codes]))
+    assert read(wh, "a.csv")[1] == [(code,) for code in codes]

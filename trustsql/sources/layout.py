@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed
 from trustsql.sources.decoding import wrong_encoding
 from trustsql.sources.file_source import WORKBOOKS, FileSource
@@ -66,15 +67,22 @@ def find_layout(file: FileSource, text: Path) -> Layout:
 
 def _header(records: list[Record], width: int) -> Record:
     filled = [sum(map(bool, each.cells)) for each in records]
+    if records[0].cells[:1] == [""] and filled[0] == width - 1:
+        filled[0] = width  # pandas gives its index no name
     has_numbers = [any(map(NUMBER.fullmatch, each.cells)) for each in records]
-    # A title fills few cells, even when a spreadsheet has padded it. An index column fills none.
+    markers = set(macros("values/text").markers) - {""}
+    has_gaps = [not markers.isdisjoint(map(str.lower, each.cells)) for each in records]
+    # A title fills few cells, even when a spreadsheet has padded it.
     enough = max(min(2, max(filled)), max(filled) * 2 // 3)
     for at, record in enumerate(records):
         if filled[at] < enough or len(record.cells) < width - 1:
             continue
         # Above a narrow table, a note may fill enough. Then a row of words follows, and numbers.
         could_be_note = record.cells[0].startswith("# ") or not any(record.cells[width - 1 :])
-        if not (could_be_note and has_numbers[at + 1 : at + 3] == [False, True]):
+        is_above_header = has_numbers[at + 1 : at + 3] == [False, True] and not (
+            has_gaps[at + 1] or filled[at + 1] < filled[at + 2]
+        )
+        if not (could_be_note and is_above_header):
             return record
     return records[0]
 

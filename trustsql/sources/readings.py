@@ -44,7 +44,10 @@ def find_readings(
     typed = [at for at, name in enumerate(layout.names) if plain(name) not in kept_as_text]
     surveys = _survey(engine, cells, typed)
     marks = {_only_mark(survey) for survey in surveys.values()} - {None}
-    usual = file.decimal or (marks.pop() if len(marks) == 1 else None)
+    usual = file.decimal or (next(iter(marks)) if len(marks) == 1 else None)
+    # Only semicolons vouch for decimal commas. Elsewhere 1,2 may be a list, and settles nothing.
+    is_unsure = usual == "comma" and layout.separator != ";" and not file.decimal
+    has_lists = file.decimal == "point" or (len(marks) == 2 and layout.separator == ",")
     readings = []
     for at, name in enumerate(layout.names):
         reading, survey = Reading(at, name or f"column{at}"), surveys.get(at)
@@ -52,7 +55,9 @@ def find_readings(
             if survey["truth"]:
                 reading = replace(reading, kind="truth")
             elif survey["point"] or survey["comma"]:
-                reading = _as_number(reading, survey, file, _mark(survey, usual, layout.separator))
+                mark = _mark(survey, usual, layout.separator, is_unsure=is_unsure)
+                if not (has_lists and mark == "comma" and usual != "comma"):
+                    reading = _as_number(reading, survey, file, mark)
             elif survey["dressed"] > _MOSTLY * survey["valued"]:
                 reading = replace(reading, doubt=_spoiled(name, survey, file))
             else:
@@ -87,12 +92,14 @@ def _only_mark(survey: Row) -> str | None:
     return fitting[0] if len(fitting) == 1 and survey[f"with_{fitting[0]}"] else None
 
 
-def _mark(survey: Row, usual: str | None, separator: str) -> str | None:
+def _mark(survey: Row, usual: str | None, separator: str, *, is_unsure: bool) -> str | None:
     """None where 1,234 or 1.234 could be either a thousand or a little over one."""
     if survey["point"] and not (survey["comma"] and (survey["with_point"] or survey["with_comma"])):
         return "point"
     if not survey["point"] and survey["with_comma"]:
         return "comma"
+    if is_unsure:
+        return None
     is_english = separator == "," or (survey["with_point"] and separator != ";")
     return usual or ("point" if is_english else None)
 
@@ -150,9 +157,11 @@ def _spoiled(name: str, survey: Row, file: FileSource) -> str:
 def _unless_twins(
     engine: Engine, cells: TableName, reading: Reading, survey: Row | None
 ) -> Reading:
-    """Codes such as 1.1 and 1.10 stay text, since as numbers they would be one."""
+    """Codes such as 1.1 and 1.10, and very long ones, stay text, since as numbers they would be
+    one.
+    """
     could_have = (
-        survey and survey["is_padded"] and reading.kind == "fraction" and not reading.decimal
+        survey and survey["may_merge"] and reading.kind == "fraction" and not reading.decimal
     )
     if could_have and engine.value("sources/typing.has_twins", cells=cells, at=reading.position):
         return replace(reading, kind="text")
