@@ -85,10 +85,12 @@ class Process:
             if size_limit is not None:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
             code = run_command(words)
-        except BaseException:
-            traceback.print_exc()
-        finally:
             sys.stdout.flush()
+        except Exception:
+            traceback.print_exc()
+        except KeyboardInterrupt:  # it came as the command returned
+            code = 128 + signal.SIGINT
+        finally:
             os._exit(code)
 
     def statements(self):

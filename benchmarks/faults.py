@@ -178,7 +178,12 @@ def main():
             ("kill", partial(drill.interrupt, number=signal.SIGKILL), _TURNS, asked.kills),
             ("Ctrl-C", partial(drill.interrupt, number=signal.SIGINT), _TURNS, asked.ctrl_c),
             ("full disk", drill.fill_disk, _TURNS[:4], asked.full_disks),
-            ("full disk, new file, limit", drill.fill_new_disk, [0, 5_000, 13_000], 3),
+            (
+                "full disk, new file, limit",
+                drill.fill_new_disk,
+                [5_000, 0, 13_000],
+                min(3, asked.full_disks),
+            ),
             ("eight at once", drill.start_together, ["a new file", "two of each"], asked.crowds),
             ("damage", drill.damage, _DAMAGE, asked.damages),
         ]:
