@@ -43,6 +43,9 @@ def spark(tmp_path_factory, connect_port):
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",  # compiling takes longer than these tables do
         "spark.locality.wait": 0,
+        "spark.cores.max": 2,
+        "spark.scheduler.minRegisteredResourcesRatio": 1,
+        "spark.scheduler.maxRegisteredResourcesWaitingTime": "120s",
         # What trustsql must not depend on.
         "spark.sql.session.timeZone": "Pacific/Auckland",
         "spark.sql.ansi.enabled": "false",
@@ -62,6 +65,7 @@ def spark(tmp_path_factory, connect_port):
         session = builder.config(
             map={name: str(value) for name, value in settings.items()}
         ).getOrCreate()
+    assert session.sparkContext._jsc.sc().getExecutorIds().size() == 2
     yield session
     session.stop()
 
