@@ -4,6 +4,8 @@ import pyarrow as pa
 import pytest
 
 import trustsql
+from trustsql.answering import models
+from trustsql.udfs.remote import RemoteJob
 
 
 class Site:
@@ -41,6 +43,17 @@ class Site:
 
     def spark_tables(self):
         return {row.tableName for row in self.spark.sql("show tables").collect()}
+
+
+def on_workers_first(monkeypatch, step):
+    """Have each worker call `step` with its job before each batch."""
+
+    class Watched(RemoteJob):
+        def __call__(self, *columns):
+            step(self)
+            return RemoteJob.__call__(self, *columns)
+
+    monkeypatch.setattr(models, "RemoteJob", Watched)
 
 
 def assert_equal(ours, theirs, where="result"):

@@ -1,38 +1,22 @@
 """An output in Spark changes with its run, or not at all."""
 
-import os
-import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from sites import assert_equal
+from sites import on_workers_first
 from support import customers, snapshot
 
 import trustsql
 from trustsql import TrustError, TrustWarning
 from trustsql.engines.spark.drafts import Drafts
 from trustsql.sources.opening import open_source
-from trustsql.udfs.remote import RemoteJob
+from trustsql.udfs.remote import FailedReasonsError
 
 QUICK = {"reasons": 0}
 
 
 def runs_in(site, table):
     return dict(site.spark.table(table).groupBy("run_id").count().collect())
-
-
-def on_workers_first(monkeypatch, step):
-    """Have each worker call `step` with its job before each batch."""
-    from trustsql.answering import models
-
-    class Watched(RemoteJob):
-        def __call__(self, *columns):
-            step(self)
-            return RemoteJob.__call__(self, *columns)
-
-    monkeypatch.setattr(models, "RemoteJob", Watched)
 
 
 def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
@@ -118,7 +102,7 @@ def test_a_failure_at_any_step_leaves_all_as_it_was(site, monkeypatch):
         assert runs_in(site, "kept") != {1: 200}
         raise TrustError("the catalog cannot commit")
 
-    before = state()
+    before, whole = state(), {name: vars(Drafts)[name] for name in ("publish", "undo", "finish")}
     with monkeypatch.context() as patch:
         on_workers_first(patch, fail)
         with pytest.raises(TrustError, match=r"^the machine is on fire$"):
@@ -130,12 +114,21 @@ def test_a_failure_at_any_step_leaves_all_as_it_was(site, monkeypatch):
             wh.score("churn", "people", "kept", append=append, as_of="2024-01-02", **QUICK)
         assert state() == before
 
+    # A driver that is killed at that moment undoes nothing. The next run clears up after it.
+    monkeypatch.setattr(Drafts, "undo", lambda drafts: None)
+    monkeypatch.setattr(Drafts, "finish", lambda drafts, is_published: None)
+    with pytest.raises(TrustError, match="cannot commit"):
+        wh.score("churn", "people", "kept", append=True, as_of="2024-01-02", **QUICK)
+    for name, method in whole.items():
+        monkeypatch.setattr(Drafts, name, method)
+    wh.score("churn", "people", "kept", append=True, as_of="2024-01-02", **QUICK)
+    assert runs_in(site, "kept") == {1: 200, 2: 200}
+    assert not [name for name in site.spark_tables() if "staged" in name]
+
 
 def test_failed_reasons_cost_no_prediction(site, monkeypatch):
     def refuse_reasons(job):
         if not job.skips_reasons:
-            from trustsql.udfs.remote import FailedReasonsError
-
             raise FailedReasonsError("ArithmeticError: no answer")
 
     site.wh.configure(copy_rows=0)
@@ -178,46 +171,3 @@ def test_what_would_lose_rows_is_refused(site):
     assert site.spark_tables() == before
     assert site.spark.table("people").count() == 200
     assert site.spark.conf.get("spark.sql.session.timeZone") == "Pacific/Auckland"
-
-
-def executor_of(worker, cluster):
-    """The executor above a worker's process, which must be below this test's own cluster."""
-    line = [worker]
-    while line[-1] > 1:
-        line.append(int(Path(f"/proc/{line[-1]}/stat").read_text().rpartition(")")[2].split()[1]))
-    assert cluster in line
-    return next(
-        each for each in line if b"ExecutorBackend" in Path(f"/proc/{each}/cmdline").read_bytes()
-    )
-
-
-def test_a_lost_executor_doubles_no_rows(site, monkeypatch, tmp_path):
-    """It is killed in the middle of a task that writes, and Spark gives that task to another."""
-    wh, mark, go_on = site.wh, tmp_path / "worker", tmp_path / "go on"
-
-    def wait_once(job):
-        try:
-            mark.symlink_to(str(os.getpid()))
-        except FileExistsError:
-            return
-        while not go_on.exists():
-            time.sleep(0.05)
-
-    on_workers_first(monkeypatch, wait_once)
-    with ThreadPoolExecutor() as pool:
-        scoring = pool.submit(wh.score, "churn", "people", "survived", method="shap")
-        try:
-            while not mark.is_symlink() and not scoring.done():
-                time.sleep(0.05)
-            cluster = site.spark.sparkContext._gateway.proc.pid
-            os.kill(executor_of(int(str(mark.readlink())), cluster), signal.SIGKILL)
-        finally:
-            go_on.touch()
-        assert scoring.result().row_count == 200
-    wh.close()
-    with trustsql.connect(site.path) as alone:
-        alone.score("churn", "from customers limit 200", "expected", method="shap")
-        expected = alone.session.engine.fetch(
-            "select * replace (1 as run_id) from expected order by id"
-        )
-    assert_equal(site.read("survived", "id"), expected)

@@ -22,16 +22,19 @@ from trustsql.errors import TrustError, UsageError
 # They hold only while one of trustsql's statements runs.
 _SETTINGS = {
     "spark.sql.ansi.enabled": "true",  # or a bad cast would be a silent NULL
-    "spark.sql.caseSensitive": "false",
     "spark.sql.variable.substitute": "false",  # or ${x} in a name or a value would be replaced
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.parser.quotedRegexColumnNames": "false",
     "spark.sql.session.timeZone": "UTC",
-    "spark.sql.timestampType": "TIMESTAMP_LTZ",
     "spark.sql.join.asofJoin.enabled": "true",
     "spark.sql.legacy.allowHashOnMapType": "true",
     "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",  # slower on Parquet
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM compiles no longer method
+}
+# These are Spark's own, so they are set only where the session has others.
+_DEFAULTS = {
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
 }
 _PYTHON_CAUSE = re.compile(r"^(?:\w+\.)*(\w+(?:Error|Exception)): (.*)", re.MULTILINE)
 _NOT_INSTALLED = (
@@ -91,6 +94,7 @@ class Cluster:
             if given.startswith("local"):
                 os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
             builder = builder.master(given).appName("trustsql").enableHiveSupport()
+            builder = builder.config("spark.log.level", "ERROR")
         with translated_errors():
             return builder.getOrCreate()
 
@@ -99,7 +103,7 @@ class Cluster:
         if self._is_set:
             yield
             return
-        with translated_errors(), self.setting(_SETTINGS):
+        with translated_errors(), self.setting(_SETTINGS | _DEFAULTS):
             self._is_set = True
             try:
                 yield
@@ -112,6 +116,8 @@ class Cluster:
         with ExitStack() as stack:
             for name, value in wanted.items():
                 was = settings.get(name, None)
+                if (was or _DEFAULTS.get(name)) == value:
+                    continue
                 if was is None:
                     stack.callback(settings.unset, name)
                 else:
