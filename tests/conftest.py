@@ -43,7 +43,7 @@ def _apart_from_the_user(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TRUSTSQL_ACTOR", "tester")
-    for name in ("TRUSTSQL_DB", "TRUSTSQL_NOTIFY", "DBT_PROFILES_DIR"):
+    for name in ("TRUSTSQL_DB", "TRUSTSQL_SPARK", "TRUSTSQL_NOTIFY", "DBT_PROFILES_DIR"):
         monkeypatch.delenv(name, raising=False)
 
 
