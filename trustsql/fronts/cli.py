@@ -97,6 +97,7 @@ def _run_script(
 def demo(invocation: Invocation) -> None:
     """Make a synthetic lending warehouse, and run an example job on it."""
     invocation.db = invocation.db or DEMO_DATABASE
+    invocation.spark = None  # its tables are its own, whatever TRUSTSQL_SPARK says
     make_way(invocation.db)
     with invocation.warehouse() as warehouse:
         for heading, script in demo_script():
