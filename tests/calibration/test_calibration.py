@@ -23,7 +23,7 @@ def test_an_overconfident_model_is_calibrated_and_keeps_its_reasons(wh, rows, ta
     assert (raw.calibration, trained.calibration) == ("left uncalibrated", method)
     assert trained.metrics["brier"] < raw.metrics["brier"]
     assert trained.metrics["calibration_error"] < raw.metrics["calibration_error"] / 2
-    assert trained.path == "leaf bitmasks"
+    assert trained.path == "row vectors"
     wh.score("m", customers(500, 2), "scored")
     assert value_of(wh, "select count(reason_3) from scored") > 490
     curve = frame_of(wh, "from trust.reliability where model = 'm'")

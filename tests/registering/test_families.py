@@ -22,7 +22,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
-MASKS, FORKS, LINEAR, GENERAL = "leaf bitmasks", "path forks", "linear", "general"
+MASKS, FORKS, LINEAR, GENERAL = "row vectors", "path forks", "linear", "general"
 FEW = {"n_estimators": 8, "random_state": 0}
 LIGHT = {"n_estimators": 12, "verbose": -1, "n_jobs": 1, "min_data_per_group": 5}
 EXTREME = {"n_estimators": 12, "max_depth": 4, "n_jobs": 1}
@@ -113,7 +113,7 @@ ESTIMATORS = {
         ensemble.VotingClassifier(
             [("a", logistic()), ("b", histogram())], voting="soft", weights=[1, 3]
         ),
-        "leaf bitmasks, linear",
+        "row vectors, linear",
     ),
     "search": ("german", GridSearchCV(logistic(), {"C": [0.1, 1]}, cv=2), LINEAR),
     "lightgbm": ("penguins", LGBMClassifier(**LIGHT), MASKS),

@@ -74,19 +74,19 @@ BY_COLUMN = {
         "penguins",
         ORDINAL,
         ensemble.RandomForestClassifier(**FEW),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "boosting": (
         "german",
         OneHotEncoder(drop="first"),
         ensemble.GradientBoostingClassifier(**FEW),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "boosted regression": (
         "housing",
         ORDINAL,
         ensemble.GradientBoostingRegressor(**FEW),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "platt": (
         "german",
@@ -100,7 +100,7 @@ BY_COLUMN = {
         CalibratedClassifierCV(
             ensemble.RandomForestClassifier(**FEW, max_depth=4), method="isotonic", cv=2
         ),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "network": ("adult", ONE_HOT, MLPClassifier(12, max_iter=20, random_state=0), "hidden layer"),
     "neighbours": ("penguins", ONE_HOT, KNeighborsClassifier(), "general"),
@@ -151,7 +151,7 @@ def test_onnxmltools_with_one_matrix(wh, real_data, name):
     with pytest.raises(TrustError, match="Pass `features`"):
         register(wh, "model.onnx", table)
     result = register(wh, "model.onnx", table, features=table.numbers)
-    assert result.path == "leaf bitmasks", result.path_reason
+    assert result.path == "row vectors", result.path_reason
     require_same(wh, onnx_outputs("model.onnx", as_matrix), table, tolerance=FLOAT32)
 
 

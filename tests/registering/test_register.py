@@ -58,7 +58,7 @@ def test_the_command_line_and_call_take_a_file(cli, wh, tmp_path):
     named = ("--source", "fitted.csv", "--target", "churned", "--features", "age,spend,calls")
     finished = cli("register", "own", "model.json", *named, "--db", "other.duckdb")
     assert finished.code == 0
-    assert "Path: leaf bitmasks" in " ".join(finished.out.split())
+    assert "Path: row vectors" in " ".join(finished.out.split())
     wh.sql(
         "call trust.register('own', 'model.json', source := 'fitted.csv', target := 'churned',"
         " features := ['age', 'spend', 'calls'], positive := 'no')"

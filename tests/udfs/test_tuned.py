@@ -27,15 +27,15 @@ TYPICAL = np.array([0.0, 0.1, -0.2, 1.0, 0.0, 5.0, 0, 0])
 MODELS = {
     "32 leaves": (
         Recipe("boosted", {"max_iter": 21, "max_leaf_nodes": 32, "min_samples_leaf": 3}),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "64 leaves": (
         Recipe("boosted", {"max_iter": 9, "max_leaf_nodes": 64, "min_samples_leaf": 2}),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "256 leaves": (
         Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 256, "min_samples_leaf": 1}),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "deep boosting": (
         Recipe("boosted", {"max_iter": 3, "max_leaf_nodes": 400, "min_samples_leaf": 3}),
@@ -43,13 +43,13 @@ MODELS = {
     ),
     "more cuts than a byte holds": (
         Recipe("forest", {"n_estimators": 150, "max_leaf_nodes": 30, "n_jobs": 1}),
-        "leaf bitmasks",
+        "row vectors",
     ),
     "many stumps": (
         Recipe("forest", {"n_estimators": 520, "max_depth": 1, "n_jobs": 1}),
-        "leaf bitmasks",
+        "row vectors",
     ),
-    "lone leaves": (Recipe("boosted", {"max_iter": 2, "min_samples_leaf": 5_000}), "leaf bitmasks"),
+    "lone leaves": (Recipe("boosted", {"max_iter": 2, "min_samples_leaf": 5_000}), "row vectors"),
     "forest": (Recipe("forest", {"n_estimators": 7, "max_features": 1, "n_jobs": 1}), "path forks"),
     "linear": (Recipe("linear"), "linear"),
 }

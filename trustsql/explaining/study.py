@@ -24,7 +24,7 @@ _FEWEST_ROWS = 100
 # Predictions that a method may spend: about a second's worth. They count, so samples repeat.
 _FAST_BUDGET, _SLOW_BUDGET = 2_000_000, 200_000
 _USUAL_FEATURES = 25  # beyond this, a prediction counts for more
-_FAST_PATHS = {"hidden layer", "leaf bitmasks", "linear"}
+_FAST_PATHS = {"hidden layer", "row vectors", "linear"}
 
 _Item = TypeVar("_Item")
 _Found = TypeVar("_Found")

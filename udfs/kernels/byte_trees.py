@@ -41,7 +41,7 @@ _CACHE_LINE = 64
 
 
 class ByteTreesKernel:
-    name = "leaf bitmasks"
+    name = "row vectors"
 
     def __init__(
         self,
