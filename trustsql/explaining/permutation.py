@@ -79,7 +79,7 @@ def _choose_loss(target: Target, actual: Floats, outputs: Floats) -> tuple[str, 
         second = (outputs[:, 1] > outputs[:, 0]).mean()
         if min(second, 1 - second) < _RARE_ANSWER:
             note = (
-                f"Permutation importance is in roc_auc: the model gives one answer to over"
+                "Permutation importance is in roc_auc: one class is the likelier for over"
                 f" {1 - _RARE_ANSWER:.0%} of the rows, so f1_macro would barely move."
             )
             return "drop in roc_auc", lambda found: -_roc_auc(labels == 1, found[:, 1]), [note]

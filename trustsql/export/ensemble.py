@@ -90,8 +90,8 @@ def add_ensemble(
             }
         )
         for _, own in sorted(tree.sets.items()):
-            # onnxruntime needs a member, and no category is infinite.
-            members.append(np.append(own if len(own) else np.inf, np.nan))
+            # onnxruntime needs a whole number as a member, and no category has this one.
+            members.append(np.append(own if len(own) else -(2**24), np.nan))
         roots.append(splits_before)
         splits_before += len(splits)
         leaves_before += is_leaf.sum()

@@ -285,7 +285,7 @@ def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:
         from trustsql.engines.spark.engine import SparkEngine
     except ImportError as error:
         raise TrustError(
-            f"Spark needs the `spark` extra: pip install 'trustsql[spark]'. ({error})"
+            f"Spark needs the `spark` extra. In a clone: pip install '.[spark]'. ({error})"
         ) from error
     return partial(SparkEngine, spark=spark)
 

@@ -45,8 +45,8 @@ def optional_module(name: str, needed_by: str) -> Any:
         return import_module(name)
     except ImportError:
         raise TrustError(
-            f"{needed_by} needs the package {name.partition('.')[0]}. Install it with:"
-            " pip install 'trustsql[models]'"
+            f"{needed_by} needs the package {name.partition('.')[0]}. In a clone:"
+            " pip install '.[models]'"
         ) from None
 
 
