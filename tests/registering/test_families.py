@@ -22,7 +22,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
-MASKS, FORKS, LINEAR, GENERAL = "row vectors", "path forks", "linear", "general"
+VECTORS, FORKS, LINEAR, GENERAL = "row vectors", "path forks", "linear", "general"
 FEW = {"n_estimators": 8, "random_state": 0}
 LIGHT = {"n_estimators": 12, "verbose": -1, "n_jobs": 1, "min_data_per_group": 5}
 EXTREME = {"n_estimators": 12, "max_depth": 4, "n_jobs": 1}
@@ -68,14 +68,18 @@ ESTIMATORS = {
         TransformedTargetRegressor(linear_model.Ridge(), func=np.log1p, inverse_func=np.expm1),
         LINEAR,
     ),
-    "tree": ("german", tree.DecisionTreeClassifier(max_depth=5), MASKS),
-    "forest": ("adult", ensemble.RandomForestClassifier(**FEW), FORKS),
-    "forest of three classes": ("penguins", ensemble.RandomForestClassifier(**FEW), MASKS),
+    "tree": ("german", tree.DecisionTreeClassifier(max_depth=5), VECTORS),
+    "forest": ("adult", ensemble.RandomForestClassifier(**FEW), VECTORS),
+    "forest of three classes": ("penguins", ensemble.RandomForestClassifier(**FEW), VECTORS),
     "extra trees": ("housing", ensemble.ExtraTreesRegressor(**FEW), FORKS),
-    "boosting": ("telco", ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), MASKS),
-    "boosting of three classes": ("penguins", ensemble.GradientBoostingClassifier(**FEW), MASKS),
-    "boosted regression": ("hour", ensemble.GradientBoostingRegressor(**FEW, loss="huber"), MASKS),
-    "histogram boosting": ("telco", histogram(), MASKS),
+    "boosting": ("telco", ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), VECTORS),
+    "boosting of three classes": ("penguins", ensemble.GradientBoostingClassifier(**FEW), VECTORS),
+    "boosted regression": (
+        "hour",
+        ensemble.GradientBoostingRegressor(**FEW, loss="huber"),
+        VECTORS,
+    ),
+    "histogram boosting": ("telco", histogram(), VECTORS),
     "network": ("adult", MLPClassifier(20, **NET), "hidden layer"),
     "network of three classes": ("penguins", MLPClassifier(9, **NET), "hidden layer"),
     "deep network": (
@@ -101,26 +105,30 @@ ESTIMATORS = {
     ),
     "cosine neighbours": ("adult", KNeighborsClassifier(metric="cosine"), GENERAL),
     "platt": ("german", CalibratedClassifierCV(svm.LinearSVC(), cv=3), LINEAR),
-    "isotonic": ("telco", CalibratedClassifierCV(histogram(), method="isotonic", cv=2), MASKS),
+    "isotonic": ("telco", CalibratedClassifierCV(histogram(), method="isotonic", cv=2), VECTORS),
     "calibrated svc": ("penguins", CalibratedClassifierCV(svm.SVC(), ensemble=False), GENERAL),
     "temperature": (
         "german",
         CalibratedClassifierCV(ensemble.RandomForestClassifier(**FEW), method="temperature", cv=2),
-        FORKS,
+        VECTORS,
     ),
     "voting": (
         "telco",
         ensemble.VotingClassifier(
             [("a", logistic()), ("b", histogram())], voting="soft", weights=[1, 3]
         ),
-        "row vectors, linear",
+        "linear, row vectors",
     ),
     "search": ("german", GridSearchCV(logistic(), {"C": [0.1, 1]}, cv=2), LINEAR),
-    "lightgbm": ("penguins", LGBMClassifier(**LIGHT), MASKS),
-    "calibrated lightgbm": ("telco", CalibratedClassifierCV(LGBMClassifier(**LIGHT), cv=2), MASKS),
-    "xgboost": ("telco", XGBClassifier(**EXTREME), MASKS, FLOAT32),
-    "xgboost forest": ("german", XGBRFClassifier(**EXTREME), MASKS, FLOAT32),
-    "dart": ("hour", XGBRegressor(**EXTREME, booster="dart", rate_drop=0.3), MASKS, FLOAT32),
+    "lightgbm": ("penguins", LGBMClassifier(**LIGHT), VECTORS),
+    "calibrated lightgbm": (
+        "telco",
+        CalibratedClassifierCV(LGBMClassifier(**LIGHT), cv=2),
+        VECTORS,
+    ),
+    "xgboost": ("telco", XGBClassifier(**EXTREME), VECTORS, FLOAT32),
+    "xgboost forest": ("german", XGBRFClassifier(**EXTREME), VECTORS, FLOAT32),
+    "dart": ("hour", XGBRegressor(**EXTREME, booster="dart", rate_drop=0.3), VECTORS, FLOAT32),
 }
 
 
@@ -177,7 +185,7 @@ PREPROCESSING = {
 }
 
 
-@pytest.mark.parametrize(("make", "path"), [(logistic, LINEAR), (histogram, MASKS)])
+@pytest.mark.parametrize(("make", "path"), [(logistic, LINEAR), (histogram, VECTORS)])
 @pytest.mark.parametrize("name", PREPROCESSING)
 def test_column_wise_preprocessing_keeps_the_tuned_paths(wh, real_data, name, make, path):
     table_name, numbers, texts = PREPROCESSING[name]
@@ -210,7 +218,7 @@ def test_steps_that_mix_columns_take_the_general_path(wh, real_data):
 def test_calibration_and_searches_around_a_whole_pipeline(wh, real_data, table_name, wrap):
     table = read_table(real_data, table_name)
     model = fit(make_pipeline(encoding(table, sparse_threshold=0), histogram()), table)
-    check(wh, wrap(model), table, MASKS)
+    check(wh, wrap(model), table, VECTORS)
 
 
 NATIVE = {
@@ -243,20 +251,20 @@ def test_a_bare_booster_with_native_categories(wh, real_data, name):
     table_name, model = NATIVE[name]
     whole_numbers = ["hr", "season"] if table_name == "hour" else []
     table = read_table(real_data, table_name).with_categories(*whole_numbers)
-    check(wh, model, table, MASKS, FLOAT32 if "xgboost" in name else 1e-9)
+    check(wh, model, table, VECTORS, FLOAT32 if "xgboost" in name else 1e-9)
 
 
 def test_lightgbm_with_an_ordered_dtype_of_numbers(wh, real_data):
     table = read_table(real_data, "penguins").with_categories("year")
     table = table.changed(lambda rows: rows.assign(year=rows.year.cat.as_ordered()))
-    check(wh, LGBMClassifier(**LIGHT), table, MASKS)
+    check(wh, LGBMClassifier(**LIGHT), table, VECTORS)
 
 
 def test_xgboost_with_categories_beyond_ascii(wh, real_data):
     table = read_table(real_data, "penguins")
     table = table.changed(lambda rows: rows.replace({"island": {"Dream": "Drøm", "Biscoe": "Å"}}))
     model = XGBClassifier(**EXTREME, enable_categorical=True)
-    check(wh, model, table.with_categories(), MASKS, FLOAT32)
+    check(wh, model, table.with_categories(), VECTORS, FLOAT32)
 
 
 def test_lightgbm_with_booleans_that_the_source_spells_yes_and_no(wh, real_data):
@@ -270,7 +278,7 @@ def test_lightgbm_with_booleans_that_the_source_spells_yes_and_no(wh, real_data)
 
 def test_lightgbm_takes_declared_codes_as_categories(wh, real_data):
     table = read_table(real_data, "hour")
-    check(wh, LGBMRegressor(**LIGHT), table, MASKS, categorical_feature=["hr", "weathersit"])
+    check(wh, LGBMRegressor(**LIGHT), table, VECTORS, categorical_feature=["hr", "weathersit"])
 
 
 @pytest.mark.parametrize(
@@ -280,19 +288,19 @@ def test_native_categories_inside_a_pipeline(wh, real_data, estimator):
     table = read_table(real_data, "penguins").with_categories()
     texts = ordinal(np.nan) if "Hist" in repr(estimator) else "passthrough"
     steps = ColumnTransformer([("texts", texts, table.texts)], remainder=StandardScaler())
-    check(wh, make_pipeline(steps.set_output(transform="pandas"), estimator), table, MASKS)
+    check(wh, make_pipeline(steps.set_output(transform="pandas"), estimator), table, VECTORS)
 
 
 def test_xgboost_takes_the_zeros_of_a_sparse_matrix_as_missing(wh, real_data):
     table = read_table(real_data, "adult")
     steps = [encoding(table, imputed(), sparse_threshold=1), StandardScaler(with_mean=False)]
-    check(wh, make_pipeline(*steps, XGBClassifier(**EXTREME)), table, MASKS, FLOAT32)
+    check(wh, make_pipeline(*steps, XGBClassifier(**EXTREME)), table, VECTORS, FLOAT32)
 
 
 def test_float32_columns_are_scaled_in_float32(wh, real_data):
     table = read_table(real_data, "housing")
     table = table.changed(lambda rows: rows.astype(dict.fromkeys(table.numbers, "float32")))
-    check(wh, make_pipeline(encoding(table), XGBRegressor(**EXTREME)), table, MASKS, FLOAT32)
+    check(wh, make_pipeline(encoding(table), XGBRegressor(**EXTREME)), table, VECTORS, FLOAT32)
 
 
 def test_xgboost_is_summed_in_float32_where_its_rounding_matters(wh, real_data):

@@ -69,7 +69,7 @@ BY_COLUMN = {
     "logistic": ("telco", ONE_HOT, linear_model.LogisticRegression(), "linear"),
     "multinomial": ("penguins", ONE_HOT, linear_model.LogisticRegression(), "linear"),
     "ridge": ("housing", ONE_HOT, linear_model.Ridge(), "linear"),
-    "forest": ("adult", ONE_HOT, ensemble.RandomForestClassifier(**FEW), "path forks"),
+    "forest": ("adult", ONE_HOT, ensemble.RandomForestClassifier(**FEW), "row vectors"),
     "forest of three": (
         "penguins",
         ORDINAL,

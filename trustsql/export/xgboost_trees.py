@@ -36,7 +36,7 @@ def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
     count = len(forest["trees"])
     if is_wrapped and "best_iteration" in learner["attributes"]:  # a bare Booster uses all trees
         count = forest["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-    weights = booster.get("weight_drop") or [1] * count
+    weights = booster.get("weight_drop") or forest.get("weight_drop") or [1] * count
     trees = [
         _tree(forest["trees"][at], forest["tree_info"][at], weights[at]) for at in range(count)
     ]
@@ -113,13 +113,18 @@ def _categories(stored: dict[str, Any], column: Field) -> list[Any] | None:
     usage, values = column.usage, stored.get("values")
     if values and "offsets" not in stored:
         return list(values)
-    if values and min(values) >= 0:
-        return [bytes(values[start:end]).decode() for start, end in pairwise(stored["offsets"])]
+    kept = np.array(values or []).astype(np.uint8).tobytes()
+    texts = [
+        kept[start:end].decode(errors="replace")
+        for start, end in pairwise(stored.get("offsets", []))
+    ]
+    if values and (kept.isascii() or (usage and set(texts) <= set(usage.texts or ()))):
+        return texts
     if usage is None:
         return None
     if values:
-        # It counts characters where it means bytes, so text beyond ASCII is stored cut short.
-        guess, kept = sorted(usage.texts or ()), np.array(values).astype(np.uint8).tobytes()
+        # Release 3.2 counts characters where it means bytes, so text beyond ASCII is cut short.
+        guess = sorted(usage.texts or ())
         ends = [0, *accumulate(map(len, guess))]
         if ends == stored["offsets"] and "".join(guess).encode().startswith(kept):
             return guess
