@@ -99,7 +99,7 @@ def _write(
             computed=computed,
         )
         describe_scored(engine, room.table, added)
-    else:  # a process that was killed between Spark's commit and the catalog's may have left some
+    elif room.table.in_spark:  # a kill between Spark's commit and the catalog's may have left some
         engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})
     with session.progress("Scoring", row_count) as advance:
         admit = tally.admit if tally else lambda rows: True
