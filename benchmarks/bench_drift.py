@@ -10,9 +10,13 @@ from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_R
 
 def run(options):
     # Evidently reads the reference at every run, where trustsql keeps its counts.
-    for reference_rows in (options.rows, TRAINING_ROWS):
-        work = f"drift, {reference_rows:,} reference rows"
-        yield Line(work, "Evidently, PSI per column", *compare(options, reference_rows), 100, 30)
+    ours, theirs = compare(options, TRAINING_ROWS)
+    print(
+        f"drift, {TRAINING_ROWS:,} reference rows: {ours:.3g} s. Evidently: {theirs:.3g} s,"
+        f" or {theirs / ours:.1f}x."
+    )
+    work = f"drift, {options.rows:,} reference rows"
+    yield Line(work, "Evidently, PSI per column", *compare(options, options.rows), 100, 30)
 
 
 def compare(options, reference_rows):

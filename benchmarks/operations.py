@@ -73,7 +73,7 @@ def through_command(path, name, leading, options):
 FRONTS = {"Python": through_python, "CALL": through_call, "command": through_command}
 
 
-def time_front(table, front):
+def time_front(table, front, skipped):
     with TemporaryDirectory() as folder, trustsql.connect(f"{folder}/w.duckdb") as warehouse:
         connection = warehouse.connection
         if table.isdigit():
@@ -88,6 +88,7 @@ def time_front(table, front):
         return {
             title: timed(lambda step=step: FRONTS[front](door, *step))[0]
             for title, *step in steps(folder, *about)
+            if title not in skipped
         }
 
 
@@ -95,11 +96,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.operations", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", default=["1000", "1000000"])
     parser.add_argument("--fronts", nargs="+", choices=FRONTS, default=list(FRONTS))
+    parser.add_argument("--skip", nargs="+", default=[], metavar="OPERATION")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", trustsql.TrustWarning)
-    time_front("300", "Python")  # imports and compiles everything once
+    time_front("300", "Python", [])  # imports and compiles everything once
     columns = {
-        f"{Path(table.split(':')[0]).stem}, {front}": time_front(table, front)
+        f"{Path(table.split(':')[0]).stem}, {front}": time_front(table, front, arguments.skip)
         for table in arguments.tables
         for front in arguments.fronts
     }
