@@ -1,4 +1,4 @@
-"""One job's UDF: a list of coded values in, a list of answer slots out."""
+"""One job's UDF: a struct of coded values in, a list of answer slots out."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -92,9 +92,7 @@ class Scorer:
 
 # These work on buffers, because pyarrow's own conversions import pandas when it is installed.
 def to_matrix(batch: pa.Array, width: int) -> Floats:
-    """From a struct of doubles, or a list of them, to [row, feature]. A NULL becomes NaN."""
-    if not isinstance(batch, pa.StructArray):
-        return _doubles(batch.flatten()).reshape(len(batch), width)
+    """From a struct of doubles to [row, feature]. A NULL becomes NaN."""
     return _doubles(pa.concat_arrays(batch.flatten())).reshape(width, len(batch)).T
 
 
