@@ -7,7 +7,7 @@ import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import snapshot, value_of
+from support import run, snapshot, value_of
 
 import trustsql
 from trustsql import TrustError
@@ -158,3 +158,13 @@ def test_threads_with_their_own_connections_take_turns(shop):
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(score, range(4))) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("prelude", "is_drawn"), [("", False), ("sys.ps1 = '>>> '", True)])
+def test_duckdb_draws_its_progress_bar_only_at_a_prompt(prelude, is_drawn):
+    code = f"""if True:
+        import sys, trustsql
+        {prelude}
+        print(trustsql.connect().sql("select current_setting('enable_progress_bar')").fetchone()[0])
+    """
+    assert run(sys.executable, "-c", code) == f"{is_drawn}\n"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,14 +30,14 @@ def open_database(
 ) -> duckdb.DuckDBPyConnection:
     """`wait` is how many seconds to keep trying while another process holds the file."""
     if path.startswith(":memory:"):
-        return _without_downloads(duckdb.connect(path))
+        return _configured(duckdb.connect(path))
     file = Path(path).expanduser().absolute()
     if read_only and not os.path.lexists(file):
         raise TrustError(f"There is no database at '{path}'. Name yours with --db.")
     deadline, announced = time.monotonic() + wait, None
     while True:
         try:
-            return _without_downloads(_open(file, read_only=read_only))
+            return _configured(_open(file, read_only=read_only))
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
             raise TrustError(f"Cannot make the database '{path}': {cause}.") from error
@@ -63,9 +64,12 @@ def open_database(
             time.sleep(_PAUSE)
 
 
-def _without_downloads(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    """An extension is then fetched only by `install`. As an option, all would have to share it."""
-    connection.execute("set autoinstall_known_extensions = false")
+def _configured(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Set afterwards, since every connection to a file would have to share an option."""
+    connection.execute("set autoinstall_known_extensions = false")  # only `install` then downloads
+    # DuckDB takes `python -c` and a piped script for a prompt, and draws its bar in their output.
+    if not hasattr(sys, "ps1"):
+        connection.execute("set enable_progress_bar = false")
     return connection
 
 
