@@ -11,7 +11,13 @@ import numpy as np
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Integers
 from trustsql.udfs.kernels.byte_sorter import Tests
-from trustsql.udfs.kernels.byte_vectors import DIGIT_BITS, DIGITS_PER_PASS, LEAVES_PER_PAGE
+from trustsql.udfs.kernels.byte_vectors import (
+    DIGIT_BITS,
+    DIGITS_PER_PASS,
+    LEAVES_PER_PAGE,
+    as_page,
+    as_steps,
+)
 
 MAX_LEAVES = 256
 MAX_PAGES = 256  # as many bytes as 16 bits can add up
@@ -38,14 +44,16 @@ class Layout(NamedTuple):
 
 
 class Program(NamedTuple):
-    steps: Array  # see `choose`
-    trees: Integers  # where its steps start, where its forks start and stop, its slot, its page
+    branches: Array  # see `branch`
+    forks: Array  # see `fork`
+    trees: Integers  # where its branches and forks start, its slot, its page; and one past the last
     rounds: Integers  # where its trees, pages and runs start; and one past the last
     pages: Integers  # its tree's slot, its first leaf, and the slot for its digits
     runs: Integers  # a feature's place in `features`, and where its lookups start and stop
-    lookups: Array  # a slot of leaves, then the page's first leaf, number and slot for digits
+    lookups: Array  # see `add_digits`
     features: Integers  # a feature, and how many lookups it has
-    digits: Array  # [pass, page, digit, place]
+    page_digits: Array  # [pass, page, digit, place]
+    lookup_digits: Array  # [pass, lookup, digit, place]
     units: Floats  # what 1 is worth in each pass
     leaf_values: Floats
     slot_count: int
@@ -91,70 +99,84 @@ def write_program(
     root_slot = node_slot[:tree_count] = free + _places_within(round_of_tree)
     side_slot = np.where(layout.below < 0, layout.first_leaf, node_slot[layout.below])
     yes, no = side_slot[every, tests.side], side_slot[every, 1 - tests.side]
-    branches = _steps(
-        node_slot, FIRST_TEST + tests.byte, yes, no, tests.mask, tests.low, tests.high
-    )
+    branches = as_steps([node_slot, FIRST_TEST + tests.byte, yes, no], tests.mask, tests.bound)
 
     # With a feature replaced, a row that is on the other side of one of its nodes than the typical
     # value moves to the leaf that it reaches on the typical side. These forks go from the top down.
     forks = np.flatnonzero(_can_be_reached(layout, owners, typical_side))
-    pairs, opening, variant = np.unique(
-        np.stack([tree[forks], owners[forks]]), axis=1, return_index=True, return_inverse=True
+    side = typical_side[forks]
+    low, count = layout.first_leaf[forks, 1 - side], layout.leaf_count[forks, 1 - side]
+    (variant_tree, variant_feature), variant = np.unique(
+        np.stack([tree[forks], owners[forks]]), axis=1, return_inverse=True
     )
-    variant_slot = root_slot.max() + 1 + _places_within(round_of_tree[pairs[0]])
+    # A fork to a lone leaf takes no step: the leaves that it moves get that one's digits.
+    is_step = layout.below[forks, side] >= 0
+    stepped, opening = np.unique(variant[is_step], return_index=True)
+    variant_slot = root_slot[variant_tree]
+    variant_slot[stepped] = (
+        root_slot.max() + 1 + _places_within(round_of_tree[variant_tree[stepped]])
+    )
     before = variant_slot[variant]
-    before[opening] = root_slot[pairs[0]]
-    low = layout.first_leaf[forks, 1 - typical_side[forks]]
-    high = low + layout.leaf_count[forks, 1 - typical_side[forks]] - 1
-    typical = side_slot[forks, typical_side[forks]]
-    moves = _steps(
-        variant_slot[variant], before, typical, before, np.full_like(low, 255), low, high
-    )
+    before[np.flatnonzero(is_step)[opening]] = root_slot[variant_tree[stepped]]
+    # Shifted to the top of the signed bytes, a range takes one comparison.
+    moves = as_steps(
+        [variant_slot[variant], before, side_slot[forks, side]], 128 - low - count, 127 - count
+    )[is_step]
 
-    step_tree = np.concatenate([tree, tree[forks]])
-    order = np.lexsort([np.concatenate([-layout.depth - 1, layout.depth[forks]]), step_tree])
-    starts = step_tree[order].searchsorted(np.arange(tree_count + 1))
-    spans = [starts[:-1], starts[:-1] + np.bincount(tree), starts[1:]]
+    # A variant is looked up in each page that has a leaf that its forks move from, or step to.
+    first = np.where(is_step, layout.first_leaf[forks, 0], low)
+    fork, leaf = _ranges(first, np.where(is_step, layout.leaf_count[forks].sum(axis=1), count))
+    features, feature = np.unique(variant_feature, return_inverse=True)
+    runs, run = np.unique(
+        round_of_tree[variant_tree] * len(features) + feature, return_inverse=True
+    )
+    page_of = first_page[tree[forks[fork]]] + leaf // LEAVES_PER_PAGE
+    keys, one, lookup = np.unique(
+        run[variant[fork]] * first_page[-1] + page_of, return_index=True, return_inverse=True
+    )
+    looked_up, page = variant[fork[one]], page_of[one]
+    run_starts = keys.searchsorted(np.arange(len(runs) + 1) * first_page[-1])
+    leaves = page[:, None] * LEAVES_PER_PAGE + np.arange(LEAVES_PER_PAGE)
+    lone_leaf = first_page[tree[forks]] * LEAVES_PER_PAGE + layout.first_leaf[forks, side]
+    is_lone = ~is_step[fork]
+    leaves[lookup[is_lone], leaf[is_lone] % LEAVES_PER_PAGE] = lone_leaf[fork[is_lone]]
 
-    # A variant is looked up in each page that its forks span.
-    page_numbers = np.arange(MAX_LEAVES // LEAVES_PER_PAGE)
-    last_leaf = layout.first_leaf[forks, 1] + layout.leaf_count[forks, 1] - 1
-    fork, page = np.nonzero(
-        (layout.first_leaf[forks, :1] // LEAVES_PER_PAGE <= page_numbers)
-        & (page_numbers <= last_leaf[:, None] // LEAVES_PER_PAGE)
-    )
-    features, feature = np.unique(owners[forks[fork]], return_inverse=True)
-    own_tree = tree[forks[fork]]
-    of_round, feature, page, slot = np.unique(
-        [
-            round_of_tree[own_tree],
-            feature,
-            first_page[own_tree] + page,
-            variant_slot[variant[fork]],
-        ],
-        axis=1,
-    )
-    (run_round, run_feature), run_starts = np.unique([of_round, feature], axis=1, return_index=True)
     page_leaf = _places_within(tree_of_page) * LEAVES_PER_PAGE
     round_of_page = round_of_tree[tree_of_page]
     digit_slot = variant_slot.max() + 1 + DIGITS_PER_PASS * _places_within(round_of_page)
-    bounds = np.arange(round_of_tree[-1] + 2)
     digits, units = _digits(layout, tree_of_page)
+    step_tree, bounds = tree[forks[is_step]], np.arange(round_of_tree[-1] + 2)
+    starts = (np.sort(each).searchsorted(np.arange(tree_count + 1)) for each in (tree, step_tree))
     return Program(
-        steps=np.concatenate([branches, moves])[order],
-        trees=np.column_stack([*spans, root_slot, first_page[:-1]]),
+        branches=branches[np.lexsort([-layout.depth, tree])],
+        forks=moves[step_tree.argsort(kind="stable")],
+        trees=np.column_stack([*starts, np.append(root_slot, 0), first_page]),
         rounds=np.column_stack(
-            [each.searchsorted(bounds) for each in (round_of_tree, round_of_page, run_round)]
+            [
+                each.searchsorted(bounds)
+                for each in (round_of_tree, round_of_page, runs // len(features))
+            ]
         ),
         pages=np.column_stack([root_slot[tree_of_page], page_leaf, digit_slot]),
-        runs=np.column_stack([run_feature, run_starts, [*run_starts[1:], len(page)]]),
-        lookups=np.column_stack([slot, page_leaf[page], page, digit_slot[page]]).astype(np.uint16),
-        features=np.column_stack([features, np.bincount(feature)]),
-        digits=digits,
+        runs=np.column_stack([runs % len(features), run_starts[:-1], run_starts[1:]]),
+        lookups=as_steps([variant_slot[looked_up], digit_slot[page]], page_leaf[page], page * 0),
+        features=np.column_stack([features, np.bincount(feature[looked_up])]),
+        page_digits=_pages(digits, np.arange(digits.shape[2]).reshape(-1, LEAVES_PER_PAGE)),
+        lookup_digits=_pages(digits, leaves),
         units=units,
         leaf_values=layout.leaf_values,
         slot_count=int(digit_slot.max()) + DIGITS_PER_PASS,
     )
+
+
+def _ranges(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """Every number of every range, and which range it is in."""
+    which = np.repeat(np.arange(len(starts)), counts)
+    return which, np.arange(len(which)) + (starts + counts - counts.cumsum())[which]
+
+
+def _pages(digits: Array, leaves: Integers) -> Array:
+    return np.ascontiguousarray(as_page(digits[:, :, leaves]).swapaxes(1, 2))
 
 
 def _places_within(groups: Integers) -> Integers:
@@ -162,20 +184,6 @@ def _places_within(groups: Integers) -> Integers:
     order, places = groups.argsort(kind="stable"), np.empty_like(groups)
     places[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
     return places
-
-
-def _steps(
-    target: Integers,
-    tested: Integers,
-    yes: Integers,
-    no: Integers,
-    mask: Integers,
-    low: Integers,
-    high: Integers,
-) -> Array:
-    """Shifted to the top of the signed bytes, a range takes one comparison."""
-    shift, bound = (127 - high) % 256, (126 - (high - low)) % 256
-    return np.column_stack([target, tested, yes, no, mask, shift, bound]).astype(np.uint16)
 
 
 def _can_be_reached(layout: Layout, owners: Integers, typical_side: Integers) -> Array:
@@ -203,7 +211,7 @@ def _digits(layout: Layout, tree_of_page: Integers) -> tuple[Array, Floats]:
     units = 2.0 ** np.frexp(heights.max())[1] / _PASS ** np.arange(passes, 0, -1)
     whole = np.minimum(np.rint(heights / units[0]).astype(np.uint64), int(_PASS) ** passes - 1)
     shifts = DIGIT_BITS * np.arange(passes * DIGITS_PER_PASS, dtype=np.uint64)
-    digits = whole[None, :, None, :] >> shifts.reshape(passes, 1, -1, 1)
+    digits = whole.ravel() >> shifts.reshape(passes, -1, 1)
     return (digits % (1 << DIGIT_BITS)).astype(np.uint8), units
 
 

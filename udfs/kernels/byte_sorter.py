@@ -10,10 +10,11 @@ from trustsql.udfs.graph.columns import Column, code_table, encode_values
 from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
-from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, translate
+from trustsql.udfs.kernels.bins import Bins, Finder, code_finder, number_finder
+from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, as_page, translate
 
 _CUTS_PER_BYTE = 255
-_u = np.uint64  # an unsigned index spares a sign check
+_SIGN = 128  # flipping it keeps bytes in order when they are compared as signed
 
 
 class IrregularFeatureError(Exception):
@@ -21,12 +22,11 @@ class IrregularFeatureError(Exception):
 
 
 class Tests(NamedTuple):
-    """For each node: it passes if `byte & mask` is from `low` to `high`, and then takes `side`."""
+    """For each node: it passes if `byte & mask > bound`, as signed, and then takes `side`."""
 
     byte: Integers
     mask: Integers
-    low: Integers
-    high: Integers
+    bound: Integers
     side: Integers
 
 
@@ -39,56 +39,52 @@ class Sorter:
         self.owners = np.array([column.feature for column in columns])[trees.column[nodes]]
         self.tests = Tests(*np.zeros((len(Tests._fields), len(nodes)), np.int64))
         self.count = 0
-        finders: list[Floats] = []
+        self._features = np.unique(self.owners)
+        finders: list[Finder] = []
         tables: list[Array] = []
-        directory, finder_at, table_at = [], 0, 0
-        for feature in np.unique(self.owners):
+        directory, table_at = [], 0
+        for feature in self._features:
             own = np.flatnonzero(self.owners == feature)
             finder, values = _bins(trees, nodes[own], columns, inputs[feature])
             first_byte, left = self.count, trees.goes_left(nodes[own], values)
+            size = max(len(left), LEAVES_PER_PAGE)
             self.tests.side[own] = left[0]  # a test passes where it parts from the first bin
-            for table, members, mask, low, high in _bytes(left != left[0]):
-                for field, value in zip(self.tests, (self.count, mask, low, high), strict=False):
+            for table, members, mask, least in _bytes(left != left[0]):
+                bound = (least - 1 ^ _SIGN) & mask
+                for field, value in zip(self.tests, (self.count, mask, bound), strict=False):
                     field[own[members]] = value
-                tables.append(table.astype(np.uint8))
+                signed = np.pad(table.astype(np.uint8) ^ _SIGN, (0, size - len(left)))
+                tables.append(as_page(signed) if size == LEAVES_PER_PAGE else signed)
                 self.count += 1
-            is_category = inputs[feature].categories is not None
-            place = (finder_at, len(finder), table_at, len(left), first_byte, self.count)
-            directory.append((feature, is_category, *place))
+            directory.append((table_at, len(left), first_byte, self.count))
             finders.append(finder)
-            finder_at += len(finder)
-            table_at += len(left) * (self.count - first_byte)
+            table_at += size * (self.count - first_byte)
         self.directory = np.array(directory, np.int64)
-        self._finders = np.concatenate(finders)
-        self.tables = np.concatenate([*tables, np.zeros(LEAVES_PER_PAGE, np.uint8)])
+        self._bins = Bins(finders)
+        self.tables = np.concatenate(tables)
 
     def sort(self, batch: Floats) -> Array:
-        """From values to bins, both as [feature, row], for the features of `directory`."""
-        return _sort(batch, self.directory, self._finders)
+        """From values to bins, both as [feature, row], for the features that the trees use."""
+        return self._bins.find(batch, self._features, np.arange(len(self._features)))
 
     def sort_again(self, bins: Array, features: Sequence[int], batch: Floats) -> None:
         """Replace the bins of these features, of which alone `batch` has values."""
-        is_replaced = np.isin(self.directory[:, 0], features)
-        directory = self.directory[is_replaced]
-        directory[:, 0] = [features.index(feature) for feature in directory[:, 0]]
-        bins[is_replaced] = _sort(batch, directory, self._finders)
+        _, given, replaced = np.intersect1d(features, self._features, return_indices=True)
+        bins[replaced] = self._bins.find(batch, given, replaced)
 
     def sides(self, row: Floats) -> Integers:
         """Where one row goes at each node."""
         memory, tests = np.zeros(self.count * ROWS_PER_BLOCK, np.uint8), self.tests
         fill_bytes(self.sort(read_only(row[:, None])), 0, self.directory, self.tables, memory)
         tested = memory[tests.byte * ROWS_PER_BLOCK] & tests.mask
-        return np.where((tests.low <= tested) & (tested <= tests.high), tests.side, 1 - tests.side)
+        passes = tested.astype(np.int8) > tests.bound.astype(np.int8)
+        return np.where(passes, tests.side, 1 - tests.side)
 
 
 def _bins(
     trees: Trees, nodes: Integers, columns: Sequence[Column], source: Input
-) -> tuple[Floats, Floats]:
-    """One feature's finder, and what each node sees of each bin, [bin, node].
-
-    A category's finder lists the bin of each code. A number's lists the upper edges of its bins,
-    padded to a power of two, and its last bin is for missing values.
-    """
+) -> tuple[Finder, Floats]:
+    """One feature's finder, and what each node sees of each bin, [bin, node]."""
     used, column_of_node = np.unique(trees.column[nodes], return_inverse=True)
     own = [
         (columns[column], trees.cuts(nodes[column_of_node == at])) for at, column in enumerate(used)
@@ -101,19 +97,19 @@ def _bins(
             for (_, cuts), values in zip(own, table.T, strict=True)
         ]
         _, first, bins = np.unique(sides, axis=1, return_index=True, return_inverse=True)
-        return bins.astype(np.float64), table[first][:, column_of_node]
+        return code_finder(bins), table[first][:, column_of_node]
     if not all(column.is_monotone for column in encoders):
         raise IrregularFeatureError
     edges = np.unique(np.concatenate([last_before_crossing(column, cuts) for column, cuts in own]))
-    padded = np.pad(edges, (0, (1 << len(edges).bit_length()) - len(edges)), constant_values=np.inf)
     above = np.nextafter(edges[-1], np.inf) if len(edges) else 0.0
-    return padded, encode_values(encoders, np.append(edges, [above, np.nan]))[:, column_of_node]
+    values = encode_values(encoders, np.append(edges, [above, np.nan]))
+    return number_finder(edges), values[:, column_of_node]
 
 
-def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array, Array | int]]:
+def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array]]:
     """Share bytes among one feature's nodes, given which bins pass at each, as [bin, node].
 
-    Gives each byte's value for each bin, its nodes, and their masks and ranges.
+    Gives each byte's value for each bin, its nodes, and their masks and least passing values.
     """
     # Cuts that agree on the last bin nest, so a count of those passed stands for all of them.
     is_cut = (passes[1:-1] >= passes[:-2]).all(axis=0)
@@ -125,7 +121,7 @@ def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array,
         for start in range(0, len(first), _CUTS_PER_BYTE):
             own = (start <= place) & (place < start + _CUTS_PER_BYTE)
             passed = passes[:, nodes[first[start : start + _CUTS_PER_BYTE]]].sum(axis=1)
-            yield passed, nodes[own], 255, place[own] - start + 1, 255
+            yield passed, nodes[own], 255, place[own] - start + 1
     # Any other set takes a bit.
     nodes = np.flatnonzero(~is_cut)
     if len(nodes):
@@ -133,30 +129,7 @@ def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array,
         for at, table in enumerate(np.packbits(sets, axis=1, bitorder="little").T):
             own = place // 8 == at
             bit = 1 << place[own] % 8
-            yield table, nodes[own], bit, bit, bit
-
-
-@compiled
-def _sort(batch: Floats, directory: Integers, finders: Floats) -> Array:
-    rows = batch.shape[1]
-    found = np.zeros((len(directory), rows), np.uint32)
-    for position in range(len(directory)):
-        feature, is_category, finder_at, finder_size, _, bin_count, _, _ = directory[position]
-        values, finder, bins = batch[feature], finders[finder_at:], found[position]
-        if is_category:
-            for row in range(rows):
-                bins[row] = np.int32(finder[np.uint32(np.int32(values[row]))])
-            continue
-        # One halving for all rows, then the next: no branch to mispredict, no load to wait for.
-        step = _u(finder_size >> 1)
-        while step:
-            for row in range(rows):
-                at = _u(bins[row])
-                bins[row] = at + step * _u(finder[at + step - _u(1)] < values[row])
-            step >>= _u(1)
-        for row in range(rows):
-            bins[row] = bin_count - 1 if values[row] != values[row] else bins[row]
-    return found
+            yield table, nodes[own], bit, bit
 
 
 @compiled
@@ -164,13 +137,13 @@ def fill_bytes(bins: Array, first: int, directory: Integers, tables: Array, memo
     """Fill a slot for each byte, for the block of rows that starts at `first`."""
     places = np.zeros(ROWS_PER_BLOCK, np.uint8)
     for position in range(len(directory)):
-        _, _, _, _, table_at, bin_count, start, stop = directory[position]
+        table_at, bin_count, start, stop = directory[position]
         own = bins[position, first : first + ROWS_PER_BLOCK]
         if bin_count <= LEAVES_PER_PAGE:
             for row in range(len(own)):
                 places[row] = own[row]
         for byte in range(start, stop):
-            at = table_at + (byte - start) * bin_count
+            at = table_at + (byte - start) * max(bin_count, LEAVES_PER_PAGE)
             if bin_count <= LEAVES_PER_PAGE:
                 translate(memory, places, tables, at, byte)
                 continue

@@ -31,7 +31,8 @@ from trustsql.udfs.kernels.byte_vectors import (
     LEAVES_PER_PAGE,
     ROWS_PER_BLOCK,
     add_digits,
-    choose,
+    branch,
+    fork,
     note_digits,
 )
 
@@ -114,7 +115,8 @@ def _run(
         memory[leaf * ROWS_PER_BLOCK :][:ROWS_PER_BLOCK] = leaf
     passes, width = len(program.units) if changes.size else 0, len(program.features)
     sums = np.empty((passes * width, DIGITS_PER_PASS, 2, ROWS_PER_BLOCK // 2), np.uint16)
-    steps, trees, rounds, lookups = program.steps, program.trees, program.rounds, program.lookups
+    trees, rounds, lookups = program.trees, program.rounds, program.lookups
+    branches, forks, is_paged = program.branches, program.forks, len(program.pages) > len(is_run)
     pages, runs, own_trees = program.pages, program.runs, np.empty(len(trees), np.int64)
 
     for first in range(0, len(margins), ROWS_PER_BLOCK):
@@ -126,18 +128,21 @@ def _run(
             for tree in range(rounds[at, 0], rounds[at + 1, 0]):
                 if is_run[tree]:
                     own_trees[count], count = tree, count + 1
-                    for step in range(trees[tree, 0], trees[tree, 2 if passes else 1]):
-                        choose(memory, steps, step)
+                    for step in range(trees[tree, 0], trees[tree + 1, 0]):
+                        branch(memory, branches, step)
+                    for step in range(trees[tree, 1], trees[tree + 1, 1] if passes else 0):
+                        fork(memory, forks, step)
             _add_leaves(memory, trees, own_trees[:count], program.leaf_values, totals)
             for part in range(passes):
-                digits = program.digits[part]
+                digits, moved = program.page_digits[part], program.lookup_digits[part]
                 for page in range(rounds[at, 1], rounds[at + 1, 1]):
                     note_digits(
                         memory, pages[page, 0], pages[page, 1], digits, page, pages[page, 2]
                     )
                 for run in range(rounds[at, 2], rounds[at + 1, 2]):
                     own = part * width + runs[run, 0]
-                    add_digits(memory, lookups, runs[run, 1], runs[run, 2], digits, sums, own)
+                    start, stop = runs[run, 1], runs[run, 2]
+                    add_digits(memory, lookups, start, stop, moved, sums, own, is_paged)
         if passes:
             _add_sums(sums, program.features, program.units, changes, first, len(totals))
 
@@ -149,17 +154,17 @@ def _add_leaves(
     in_fours = len(own) & -4  # four trees share each load and store of a total
     for at in range(0, in_fours, 4):
         a, b, c, d = trees[own[at]], trees[own[at + 1]], trees[own[at + 2]], trees[own[at + 3]]
-        in_a, of_a = memory[a[3] * ROWS_PER_BLOCK :], values[a[4] * LEAVES_PER_PAGE :]
-        in_b, of_b = memory[b[3] * ROWS_PER_BLOCK :], values[b[4] * LEAVES_PER_PAGE :]
-        in_c, of_c = memory[c[3] * ROWS_PER_BLOCK :], values[c[4] * LEAVES_PER_PAGE :]
-        in_d, of_d = memory[d[3] * ROWS_PER_BLOCK :], values[d[4] * LEAVES_PER_PAGE :]
+        in_a, of_a = memory[a[2] * ROWS_PER_BLOCK :], values[a[3] * LEAVES_PER_PAGE :]
+        in_b, of_b = memory[b[2] * ROWS_PER_BLOCK :], values[b[3] * LEAVES_PER_PAGE :]
+        in_c, of_c = memory[c[2] * ROWS_PER_BLOCK :], values[c[3] * LEAVES_PER_PAGE :]
+        in_d, of_d = memory[d[2] * ROWS_PER_BLOCK :], values[d[3] * LEAVES_PER_PAGE :]
         for row in range(len(totals)):
             total = totals[row] + of_a[in_a[row]] + of_b[in_b[row]]
             totals[row] = total + of_c[in_c[row]] + of_d[in_d[row]]
     for tree in own[in_fours:]:
         leaves, of_tree = (
-            memory[trees[tree, 3] * ROWS_PER_BLOCK :],
-            values[trees[tree, 4] * LEAVES_PER_PAGE :],
+            memory[trees[tree, 2] * ROWS_PER_BLOCK :],
+            values[trees[tree, 3] * LEAVES_PER_PAGE :],
         )
         for row in range(len(totals)):
             totals[row] += of_tree[leaves[row]]

@@ -7,10 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from trustsql.udfs.inputs import Array, Integers
 
 ROWS_PER_BLOCK = 256
 LEAVES_PER_PAGE = 32
@@ -24,6 +27,18 @@ _HALF = LEAVES_PER_PAGE // 2
 _BYTE, _INDEX = ir.IntType(8), ir.IntType(64)
 _BYTES = ir.VectorType(_BYTE, _LANES)
 _PAIRS = ir.VectorType(ir.IntType(16), _LANES // 2)
+
+
+def as_page(tables: Array) -> Array:
+    """Tables of 32 bytes as `look_up` reads them: the second half, then what the first adds."""
+    first, second = np.split(tables.astype(np.uint8), 2, axis=-1)
+    return np.concatenate([second, first - second], axis=-1)
+
+
+def as_steps(slots: Sequence[Integers], operand: Integers, bound: Integers) -> Array:
+    """Steps for `branch` or `fork`, with each slot as its offset and the two bytes packed."""
+    offsets = [each * ROWS_PER_BLOCK for each in slots]
+    return np.column_stack([*offsets, operand % 256 | bound % 256 << 8]).astype(np.uint32)
 
 
 class _Writer:
@@ -56,35 +71,49 @@ class _Writer:
             self.builder.insert_element(_BYTES(None), byte, _INDEX(0)), [0] * _LANES
         )
 
-    def look_up(self, page: Any, number: int, places: Any) -> Any:
-        """The bytes at these places of a page's numbered table; 0 for a place outside it."""
-        low = self._look_up_half(self.at(page, 2 * number, _HALF), places)
-        places = self.builder.sub(places, _BYTES(_HALF))
-        return self.builder.or_(
-            low, self._look_up_half(self.at(page, 2 * number + 1, _HALF), places)
-        )
+    def step(self, memory: Any, steps: Any, step: Any, count: int) -> tuple[list[Any], Any, Any]:
+        """The slots and the two bytes of one of `as_steps`."""
+        own = self.at(steps, step, count + 1)
+        packed = self.builder.bitcast(self.at(own, count), _BYTE.as_pointer())
+        operand, bound = (self.repeated(self.field(packed, at)) for at in range(2))
+        return [self.at(memory, self.field(own, at)) for at in range(count)], operand, bound
 
-    def _look_up_half(self, pointer: Any, places: Any) -> Any:
+    def look_up(self, page: Any, number: int, places: Any, *, are_inside: bool) -> Any:
+        """The bytes at these places of a page's numbered table; 0 for a place outside it."""
+        # Each has its top bit clear for the places that its half of `as_page` is about.
+        if are_inside:
+            halves = [places, self.builder.add(places, _BYTES(128 - _HALF))]
+        else:
+            halves = [
+                self._call("llvm.uadd.sat.v32i8", places, _BYTES(128 - reach))
+                for reach in (LEAVES_PER_PAGE, _HALF)
+            ]
+        tables = (self.at(page, 2 * number + half, _HALF) for half in range(2))
+        return self.builder.add(*map(self._shuffled, tables, halves))
+
+    def _shuffled(self, pointer: Any, places: Any) -> Any:
+        """Of 16 bytes, the one at each place's low four bits; 0 where its top bit is set."""
         builder, table = self.builder, self.load(pointer, ir.VectorType(_BYTE, _HALF))
-        if self._has_avx2:  # its shuffle gives 0 where a place has its top bit set
-            places = self._call("llvm.uadd.sat.v32i8", places, _BYTES(128 - _HALF))
+        if self._has_avx2:
             return self._call(
                 "llvm.x86.avx2.pshuf.b", self.shuffle(table, [*range(_HALF)] * 2), places
             )
         halves = (self.shuffle(places, range(start, start + _HALF)) for start in (0, _HALF))
         order = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), list(range(_LANES)))
-        return builder.shuffle_vector(*(self._look_up_16(table, half) for half in halves), order)
+        return builder.shuffle_vector(*(self._shuffled_16(table, half) for half in halves), order)
 
-    def _look_up_16(self, table: Any, places: Any) -> Any:
-        if self._is_arm:
-            return self._call("llvm.aarch64.neon.tbl1.v16i8", table, places)
-        # On older x86, LLVM makes one shuffle of this.
+    def _shuffled_16(self, table: Any, places: Any) -> Any:
         builder, kind = self.builder, places.type
+        if self._is_arm:
+            return self._call(
+                "llvm.aarch64.neon.tbl1.v16i8", table, builder.and_(places, kind(0x8F))
+            )
+        # On older x86, LLVM makes one shuffle of this.
         inside, found = builder.and_(places, kind(_HALF - 1)), kind(None)
         for lane in map(_INDEX, range(_HALF)):
             value = builder.extract_element(table, builder.extract_element(inside, lane))
             found = builder.insert_element(found, value, lane)
-        return builder.select(builder.icmp_unsigned("<", places, kind(_HALF)), found, kind(0))
+        return builder.select(builder.icmp_signed("<", places, kind(0)), kind(0), found)
 
     def _call(self, name: str, first: Any, second: Any) -> Any:
         kind = ir.FunctionType(first.type, [first.type] * 2)
@@ -112,16 +141,25 @@ def _written(write: Callable[..., None]) -> Any:
 
 
 @_written
-def choose(writer: _Writer, memory: Any, steps: Any, step: Any) -> None:
-    """Run one step for every row: `target = yes if (tested & mask) + shift > bound else no`."""
-    builder, own = writer.builder, writer.at(steps, step, 7)
-    slots = [writer.at(memory, writer.field(own, at), ROWS_PER_BLOCK) for at in range(4)]
-    mask, shift, bound = (writer.repeated(writer.field(own, at)) for at in range(4, 7))
+def branch(writer: _Writer, memory: Any, steps: Any, step: Any) -> None:
+    """For every row, `target = yes if tested & mask > bound else no`, in signed bytes."""
+    slots, mask, bound = writer.step(memory, steps, step, 4)
     for row in range(0, ROWS_PER_BLOCK, _LANES):
         target, *sources = (writer.at(slot, row) for slot in slots)
         tested, yes, no = map(writer.load, sources)
-        passes = builder.icmp_signed(">", builder.add(builder.and_(tested, mask), shift), bound)
-        writer.store(builder.select(passes, yes, no), target)
+        passes = writer.builder.icmp_signed(">", writer.builder.and_(tested, mask), bound)
+        writer.store(writer.builder.select(passes, yes, no), target)
+
+
+@_written
+def fork(writer: _Writer, memory: Any, steps: Any, step: Any) -> None:
+    """For every row, `target = moved if leaf + shift > bound else leaf`, in signed bytes."""
+    slots, shift, bound = writer.step(memory, steps, step, 3)
+    for row in range(0, ROWS_PER_BLOCK, _LANES):
+        target, *sources = (writer.at(slot, row) for slot in slots)
+        leaf, moved = map(writer.load, sources)
+        passes = writer.builder.icmp_signed(">", writer.builder.add(leaf, shift), bound)
+        writer.store(writer.builder.select(passes, moved, leaf), target)
 
 
 @_written
@@ -135,13 +173,12 @@ def note_digits(
     for row in range(0, ROWS_PER_BLOCK, _LANES):
         places = builder.sub(writer.load(writer.at(source, row)), start)
         for digit in range(DIGITS_PER_PASS):
-            value = writer.look_up(table, digit, places)
+            value = writer.look_up(table, digit, places, are_inside=False)
             place = writer.at(target, digit * ROWS_PER_BLOCK + row)
             writer.store(builder.sub(_BYTES(BIAS), value), place)
 
 
-@_written
-def add_digits(
+def _add_digits(
     writer: _Writer,
     memory: Any,
     lookups: Any,
@@ -150,6 +187,7 @@ def add_digits(
     pages: Any,
     sums: Any,
     at: Any,
+    are_inside: bool,
 ) -> None:
     """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
 
@@ -171,14 +209,13 @@ def add_digits(
             for key, home in homes.items()
         }
         with cgutils.for_range(builder, stop, start) as lookup:
-            own = writer.at(lookups, lookup.index, 4)
-            leaves, first, page, noted = (writer.field(own, field) for field in range(4))
-            table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
-            now, before = (writer.at(rows, slot, ROWS_PER_BLOCK) for slot in (leaves, noted))
+            (now, before), first, _ = writer.step(rows, lookups, lookup.index, 2)
+            table = writer.at(pages, lookup.index, DIGITS_PER_PASS * LEAVES_PER_PAGE)
             for (row, digit, half), total in totals.items():  # LLVM merges what repeats
-                places = builder.sub(writer.load(writer.at(now, row)), writer.repeated(first))
+                leaves = writer.load(writer.at(now, row))
+                places = leaves if are_inside else builder.sub(leaves, first)
                 moved = builder.add(
-                    writer.look_up(table, digit, places),
+                    writer.look_up(table, digit, places, are_inside=are_inside),
                     writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
                 )
                 pairs = builder.lshr(builder.bitcast(moved, _PAIRS), _PAIRS(8 * half))
@@ -188,11 +225,30 @@ def add_digits(
 
 
 @_written
+def add_digits(
+    writer: _Writer,
+    memory: Any,
+    lookups: Any,
+    start: Any,
+    stop: Any,
+    pages: Any,
+    sums: Any,
+    at: Any,
+    is_paged: Any,
+) -> None:
+    """Trees of one page each take a loop with fewer instructions."""
+    with writer.builder.if_else(writer.builder.trunc(is_paged, ir.IntType(1))) as cases:
+        for case, are_inside in zip(cases, (False, True), strict=True):
+            with case:
+                _add_digits(writer, memory, lookups, start, stop, pages, sums, at, are_inside)
+
+
+@_written
 def translate(
     writer: _Writer, memory: Any, places: Any, tables: Any, start: Any, into: Any
 ) -> None:
     """Fill slot `into` from the 32 bytes of `tables` at `start`, by a block of `places`."""
     table, target = writer.at(tables, start), writer.at(memory, into, ROWS_PER_BLOCK)
     for row in range(0, ROWS_PER_BLOCK, _LANES):
-        found = writer.look_up(table, 0, writer.load(writer.at(places, row)))
+        found = writer.look_up(table, 0, writer.load(writer.at(places, row)), are_inside=True)
         writer.store(found, writer.at(target, row))
