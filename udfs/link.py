@@ -52,7 +52,7 @@ class ChainLink:
         return margins
 
     def outputs(self, last: Floats) -> Floats:
-        return np.stack([1 - last, last] if self._has_classes else [last]).T
+        return np.array([1 - last, last] if self._has_classes else [last]).T
 
     def __call__(self, margins: Floats) -> Floats:
         return self.outputs(self.last_output(margins[0]))

@@ -8,4 +8,4 @@ from trustsql.udfs.scorer import to_lists, to_matrix
 
 
 def all_outputs(model: Model, batch: pa.Array) -> pa.Array:
-    return to_lists(np.ascontiguousarray(model.predict(to_matrix(batch, len(model.inputs)))))
+    return to_lists(np.ascontiguousarray(model.predict(to_matrix(batch))))

@@ -44,7 +44,7 @@ class Scorer:
         self._advance = advance
 
     def __call__(self, batch: pa.Array) -> pa.Array:
-        return to_lists(self.answer(to_matrix(batch, len(self.model.inputs))))
+        return to_lists(self.answer(to_matrix(batch)))
 
     def answer(self, rows: Floats) -> Floats:
         """The answers for coded rows, as [row, slot]."""
@@ -90,19 +90,11 @@ class Scorer:
         return contrast
 
 
-# These work on buffers, because pyarrow's own conversions import pandas when it is installed.
-def to_matrix(batch: pa.Array, width: int) -> Floats:
+# These avoid pyarrow's usual conversions, which import pandas when it is installed.
+def to_matrix(batch: pa.Array) -> Floats:
     """From a struct of doubles to [row, feature]. A NULL becomes NaN."""
-    return _doubles(pa.concat_arrays(batch.flatten())).reshape(width, len(batch)).T
-
-
-def _doubles(values: pa.Array) -> Floats:
-    present, data = values.buffers()
-    flat = np.frombuffer(data, np.float64, len(values), 8 * values.offset)
-    if not values.null_count:
-        return flat
-    bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
-    return np.where(bits[values.offset :][: len(values)], flat, np.nan)
+    columns = pa.RecordBatch.from_struct_array(batch)
+    return np.asarray(columns.to_tensor(null_to_nan=True, row_major=False))
 
 
 def to_lists(matrix: Floats) -> pa.Array:

@@ -24,7 +24,10 @@ class Tally:
         marks = [[*_edges(feature), *_bounds(feature)] for feature in features]
         self._marks, self._ends = np.concatenate(marks), np.cumsum([*map(len, marks)])
         self._owners = np.repeat(np.arange(len(features)), [*map(len, marks)])
-        self._is_number = np.array([feature.kind == "number" for feature in features])
+        self._infinite = np.zeros(len(self._marks), np.int64)  # times the counts: infinite numbers
+        for feature, end in zip(features, self._ends, strict=True):
+            if feature.kind == "number":
+                self._infinite[end - 3 : end] = 1, -1, 1
         self._picky = [
             (at, feature)
             for at, feature in enumerate(features)
@@ -43,11 +46,10 @@ class Tally:
     def count(self, rows: Floats) -> Integers:
         """Of these coded rows: those up to each mark, all of them, and 1 if any is refused."""
         counts = count_up_to(read_only(rows.T), self._owners, self._marks)
-        low, middle, high = (counts[self._ends - back] for back in (3, 2, 1))
-        is_taken = not (low + high - middle)[self._is_number].any() and all(
+        is_taken = not counts @ self._infinite and all(
             feature.takes(rows[:, at]).all() for at, feature in self._picky
         )
-        return np.append(counts, [len(rows), not is_taken])
+        return np.concatenate([counts, (len(rows), not is_taken)])
 
     def add(self, counts: Integers) -> None:
         with _adding:

@@ -19,30 +19,34 @@ def extremes(margins: Floats, changes: Floats, top: int) -> tuple[Floats, Intege
     """
     moved = np.empty((2 * top + 1, len(margins)))
     features = np.empty((2 * top, len(margins)), np.int64)
-    kept = np.empty((2 * top, _ROWS_PER_BLOCK))
-    rising, falling = np.zeros(_ROWS_PER_BLOCK), np.zeros(_ROWS_PER_BLOCK)
-    change_bits, kept_bits = changes.view(np.int64), kept.view(np.int64)
-    rising_bits, falling_bits = rising.view(np.int64), falling.view(np.int64)
+    # Each feature reads one array and writes the other: in place, the loops would not vectorise.
+    kept, spare = np.empty((2, top + 1, _ROWS_PER_BLOCK)), np.empty((2, top + 1, _ROWS_PER_BLOCK))
+    kept[0, 0] = spare[0, 0] = np.inf  # so that each of the highest has one above it
+    kept[1, 0] = spare[1, 0] = -np.inf
+    new = np.zeros(_ROWS_PER_BLOCK)
+    change_bits, new_bits = changes.view(np.int64), new.view(np.int64)
     for first in range(0, len(margins), _ROWS_PER_BLOCK):
         count = min(_ROWS_PER_BLOCK, len(margins) - first)
-        kept[:top], kept[top:] = -np.inf, np.inf
+        kept[0, 1:], kept[1, 1:] = -np.inf, np.inf
         for feature in range(len(changes)):
             block = change_bits[feature, first:]
             for row in range(count):
                 rounded = (block[row] + (1 << _ROUNDED_BITS - 1)) & -(1 << _ROUNDED_BITS)
-                rising_bits[row] = falling_bits[row] = rounded | _LAST_FEATURE - feature
+                new_bits[row] = rounded | _LAST_FEATURE - feature
             for slot in range(top):
                 for row in range(_ROWS_PER_BLOCK):
-                    held, new = kept[slot, row], rising[row]
-                    kept[slot, row] = new if new > held else held
-                    rising[row] = held if new > held else new
+                    spare[0, slot + 1, row] = min(
+                        kept[0, slot, row], max(kept[0, slot + 1, row], new[row])
+                    )
                 for row in range(_ROWS_PER_BLOCK):
-                    held, new = kept[top + slot, row], falling[row]
-                    kept[top + slot, row] = new if new < held else held
-                    falling[row] = held if new < held else new
+                    spare[1, slot + 1, row] = max(
+                        kept[1, slot, row], min(kept[1, slot + 1, row], new[row])
+                    )
+            kept, spare = spare, kept
         own = margins[first : first + count]
         for slot in range(2 * top):
-            keys, named, at_typical = kept_bits[slot], features[slot, first:], moved[slot, first:]
+            keys = kept[slot // top, slot % top + 1].view(np.int64)
+            named, at_typical = features[slot, first:], moved[slot, first:]
             for row in range(count):
                 # A feature past the last is left by a change that is not a number.
                 feature = min(_LAST_FEATURE - (keys[row] & _LAST_FEATURE), len(changes) - 1)
