@@ -60,11 +60,12 @@ where {{ engine.row_hash(columns) }} in (
 )
 {% endmacro %}
 
-{# Probabilities and effects use all their bits, so looking for a way to compress them is wasted. #}
-{% macro create(table, columns, computed) %}
+{# DuckDB is spared its search for a way to compress the `computed` columns, which use all their
+   bits, and those that hold one value for a whole run. #}
+{% macro create(table, columns, computed, constant) %}
 create table {{ table }} (
 {% for column, type in columns.items() %}
-    {{ column | name }} {{ type }}{% if column in computed %} using compression uncompressed{% endif %}{% if not loop.last %},{% endif +%}
+    {{ column | name }} {{ type }}{% if column in computed %} using compression uncompressed{% elif column in constant %} using compression rle{% endif %}{% if not loop.last %},{% endif +%}
 {% endfor %}
 )
 {% endmacro %}

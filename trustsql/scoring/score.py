@@ -1,6 +1,7 @@
 """The `score` operation."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import date
 
@@ -14,6 +15,7 @@ from trustsql.catalog.version import Version, read_version
 from trustsql.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
 from trustsql.drift.measuring import drift_sentence, feature_rows
 from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.flushing import flushing
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.fairness.checking import FairnessResult, check_run
@@ -96,7 +98,11 @@ def score(
         raise UsageError("`append` adds to the output and `replace` discards it. Pass only one.")
     stored, settings = read_version(engine, model, version), read_settings(engine, model)
     question = ask(engine, stored, reasons, toward, method)
-    with open_source(engine, source, text_columns(stored.features)) as batch, engine.transaction():
+    with (
+        open_source(engine, source, text_columns(stored.features)) as batch,
+        engine.transaction(),
+        ExitStack() as before_commit,
+    ):
         table = locate_output(engine, output, batch, append=append)
         scoring = Scoring(stored, question, bind(stored.features, batch, stored))
         added, row_count = list(scoring.added_columns), engine.count(batch.table)
@@ -109,6 +115,7 @@ def score(
 
         run_id = next_run_id(engine)
         inputs, failure = write(session, scoring, batch, row_count, room, run_id)
+        before_commit.enter_context(flushing(engine, row_count))
         written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
         drift = Drift(
             compare(stored.features, inputs, settings),

@@ -97,6 +97,7 @@ def _write(
             table=room.table,
             columns=source.columns | added,
             computed=computed,
+            constant=added.keys() & {"threshold_applied", "model_version", "run_id"},
         )
         describe_scored(engine, room.table, added)
     elif room.table.in_spark:  # a kill between Spark's commit and the catalog's may have left some
