@@ -12,7 +12,7 @@ from trustsql.udfs.graph.networks import read_hidden_layer
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Floats, Input
-from trustsql.udfs.kernels import byte_program, forks, hidden_layer
+from trustsql.udfs.kernels import byte_layout, forks, hidden_layer
 from trustsql.udfs.kernels.byte_sorter import IrregularFeatureError
 from trustsql.udfs.kernels.byte_trees import ByteTreesKernel
 from trustsql.udfs.kernels.extremes import extremes
@@ -123,10 +123,10 @@ def _kernels(core: Core, inputs: Sequence[Input], typical: Floats) -> Iterator[K
         return
     trees, shared = core.body, (core.columns, inputs, typical)
     leaf_counts, outputs = trees.leaf_counts_and_outputs()
-    walked = leaf_counts > byte_program.MAX_LEAVES
+    walked = leaf_counts > byte_layout.MAX_LEAVES
     for output in np.unique(outputs[~walked]):
         small = np.flatnonzero(~walked & (outputs == output))
-        most = byte_program.MAX_PAGES // byte_program.page_counts(leaf_counts[small]).max()
+        most = byte_layout.MAX_PAGES // byte_layout.page_counts(leaf_counts[small]).max()
         for group in np.array_split(small, -(-len(small) // most)):
             try:
                 yield ByteTreesKernel(trees, trees.roots[group], output, *shared)

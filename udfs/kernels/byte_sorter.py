@@ -11,7 +11,8 @@ from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
 from trustsql.udfs.kernels.bins import Bins, Finder, code_finder, number_finder
-from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, as_page, translate
+from trustsql.udfs.kernels.byte_steps import translate
+from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, as_page
 
 _CUTS_PER_BYTE = 255
 _SIGN = 128  # flipping it keeps bytes in order when they are compared as signed

@@ -2,10 +2,10 @@
 
 A row is a few bytes and a leaf's number is one, so one vector instruction takes 32 rows through a
 node. Every node is run, from the bottom up, which gives the leaf that a row would reach from each.
-Replacing a feature then takes one more step for each of its nodes.
+Replacing a feature then takes at most one more step for each of its nodes.
 
 A prediction adds up the leaves' own values. An effect adds up their digits, which vectors can look
-up. It is exactly 0 where no leaf changes, and otherwise as exact as `_passes` makes it.
+up. It is exactly 0 where no leaf changes, and otherwise as exact as `leaf_digits` makes it.
 """
 
 from collections.abc import Sequence
@@ -16,25 +16,20 @@ from trustsql.udfs.compiling import compiled, read_only
 from trustsql.udfs.graph.columns import Column
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.inputs import Array, Floats, Input, Integers
-from trustsql.udfs.kernels.byte_program import (
-    FIRST_TEST,
-    MAX_LEAVES,
-    Program,
-    lay_out,
-    write_program,
-)
+from trustsql.udfs.kernels.byte_forks import find_forks
+from trustsql.udfs.kernels.byte_layout import MAX_LEAVES, lay_out
+from trustsql.udfs.kernels.byte_program import FIRST_TEST, Program, write_program
 from trustsql.udfs.kernels.byte_sorter import Sorter, fill_bytes
-from trustsql.udfs.kernels.byte_vectors import (
+from trustsql.udfs.kernels.byte_steps import (
     BIAS,
     DIGIT_BITS,
     DIGITS_PER_PASS,
-    LEAVES_PER_PAGE,
-    ROWS_PER_BLOCK,
     add_digits,
     branch,
     fork,
     note_digits,
 )
+from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK
 
 _NO_CHANGES = np.empty((0, 0))
 _ROWS_PER_CALL = 1 << 13
@@ -56,8 +51,8 @@ class ByteTreesKernel:
         layout = lay_out(trees, roots)
         self._output, self._tree_of_node = output, layout.tree
         self._sorter = Sorter(trees, layout.nodes, columns, inputs)
-        sorter = self._sorter
-        self._program = write_program(layout, sorter.tests, sorter.owners, sorter.sides(typical))
+        forks = find_forks(layout, self._sorter.owners, self._sorter.sides(typical))
+        self._program = write_program(layout, self._sorter.tests, forks)
         self._every_tree = np.ones(len(roots), bool)
 
     def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:

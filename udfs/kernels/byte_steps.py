@@ -1,0 +1,134 @@
+"""The steps that take a block of rows through trees. A page has a table for each digit."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from trustsql.udfs.kernels.byte_vectors import (
+    BYTES,
+    INDEX,
+    LANES,
+    LEAVES_PER_PAGE,
+    PAIRS,
+    ROWS_PER_BLOCK,
+    Writer,
+    written,
+)
+
+DIGITS_PER_PASS = 2
+DIGIT_BITS = 7  # so that the difference of two digits, plus `BIAS`, is a byte
+BIAS = 1 << DIGIT_BITS
+_AT_ONCE = 2  # vectors that share each load of a table
+
+
+@written
+def branch(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
+    """For every row, `target = yes if tested & mask > bound else no`, in signed bytes."""
+    slots, mask, bound = writer.step(memory, steps, step, 4)
+    for row in range(0, ROWS_PER_BLOCK, LANES):
+        target, *sources = (writer.at(slot, row) for slot in slots)
+        tested, yes, no = map(writer.load, sources)
+        passes = writer.builder.icmp_signed(">", writer.builder.and_(tested, mask), bound)
+        writer.store(writer.builder.select(passes, yes, no), target)
+
+
+@written
+def fork(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
+    """For every row, `target = moved if leaf + shift > bound else leaf`, in signed bytes."""
+    slots, shift, bound = writer.step(memory, steps, step, 3)
+    for row in range(0, ROWS_PER_BLOCK, LANES):
+        target, *sources = (writer.at(slot, row) for slot in slots)
+        leaf, moved = map(writer.load, sources)
+        passes = writer.builder.icmp_signed(">", writer.builder.add(leaf, shift), bound)
+        writer.store(writer.builder.select(passes, moved, leaf), target)
+
+
+@written
+def note_digits(
+    writer: Writer, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
+) -> None:
+    """Into the slots from `into` on, put `BIAS` less each digit of the leaves in slot `leaves`."""
+    builder, start = writer.builder, writer.repeated(first)
+    table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
+    source, target = (writer.at(memory, slot, ROWS_PER_BLOCK) for slot in (leaves, into))
+    for row in range(0, ROWS_PER_BLOCK, LANES):
+        places = builder.sub(writer.load(writer.at(source, row)), start)
+        for digit in range(DIGITS_PER_PASS):
+            value = writer.look_up(table, digit, places, are_inside=False)
+            place = writer.at(target, digit * ROWS_PER_BLOCK + row)
+            writer.store(builder.sub(BYTES(BIAS), value), place)
+
+
+def _add_digits(
+    writer: Writer,
+    memory: Any,
+    lookups: Any,
+    start: Any,
+    stop: Any,
+    pages: Any,
+    sums: Any,
+    at: Any,
+    are_inside: bool,
+) -> None:
+    """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
+
+    `sums[at]` is [digit, 2, pair of rows], of 16 bits: the pairs as they are, then the odd rows.
+    """
+    builder = writer.builder
+    own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
+    with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // LANES // _AT_ONCE)) as turn:
+        rows = writer.at(memory, turn.index, _AT_ONCE * LANES)
+        kept = writer.at(own_sums, turn.index, _AT_ONCE * LANES // 2)
+        homes = {
+            (row, digit, half): writer.at(kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2)
+            for row in range(0, _AT_ONCE * LANES, LANES)
+            for digit in range(DIGITS_PER_PASS)
+            for half in range(2)
+        }
+        totals = {
+            key: cgutils.alloca_once_value(builder, writer.load(home, PAIRS))
+            for key, home in homes.items()
+        }
+        with cgutils.for_range(builder, stop, start) as lookup:
+            (now, before), first, _ = writer.step(rows, lookups, lookup.index, 2)
+            table = writer.at(pages, lookup.index, DIGITS_PER_PASS * LEAVES_PER_PAGE)
+            for (row, digit, half), total in totals.items():  # LLVM merges what repeats
+                leaves = writer.load(writer.at(now, row))
+                places = leaves if are_inside else builder.sub(leaves, first)
+                moved = builder.add(
+                    writer.look_up(table, digit, places, are_inside=are_inside),
+                    writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
+                )
+                pairs = builder.lshr(builder.bitcast(moved, PAIRS), PAIRS(8 * half))
+                builder.store(builder.add(builder.load(total), pairs), total)
+        for key, home in homes.items():
+            writer.store(builder.load(totals[key]), home)
+
+
+@written
+def add_digits(
+    writer: Writer,
+    memory: Any,
+    lookups: Any,
+    start: Any,
+    stop: Any,
+    pages: Any,
+    sums: Any,
+    at: Any,
+    is_paged: Any,
+) -> None:
+    """Trees of one page each take a loop with fewer instructions."""
+    with writer.builder.if_else(writer.builder.trunc(is_paged, ir.IntType(1))) as cases:
+        for case, are_inside in zip(cases, (False, True), strict=True):
+            with case:
+                _add_digits(writer, memory, lookups, start, stop, pages, sums, at, are_inside)
+
+
+@written
+def translate(writer: Writer, memory: Any, places: Any, tables: Any, start: Any, into: Any) -> None:
+    """Fill slot `into` from the 32 bytes of `tables` at `start`, by a block of `places`."""
+    table, target = writer.at(tables, start), writer.at(memory, into, ROWS_PER_BLOCK)
+    for row in range(0, ROWS_PER_BLOCK, LANES):
+        found = writer.look_up(table, 0, writer.load(writer.at(places, row)), are_inside=True)
+        writer.store(found, writer.at(target, row))
