@@ -56,10 +56,17 @@ def real_data():
     return REAL_DATA
 
 
+@pytest.fixture(scope="session")
+def _empty_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "empty.duckdb"
+    trustsql.connect(path, actor="tester").close()
+    return path
+
+
 @pytest.fixture
-def wh(tmp_path):
+def wh(_empty_template, tmp_path):
     """An empty warehouse."""
-    with trustsql.connect(tmp_path / "test.duckdb") as warehouse:
+    with trustsql.connect(shutil.copy(_empty_template, tmp_path / "test.duckdb")) as warehouse:
         yield warehouse
 
 
