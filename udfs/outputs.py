@@ -1,6 +1,5 @@
 """The UDF that gives every output of a model: each class's probability."""
 
-import numpy as np
 import pyarrow as pa
 
 from trustsql.udfs.model import Model
@@ -8,4 +7,4 @@ from trustsql.udfs.scorer import to_lists, to_matrix
 
 
 def all_outputs(model: Model, batch: pa.Array) -> pa.Array:
-    return to_lists(np.ascontiguousarray(model.predict(to_matrix(batch))))
+    return to_lists(model.predict(to_matrix(batch)))

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
 from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
+from trustsql.udfs.outputs import all_outputs
 from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer, to_lists
+from trustsql.udfs.scorer import Scorer
 
 
 class FailedReasonsError(Exception):
@@ -66,16 +66,16 @@ class RemoteJob:
 
     def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question
-        rows = np.stack([column.to_numpy(zero_copy_only=False) for column in columns]).T
+        batch = pa.StructArray.from_arrays(columns, list(map(str, range(len(columns)))))
         if question is None:
-            return to_lists(np.ascontiguousarray(model.predict(rows)))
+            return all_outputs(model, batch)
         # Reasons keep their slots, empty, for a model that has no probabilities.
         asked = replace(question, has_probabilities=False) if self.skips_reasons else question
         scorer = Scorer(model, asked, survive_failed_reasons=True, admit=self._admit)
-        answers = scorer.answer(rows)
+        answers = scorer(batch)
         if failure := scorer.reasons_failure:
             raise FailedReasonsError(f"{type(failure).__name__}: {failure}")
-        return to_lists(answers)
+        return answers
 
     def _admit(self, rows: Floats) -> bool:
         if self.tally is None:

@@ -98,7 +98,8 @@ def to_matrix(batch: pa.Array) -> Floats:
 
 
 def to_lists(matrix: Floats) -> pa.Array:
-    values = pa.Array.from_buffers(pa.float64(), matrix.size, [None, pa.py_buffer(matrix)])
+    cells = pa.py_buffer(np.ascontiguousarray(matrix))
+    values = pa.Array.from_buffers(pa.float64(), matrix.size, [None, cells])
     offsets = pa.py_buffer(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32))
     return pa.Array.from_buffers(
         pa.list_(pa.float64()), len(matrix), [None, offsets], children=[values]

@@ -16,7 +16,7 @@ end{% endif %}
 {%- endmacro %}
 
 {# For each spelling: how many values it reads, one that it cannot, and a digest of its reading. #}
-{% macro survey(source, column, spellings) %}
+{% macro survey(source, column, spellings, last_year) %}
 with found as (
     select distinct {{ column | name }} as value
     from {{ source }}
@@ -28,6 +28,9 @@ select
     count(moment) as read,
     min(value) filter (moment is null) as unread,
     min(value) as example,
+    min(value) filter (
+        year(moment) > {{ last_year }} and not contains(value, cast(year(moment) as varchar))
+    ) as lacks_century,
     bool_or(contains(value, ':')) as has_clock,
     sum(hash(value, moment)) as reading
 from (select cast(value as varchar) as value, {{ parsed("value", spelling) }} as moment from found)

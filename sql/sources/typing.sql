@@ -3,6 +3,7 @@
 
 {% set unit = "[$€£¥₹%]" %}
 {% set gap = "[ \\x{a0}\\x{202f}]?" %}
+{% set octet = "(1?\\d?\\d|2[0-4]\\d|25[0-5])" %}
 {# No spelling of a number takes a leading zero. #}
 {% set whole = "0|[1-9]\\d*|[1-9]\\d{0,2}(['’\\x{a0}\\x{202f}]\\d{3})+" %}
 {% set spellings = {
@@ -85,6 +86,7 @@ select
     bool_or(starts_with(number, '-')) as has_minus,
     bool_or(regexp_matches(number, '(?i)e|inf')) as is_scientific,
     bool_or(regexp_full_match(number, '\d+[eE]\d+')) as could_be_hex,
+    bool_and(regexp_full_match(number, {{ octet ~ "(\\." ~ octet ~ "){3}" }})) as is_address,
     bool_or(regexp_matches(number, '\.\d+0$|^-?\d{14}')) as may_merge,
     max(length(regexp_replace(number, '\D', '', 'g'))) as digits
 from read

@@ -133,6 +133,7 @@ def test_spellings_of_numbers_and_dates(cells, options, expected):
         ["1.2.10", "3.4.11"],
         ["10.100.200.250", "10.100.200.251"],
         ["01/02/2024", "03/04/2024"],
+        ["05-Mar-68", "06-Mar-91"],
     ],
 )
 def test_what_only_looks_like_a_number_or_a_date_stays_as_it_is(cells):
@@ -152,6 +153,19 @@ def test_amounts_in_either_convention(amounts, is_german):
 def test_late_values_decide_a_columns_type_too():
     found = read("a,b,c,d\n" + "1,1,,2024-01-01\n" * 30_000 + "1.6,01234,7,soon\n")
     assert [values[-1] for values in found.values()] == [1.6, "01234", 7, "soon"]
+
+
+def test_an_ip_address_is_no_number_beside_decimal_commas():
+    found = read("ip;sum;share\n10.100.200.250;1.100.200.750;0,5\n")
+    assert found == {"ip": ["10.100.200.250"], "sum": [1_100_200_750], "share": [0.5]}
+
+
+def test_dates_that_could_be_in_either_century_are_refused():
+    Path("a.csv").write_text("born,due\n25/03/68,25/03/2068\n")
+    with open_source(ENGINE, "a.csv") as relation:
+        assert relation.columns == {"born": "VARCHAR", "due": "DATE"}
+        with pytest.raises(TrustError, match=r"'25/03/68'.*four digits"):
+            read_time(ENGINE, relation, "born")
 
 
 def test_another_column_settles_the_decimal_mark():

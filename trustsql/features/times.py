@@ -43,4 +43,9 @@ def read_time(engine: Engine, source: Relation, column: str) -> Sql:
             " first. Put #dates=day-first or #dates=month-first after a file's name, or"
             f" {way_out}."
         )
+    if best["lacks_century"]:
+        raise TrustError(
+            f"The column '{column}' has '{best['lacks_century']}', which could be in this century"
+            " or the last. Write its years with four digits."
+        )
     return engine.render("features/times.parsed", column=column, spelling=best["spelling"])

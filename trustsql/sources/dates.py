@@ -1,6 +1,7 @@
 """The spellings of dates, and which of them fit a column."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
@@ -8,6 +9,7 @@ from trustsql.results import Row
 
 # The formats of try_strptime that make up one spelling. None is whatever a cast reads.
 Spelling = list[str] | None
+_YEARS_AHEAD = 5  # a two-digit year beyond it could be a birth as well as a maturity
 
 
 def _with_clocks(*days: str) -> list[str]:
@@ -37,8 +39,13 @@ def survey_dates(
     engine: Engine, table: TableName, column: str, spellings: Sequence[Spelling]
 ) -> Row:
     """How the best spelling reads the column. `is_ambiguous` if another reads all, differently."""
+    last_year = date.today().year + _YEARS_AHEAD
     best, second, *_ = engine.rows(
-        "features/times.survey", source=table, column=column, spellings=spellings
+        "features/times.survey",
+        source=table,
+        column=column,
+        spellings=spellings,
+        last_year=last_year,
     )
     return best | {
         "spelling": spellings[best["position"]],

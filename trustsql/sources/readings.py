@@ -11,6 +11,7 @@ from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.results import Row
 from trustsql.sources.dates import BY_ORDER, NAMED_MONTHS, Spelling, survey_dates
+from trustsql.sources.decimal_marks import UNSETTLED, DecimalMarks
 from trustsql.sources.file_source import FileSource
 from trustsql.sources.layout import Layout
 from trustsql.sources.relation import plain
@@ -43,11 +44,7 @@ def find_readings(
     kept_as_text = set(map(plain, as_text))
     typed = [at for at, name in enumerate(layout.names) if plain(name) not in kept_as_text]
     surveys = _survey(engine, cells, typed)
-    marks = {_only_mark(survey) for survey in surveys.values()} - {None}
-    usual = file.decimal or (next(iter(marks)) if len(marks) == 1 else None)
-    # Only semicolons vouch for decimal commas. Elsewhere 1,2 may be a list, and settles nothing.
-    is_unsure = usual == "comma" and layout.separator != ";" and not file.decimal
-    has_lists = file.decimal == "point" or (len(marks) == 2 and layout.separator == ",")
+    marks = DecimalMarks(surveys.values(), layout.separator, file.decimal)
     readings = []
     for at, name in enumerate(layout.names):
         reading, survey = Reading(at, name or f"column{at}"), surveys.get(at)
@@ -55,9 +52,7 @@ def find_readings(
             if survey["truth"]:
                 reading = replace(reading, kind="truth")
             elif survey["point"] or survey["comma"]:
-                mark = _mark(survey, usual, layout.separator, is_unsure=is_unsure)
-                if not (has_lists and mark == "comma" and usual != "comma"):
-                    reading = _as_number(reading, survey, file, mark)
+                reading = _as_number(reading, survey, file, marks.of(survey))
             elif survey["dressed"] > _MOSTLY * survey["valued"]:
                 reading = replace(reading, doubt=_spoiled(name, survey, file))
             else:
@@ -86,34 +81,16 @@ def _survey(engine: Engine, cells: TableName, positions: list[int]) -> dict[int,
     return first | survey(unsettled, None)
 
 
-def _only_mark(survey: Row) -> str | None:
-    """The decimal mark that a column shows beyond doubt."""
-    fitting = [mark for mark in ("point", "comma") if survey[mark]]
-    return fitting[0] if len(fitting) == 1 and survey[f"with_{fitting[0]}"] else None
-
-
-def _mark(survey: Row, usual: str | None, separator: str, *, is_unsure: bool) -> str | None:
-    """None where 1,234 or 1.234 could be either a thousand or a little over one."""
-    if survey["point"] and not (survey["comma"] and (survey["with_point"] or survey["with_comma"])):
-        return "point"
-    if not survey["point"] and survey["with_comma"]:
-        return "comma"
-    if is_unsure:
-        return None
-    is_english = separator == "," or (survey["with_point"] and separator != ";")
-    return usual or ("point" if is_english else None)
-
-
 def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None) -> Reading:
     about = f"The column '{reading.name}' of '{file.name}' has numbers such as"
-    if mark is None and survey["point"]:
+    if mark == UNSETTLED:
         return replace(
             reading,
             doubt=f"{about} '{survey['with_point'] or survey['with_comma']}', where the mark could"
             " set off thousands or decimals. Name the decimal mark:"
             f" {file.asking('decimal', 'point')} or #decimal=comma.",
         )
-    if mark is None or not survey[mark]:
+    if mark is None:
         return reading
     units, has_fraction = survey["units"] or [], bool(survey[f"with_{mark}"])
     is_whole = not (has_fraction or survey["is_scientific"])
@@ -140,9 +117,10 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
 
 
 def _is_code(survey: Row) -> bool:
-    """An id that is too long for a number, one such as 12E3, or a phone number."""
+    """An id that is too long for a number, one such as 12E3, a phone number or an IP address."""
     is_phone = survey["has_plus"] and not survey["has_minus"]
-    return bool(survey["digits"] > _LONGEST_WHOLE or survey["could_be_hex"] or is_phone)
+    is_long = survey["digits"] > _LONGEST_WHOLE
+    return bool(is_long or survey["could_be_hex"] or is_phone or survey["is_address"])
 
 
 def _spoiled(name: str, survey: Row, file: FileSource) -> str:
@@ -176,7 +154,7 @@ def _as_date(
     orders = [BY_ORDER[file.dates]] if file.dates else BY_ORDER.values()
     column = f"c{reading.position}"
     found = survey_dates(engine, cells, column, [None, NAMED_MONTHS, *orders])
-    if found["unread"] is not None or found["is_ambiguous"]:
+    if found["unread"] is not None or found["is_ambiguous"] or found["lacks_century"]:
         return reading  # `read_time` says why, if the dates are needed
     kind = "moment" if found["has_clock"] else "day"
     return replace(reading, kind=kind, spelling=found["spelling"])
