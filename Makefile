@@ -9,7 +9,7 @@ demo: $(VENV)/.has-base
 	$(BIN)/trustsql demo
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n auto --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

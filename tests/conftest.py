@@ -24,6 +24,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Small tables gain nothing from threads. Tests that open a file themselves keep the defaults.
+QUICK = "set threads = 1; set async_threads = 0; set fsync_mode = 'none'"
 REAL_DATA = Path(
     os.environ.get("TRUSTSQL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data"
 )
@@ -67,6 +69,7 @@ def _empty_template(tmp_path_factory):
 def wh(_empty_template, tmp_path):
     """An empty warehouse."""
     with trustsql.connect(shutil.copy(_empty_template, tmp_path / "test.duckdb")) as warehouse:
+        warehouse.connection.execute(QUICK)
         yield warehouse
 
 
@@ -95,6 +98,7 @@ def shop_file(_shop_template, tmp_path):
 def shop(shop_file):
     """`shop_file`, open."""
     with trustsql.connect(shop_file) as warehouse:
+        warehouse.connection.execute(QUICK)
         yield warehouse
 
 

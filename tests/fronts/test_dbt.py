@@ -1,15 +1,12 @@
 """The example project, built by real dbt as a consumer of the package."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import duckdb
 import pytest
 from awkward import SEEDS, Names, quoted
+from forked_dbt import run_dbt
 from support import ROOT, copy_repository
 
 
@@ -29,20 +26,8 @@ class Project:
 
     def dbt(self, *command, fails=False, **variables):
         """Each node's status."""
-        program = [
-            Path(sys.executable).with_name("dbt"),
-            "--no-version-check",
-            "--no-send-anonymous-usage-stats",
-        ]
-        finished = subprocess.run(
-            [*program, *command, "--vars", json.dumps(variables)],
-            cwd=self.folder,
-            capture_output=True,
-            text=True,
-            env=os.environ | {"DO_NOT_TRACK": "1"},
-        )
-        assert (finished.returncode != 0) == fails, finished.stdout + finished.stderr
-        self.printed = finished.stdout
+        code, self.printed = run_dbt(self.folder, *command, "--vars", json.dumps(variables))
+        assert (code != 0) == fails, self.printed
         results = self.folder / "target" / "run_results.json"
         return (
             {

@@ -30,3 +30,12 @@ def test_one_bad_value_in_a_late_batch_leaves_the_earlier_output(shop, value):
     assert shop.sql("select run_id, count(*) from scored group by 1").fetchall() == [
         (first.run_id, 600)
     ]
+
+
+def test_threads_that_share_a_table_keep_its_order_and_its_counts(shop):
+    shop.sql("set threads = 3; create table large as from customers, range(430) order by range, id")
+    shop.score("churn", "customers", "few")
+    scored = shop.score("churn", "large", "many")
+    assert scored.features == shop.drift("churn", "large").features
+    same = "select count(*) from many positional join large join few on few.id = large.id where (many.id, many.range, many.probability, many.reason_3_effect) is not distinct from (large.id, large.range, few.probability, few.reason_3_effect)"
+    assert shop.sql(same).fetchone() == (258_000,)

@@ -41,7 +41,9 @@ def spark(tmp_path_factory, connect_port):
         "spark.sql.warehouse.dir": folder / "warehouse",
         "spark.sql.shuffle.partitions": 2,
         "spark.sql.adaptive.enabled": "false",
-        "spark.sql.codegen.wholeStage": "false",  # compiling takes longer than these tables do
+        # Compiling takes longer than these tables do.
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.locality.wait": 0,
         "spark.cores.max": 2,
         "spark.scheduler.minRegisteredResourcesRatio": 1,
