@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from operator import methodcaller
 
 from lightgbm import LGBMClassifier
@@ -15,9 +16,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 from xgboost import XGBClassifier
 
 from benchmarks import scoring_peers as peers
-from benchmarks.bench_score import time_copy, time_round_trip, time_score
+from benchmarks.bench_score import time_score
 from benchmarks.bench_start_up import time_processes
-from benchmarks.harness import Line, timed
+from benchmarks.harness import Line
 from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_warehouse, typical_row
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import Engine
@@ -81,29 +82,27 @@ def score_lines(warehouse, options, name):
     connection, scale = warehouse.connection, options.rows / options.peer_rows
     frame = connection.sql("from batch").limit(options.peer_rows).df()
     version, work = register(warehouse, name), f"score, registered {name}"
-    ours, typical = time_score(warehouse, name, 1 if name == "forest" else 5), typical_row(version)
-
-    def checked(seconds, answers, tolerance=1e-9):
-        peers.require_equal(connection, answers, tolerance)
-        return seconds * scale
-
-    rows = as_taken(name, frame)
-    per_feature = checked(
-        *timed(lambda: peers.scikit_learn_per_feature(MODELS[name], rows, typical)),
-        TOLERANCES.get(name, 1e-9),
-    )
+    typical, rows = typical_row(version), as_taken(name, frame)
+    each = partial(peers.scikit_learn_per_feature, MODELS[name], rows, typical)
     if name == "linear":
-        yield Line(work, "copying the table", ours, time_copy(warehouse), 1.5, 3, as_cost=True)
+        ours, copy = time_score(warehouse, name, partial(peers.copy, connection), rounds=9)
+        yield Line(work, "copying the table", ours, copy, 1.5, 3, as_cost=True)
     elif name == "MLP":
-        yield Line(work, "the original once per feature", ours, per_feature, 10, 3)
+        ours, per_feature = time_score(warehouse, name, each)
+        yield Line(work, "the original once per feature", ours, per_feature * scale, 10, 3)
+    elif name == "forest":
+        (ours,) = time_score(warehouse, name, rounds=1)
     else:
-        theirs = checked(*peers.onnxruntime_per_feature(version.read_graph(), frame, typical))
+        trip = partial(peers.round_trip, connection, from_raw_rows(name))
+        ours, per_feature, round_trip = time_score(warehouse, name, each, trip)
+        yield Line(work, "the original once per feature", ours, per_feature * scale, 100, 60)
+        yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
+    peers.require_equal(connection, each(), TOLERANCES.get(name, 1e-9))
+    if name in (*BOOSTED, "forest"):
+        theirs, answers = peers.onnxruntime_per_feature(version.read_graph(), frame, typical)
+        peers.require_equal(connection, answers)
         levels = (30, 15) if name in BOOSTED else (6, 3)
-        yield Line(work, "onnxruntime once per feature", ours, theirs, *levels)
-    if name in BOOSTED:
-        yield Line(work, "the original once per feature", ours, per_feature, 100, 60)
-        theirs = time_round_trip(warehouse, from_raw_rows(name))
-        yield Line(work, "fetch, predict, write back", ours, theirs, 10, 5)
+        yield Line(work, "onnxruntime once per feature", ours, theirs * scale, *levels)
 
 
 def start_up_lines(options):

@@ -1,37 +1,23 @@
 """`score`, table to table, with three reasons and drift, for the models that `train` makes."""
 
+from functools import partial
+
 from benchmarks import scoring_peers as peers
-from benchmarks.harness import Line, timed
+from benchmarks.harness import Line, in_turns, timed
 from benchmarks.workload import make_warehouse, train, typical_row
 
 
-def time_score(warehouse, model, repeats=5):
-    """Into a new table, after one run that loads the model."""
+def time_score(warehouse, model, *rivals, rounds=5):
+    """The seconds for `score` into a new table, with the model loaded, and for each rival."""
     warehouse.score(model, "from batch limit 100", "warm_up", replace=True)
-    seconds, _ = timed(
-        lambda: warehouse.score(model, "batch", "scored"),
-        repeats,
-        before=lambda: warehouse.sql("drop table if exists scored; checkpoint"),
+    *theirs, ours = in_turns(
+        [*rivals, lambda: warehouse.score(model, "batch", "scored")],
+        rounds,
+        before=lambda: warehouse.sql(
+            "drop table if exists scored; drop table if exists written; checkpoint"
+        ),
     )
-    return seconds
-
-
-def time_copy(warehouse):
-    seconds, _ = timed(
-        lambda: warehouse.sql("create table copied as from batch"),
-        5,
-        before=lambda: warehouse.sql("drop table if exists copied; checkpoint"),
-    )
-    return seconds
-
-
-def time_round_trip(warehouse, pipeline):
-    seconds, _ = timed(
-        lambda: peers.round_trip(warehouse.connection, pipeline),
-        3,
-        before=lambda: warehouse.sql("drop table if exists round_trip; checkpoint"),
-    )
-    return seconds
+    return ours, *theirs
 
 
 def run(options):
@@ -40,21 +26,17 @@ def run(options):
         frame = connection.sql("from batch").limit(options.peer_rows).df()
 
         version, pipeline = train(warehouse, "boosted")
-        work, ours, typical = (
-            "score, boosted trees",
-            time_score(warehouse, "boosted"),
-            typical_row(version),
-        )
-        theirs, answers = timed(lambda: peers.scikit_learn_per_feature(pipeline, frame, typical))
-        peers.require_equal(connection, answers)
-        yield Line(work, "scikit-learn once per feature", ours, theirs * scale, 100, 60)
-        per_feature = theirs * scale
+        work, typical = "score, boosted trees", typical_row(version)
+        each = partial(peers.scikit_learn_per_feature, pipeline, frame, typical)
+        trip = partial(peers.round_trip, connection, pipeline)
+        ours, per_feature, round_trip = time_score(warehouse, "boosted", each, trip)
+        per_feature *= scale
+        peers.require_equal(connection, each())
+        yield Line(work, "scikit-learn once per feature", ours, per_feature, 100, 60)
         theirs, answers = peers.onnxruntime_per_feature(version.read_graph(), frame, typical)
         peers.require_equal(connection, answers)
         yield Line(work, "onnxruntime once per feature", ours, theirs * scale, 30, 15)
-        yield Line(
-            work, "fetch, predict, write back", ours, time_round_trip(warehouse, pipeline), 10, 5
-        )
+        yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
         again, _ = timed(lambda: warehouse.score("boosted", "batch", "scored"), 3)
         yield Line(
             f"{work}, keeping the last run's rows",
@@ -66,7 +48,7 @@ def run(options):
         )
 
         version, _ = train(warehouse, "forest")
-        ours = time_score(warehouse, "forest", repeats=1)
+        (ours,) = time_score(warehouse, "forest", rounds=1)
         theirs, answers = peers.onnxruntime_per_feature(
             version.read_graph(), frame, typical_row(version)
         )
@@ -74,10 +56,8 @@ def run(options):
         yield Line("score, deep forest", "onnxruntime once per feature", ours, theirs * scale, 6, 3)
 
         version, pipeline = train(warehouse, "linear")
-        ours = time_score(warehouse, "linear")
+        ours, copy = time_score(warehouse, "linear", partial(peers.copy, connection), rounds=9)
         peers.require_equal(
             connection, peers.scikit_learn_per_feature(pipeline, frame, typical_row(version))
         )
-        yield Line(
-            "score, linear", "copying the table", ours, time_copy(warehouse), 1.5, 3, as_cost=True
-        )
+        yield Line("score, linear", "copying the table", ours, copy, 1.5, 3, as_cost=True)

@@ -55,3 +55,9 @@ def timed(work, repeats=1, before=lambda: None):
         returned = work()
         seconds.append(time.perf_counter() - started)
     return statistics.median(seconds), returned
+
+
+def in_turns(works, rounds, before=lambda: None):
+    """Each work's median seconds. They take turns, so that a slow spell slows them all."""
+    seconds = [[timed(work, before=before)[0] for work in works] for _ in range(rounds)]
+    return list(map(statistics.median, zip(*seconds, strict=True)))

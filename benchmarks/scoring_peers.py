@@ -67,7 +67,11 @@ def onnxruntime_per_feature(graph, frame, typical):
 def round_trip(connection, pipeline):
     frame = connection.sql("from batch").df()
     frame["probability"] = pipeline.predict_proba(frame)[:, 1]
-    connection.from_df(frame).create("round_trip")
+    connection.from_df(frame).create("written")
+
+
+def copy(connection):
+    connection.execute("create table written as from batch")
 
 
 def require_equal(connection, answers, tolerance=1e-9):
