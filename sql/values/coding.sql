@@ -22,7 +22,9 @@ coalesce(
         else try_cast({{ value }} as double)
     end,
     case
-        when {{ value }} is null or {{ text.is_marker(text.trimmed(value)) }} then cast('nan' as double)
+        {# Joined by `or`, these two make DuckDB's planning grow with the square of the features. #}
+        when {{ value }} is null then cast('nan' as double)
+        when {{ text.is_marker(text.trimmed(value)) }} then cast('nan' as double)
         else coalesce(
             try_cast({% if bound.feature.is_flag %}{{ text.match_key(value) }}{% else %}{{ text.trimmed(value) }}{% endif %} as double),
             cast('inf' as double)

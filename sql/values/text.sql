@@ -11,7 +11,7 @@ trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 {%- endmacro %}
 
 {% macro is_missing(value) -%}
-({{ value }} is null or {{ trimmed(value) }} in ('', 'nan', 'NaN', '-nan'))
+(coalesce({{ trimmed(value) }}, '') in ('', 'nan', 'NaN', '-nan'))
 {%- endmacro %}
 
 {# The same in any letter case, however accents are stored, and with a no-break space for a space. #}
