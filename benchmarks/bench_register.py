@@ -23,9 +23,16 @@ from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_wareh
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import Engine
 
-BOOSTED = ("pipeline", "LightGBM", "XGBoost")
+BOOSTED = ("pipeline", "LightGBM", "XGBoost", "XGBoost pipeline")
 BARE = ("LightGBM", "XGBoost")  # these take pandas categories
-TOLERANCES = {"XGBoost": 1e-5}  # it adds in float32
+TOLERANCES = {"XGBoost": 1e-5, "XGBoost pipeline": 1e-5}  # it adds in float32
+XGBOOST = {
+    "n_estimators": 200,
+    "max_leaves": 31,
+    "max_depth": 0,
+    "grow_policy": "lossguide",
+    "learning_rate": 0.1,
+}
 CATEGORIES = {name: make_frame(1_000, 0)[name].astype("category").dtype for name in TEXTS}
 
 
@@ -44,14 +51,8 @@ MODELS = {
         OrdinalEncoder(),
     ),
     "LightGBM": LGBMClassifier(n_estimators=200, num_leaves=31, verbose=-1),
-    "XGBoost": XGBClassifier(
-        n_estimators=200,
-        max_leaves=31,
-        max_depth=0,
-        grow_policy="lossguide",
-        learning_rate=0.1,
-        enable_categorical=True,
-    ),
+    "XGBoost": XGBClassifier(**XGBOOST, enable_categorical=True),
+    "XGBoost pipeline": encoded(XGBClassifier(**XGBOOST)),
     "forest": encoded(RandomForestClassifier(100, n_jobs=-1, random_state=0), OrdinalEncoder()),
     "linear": encoded(LogisticRegression()),
     "MLP": encoded(MLPClassifier(max_iter=10, random_state=0)),
