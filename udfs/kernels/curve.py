@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Floats
+from trustsql.udfs.compiling import compiled, read_only
+from trustsql.udfs.inputs import Array, Floats
+from trustsql.udfs.kernels.bins import Bins, number_finder
 
-_u = np.uint64
+_ONLY = np.zeros(1, np.int64)
 
 
 class CurveStep:
@@ -15,28 +16,21 @@ class CurveStep:
         self._end = float(starts[-1] + widths[-1])
         covers_probabilities = starts[0] <= 0 and 1 - 1e-12 <= self._end <= 1 + 1e-12
         self.keeps_order = bool(covers_probabilities and (slopes > 0).all())
-        padding = (0, (1 << len(starts).bit_length()) - len(starts))
-        self._starts = np.pad(starts, padding, constant_values=np.inf)
-        self._heights = np.cumsum(widths * slopes) - widths * slopes
-        self._slopes = slopes.copy()
+        self._bins = Bins([number_finder(starts[1:])])
+        heights = np.cumsum(widths * slopes) - widths * slopes
+        self._segments = np.vstack([np.column_stack([starts, heights, slopes]), [np.nan] * 3])
 
     def __call__(self, points: Floats) -> Floats:
-        flat = np.ascontiguousarray(points).ravel()
-        return _follow(flat, self._starts, self._end, self._heights, self._slopes).reshape(
-            points.shape
-        )
+        flat = read_only(points.reshape(1, -1))
+        (found,) = self._bins.find(flat, _ONLY, _ONLY)
+        return _follow(flat[0], found, self._segments, self._end).reshape(points.shape)
 
 
 @compiled
-def _follow(points: Floats, starts: Floats, end: float, heights: Floats, slopes: Floats) -> Floats:
-    segments, risen = np.zeros(len(points), np.uint32), np.empty(len(points))
-    step = _u(len(starts) >> 1)
-    while step:
-        for at in range(len(points)):
-            segments[at] += step * _u(starts[segments[at] + step] < points[at])
-        step >>= _u(1)
+def _follow(points: Floats, found: Array, segments: Floats, end: float) -> Floats:
+    """`segments` has each one's start, height and slope. Its last is for what is not a number."""
+    risen, first = np.empty(len(points)), segments[0, 0]
     for at in range(len(points)):
-        point, own = points[at], segments[at]
-        within = end if point > end else starts[0] if point < starts[0] else point
-        risen[at] = heights[own] + slopes[own] * (within - starts[own])
+        within, own = min(max(points[at], first), end), found[at]
+        risen[at] = segments[own, 1] + segments[own, 2] * (within - segments[own, 0])
     return risen
