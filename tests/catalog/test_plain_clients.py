@@ -11,6 +11,7 @@ from support import pip_install
 READ_EVERYTHING = """
 import json, sys, duckdb
 connection = duckdb.connect(sys.argv[1], read_only=True)
+connection.execute("set enable_progress_bar = false")
 views = connection.execute("select view_name from duckdb_views() where schema_name = 'trust'").fetchall()
 names = ["decisions", "trust.run_rows(1)", "trust.run_rows(2)", *(f"trust.{name}" for name, in views)]
 print(json.dumps([duckdb.__version__, {name: sorted(map(str, connection.execute(f"from {name}").fetchall())) for name in names}]))
