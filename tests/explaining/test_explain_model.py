@@ -53,6 +53,7 @@ def test_a_sweep_explains_every_version(shop_of_two):
 
 
 def test_results_repeat_whatever_the_threads(shop):
+    shop.sql("set threads = 3")
     first = shop.explain_model("churn", rows=150)
     shop.sql("set threads = 1")
     again = shop.explain_model("churn", rows=150)
