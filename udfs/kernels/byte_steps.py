@@ -60,52 +60,6 @@ def note_digits(
             writer.store(builder.sub(BYTES(BIAS), value), place)
 
 
-def _add_digits(
-    writer: Writer,
-    memory: Any,
-    lookups: Any,
-    start: Any,
-    stop: Any,
-    pages: Any,
-    sums: Any,
-    at: Any,
-    are_inside: bool,
-) -> None:
-    """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
-
-    `sums[at]` is [digit, 2, pair of rows], of 16 bits: the pairs as they are, then the odd rows.
-    """
-    builder = writer.builder
-    own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
-    with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // LANES // _AT_ONCE)) as turn:
-        rows = writer.at(memory, turn.index, _AT_ONCE * LANES)
-        kept = writer.at(own_sums, turn.index, _AT_ONCE * LANES // 2)
-        homes = {
-            (row, digit, half): writer.at(kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2)
-            for row in range(0, _AT_ONCE * LANES, LANES)
-            for digit in range(DIGITS_PER_PASS)
-            for half in range(2)
-        }
-        totals = {
-            key: cgutils.alloca_once_value(builder, writer.load(home, PAIRS))
-            for key, home in homes.items()
-        }
-        with cgutils.for_range(builder, stop, start) as lookup:
-            (now, before), first, _ = writer.step(rows, lookups, lookup.index, 2)
-            table = writer.at(pages, lookup.index, DIGITS_PER_PASS * LEAVES_PER_PAGE)
-            for (row, digit, half), total in totals.items():  # LLVM merges what repeats
-                leaves = writer.load(writer.at(now, row))
-                places = leaves if are_inside else builder.sub(leaves, first)
-                moved = builder.add(
-                    writer.look_up(table, digit, places, are_inside=are_inside),
-                    writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
-                )
-                pairs = builder.lshr(builder.bitcast(moved, PAIRS), PAIRS(8 * half))
-                builder.store(builder.add(builder.load(total), pairs), total)
-        for key, home in homes.items():
-            writer.store(builder.load(totals[key]), home)
-
-
 @written
 def add_digits(
     writer: Writer,
@@ -118,11 +72,50 @@ def add_digits(
     at: Any,
     is_paged: Any,
 ) -> None:
-    """Trees of one page each take a loop with fewer instructions."""
-    with writer.builder.if_else(writer.builder.trunc(is_paged, ir.IntType(1))) as cases:
-        for case, are_inside in zip(cases, (False, True), strict=True):
-            with case:
-                _add_digits(writer, memory, lookups, start, stop, pages, sums, at, are_inside)
+    """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
+
+    `sums[at]` is [digit, 2, pair of rows], of 16 bits: the pairs as they are, then the odd rows.
+    """
+    builder = writer.builder
+    own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
+
+    def add(are_inside: bool) -> None:
+        with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // LANES // _AT_ONCE)) as turn:
+            rows = writer.at(memory, turn.index, _AT_ONCE * LANES)
+            kept = writer.at(own_sums, turn.index, _AT_ONCE * LANES // 2)
+            homes = {
+                (row, digit, half): writer.at(
+                    kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2
+                )
+                for row in range(0, _AT_ONCE * LANES, LANES)
+                for digit in range(DIGITS_PER_PASS)
+                for half in range(2)
+            }
+            totals = {
+                key: cgutils.alloca_once_value(builder, writer.load(home, PAIRS))
+                for key, home in homes.items()
+            }
+            with cgutils.for_range(builder, stop, start) as lookup:
+                (now, before), first, _ = writer.step(rows, lookups, lookup.index, 2)
+                table = writer.at(pages, lookup.index, DIGITS_PER_PASS * LEAVES_PER_PAGE)
+                for (row, digit, half), total in totals.items():  # LLVM merges what repeats
+                    leaves = writer.load(writer.at(now, row))
+                    places = leaves if are_inside else builder.sub(leaves, first)
+                    moved = builder.add(
+                        writer.look_up(table, digit, places, are_inside=are_inside),
+                        writer.load(writer.at(before, digit * ROWS_PER_BLOCK + row)),
+                    )
+                    pairs = builder.lshr(builder.bitcast(moved, PAIRS), PAIRS(8 * half))
+                    builder.store(builder.add(builder.load(total), pairs), total)
+            for key, home in homes.items():
+                writer.store(builder.load(totals[key]), home)
+
+    # Trees of one page each take a loop with fewer instructions.
+    with builder.if_else(builder.trunc(is_paged, ir.IntType(1))) as (paged, unpaged):
+        with paged:
+            add(are_inside=False)
+        with unpaged:
+            add(are_inside=True)
 
 
 @written
