@@ -6,7 +6,8 @@
 {% if bound.feature.kind == "number" %}{{ number(bound) }}{% else %}{{ category(bound) }}{% endif %}
 {%- endmacro %}
 
-{# Slow readings stay inside a `case`, or DuckDB would compute their shared parts for every row. #}
+{# Slow readings stay inside a `case`, after its first `when`. Anywhere else, DuckDB would compute
+   their shared parts for every row. #}
 
 {# Text that is no number becomes infinity, which is refused along with the true ones. #}
 {% macro number(bound) -%}
@@ -44,6 +45,7 @@ coalesce(
     case when {{ value }} is null then {{ feature.input.missing_code }} else {{ feature.input.unseen_code }} end
 {% else %}
     case
+        when {{ value }} is null then {{ feature.input.missing_code }}
         when {{ text.is_missing(value) }} then {{ feature.input.missing_code }}
         else coalesce(
             {% if feature.trimmed %}
