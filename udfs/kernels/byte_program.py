@@ -38,7 +38,7 @@ class Program(NamedTuple):
 
 def write_program(layout: Layout, tests: Tests, forks: Forks) -> Program:
     tree, first_page = layout.tree, layout.first_page
-    tree_count, every = len(first_page) - 1, np.arange(len(tree))
+    tree_count = len(first_page) - 1
     _, round_of_tree = np.unique(first_page[:-1] // _PAGES_PER_ROUND, return_inverse=True)
 
     # A node's slot gets the leaf that each row would reach from there, from the bottom up.
@@ -46,8 +46,6 @@ def write_program(layout: Layout, tests: Tests, forks: Forks) -> Program:
     free = FIRST_TEST + tests.byte.max() + 1
     root_slot = node_slot[:tree_count] = free + places_within(round_of_tree)
     side_slot = np.where(layout.below < 0, layout.first_leaf, node_slot[layout.below])
-    yes, no = side_slot[every, tests.side], side_slot[every, 1 - tests.side]
-    branches = as_steps([node_slot, FIRST_TEST + tests.byte, yes, no], tests.mask, tests.bound)
     steps, variant_slot = _fork_steps(forks, side_slot, root_slot, round_of_tree)
     step_tree = tree[forks.node[forks.is_step]]
     starts = (np.sort(each).searchsorted(np.arange(tree_count + 1)) for each in (tree, step_tree))
@@ -66,7 +64,7 @@ def write_program(layout: Layout, tests: Tests, forks: Forks) -> Program:
     runs, sizes = np.unique(run, return_counts=True)
     in_rounds = (round_of_tree, round_of_page, runs // len(features))
     return Program(
-        branches=branches[np.lexsort([-layout.depth, tree])],
+        branches=_branch_steps(layout, tests, node_slot, side_slot),
         forks=steps[step_tree.argsort(kind="stable")],
         trees=np.column_stack([*starts, np.append(root_slot, 0), first_page]),
         rounds=np.column_stack(
@@ -82,6 +80,16 @@ def write_program(layout: Layout, tests: Tests, forks: Forks) -> Program:
         leaf_values=layout.leaf_values,
         slot_count=int(digit_slot.max()) + DIGITS_PER_PASS,
     )
+
+
+def _branch_steps(layout: Layout, tests: Tests, node_slot: Integers, side_slot: Integers) -> Array:
+    """Children first, from left to right."""
+    other = (layout.below[:, 1] < 0).astype(np.int64)  # the side that did not just run
+    other_slot = side_slot[np.arange(len(other)), other]
+    shift = np.where(other == tests.side, 128, 256) - tests.least
+    first, count = layout.first_leaf[:, 0], layout.leaf_count.sum(axis=1)
+    steps = as_steps([node_slot, FIRST_TEST + tests.byte, other_slot], tests.mask, shift, first)
+    return steps[np.lexsort([count, first + count, layout.tree])]
 
 
 def _fork_steps(

@@ -14,8 +14,7 @@ from trustsql.udfs.kernels.bins import Bins, Finder, code_finder, number_finder
 from trustsql.udfs.kernels.byte_steps import translate
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, as_page
 
-_CUTS_PER_BYTE = 255
-_SIGN = 128  # flipping it keeps bytes in order when they are compared as signed
+_CUTS_PER_BYTE = 127  # which leaves the top bit for a test's answer
 
 
 class IrregularFeatureError(Exception):
@@ -23,11 +22,11 @@ class IrregularFeatureError(Exception):
 
 
 class Tests(NamedTuple):
-    """For each node: it passes if `byte & mask > bound`, as signed, and then takes `side`."""
+    """For each node: it passes if `byte & mask >= least`, and then takes `side`."""
 
     byte: Integers
     mask: Integers
-    bound: Integers
+    least: Integers
     side: Integers
 
 
@@ -51,11 +50,10 @@ class Sorter:
             size = max(len(left), LEAVES_PER_PAGE)
             self.tests.side[own] = left[0]  # a test passes where it parts from the first bin
             for table, members, mask, least in _bytes(left != left[0]):
-                bound = (least - 1 ^ _SIGN) & mask
-                for field, value in zip(self.tests, (self.count, mask, bound), strict=False):
+                for field, value in zip(self.tests, (self.count, mask, least), strict=False):
                     field[own[members]] = value
-                signed = np.pad(table.astype(np.uint8) ^ _SIGN, (0, size - len(left)))
-                tables.append(as_page(signed) if size == LEAVES_PER_PAGE else signed)
+                padded = np.pad(table.astype(np.uint8), (0, size - len(left)))
+                tables.append(as_page(padded) if size == LEAVES_PER_PAGE else padded)
                 self.count += 1
             directory.append((table_at, len(left), first_byte, self.count))
             finders.append(finder)
@@ -77,8 +75,7 @@ class Sorter:
         """Where one row goes at each node."""
         memory, tests = np.zeros(self.count * ROWS_PER_BLOCK, np.uint8), self.tests
         fill_bytes(self.sort(read_only(row[:, None])), 0, self.directory, self.tables, memory)
-        tested = memory[tests.byte * ROWS_PER_BLOCK] & tests.mask
-        passes = tested.astype(np.int8) > tests.bound.astype(np.int8)
+        passes = memory[tests.byte * ROWS_PER_BLOCK] & tests.mask >= tests.least
         return np.where(passes, tests.side, 1 - tests.side)
 
 

@@ -23,20 +23,31 @@ _AT_ONCE = 2  # vectors that share each load of a table
 
 
 @written
-def branch(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
-    """For every row, `target = yes if tested & mask > bound else no`, in signed bytes."""
-    slots, mask, bound = writer.step(memory, steps, step, 4)
-    for row in range(0, ROWS_PER_BLOCK, LANES):
-        target, *sources = (writer.at(slot, row) for slot in slots)
-        tested, yes, no = map(writer.load, sources)
-        passes = writer.builder.icmp_signed(">", writer.builder.and_(tested, mask), bound)
-        writer.store(writer.builder.select(passes, yes, no), target)
+def branch(writer: Writer, memory: Any, steps: Any, start: Any, stop: Any) -> None:
+    """Run one tree's nodes, each just after its children, so that one child is still in registers.
+
+    For every row, `target = other if (tested & mask) + shift` has its top bit, `else` that child.
+    With no such child, the registers hold earlier leaves, and are raised to the node's first.
+    """
+    builder = writer.builder
+    rows = range(0, ROWS_PER_BLOCK, LANES)
+    held = [cgutils.alloca_once_value(builder, BYTES(None)) for _ in rows]
+    with cgutils.for_range(builder, stop, start) as step:
+        slots, (mask, shift, first) = writer.step(memory, steps, step.index, 3)
+        for row, register in zip(rows, held, strict=True):
+            target, tested, other = (writer.at(slot, row) for slot in slots)
+            child = writer.call("llvm.umax.v32i8", builder.load(register), first)
+            shifted = builder.add(builder.and_(writer.load(tested), mask), shift)
+            takes_other = builder.icmp_signed("<", shifted, BYTES(None))
+            leaf = builder.select(takes_other, writer.load(other), child)
+            builder.store(leaf, register)
+            writer.store(leaf, target)
 
 
 @written
 def fork(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
     """For every row, `target = moved if leaf + shift > bound else leaf`, in signed bytes."""
-    slots, shift, bound = writer.step(memory, steps, step, 3)
+    slots, (shift, bound, _) = writer.step(memory, steps, step, 3)
     for row in range(0, ROWS_PER_BLOCK, LANES):
         target, *sources = (writer.at(slot, row) for slot in slots)
         leaf, moved = map(writer.load, sources)
@@ -96,7 +107,7 @@ def add_digits(
                 for key, home in homes.items()
             }
             with cgutils.for_range(builder, stop, start) as lookup:
-                (now, before), first, _ = writer.step(rows, lookups, lookup.index, 2)
+                (now, before), (first, *_) = writer.step(rows, lookups, lookup.index, 2)
                 table = writer.at(pages, lookup.index, DIGITS_PER_PASS * LEAVES_PER_PAGE)
                 for (row, digit, half), total in totals.items():  # LLVM merges what repeats
                     leaves = writer.load(writer.at(now, row))

@@ -123,8 +123,7 @@ def _run(
             for tree in range(rounds[at, 0], rounds[at + 1, 0]):
                 if is_run[tree]:
                     own_trees[count], count = tree, count + 1
-                    for step in range(trees[tree, 0], trees[tree + 1, 0]):
-                        branch(memory, branches, step)
+                    branch(memory, branches, trees[tree, 0], trees[tree + 1, 0])
                     for step in range(trees[tree, 1], trees[tree + 1, 1] if passes else 0):
                         fork(memory, forks, step)
             _add_leaves(memory, trees, own_trees[:count], program.leaf_values, totals)

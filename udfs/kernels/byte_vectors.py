@@ -31,10 +31,10 @@ def as_page(tables: Array) -> Array:
     return np.concatenate([second, first - second], axis=-1)
 
 
-def as_steps(slots: Sequence[Integers], operand: Integers, bound: Integers | int = 0) -> Array:
-    """Steps for `branch`, `fork` or `add_digits`: each slot as its offset, then the two bytes."""
-    offsets = [each * ROWS_PER_BLOCK for each in slots]
-    return np.column_stack([*offsets, operand % 256 | bound % 256 << 8]).astype(np.uint32)
+def as_steps(slots: Sequence[Integers], *operands: Integers) -> Array:
+    """Steps for `branch`, `fork` or `add_digits`: each slot as its offset, then up to three bytes."""
+    packed = sum(each % 256 << 8 * at for at, each in enumerate(operands))
+    return np.column_stack([*(each * ROWS_PER_BLOCK for each in slots), packed]).astype(np.uint32)
 
 
 class Writer:
@@ -65,12 +65,12 @@ class Writer:
         byte = self.builder.trunc(value, _BYTE)
         return self.shuffle(self.builder.insert_element(BYTES(None), byte, INDEX(0)), [0] * LANES)
 
-    def step(self, memory: Any, steps: Any, step: Any, count: int) -> tuple[list[Any], Any, Any]:
-        """The slots and the two bytes of one of `as_steps`."""
+    def step(self, memory: Any, steps: Any, step: Any, count: int) -> tuple[list[Any], list[Any]]:
+        """The slots and the three bytes of one of `as_steps`."""
         own = self.at(steps, step, count + 1)
         packed = self.builder.bitcast(self.at(own, count), _BYTE.as_pointer())
-        operand, bound = (self.repeated(self.field(packed, at)) for at in range(2))
-        return [self.at(memory, self.field(own, at)) for at in range(count)], operand, bound
+        operands = [self.repeated(self.field(packed, at)) for at in range(3)]
+        return [self.at(memory, self.field(own, at)) for at in range(count)], operands
 
     def look_up(self, page: Any, number: int, places: Any, *, are_inside: bool) -> Any:
         """The bytes at these places of a page's numbered table; 0 for a place outside it."""
@@ -79,7 +79,7 @@ class Writer:
             halves = [places, self.builder.add(places, BYTES(128 - _HALF))]
         else:
             halves = [
-                self._call("llvm.uadd.sat.v32i8", places, BYTES(128 - reach))
+                self.call("llvm.uadd.sat.v32i8", places, BYTES(128 - reach))
                 for reach in (LEAVES_PER_PAGE, _HALF)
             ]
         tables = (self.at(page, 2 * number + half, _HALF) for half in range(2))
@@ -89,7 +89,7 @@ class Writer:
         """Of 16 bytes, the one at each place's low four bits; 0 where its top bit is set."""
         builder, table = self.builder, self.load(pointer, ir.VectorType(_BYTE, _HALF))
         if self._has_avx2:
-            return self._call(
+            return self.call(
                 "llvm.x86.avx2.pshuf.b", self.shuffle(table, [*range(_HALF)] * 2), places
             )
         halves = (self.shuffle(places, range(start, start + _HALF)) for start in (0, _HALF))
@@ -99,7 +99,7 @@ class Writer:
     def _shuffled_16(self, table: Any, places: Any) -> Any:
         builder, kind = self.builder, places.type
         if self._is_arm:
-            return self._call(
+            return self.call(
                 "llvm.aarch64.neon.tbl1.v16i8", table, builder.and_(places, kind(0x8F))
             )
         # On older x86, LLVM makes one shuffle of this.
@@ -109,7 +109,7 @@ class Writer:
             found = builder.insert_element(found, value, lane)
         return builder.select(builder.icmp_signed("<", places, kind(0)), kind(0), found)
 
-    def _call(self, name: str, first: Any, second: Any) -> Any:
+    def call(self, name: str, first: Any, second: Any) -> Any:
         kind = ir.FunctionType(first.type, [first.type] * 2)
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, [first, second])
