@@ -4,9 +4,9 @@ A batch should take few calls, each long: every call that lets go of the interpr
 the engine's threads queue for it again. Numba's cache notices changes to a loop's own file only.
 """
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from trustsql.udfs.inputs import Floats
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
+_Helper = TypeVar("_Helper", bound=Callable[..., Any])
 
 
 def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
@@ -34,17 +35,34 @@ def read_only(array: Floats) -> Floats:
     return view
 
 
-class CompiledOnceBusy:
-    """Runs a loop in Python until it has done enough work to repay loading numba."""
+def each_row(count: int) -> Iterable[Any]:
+    """Compiled, the rows one by one. In Python, all at once, so that numpy does the loop."""
+    return [np.arange(count)]
 
-    _CELLS_IN_PYTHON = 50_000
 
-    def __init__(self, function: Callable[..., None]) -> None:
+class CompiledOnceBusy(Generic[_Arguments, _Returned]):
+    """Runs loops over `each_row` in numpy until they have done enough to repay loading numba."""
+
+    _CELLS_IN_NUMPY = 1_000_000
+
+    def __init__(self, function: Callable[_Arguments, _Returned]) -> None:
         self._function = function
-        self._compiled = cache(lambda: compiled(function))
+        self._helpers: list[Callable[..., Any]] = []
         self._cells = 0
 
-    def __call__(self, cells: Any, *others: Any) -> None:
-        self._cells += cells.size
-        is_busy = self._cells > self._CELLS_IN_PYTHON
-        (self._compiled() if is_busy else self._function)(cells, *others)
+    def uses(self, helper: _Helper) -> _Helper:
+        self._helpers.append(helper)
+        return helper
+
+    def for_work(self, cells: int) -> Callable[_Arguments, _Returned]:
+        self._cells += cells
+        return self._compiled if self._cells > self._CELLS_IN_NUMPY else self._function
+
+    @cached_property
+    def _compiled(self) -> Callable[_Arguments, _Returned]:
+        from numba.extending import overload, register_jitable
+
+        overload(each_row, inline="always")(lambda count: lambda count: range(count))
+        for helper in self._helpers:
+            register_jitable(helper)
+        return compiled(self._function)

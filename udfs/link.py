@@ -1,21 +1,17 @@
 """The rest of a graph, from its cores' margins to the answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from onnx import ModelProto, NodeProto, numpy_helper
 
+from trustsql.udfs.compiling import compiled
 from trustsql.udfs.general import start_session
-from trustsql.udfs.graph.elementwise import ELEMENTWISE
 from trustsql.udfs.graph.nodes import attributes, is_float_cast
 from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.kernels.curve import CurveStep
-from trustsql.udfs.kernels.sigmoid import sigmoid
+from trustsql.udfs.kernels.formula import Formula, Operation
 
-Step = Callable[[Floats], Floats]
-
-# With constants as their other inputs, these rise or fall strictly.
-_ORDER_KEEPING = {"Add", "Sub", "Mul", "Div", "Exp", "Sigmoid"}
 _CURVE = ["Sub", "Max", "Min", "MatMul"]
 
 
@@ -40,22 +36,34 @@ class ChainLink:
     It keeps the order of margins unless it is level in places, as isotonic calibration is.
     """
 
-    def __init__(self, steps: Sequence[Step], *, has_classes: bool) -> None:
-        self.keeps_order = all(getattr(step, "keeps_order", True) for step in steps)
+    def __init__(self, steps: Sequence[Formula | CurveStep], *, has_classes: bool) -> None:
+        self.keeps_order = all(step.keeps_order for step in steps)
         self._steps = steps
         self._has_classes = has_classes
 
-    def last_output(self, margins: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            for step in self._steps:
-                margins = step(margins)
-        return margins
-
-    def outputs(self, last: Floats) -> Floats:
-        return np.array([1 - last, last] if self._has_classes else [last]).T
+    def contrast(self, margins: Floats) -> tuple[Floats, Floats]:
+        """The outputs at the last of these [slot, row], and the effects against the others."""
+        for step in self._steps:
+            margins = step(margins)
+        outputs, effects = _set_against_last(margins, self._has_classes)
+        return outputs.T, effects
 
     def __call__(self, margins: Floats) -> Floats:
-        return self.outputs(self.last_output(margins[0]))
+        return self.contrast(np.ascontiguousarray(margins))[0]
+
+
+@compiled
+def _set_against_last(values: Floats, has_classes: bool) -> tuple[Floats, Floats]:
+    last, slots = values[-1], len(values) - 1
+    outputs, effects = np.empty((1 + has_classes, len(last))), np.empty((1, slots, len(last)))
+    for row in range(len(last)):
+        outputs[0, row] = 1 - last[row]
+    for row in range(len(last)):
+        outputs[len(outputs) - 1, row] = last[row]
+    for slot in range(slots):
+        for row in range(len(last)):
+            effects[0, slot, row] = last[row] - values[slot, row]
+    return outputs, effects
 
 
 def read_link(link: ModelProto, widths: Sequence[int]) -> GeneralLink | ChainLink:
@@ -78,14 +86,9 @@ def _chain(link: ModelProto) -> ChainLink | None:
         elif not _changes_nothing(node, constants, is_last=not (chain or has_classes)):
             chain.insert(0, node)
         tensor = moving[-1]
-    steps = []
-    while chain:
-        curve = _curve(chain[: len(_CURVE)], constants)
-        step = curve or _elementwise(chain[0], constants)
-        if step is None:
-            return None
-        steps.append(step)
-        chain = chain[len(_CURVE) if curve else 1 :]
+    steps = _steps(chain, constants)
+    if steps is None:
+        return None
     is_normalised = any(node.op_type == "Normalizer" for node in link.graph.node)
     return None if is_normalised and not has_classes else ChainLink(steps, has_classes=has_classes)
 
@@ -99,20 +102,46 @@ def _changes_nothing(node: NodeProto, constants: dict[str, Array], *, is_last: b
     return node.op_type in {"Identity", "Reshape"} or is_float_cast(node)
 
 
-def _elementwise(node: NodeProto, constants: dict[str, Array]) -> Step | None:
+def _steps(chain: list[NodeProto], constants: dict[str, Array]) -> list[Formula | CurveStep] | None:
+    steps: list[Formula | CurveStep] = []
+    while chain:
+        if curve := _curve(chain[: len(_CURVE)], constants):
+            steps.append(curve)
+            chain = chain[len(_CURVE) :]
+            continue
+        operations: list[tuple[Operation, float]] = []
+        while chain and not _curve(chain[: len(_CURVE)], constants):
+            if not (own := _operations(chain.pop(0), constants)):
+                return None
+            operations += own
+        steps.append(Formula(operations))
+    return steps
+
+
+def _operations(node: NodeProto, constants: dict[str, Array]) -> list[tuple[Operation, float]]:
+    """What the node does, if it rises or falls strictly with its one moving input."""
     operands = [constants.get(name) for name in node.input]
-    is_scalar = all(each is None or each.size == 1 for each in operands)
-    if (
-        node.op_type not in _ORDER_KEEPING
-        or not is_scalar
-        or (node.op_type == "Div" and operands[1] is None)
-    ):
-        return None
-    operation = sigmoid if node.op_type == "Sigmoid" else ELEMENTWISE[node.op_type]
-    return lambda values: operation(*(values if each is None else each.item() for each in operands))
+    if any(each is not None and each.size != 1 for each in operands):
+        return []
+    match node.op_type, [None if each is None else float(each.item()) for each in operands]:
+        case "Add", [None, float(operand)] | [float(operand), None]:
+            return [(Operation.ADD, operand)]
+        case "Mul", [None, float(operand)] | [float(operand), None]:
+            return [(Operation.MULTIPLY, operand)]
+        case "Sub", [None, float(operand)]:
+            return [(Operation.ADD, -operand)]
+        case "Sub", [float(operand), None]:
+            return [(Operation.MULTIPLY, -1.0), (Operation.ADD, operand)]
+        case "Div", [None, float(operand)]:
+            return [(Operation.DIVIDE, operand)]
+        case "Exp", _:
+            return [(Operation.EXP, 0.0)]
+        case "Sigmoid", _:
+            return [(Operation.SIGMOID, 0.0)]
+    return []
 
 
-def _curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> Step | None:
+def _curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> CurveStep | None:
     """A calibration curve that never falls."""
     if [node.op_type for node in nodes] != _CURVE or any(
         node.input[-1] not in constants for node in nodes

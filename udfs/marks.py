@@ -7,12 +7,17 @@ from trustsql.udfs.inputs import Floats, Integers
 
 
 @compiled
-def count_up_to(batch: Floats, features: Integers, marks: Floats) -> Integers:
-    """For each mark, the rows in which its feature is at most that. `batch` is [feature, row]."""
-    counts = np.empty(len(marks), np.int64)
+def count_up_to(batch: Floats, features: Integers, marks: Floats, weights: Integers) -> Integers:
+    """For each mark, the rows in which its feature is at most that. `batch` is [feature, row].
+
+    Then the number of rows, and the weighted sum of the counts.
+    """
+    counts = np.zeros(len(marks) + 2, np.int64)
     for at in range(len(marks)):
         values, mark, count = batch[features[at]], marks[at], 0
         for row in range(len(values)):
             count += values[row] <= mark
         counts[at] = count
+        counts[-1] += weights[at] * count
+    counts[-2] = batch.shape[1]
     return counts

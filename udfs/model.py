@@ -18,14 +18,6 @@ class Contrast(NamedTuple):
     features: Integers  # [slot, row]: which feature each slot is about
     effects: Floats  # [output, slot, row]; of two classes, perhaps the second alone
 
-    def effects_on(self, output: Integers) -> Floats:
-        """The effects on each row's chosen output, as [slot, row]."""
-        if len(self.effects) > 1:
-            return np.asarray(np.take_along_axis(self.effects, output[None, None, :], axis=0)[0])
-        if self.outputs.shape[1] == 1:
-            return np.asarray(self.effects[0])
-        return np.asarray(self.effects[0] * (2.0 * output - 1))
-
 
 class Model(ABC):
     """A stored graph, ready to run on coded rows.

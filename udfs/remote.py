@@ -7,10 +7,10 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from trustsql.udfs.batches import all_outputs
 from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
-from trustsql.udfs.outputs import all_outputs
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 

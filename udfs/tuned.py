@@ -64,8 +64,8 @@ class TunedModel(Model):
                 moved, features = extremes(margins[0], changes[0], top)
             else:
                 moved, features = np.vstack([changes[0] + margins, margins]), every_feature(rows)
-            last = link.last_output(moved)
-            return Contrast(link.outputs(last[-1]), features, (last[-1] - last[:-1])[None])
+            outputs, effects = link.contrast(moved)
+            return Contrast(outputs, features, effects)
         outputs, is_moved = link(margins), changes.any(axis=0)
         of_row, effects = np.nonzero(is_moved)[1], np.zeros((outputs.shape[1], *rows.T.shape))
         if len(of_row):

@@ -1,6 +1,16 @@
 {% import "values/coding.sql" as coding %}
 
-{# Slots count from 1 here: see `Slot` in udfs/scorer.py. #}
+{# See udfs/batches.py, and `Slot` in udfs/answers.py. Slots count from 1 here. #}
+{% set fields = 9 %}
+
+{% macro answer_type() -%}
+struct({% for at in range(fields) %}slot_{{ at + 1 }} double, {% endfor %}rest double[])
+{%- endmacro %}
+
+{% macro slot(number) -%}
+{% if number <= fields %}_trust_answer.slot_{{ number }}{% else %}_trust_answer.rest[{{ number - fields }}]{% endif %}
+{%- endmacro %}
+
 {% macro answered(source, bounds, job) %}
 select
     *,
@@ -14,20 +24,20 @@ select
 from {{ source }}
 {% endmacro %}
 
-{% macro probability(target, slot) -%}
-{% if target.has_probabilities %}_trust_answer[{{ slot }}]{% else %}cast(null as double){% endif %}
+{% macro probability(target, number) -%}
+{% if target.has_probabilities %}{{ slot(number) }}{% else %}cast(null as double){% endif %}
 {%- endmacro %}
 
 {% macro decision(target, prefix="") -%}
 {% if target.labels %}
-    cast({{ target.labels }} as {{ target.sql_type | safe }}[])[cast(_trust_answer[1] as integer) + 1]
+    cast({{ target.labels }} as {{ target.sql_type | safe }}[])[cast({{ slot(1) }} as integer) + 1]
         as {{ (prefix + "prediction") | name }},
     {{ probability(target, 2) }} as {{ (prefix + "probability") | name }}
     {%- if target.task == "binary" %},
     {{ probability(target, 3) }} as {{ (prefix + "positive_probability") | name }}
     {%- endif %}
 {% else %}
-    _trust_answer[2] as {{ (prefix + "prediction") | name }}
+    {{ slot(2) }} as {{ (prefix + "prediction") | name }}
 {%- endif %}
 {%- endmacro %}
 
@@ -35,10 +45,10 @@ from {{ source }}
    that they explain, and of features that share a code, only the first. #}
 {% macro letter(version, reasons) -%}
 {% set codes = wording(version, "code") %}
-case when _trust_answer[1] = {{ version.reasons.toward }} then list_filter(
-    [{% for rank in range(1, reasons + 1) %}case when _trust_answer[{{ 2 * rank + 3 }}] > 0 then cast(_trust_answer[{{ 2 * rank + 2 }}] as integer) end, {% endfor %}],
+case when {{ slot(1) }} = {{ version.reasons.toward }} then list_filter(
+    [{% for rank in range(1, reasons + 1) %}case when {{ slot(2 * rank + 3) }} > 0 then cast({{ slot(2 * rank + 2) }} as integer) end, {% endfor %}],
     lambda _trust_at, _trust_place: _trust_at is not null and _trust_place = list_position(
-        [{% for rank in range(1, reasons + 1) %}{{ codes }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)], {% endfor %}],
+        [{% for rank in range(1, reasons + 1) %}{{ codes }}[cast({{ slot(2 * rank + 2) }} as integer)], {% endfor %}],
         {{ codes }}[_trust_at]
     )
 ) end
@@ -68,10 +78,10 @@ select
 {% endif %}
 {% for rank in range(1, question.reasons + 1) %}
     case
-        when _trust_answer[{{ 2 * rank + 3 }}] <> 0
-        then {{ names }}[cast(_trust_answer[{{ 2 * rank + 2 }}] as integer)]
+        when {{ slot(2 * rank + 3) }} <> 0
+        then {{ names }}[cast({{ slot(2 * rank + 2) }} as integer)]
     end as reason_{{ rank }},
-    nullif(_trust_answer[{{ 2 * rank + 3 }}], 0) as reason_{{ rank }}_effect,
+    nullif({{ slot(2 * rank + 3) }}, 0) as reason_{{ rank }}_effect,
 {% endfor %}
 {% for rank in range(1, question.reasons + 1) if ranked %}
     {{ wording(version, "code") }}[_trust_letter[{{ rank }}]] as reason_code_{{ rank }},
@@ -93,10 +103,11 @@ from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter fr
 with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
 _trust_ranks as (
-    select *, cast(_trust_answer[2 * _trust_rank + 2] as integer) as _trust_feature
+    select *, cast(_trust_slots[2 * _trust_rank + 2] as integer) as _trust_feature
     from (
         select
             *,
+            [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots,
             {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
             unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank
         from _trust_answered
@@ -114,12 +125,12 @@ select
     end as feature_value,
 {% if shap %}
     cast(null as varchar) as typical,
-    {{ shap.base_values }}[{% if toward is none %}cast(_trust_answer[1] as integer){% else %}{{ toward }}{% endif %} + 1] as base_value,
+    {{ shap.base_values }}[{% if toward is none %}cast({{ slot(1) }} as integer){% else %}{{ toward }}{% endif %} + 1] as base_value,
     {{ shap.units }} as units,
 {% else %}
     cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
 {% endif %}
-    _trust_answer[2 * _trust_rank + 3] + 0e0 as effect,
+    _trust_slots[2 * _trust_rank + 3] + 0e0 as effect,
     _trust_rank as effect_rank,
 {% for part in ["code", "sentence"] if letter_length %}
     case

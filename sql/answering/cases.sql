@@ -28,7 +28,7 @@ from {{ holdout }}
 {%- if target.task == "binary" %}, positive_probability as score
 {%- elif job is not none %}, trustsql_answer({{ job }}, row(
     {%- for bound in bounds %}cast({{ coding.code(bound) }} as double){% if not loop.last %}, {% endif %}{% endfor -%}
-)) as scores
+)).rest as scores
 {%- endif %}
 {%- endmacro %}
 

@@ -19,36 +19,45 @@ set {% for column in columns %}{{ column | name }} = null{% if not loop.last %},
 where run_id = {{ run_id }}
 {% endmacro %}
 
+{# One of these texts, as a number that is quick to group by. #}
+{% macro among(column, texts) -%}
+try_cast({{ column | name }} as enum({% for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor %}))
+{%- endmacro %}
+
+{% macro answer(target) -%}
+{% if target.sql_type == "VARCHAR" %}{{ among("prediction", target.labels) }}{% else %}prediction{% endif %}
+{%- endmacro %}
+
 {# For each answer given: its rows, and how many of them hold each feature's typical value. #}
 {% macro at_typical(rows, target, bounds, typical) %}
 select
-    {% if target.labels %}cast(prediction as varchar){% else %}null{% endif %} as label,
+    {% if target.labels %}cast({{ answer(target) }} as varchar){% else %}null{% endif %} as label,
     count(*) as row_count,
-    count(reason_1) as explained_rows,
     [
 {% for bound in bounds %}
         count_if({{ coding.code(bound) }} = {{ typical[loop.index0] }}),
 {% endfor %}
     ] as typical_rows
 from {{ rows }}
-{% if target.labels %}group by prediction order by prediction{% endif %}
+{% if target.labels %}group by {{ answer(target) }} order by {{ answer(target) }}{% endif %}
 {% endmacro %}
 
 {% macro of_run(output, run_id) -%}
 (select * from {{ output }} where run_id = {{ run_id }})
 {%- endmacro %}
 
-{% macro count_reasons(rows, run_id, target, reasons) %}
+{% macro count_reasons(rows, run_id, target, features, reasons) %}
 insert into {{ trust }}._reason_counts
 {% for rank in range(1, reasons + 1) %}
+{% set reason = among("reason_%d" % rank, features) %}
 select
     {{ run_id }},
-    {% if target.labels %}cast(prediction as varchar){% else %}null{% endif %},
+    {% if target.labels %}cast({{ answer(target) }} as varchar){% else %}null{% endif %},
     {{ rank }},
-    reason_{{ rank }},
+    cast({{ reason }} as varchar),
     count(*)
 from {{ rows }}
-group by {% if target.labels %}prediction, {% endif %}reason_{{ rank }}
+group by {% if target.labels %}{{ answer(target) }}, {% endif %}{{ reason }}
 {% if not loop.last %}union all{% endif +%}
 {% endfor %}
 {% endmacro %}

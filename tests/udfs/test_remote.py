@@ -30,11 +30,11 @@ def test_a_worker_of_another_release_is_refused(job):
 
 def test_failed_reasons_are_raised_and_can_then_be_skipped(job, monkeypatch):
     columns = [pa.array(column) for column in job.stored.check_rows.T]
-    whole = np.array(job(*columns).to_pylist())
+    whole = np.column_stack(job(*columns).flatten()[:-1])
     monkeypatch.setattr(job.model(), "contrast", lambda *_: 1 / 0)
     with pytest.raises(FailedReasonsError, match="ZeroDivisionError"):
         job(*columns)
-    bare = np.array(replace(job, skips_reasons=True)(*columns).to_pylist())
+    bare = np.column_stack(replace(job, skips_reasons=True)(*columns).flatten()[:-1])
     np.testing.assert_allclose(bare[:, :3], whole[:, :3])
     assert whole[:, 3:].any()
     assert not bare[:, 3:].any()

@@ -13,7 +13,7 @@ from trustsql.export.probes import probe_rows, probe_values
 from trustsql.training.recipes import Recipe
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.inputs import Input
-from trustsql.udfs.kernels.sigmoid import sigmoid
+from trustsql.udfs.kernels.formula import Formula, Operation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.tuned import TunedModel
@@ -98,9 +98,9 @@ def require_same_answers(estimator, classes, rows):
         np.testing.assert_allclose(ours, theirs, atol=1e-11)
     for question in (Question(3), Question(len(INPUTS)), Question(2, toward=0)):
         ours, theirs = (Scorer(form, question).answer(probes) for form in (tuned, general))
-        np.testing.assert_allclose(ours[:, 4::2], theirs[:, 4::2], atol=1e-11)
-        is_reason = theirs[:, 4::2] != 0
-        np.testing.assert_array_equal(ours[:, 3::2][is_reason], theirs[:, 3::2][is_reason])
+        np.testing.assert_allclose(ours[4::2], theirs[4::2], atol=1e-11)
+        is_reason = theirs[4::2] != 0
+        np.testing.assert_array_equal(ours[3::2][is_reason], theirs[3::2][is_reason])
     return tuned
 
 
@@ -133,7 +133,7 @@ def test_one_huge_leaf_does_not_blur_the_effects_of_the_others(scale):
     pipeline = MODELS["32 leaves"][0].build(INPUTS, 0).fit(rows, outcomes * scale)
     graph = convert(pipeline, INPUTS, [])
     ours, theirs = (
-        Scorer(form(graph, INPUTS, TYPICAL), Question(3)).answer(rows)[:, 4::2]
+        Scorer(form(graph, INPUTS, TYPICAL), Question(3)).answer(rows)[4::2]
         for form in (TunedModel, GeneralModel)
     )
     np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=max(1e-8 * scale, 1e-11))
@@ -146,6 +146,9 @@ def test_the_kernel_is_right_on_a_processor_without_avx2(tmp_path):
 
 
 def test_the_sigmoid_equals_scipys():
+    def sigmoid(margins):
+        return Formula([(Operation.SIGMOID, 0)])(margins[None])[0]
+
     margins = np.concatenate([np.random.default_rng(0).normal(0, 5, 9_999), np.arange(-700, 700)])
     np.testing.assert_allclose(sigmoid(margins), expit(margins), rtol=1e-15)
     ends = sigmoid(np.array([-np.inf, 0, np.inf, np.nan]))

@@ -12,7 +12,7 @@ from trustsql.engines.quoting import Sql, TableName
 from trustsql.features.binding import Bound, bind
 from trustsql.sources.opening import open_in_place
 from trustsql.sources.relation import Relation
-from trustsql.udfs.outputs import all_outputs
+from trustsql.udfs.batches import all_outputs
 
 EVERY_ROW = Sql("true")
 

@@ -12,8 +12,6 @@ from itertools import count
 from threading import RLock
 from typing import Any
 
-import duckdb
-
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.errors import TrustError
 
@@ -101,13 +99,12 @@ def _register(reader: Engine, planner: Planner) -> _Attachment:
     create: Any = reader.connection.create_function
     create("trustsql_must_be_attached", attachment, ["VARCHAR"], "VARCHAR")
     create("trustsql_compare", _compare, ["BIGINT", "VARCHAR"], "VARCHAR", side_effects=True)
-    doubles = duckdb.list_type(duckdb.sqltype("DOUBLE"))
     # With side effects declared, a filter on the answer does not compute it twice.
     create(
         "trustsql_answer",
         _answer,
         None,  # a job's number, and a struct of any width: its columns cross without a copy
-        doubles,
+        str(reader.render("answering/answers.answer_type")),
         type="arrow",
         null_handling="special",
         side_effects=True,

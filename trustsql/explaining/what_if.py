@@ -26,6 +26,7 @@ from trustsql.features.binding import (
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_row, open_source
+from trustsql.udfs.answers import decide
 from trustsql.udfs.inputs import Floats
 from trustsql.udfs.question import Question
 
@@ -104,7 +105,7 @@ def what_if(
     target = stored.target
     question = Question(positive=target.positive, threshold=stored.threshold)
     running = model_for_job(session, stored, question, CATEGORIES * len(chosen))
-    (given,) = question.decide(running.predict(coded))
+    (given,) = decide(question, running.predict(coded))
     output = given if target.positive is None else target.positive
 
     profiles = []
@@ -117,7 +118,7 @@ def what_if(
             raise TrustError(f"{stored} has no finite answer at some values of '{feature.name}'.")
         is_current = np.isclose(grid, coded[0, at], 0, 0, equal_nan=True)
         for text, current, answer, choice in zip(
-            _texts(feature, grid), is_current, outputs, question.decide(outputs), strict=True
+            _texts(feature, grid), is_current, outputs, decide(question, outputs), strict=True
         ):
             point: Row = {"feature": feature.name, "value": text, "is_current": bool(current)}
             if target.labels:

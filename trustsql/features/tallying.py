@@ -44,12 +44,11 @@ class Tally:
         return bool(self._total[-1])
 
     def count(self, rows: Floats) -> Integers:
-        """Of these coded rows: those up to each mark, all of them, and 1 if any is refused."""
-        counts = count_up_to(read_only(rows.T), self._owners, self._marks)
-        is_taken = not counts @ self._infinite and all(
-            feature.takes(rows[:, at]).all() for at, feature in self._picky
-        )
-        return np.concatenate([counts, (len(rows), not is_taken)])
+        """Of these coded rows: those up to each mark, all, and above 0 if any is refused."""
+        counts = count_up_to(read_only(rows.T), self._owners, self._marks, self._infinite)
+        for at, feature in self._picky:
+            counts[-1] += not feature.takes(rows[:, at]).all()
+        return counts
 
     def add(self, counts: Integers) -> None:
         with _adding:

@@ -15,7 +15,7 @@ from trustsql.scoring.as_of import AsOf
 from trustsql.scoring.run_rows import release
 from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation, plain
-from trustsql.sources.run_rows import HeldRows, held_rows, is_intact, output_columns
+from trustsql.sources.run_rows import HeldRows, held_rows, is_intact
 
 
 def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> dict[str, Sql]:
@@ -43,13 +43,14 @@ class Room:
     """Where the rows go, and what happened to the ones that were there."""
 
     table: TableName
+    earlier_columns: dict[str, Sql] = field(default_factory=dict)
     exists: bool = False
     superseded: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def locate_output(engine: Engine, output: str, source: Relation, *, append: bool) -> TableName:
+def locate_output(engine: Engine, output: str, source: Relation, *, append: bool) -> Room:
     table = new_table(engine, output)
     if table.database != engine.database or table.schema == "trust":
         raise TrustError(
@@ -64,7 +65,9 @@ def locate_output(engine: Engine, output: str, source: Relation, *, append: bool
     if found and (found.is_view or found.table.database == "temp"):
         kind = "view" if found.is_view else "temporary table"
         raise TrustError(f"'{output}' is a {kind}. Drop it, or name another output.")
-    return found.table if (found := find_exactly(engine, table)) else table
+    if not found or found.table != table:
+        found = find_exactly(engine, table)
+    return Room(found.table, engine.columns(found.table)) if found else Room(table)
 
 
 def _reads(engine: Engine, source: Relation, table: TableName) -> bool:
@@ -79,7 +82,7 @@ def _reads(engine: Engine, source: Relation, table: TableName) -> bool:
 
 def make_room(
     engine: Engine,
-    table: TableName,
+    room: Room,
     version: Version,
     source: Relation,
     added: Sequence[str],
@@ -87,9 +90,9 @@ def make_room(
     *,
     append: bool,
     replace: bool,
-) -> Room:
-    room, earlier = Room(table), held_rows(engine, output=table)
-    columns = output_columns(engine, table)
+) -> None:
+    table, columns = room.table, room.earlier_columns
+    earlier = held_rows(engine, output=table)
     is_own = bool(earlier) and all(held.model == version.model for held in earlier)
     if columns and append:
         if not is_own:
@@ -106,10 +109,10 @@ def make_room(
         room.exists = True
         # A source that reads the output picks what is new itself, so it repeats no run.
         if _reads(engine, source, table):
-            return room
+            return
         if not engine.count(source.table):
             room.warnings.append("The source has no rows, so nothing was added or superseded.")
-            return room
+            return
         for held in earlier:
             if _is_repeated(engine, held, source, columns, as_of):
                 room.warnings += release(engine, held, columns)
@@ -119,7 +122,7 @@ def make_room(
                 room.notes.append(f"This run supersedes run {held.run_id}.")
             else:
                 room.warnings += _overlap(engine, held, source, columns, as_of)
-        return room
+        return
     if columns and not replace and not (is_own and _is_unaltered(engine, table, columns, earlier)):
         why = (
             "was changed after it was scored"
@@ -135,7 +138,6 @@ def make_room(
     for held in earlier:
         room.warnings += release(engine, held, columns)
     engine.run("engines/tables.drop", table=table)
-    return room
 
 
 def _is_unaltered(

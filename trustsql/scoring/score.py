@@ -103,20 +103,18 @@ def score(
         engine.transaction(),
         ExitStack() as before_commit,
     ):
-        table = locate_output(engine, output, batch, append=append)
+        room = locate_output(engine, output, batch, append=append)
         scoring = Scoring(stored, question, bind(stored.features, batch, stored))
         added, row_count = list(scoring.added_columns), engine.count(batch.table)
         _refuse_clashes(batch, added)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
-        room = make_room(
-            engine, table, stored, batch, added, moment, append=append, replace=replace
-        )
+        make_room(engine, room, stored, batch, added, moment, append=append, replace=replace)
 
         run_id = next_run_id(engine)
         inputs, failure = write(session, scoring, batch, row_count, room, run_id)
         before_commit.enter_context(flushing(engine, row_count))
-        written = engine.render("scoring/output.of_run", output=table, run_id=run_id)
+        written = engine.render("scoring/output.of_run", output=room.table, run_id=run_id)
         drift = Drift(
             compare(stored.features, inputs, settings),
             _output_drift(engine, stored, written, settings),
@@ -135,6 +133,7 @@ def score(
                 rows=written,
                 run_id=run_id,
                 target=stored.target,
+                features=[feature.name for feature in stored.features],
                 reasons=reasons,
             )
         run = Run(
@@ -143,7 +142,7 @@ def score(
             version=stored.version,
             kind="score",
             source=batch.description,
-            output=str(table),
+            output=str(room.table),
             row_count=row_count,
             as_of=moment.last,
             as_of_first=moment.first,
@@ -164,7 +163,7 @@ def score(
             started_at=started,
         )
         save_run(engine, run)
-        track(engine, run_id, table, copy_now=row_count <= settings.copy_rows)
+        track(engine, run_id, room.table, copy_now=row_count <= settings.copy_rows)
         facts = {name: getattr(run, name) for name in _FACTS} | drift.headline
         audit.record(session, "ml.score", model, **facts, superseded=room.superseded)
         save_drift(session, stored, run_id, drift)

@@ -32,7 +32,7 @@ def as_page(tables: Array) -> Array:
 
 
 def as_steps(slots: Sequence[Integers], *operands: Integers) -> Array:
-    """Steps for `branch`, `fork` or `add_digits`: each slot as its offset, then up to three bytes."""
+    """Steps for `branch`, `fork` or `add_digits`: each slot's offset, then up to three bytes."""
     packed = sum(each % 256 << 8 * at for at, each in enumerate(operands))
     return np.column_stack([*(each * ROWS_PER_BLOCK for each in slots), packed]).astype(np.uint32)
 

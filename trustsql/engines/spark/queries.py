@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_type
 from sqlglot import exp
 
 from trustsql.engines.duckdb_engine import Workers
@@ -15,6 +16,7 @@ from trustsql.engines.spark.dialect import READ_TIME, parse_type, to_spark
 from trustsql.engines.spark.workers import read_time
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError
+from trustsql.udfs.batches import ANSWER
 from trustsql.udfs.remote import RemoteJob
 
 # For a table in a query: its name in Spark, and its columns. What it makes ends with the stack.
@@ -33,7 +35,7 @@ def framed(
         def job_function(number: int) -> str:
             name = unique_name("trustsql_answer_")
             job = stack.enter_context(_with_tally(cluster, jobs[number]))
-            cluster.register(name, job, "array<double>")
+            cluster.register(name, job, from_arrow_type(ANSWER).simpleString())
             stack.callback(_drop_function, cluster, name)
             return name
 
