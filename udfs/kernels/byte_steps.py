@@ -56,6 +56,27 @@ def fork(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
 
 
 @written
+def add_leaves(
+    writer: Writer, memory: Any, trees: Any, count: Any, values: Any, totals: Any
+) -> None:
+    """Add each row's leaf values into its total. `trees` has where their slots and values start."""
+    builder, word = writer.builder, INDEX.width // 8
+    with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // word)) as turn:
+        rows, own = (writer.at(each, turn.index, word) for each in (memory, totals))
+        homes = [writer.at(own, row) for row in range(word)]
+        sums = [cgutils.alloca_once_value(builder, builder.load(home)) for home in homes]
+        with cgutils.for_range(builder, count) as tree:
+            slot, first = (writer.field(writer.at(trees, tree.index, 2), at) for at in range(2))
+            leaves, of_tree = writer.load(writer.at(rows, slot), INDEX), writer.at(values, first)
+            for row, total in enumerate(sums):  # shifts, since loads are what is scarce
+                leaf = builder.and_(builder.lshr(leaves, INDEX(8 * row)), INDEX(255))
+                value = builder.load(writer.at(of_tree, leaf))
+                builder.store(builder.fadd(builder.load(total), value), total)
+        for home, total in zip(homes, sums, strict=True):
+            builder.store(builder.load(total), home)
+
+
+@written
 def note_digits(
     writer: Writer, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
 ) -> None:

@@ -25,6 +25,7 @@ from trustsql.udfs.kernels.byte_steps import (
     DIGIT_BITS,
     DIGITS_PER_PASS,
     add_digits,
+    add_leaves,
     branch,
     fork,
     note_digits,
@@ -112,21 +113,26 @@ def _run(
     sums = np.empty((passes * width, DIGITS_PER_PASS, 2, ROWS_PER_BLOCK // 2), np.uint16)
     trees, rounds, lookups = program.trees, program.rounds, program.lookups
     branches, forks, is_paged = program.branches, program.forks, len(program.pages) > len(is_run)
-    pages, runs, own_trees = program.pages, program.runs, np.empty(len(trees), np.int64)
+    pages, runs, leaf_values = program.pages, program.runs, program.leaf_values
+    own_trees, totals = np.empty((len(trees), 2), np.uint32), np.zeros(ROWS_PER_BLOCK)
 
     for first in range(0, len(margins), ROWS_PER_BLOCK):
-        totals = margins[first : first + ROWS_PER_BLOCK]
+        rows = min(ROWS_PER_BLOCK, len(margins) - first)
+        for row in range(rows):
+            totals[row] = margins[first + row]
         fill_bytes(bins, first, directory, tables, memory[FIRST_TEST * ROWS_PER_BLOCK :])
         sums[:] = 0
         for at in range(len(rounds) - 1):
             count = 0
             for tree in range(rounds[at, 0], rounds[at + 1, 0]):
                 if is_run[tree]:
-                    own_trees[count], count = tree, count + 1
+                    own_trees[count, 0] = trees[tree, 2] * ROWS_PER_BLOCK
+                    own_trees[count, 1] = trees[tree, 3] * LEAVES_PER_PAGE
+                    count += 1
                     branch(memory, branches, trees[tree, 0], trees[tree + 1, 0])
                     for step in range(trees[tree, 1], trees[tree + 1, 1] if passes else 0):
                         fork(memory, forks, step)
-            _add_leaves(memory, trees, own_trees[:count], program.leaf_values, totals)
+            add_leaves(memory, own_trees, count, leaf_values, totals)
             for part in range(passes):
                 digits, moved = program.page_digits[part], program.lookup_digits[part]
                 for page in range(rounds[at, 1], rounds[at + 1, 1]):
@@ -137,31 +143,10 @@ def _run(
                     own = part * width + runs[run, 0]
                     start, stop = runs[run, 1], runs[run, 2]
                     add_digits(memory, lookups, start, stop, moved, sums, own, is_paged)
+        for row in range(rows):
+            margins[first + row] = totals[row]
         if passes:
-            _add_sums(sums, program.features, program.units, changes, first, len(totals))
-
-
-@compiled
-def _add_leaves(
-    memory: Array, trees: Integers, own: Integers, values: Floats, totals: Floats
-) -> None:
-    in_fours = len(own) & -4  # four trees share each load and store of a total
-    for at in range(0, in_fours, 4):
-        a, b, c, d = trees[own[at]], trees[own[at + 1]], trees[own[at + 2]], trees[own[at + 3]]
-        in_a, of_a = memory[a[2] * ROWS_PER_BLOCK :], values[a[3] * LEAVES_PER_PAGE :]
-        in_b, of_b = memory[b[2] * ROWS_PER_BLOCK :], values[b[3] * LEAVES_PER_PAGE :]
-        in_c, of_c = memory[c[2] * ROWS_PER_BLOCK :], values[c[3] * LEAVES_PER_PAGE :]
-        in_d, of_d = memory[d[2] * ROWS_PER_BLOCK :], values[d[3] * LEAVES_PER_PAGE :]
-        for row in range(len(totals)):
-            total = totals[row] + of_a[in_a[row]] + of_b[in_b[row]]
-            totals[row] = total + of_c[in_c[row]] + of_d[in_d[row]]
-    for tree in own[in_fours:]:
-        leaves, of_tree = (
-            memory[trees[tree, 2] * ROWS_PER_BLOCK :],
-            values[trees[tree, 3] * LEAVES_PER_PAGE :],
-        )
-        for row in range(len(totals)):
-            totals[row] += of_tree[leaves[row]]
+            _add_sums(sums, program.features, program.units, changes, first, rows)
 
 
 @compiled
