@@ -102,16 +102,16 @@ from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter fr
 ] + (["base_value", "units"] if shap else []) %}
 with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
+_trust_listed as (
+    select
+        *,
+        {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
+        [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots
+    from _trust_answered
+),
 _trust_ranks as (
     select *, cast(_trust_slots[2 * _trust_rank + 2] as integer) as _trust_feature
-    from (
-        select
-            *,
-            [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots,
-            {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
-            unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank
-        from _trust_answered
-    )
+    from (select *, unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank from _trust_listed)
 )
 select
     _trust_row as source_row,
