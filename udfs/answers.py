@@ -14,11 +14,16 @@ SMALLEST_REASON = 1e-9
 _TIE = 1 + 1e-9
 _BITS = MAX_FEATURES.bit_length() - 1
 _PASSED_OVER = MAX_FEATURES**2
+_NAN_OR_ONE = np.array([np.nan, 1.0])
 _ROWS_PER_CALL = 500  # numpy takes as long to start on an array as to work on this many
 
 
 class Slot(IntEnum):
-    """The layout of an answer. Each reason takes two slots: its feature from 1, then its effect."""
+    """The layout of an answer. Each reason takes two slots: its feature from 1, then its effect.
+
+    For a feature that is no reason, the effect is NaN, and `MAX_FEATURES` is added to its number.
+    So SQL finds NULL for both, with no test on each row.
+    """
 
     CHOICE = 0  # the position of the class given
     VALUE = 1  # its probability, or a regression's prediction
@@ -27,7 +32,7 @@ class Slot(IntEnum):
 
 
 def write_answers(question: Question, contrast: Contrast, answers: Floats) -> None:
-    """Fill `answers` [slot, row]. A reason that is not there has the effect 0."""
+    """Fill `answers`, which is [slot, row]."""
     outputs, features, effects = contrast
     passes = outputs.shape[1] + len(features) * question.reasons
     has_outputs, has_effects = _write.for_work(passes * (len(outputs) + _ROWS_PER_CALL))(
@@ -151,6 +156,7 @@ def _rank(
                 first[row] = np.minimum(first[row], order)
         for row in each_row(rows):
             feature, own = first[row] >> _BITS, first[row] & MAX_FEATURES - 1
-            reasons[2 * place, row] = feature + 1
-            reasons[2 * place + 1, row] = effects[own, row] * (largest[row] > 0)
+            is_reason = np.int64(largest[row] > 0)
+            reasons[2 * place, row] = feature + 1 + (1 - is_reason) * MAX_FEATURES
+            reasons[2 * place + 1, row] = effects[own, row] * _NAN_OR_ONE[is_reason]
             sizes[own, row] = -1.0

@@ -25,7 +25,7 @@ def to_matrix(batch: pa.Array) -> Floats:
 
 
 def to_answers(slots: Floats) -> pa.Array:
-    """From [slot, row], with at least `FIELDS` slots, to `ANSWER`."""
+    """From [slot, row], with at least `FIELDS` slots, to `ANSWER`. A NaN becomes NULL."""
     cells, rows = _doubles(slots), slots.shape[1]
     fields = [cells.slice(at * rows, rows) for at in range(FIELDS)]
     rest = _lists(slots[FIELDS:].T) if len(slots) > FIELDS else _empty_lists(rows)
@@ -48,5 +48,6 @@ def _empty_lists(count: int) -> pa.Array:
 
 
 def _doubles(matrix: Floats) -> pa.Array:
-    cells = pa.py_buffer(np.ascontiguousarray(matrix))
-    return pa.Array.from_buffers(_DOUBLE, matrix.size, [None, cells])
+    cells = matrix.ravel()
+    are_present = np.packbits(cells == cells, bitorder="little")
+    return pa.Array.from_buffers(_DOUBLE, len(cells), [*map(pa.py_buffer, (are_present, cells))])

@@ -42,14 +42,14 @@ class Scorer:
         """The answers for coded rows, as [slot, row]."""
         # An error would abort the transaction that must find the cause.
         if not (len(rows) and self._admit(rows)):
-            return np.zeros((self._slots, len(rows)))
+            return np.full((self._slots, len(rows)), np.nan)
         step = _CELLS_PER_STEP // rows.shape[1]
         parts = [self._answer(rows[start : start + step]) for start in range(0, len(rows), step)]
         self._advance(len(rows))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def _answer(self, rows: Floats) -> Floats:
-        question, answers = self.question, np.zeros((self._slots, len(rows)))
+        question, answers = self.question, np.full((self._slots, len(rows)), np.nan)
         if question.reasons and question.has_probabilities and not self.reasons_failure:
             try:
                 write_answers(question, self.model.contrast(rows, question.reasons), answers)

@@ -77,11 +77,8 @@ select
     cast({{ question.threshold }} as double) as threshold_applied,
 {% endif %}
 {% for rank in range(1, question.reasons + 1) %}
-    case
-        when {{ slot(2 * rank + 3) }} <> 0
-        then {{ names }}[cast({{ slot(2 * rank + 2) }} as integer)]
-    end as reason_{{ rank }},
-    nullif({{ slot(2 * rank + 3) }}, 0) as reason_{{ rank }}_effect,
+    {{ names }}[cast({{ slot(2 * rank + 2) }} as integer)] as reason_{{ rank }},
+    {{ slot(2 * rank + 3) }} as reason_{{ rank }}_effect,
 {% endfor %}
 {% for rank in range(1, question.reasons + 1) if ranked %}
     {{ wording(version, "code") }}[_trust_letter[{{ rank }}]] as reason_code_{{ rank }},
@@ -95,7 +92,7 @@ from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter fr
 {% endmacro %}
 
 {# A row per source row and feature. The columns made here replace the source's of the same name. #}
-{% macro effects(source, bounds, job, version, typical_texts, toward, shap, letter_length) %}
+{% macro effects(source, bounds, job, version, typical_texts, toward, shap, letter_length, most_features) %}
 {% set made = [
     "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
     "typical", "effect", "effect_rank", "reason_code", "reason_sentence", "model_version",
@@ -110,7 +107,7 @@ _trust_listed as (
     from _trust_answered
 ),
 _trust_ranks as (
-    select *, cast(_trust_slots[2 * _trust_rank + 2] as integer) as _trust_feature
+    select *, (cast(_trust_slots[2 * _trust_rank + 2] as integer) - 1) % {{ most_features }} + 1 as _trust_feature
     from (select *, unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank from _trust_listed)
 )
 select
@@ -130,7 +127,7 @@ select
 {% else %}
     cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
 {% endif %}
-    _trust_slots[2 * _trust_rank + 3] + 0e0 as effect,
+    coalesce(_trust_slots[2 * _trust_rank + 3], 0) as effect,
     _trust_rank as effect_rank,
 {% for part in ["code", "sentence"] if letter_length %}
     case

@@ -6,6 +6,7 @@ import pytest
 
 from trustsql.udfs import answers
 from trustsql.udfs.answers import Slot, decide, write_answers
+from trustsql.udfs.inputs import MAX_FEATURES
 from trustsql.udfs.model import Contrast
 from trustsql.udfs.question import Question
 
@@ -26,7 +27,9 @@ def answered(question, outputs, effects):
 def ranked(effects, top, only_positive=False):
     question = Question(top, toward=0 if only_positive else None)
     reasons = answered(question, np.ones((1, 1)), np.array(effects)[None, :, None])[Slot.REASONS :]
-    return [(int(feature), effect) for feature, effect in reasons.reshape(-1, 2) if effect]
+    return [
+        (int(feature), effect) for feature, effect in reasons.reshape(-1, 2) if not np.isnan(effect)
+    ]
 
 
 @pytest.mark.parametrize(("classes", "kept"), [(2, 1), (2, 2), (4, 4)])
@@ -43,8 +46,11 @@ def test_answers_equal_a_plain_sort(classes, kept, toward):
         own = effects[choice if toward is None else toward, :, row]
         own = own if toward is None else own.clip(0)
         order = sorted(range(7), key=lambda feature: -abs(own[feature]))
-        reasons = [each for feature in order for each in (feature + 1, own[feature])]
-        assert answer.tolist() == [choice, *outputs[row, [choice, 1]], *reasons, 0, 0, 0, 0]
+        reasons = [
+            (at + 1, own[at]) if own[at] else (at + 1 + MAX_FEATURES, np.nan) for at in order
+        ]
+        expected = [choice, *outputs[row, [choice, 1]], *np.ravel(reasons), 0, 0, 0, 0]
+        np.testing.assert_array_equal(answer, expected)
 
 
 @pytest.mark.parametrize(("positive", "expected"), [(1, [0, 1, 1]), (0, [0, 0, 1])])

@@ -36,5 +36,5 @@ def test_failed_reasons_are_raised_and_can_then_be_skipped(job, monkeypatch):
         job(*columns)
     bare = np.column_stack(replace(job, skips_reasons=True)(*columns).flatten()[:-1])
     np.testing.assert_allclose(bare[:, :3], whole[:, :3])
-    assert whole[:, 3:].any()
-    assert not bare[:, 3:].any()
+    assert np.isfinite(whole[:, 3:]).any()
+    assert np.isnan(bare[:, 3:]).all()

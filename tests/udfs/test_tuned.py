@@ -99,7 +99,7 @@ def require_same_answers(estimator, classes, rows):
     for question in (Question(3), Question(len(INPUTS)), Question(2, toward=0)):
         ours, theirs = (Scorer(form, question).answer(probes) for form in (tuned, general))
         np.testing.assert_allclose(ours[4::2], theirs[4::2], atol=1e-11)
-        is_reason = theirs[4::2] != 0
+        is_reason = ~np.isnan(theirs[4::2])
         np.testing.assert_array_equal(ours[3::2][is_reason], theirs[3::2][is_reason])
     return tuned
 

@@ -25,6 +25,7 @@ from trustsql.scoring.letters import gives_codes, require_mapped
 from trustsql.session import Session
 from trustsql.sources.opening import Source, open_row, open_run, open_source
 from trustsql.sources.relation import Relation
+from trustsql.udfs.inputs import MAX_FEATURES
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
@@ -193,6 +194,7 @@ def effects_query(
         letter_length=letter_length,
         toward=question.toward,
         shap=shap,
+        most_features=MAX_FEATURES,
     )
 
 
