@@ -91,24 +91,25 @@ select
 from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter from _trust_answered){% else %}_trust_answered{% endif +%}
 {% endmacro %}
 
-{# A row per source row and feature. The columns made here replace the source's of the same name. #}
+{# A row per source row and feature. The columns made here replace the source's of the same name,
+   so each comes before the `*`. #}
 {% macro effects(source, bounds, job, version, typical_texts, toward, shap, letter_length, most_features) %}
 {% set made = [
     "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
     "typical", "effect", "effect_rank", "reason_code", "reason_sentence", "model_version",
 ] + (["base_value", "units"] if shap else []) %}
-with _trust_numbered as (select *, row_number() over () as _trust_row from {{ source }}),
+with _trust_numbered as (select row_number() over () as _trust_row, * from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
 _trust_listed as (
     select
-        *,
         {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
-        [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots
+        [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots,
+        *
     from _trust_answered
 ),
 _trust_ranks as (
-    select *, (cast(_trust_slots[2 * _trust_rank + 2] as integer) - 1) % {{ most_features }} + 1 as _trust_feature
-    from (select *, unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank from _trust_listed)
+    select (cast(_trust_slots[2 * _trust_rank + 2] as integer) - 1) % {{ most_features }} + 1 as _trust_feature, *
+    from (select unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank, * from _trust_listed)
 )
 select
     _trust_row as source_row,

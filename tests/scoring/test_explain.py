@@ -58,3 +58,11 @@ def test_a_driver_at_its_typical_value_is_pointed_out_and_can_be_shown(wh, real_
     assert (
         value_of(wh, "select typical from trust.features where feature = 'Contract'") == "Two year"
     )
+
+
+@pytest.mark.parametrize("column", ["_trust_slots", "_trust_rank", "_trust_feature", "_trust_row"])
+def test_a_source_column_cannot_stand_in_for_a_working_one(shop, column):
+    shop.sql(f"create view clashing as select *, 1 as {column} from customers")
+    effects = "select source_row, feature, effect from trust.explain('churn', '{}') order by all"
+    ours, usual = (shop.sql(effects.format(name)).fetchall() for name in ("clashing", "customers"))
+    assert ours == usual
