@@ -23,6 +23,7 @@ from trustsql.engines.database_file import open_database
 from trustsql.engines.duckdb_engine import Engine, Tracer, translated_errors
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
+from trustsql.engines.usual_sql import require_usual_sql
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.explaining.explain_model import explain_model
 from trustsql.explaining.what_if import what_if
@@ -127,6 +128,7 @@ class Warehouse:
                 "This database has no models yet, and is open only for reading. `train` makes one."
             )
         with self._busy, translated_errors():
+            require_usual_sql(self.session.engine)
             return operation.function(self.session, **arguments)
 
     def spark_function(

@@ -17,6 +17,7 @@ from trustsql.drift.comparison import compare
 from trustsql.engines.duckdb_engine import Engine
 from trustsql.engines.functions import Job, start_job
 from trustsql.engines.names import quoted_name
+from trustsql.engines.usual_sql import require_usual_sql
 from trustsql.errors import TrustError
 from trustsql.features.binding import bind_blindly
 from trustsql.features.counting import read_counts
@@ -31,6 +32,7 @@ _jobs: dict[Hashable, int] = {}
 
 
 def plan(engine: Engine, request: dict[str, Any]) -> str:
+    require_usual_sql(engine)
     function = request["function"]
     if not isinstance(request["source"], str) or not is_name(request["source"]):
         raise TrustError(
