@@ -39,8 +39,7 @@ def write_answers(question: Question, contrast: Contrast, answers: Floats) -> No
         np.ascontiguousarray(outputs.T),
         features,
         effects,
-        question.positive or 0,
-        np.nan if question.threshold is None or question.positive is None else question.threshold,
+        *_rule(question),
         -1 if question.toward is None else question.toward,
         question.reasons,
         answers,
@@ -61,9 +60,14 @@ def write_decisions(question: Question, outputs: Floats, answers: Floats) -> Non
 
 def decide(question: Question, outputs: Floats) -> Integers:
     """The position of each row's answer among its outputs."""
-    answers = np.empty((Slot.REASONS, len(outputs)))
-    write_decisions(question, outputs, answers)
-    return np.asarray(answers[Slot.CHOICE], np.int64)
+    return _choose(outputs.T, *_rule(question))
+
+
+def _rule(question: Question) -> tuple[int, float]:
+    """The positive class, and its threshold or NaN."""
+    if question.positive is None or question.threshold is None:
+        return question.positive or 0, np.nan
+    return question.positive, question.threshold
 
 
 @CompiledOnceBusy

@@ -61,3 +61,10 @@ def test_the_command_draws_one_profile_or_all(shop_file, cli):
 def test_bad_arguments_are_refused(shop, arguments, message):
     with pytest.raises(TrustError, match=message):
         shop.what_if("churn", **arguments)
+
+
+def test_a_row_with_no_finite_answer_is_refused(wh):
+    wh.sql("create table t as select sin(i) x, 1000 * sin(i) y from range(300) r(i)")
+    wh.train("m", "t", "y", algorithm="linear")
+    with pytest.raises(TrustError, match="no finite answer at some values of 'x'"):
+        wh.what_if("m", row={"x": 1e308})

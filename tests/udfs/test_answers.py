@@ -62,7 +62,7 @@ def test_the_positive_class_is_given_at_or_above_its_threshold(positive, expecte
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_what_is_not_finite_is_refused(bad):
     with pytest.raises(ArithmeticError, match="not a finite number"):
-        decide(Question(), np.array([[0.5, 0.5], [1, bad]]))
+        answered(Question(), np.array([[0.5, 0.5], [1, bad]]), np.zeros((1, 1, 2)))
     with pytest.raises(ArithmeticError, match="at some typical values"):
         ranked([0.3, 0.2, bad], 1, only_positive=True)
 
