@@ -1,5 +1,10 @@
 {# What only DuckDB spells this way. Another engine overrides these. #}
 
+{# NULL for a value that is none of these texts. #}
+{% macro as_enum(value, texts) -%}
+try_cast({{ value }} as enum({% for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor %}))
+{%- endmacro %}
+
 {# From 0, or NULL. A cast to ENUM is one hash lookup per distinct value of a stored column.
    But for each value that it lacks, DuckDB spells out the whole type in an error that nobody reads. #}
 {% macro position_in(texts) -%}
@@ -11,9 +16,7 @@ cast(nullif(left(split_part(
     2
 ), 7), '') as integer)
 {%- elif texts -%}
-cast(enum_code(try_cast({{ caller() }} as enum(
-{%- for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor -%}
-))) as integer)
+cast(enum_code({{ as_enum(caller(), texts) }}) as integer)
 {%- else %}null{% if false %}{{ caller() }}{% endif %}{% endif %}
 {%- endmacro %}
 

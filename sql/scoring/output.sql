@@ -19,13 +19,9 @@ set {% for column in columns %}{{ column | name }} = null{% if not loop.last %},
 where run_id = {{ run_id }}
 {% endmacro %}
 
-{# One of these texts, as a number that is quick to group by. #}
-{% macro among(column, texts) -%}
-try_cast({{ column | name }} as enum({% for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor %}))
-{%- endmacro %}
-
+{# An ENUM is quicker to group by than text. #}
 {% macro answer(target) -%}
-{% if target.sql_type == "VARCHAR" %}{{ among("prediction", target.labels) }}{% else %}prediction{% endif %}
+{% if target.sql_type == "VARCHAR" %}{{ engine.as_enum("prediction" | name, target.labels) }}{% else %}prediction{% endif %}
 {%- endmacro %}
 
 {# For each answer given: its rows, and how many of them hold each feature's typical value. #}
@@ -49,7 +45,7 @@ from {{ rows }}
 {% macro count_reasons(rows, run_id, target, features, reasons) %}
 insert into {{ trust }}._reason_counts
 {% for rank in range(1, reasons + 1) %}
-{% set reason = among("reason_%d" % rank, features) %}
+{% set reason = engine.as_enum(("reason_%d" % rank) | name, features) %}
 select
     {{ run_id }},
     {% if target.labels %}cast({{ answer(target) }} as varchar){% else %}null{% endif %},
