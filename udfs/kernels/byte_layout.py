@@ -17,7 +17,6 @@ class Layout(NamedTuple):
 
     nodes: Integers
     tree: Integers
-    depth: Integers
     below: Integers  # [node, side]: a position in `nodes`, or -1 for a leaf
     first_leaf: Integers  # [node, side]
     leaf_count: Integers  # [node, side]
@@ -43,7 +42,7 @@ def lay_out(trees: Trees, roots: Integers) -> Layout:
     leaf_values = np.full(first_page[-1] * LEAVES_PER_PAGE, np.nan)
     places = first_page[tree, None] * LEAVES_PER_PAGE + first_leaf
     leaf_values[places[below < 0]] = trees.leaf_value[~children[below < 0]]
-    return Layout(nodes, tree, depth, below, first_leaf, leaf_count, first_page, leaf_values)
+    return Layout(nodes, tree, below, first_leaf, leaf_count, first_page, leaf_values)
 
 
 def page_counts(leaf_counts: Integers) -> Integers:
