@@ -14,8 +14,8 @@ from sklearn.metrics import f1_score
 import trustsql
 from benchmarks.harness import Line, timed
 from benchmarks.workload import NUMBERS, PARAMETERS, TEXTS, make_frame
-from trustsql.training.recipes import Recipe
-from trustsql.udfs.inputs import Input
+from trustsql.coded_rows import Input
+from trustsql.models.training.recipes import Recipe
 
 ROWS, HOLDOUT_ROWS, REPEATS = 20_000, 5_000, 5
 CHECKS = {

@@ -18,11 +18,11 @@ from woodelf import WoodelfExplainer
 from benchmarks.harness import Line, timed
 from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_frame
 from trustsql import connect
-from trustsql.answering.backgrounds import read_background
 from trustsql.catalog.version import read_version
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.explaining.permutation import REPEATS, holdout_sample
-from trustsql.explaining.study import Study
+from trustsql.engines.engine import Engine
+from trustsql.models.backgrounds import read_background
+from trustsql.models.explanations.permutation import REPEATS, holdout_sample
+from trustsql.models.explanations.study import Study
 from trustsql.session import Session
 
 ROWS = {"permutation": 5_000, "pdp": 1_000, "ale": 10_000}

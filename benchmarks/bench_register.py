@@ -21,7 +21,7 @@ from benchmarks.bench_start_up import time_processes
 from benchmarks.harness import Line
 from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_warehouse, typical_row
 from trustsql.catalog.version import read_version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 
 BOOSTED = ("pipeline", "LightGBM", "XGBoost", "XGBoost pipeline")
 BARE = ("LightGBM", "XGBoost")  # these take pandas categories

@@ -10,7 +10,7 @@ import time
 import traceback
 
 import trustsql
-from trustsql.fronts.cli import main
+from trustsql.interfaces.cli import main
 from trustsql.udfs import loading
 
 _PEOPLE = """

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.linear_model import LogisticRegression, SGDRegressor
 from sklearn.metrics import f1_score
 
-from trustsql.ablation.statistics import against_control
+from trustsql.analysis.ablation.statistics import against_control
 
 REMOVED, ABLATIONS, REPEATS = 0.05, 2_000, (3, 5, 10, 30)
 

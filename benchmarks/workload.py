@@ -10,8 +10,8 @@ from sklearn.preprocessing import OrdinalEncoder
 
 import trustsql
 from trustsql.catalog.version import read_version
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.export.curves import Calibrated
+from trustsql.engines.engine import Engine
+from trustsql.models.conversion.curves import Calibrated
 
 NUMBERS = [f"number_{at}" for at in range(14)]
 TEXTS = {f"text_{at}": size for at, size in enumerate([3, 4, 5, 8, 12, 20])}

@@ -6,7 +6,12 @@ from pathlib import Path
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["dbt.cli.main", "trustsql.fronts.dbt", "trustsql.training.fitting", "trustsql.udfs.tuned"]
+    [
+        "dbt.cli.main",
+        "trustsql.interfaces.dbt",
+        "trustsql.models.training.fitting",
+        "trustsql.udfs.tuned",
+    ]
 )
 
 

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 import trustsql
-from trustsql.answering import models
+from trustsql.models import prediction as models
 from trustsql.udfs.remote import RemoteJob
 
 

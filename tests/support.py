@@ -5,15 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from trustsql import TrustError
 from trustsql.catalog.version import read_version
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.fronts.cli import main
+from trustsql.engines.engine import Engine
+from trustsql.interfaces.cli import main
 
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
@@ -44,6 +47,14 @@ def customers(rows, seed, first_id=0):
         - 1.2
     )
     return frame.assign(churned=np.where(margin + random.logistic(size=rows) > 0, "yes", "no"))
+
+
+@contextmanager
+def refused(code, match=None):
+    """The block must raise a TrustError with this code, whose message matches the pattern."""
+    with pytest.raises(TrustError, match=match) as caught:
+        yield caught
+    assert caught.value.code == code, f"{caught.value.code}: {caught.value}"
 
 
 def put(warehouse, name, frame):

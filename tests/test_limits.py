@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support import value_of
 
 from trustsql import TrustError
-from trustsql.export import builder
+from trustsql.models.conversion import builder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -38,7 +38,7 @@ def test_classes(wh):
 
 
 def test_categories(wh, monkeypatch):
-    monkeypatch.setattr("trustsql.features.profiling.MAX_CATEGORIES", 20)
+    monkeypatch.setattr("trustsql.sources.features.profiling.MAX_CATEGORIES", 20)
     rows = "select 'shop ' || range % 21 as shop, range % 2 as y from range(500)"
     with pytest.raises(TrustError, match="'shop' has more than 20 different values"):
         wh.train("varied", rows, "y", **LINEAR)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from trustsql.errors import TrustError, TrustWarning
 
 if TYPE_CHECKING:
-    from trustsql.fronts.warehouse import Warehouse, connect
+    from trustsql.interfaces.warehouse import Warehouse, connect
 
 __all__ = ["TrustError", "TrustWarning", "Warehouse", "connect"]
 
@@ -17,11 +17,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a worker can import `trustsql.udfs` without a database driver.
     if name in {"Warehouse", "connect"}:
-        from trustsql.fronts import warehouse
+        from trustsql.interfaces import warehouse
 
         return getattr(warehouse, name)
     if name == "Plugin":  # what dbt-duckdb looks for in `module: trustsql`
-        from trustsql.fronts.dbt import Plugin
+        from trustsql.interfaces.dbt import Plugin
 
         return Plugin
     raise AttributeError(f"module 'trustsql' has no attribute '{name}'")

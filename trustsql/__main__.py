@@ -1,3 +1,3 @@
-from trustsql.fronts.cli import main
+from trustsql.interfaces.cli import main
 
 main()

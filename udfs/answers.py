@@ -4,8 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from trustsql.coded_rows import MAX_FEATURES, Floats, Integers
 from trustsql.udfs.compiling import CompiledOnceBusy, each_row
-from trustsql.udfs.inputs import MAX_FEATURES, Floats, Integers
 from trustsql.udfs.model import Contrast
 from trustsql.udfs.question import Question
 

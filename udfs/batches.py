@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 from trustsql.udfs.model import Model
 
 # An engine reads a field sooner than a list's item, so an answer with three reasons needs no list.

@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")

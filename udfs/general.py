@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from trustsql.udfs.inputs import ROW_CELLS, Floats, Input
+from trustsql.coded_rows import ROW_CELLS, Floats, Input
 from trustsql.udfs.model import Model
 
 onnxruntime.disable_telemetry_events()

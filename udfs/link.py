@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ModelProto, NodeProto, numpy_helper
 
+from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.general import start_session
 from trustsql.udfs.graph.nodes import attributes, is_float_cast
-from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.kernels.curve import CurveStep
 from trustsql.udfs.kernels.formula import Formula, Operation
 

@@ -7,8 +7,8 @@ from threading import Lock
 
 import numpy as np
 
+from trustsql.coded_rows import Floats, Input
 from trustsql.udfs.general import GeneralModel
-from trustsql.udfs.inputs import Floats, Input
 from trustsql.udfs.model import Model
 
 _MODELS_KEPT = 16

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Floats, Integers
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustsql.udfs.inputs import Floats, Input, Integers
+from trustsql.coded_rows import Floats, Input, Integers
 
 _CELLS_PER_STEP = 1 << 18
 

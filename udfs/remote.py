@@ -7,8 +7,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.batches import all_outputs
-from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.answers import Slot, write_answers, write_decisions
 from trustsql.udfs.batches import FIELDS, to_answers, to_matrix
-from trustsql.udfs.inputs import Floats
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 

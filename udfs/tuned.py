@@ -7,11 +7,11 @@ from itertools import accumulate
 import numpy as np
 from onnx import ModelProto
 
+from trustsql.coded_rows import Floats, Input
 from trustsql.udfs.compiling import read_only
 from trustsql.udfs.graph.networks import read_hidden_layer
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats, Input
 from trustsql.udfs.kernels import byte_layout, forks, hidden_layer
 from trustsql.udfs.kernels.byte_sorter import IrregularFeatureError
 from trustsql.udfs.kernels.byte_trees import ByteTreesKernel

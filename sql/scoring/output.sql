@@ -1,4 +1,4 @@
-{% import "values/coding.sql" as coding %}
+{% import "sources/values/coding.sql" as coding %}
 {% import "engines/fragments.sql" as engine %}
 
 {# The first column whose values would change on the way into the output's type for it. #}

@@ -1,5 +1,5 @@
-{% import "values/coding.sql" as coding %}
-{% import "features/counts.sql" as counts %}
+{% import "sources/values/coding.sql" as coding %}
+{% import "sources/features/counts.sql" as counts %}
 
 {# A table function is planned without seeing its source, so its checks run within the query. #}
 {% macro checked(source, bounds, added) -%}

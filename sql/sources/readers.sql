@@ -1,4 +1,4 @@
-{% import "values/text.sql" as text %}
+{% import "sources/values/text.sql" as text %}
 {% set blank = "[-=_\\x{2013}\\x{2014}\\s\\pZ\\x00]*" %}
 
 {# A folder named like g=1 adds a column only to a pattern of files, as in a partitioned table. #}

@@ -1,5 +1,5 @@
-{% import "values/text.sql" as text %}
-{% import "features/times.sql" as times %}
+{% import "sources/values/text.sql" as text %}
+{% import "sources/features/times.sql" as times %}
 
 {% set unit = "[$€£¥₹%]" %}
 {% set gap = "[ \\x{a0}\\x{202f}]?" %}

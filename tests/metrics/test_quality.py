@@ -10,10 +10,10 @@ from sklearn.calibration import calibration_curve
 import trustsql
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.metrics.decay import judge
-from trustsql.metrics.estimates import estimate
-from trustsql.metrics.quality import assess, assess_slices
+from trustsql.engines.engine import Engine
+from trustsql.metrics.performance.decay import judge
+from trustsql.metrics.performance.estimates import estimate
+from trustsql.metrics.performance.quality import assess, assess_slices
 from trustsql.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -152,7 +152,7 @@ def test_the_command_spares_other_files(cli, shop_file):
 
 
 def test_other_commands_start_without_its_libraries():
-    code = "import sys, trustsql.fronts.cli; print({'matplotlib', 'fastapi', 'httpx2'} & set(sys.modules))"
+    code = "import sys, trustsql.interfaces.cli; print({'matplotlib', 'fastapi', 'httpx2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -7,7 +7,7 @@ from support import customers, frame_of, value_of, version_of
 
 import trustsql
 from trustsql import TrustError
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.sources.opening import open_source
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from trustsql import TrustError
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.features.times import read_time
+from trustsql.engines.engine import Engine
+from trustsql.sources.features.times import read_time
 from trustsql.sources.opening import open_source
 
 CLEAN = 'id,name,amount,paid\n00123,Ann,1.5,Yes\n00124,"Lee, Bo",NA,No\n00125,Zoë,1200.25,Yes\n'

@@ -4,9 +4,9 @@ import sys
 import numpy as np
 import pytest
 
+from trustsql.coded_rows import MAX_FEATURES
 from trustsql.udfs import answers
 from trustsql.udfs.answers import Slot, decide, write_answers
-from trustsql.udfs.inputs import MAX_FEATURES
 from trustsql.udfs.model import Contrast
 from trustsql.udfs.question import Question
 

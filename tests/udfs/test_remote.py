@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from support import version_of
 
-from trustsql.answering.models import remote_job
+from trustsql.models.prediction import remote_job
 from trustsql.udfs.question import Question
 from trustsql.udfs.remote import FailedReasonsError
 

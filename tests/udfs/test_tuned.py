@@ -7,12 +7,12 @@ import pytest
 from scipy.special import expit
 from sklearn.tree import DecisionTreeRegressor
 
-from trustsql.export.convert import convert
-from trustsql.export.curves import Calibrated, Curve
-from trustsql.export.probes import probe_rows, probe_values
-from trustsql.training.recipes import Recipe
+from trustsql.coded_rows import Input
+from trustsql.models.conversion.convert import convert
+from trustsql.models.conversion.curves import Calibrated, Curve
+from trustsql.models.conversion.probes import probe_rows, probe_values
+from trustsql.models.training.recipes import Recipe
 from trustsql.udfs.general import GeneralModel
-from trustsql.udfs.inputs import Input
 from trustsql.udfs.kernels.formula import Formula, Operation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer

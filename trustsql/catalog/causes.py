@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from trustsql.catalog.audit import now
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 
 
 def update(

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from trustsql.udfs.inputs import Floats, Input
+from trustsql.coded_rows import Floats, Input
 
 Kind = Literal["number", "category"]
 CATEGORY_BINS = 20

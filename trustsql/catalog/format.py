@@ -1,4 +1,8 @@
-"""Creates the catalog, and brings an older one up to date."""
+"""Creates the catalog, and brings an older one up to date.
+
+A migration changes tables only, and never changes once it is released. Views and macros are then
+made anew from today's definitions.
+"""
 
 from contextlib import suppress
 from importlib.resources import files
@@ -7,10 +11,10 @@ from pathlib import Path
 import duckdb
 
 from trustsql.catalog.glossary import describe_tables
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def open_catalog(engine: Engine) -> bool:
@@ -27,12 +31,16 @@ def open_catalog(engine: Engine) -> bool:
         if found is None:
             engine.run("catalog/format.create")
         for step in range((found or 0) + 1, FORMAT_VERSION + 1):
-            folder = f"catalog/migrations/{step:03}"
-            for name in sorted(file.name for file in (files("trustsql.sql") / folder).iterdir()):
-                engine.run(f"{folder}/{name}")
+            _run_folder(engine, f"catalog/migrations/{step:03}")
+        _run_folder(engine, "catalog/views")
         describe_tables(engine, engine.database)
         engine.update("_format", {}, format_version=FORMAT_VERSION)
     return True
+
+
+def _run_folder(engine: Engine, folder: str) -> None:
+    for name in sorted(file.name for file in (files("trustsql.sql") / folder).iterdir()):
+        engine.run(f"{folder}/{name}")
 
 
 def remove_if_unused(connection: duckdb.DuckDBPyConnection, file: Path) -> None:

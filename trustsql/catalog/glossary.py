@@ -7,7 +7,7 @@ from importlib.resources import files
 from re import sub
 from typing import Any
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 
 

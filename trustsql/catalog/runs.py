@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from trustsql.catalog.audit import now
 from trustsql.catalog.version import find_model
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 
 
 def _setting(default: Any, about: str, least: float = 0, most: float = 10**15) -> Any:
@@ -32,6 +32,9 @@ class Settings:
     sampled_shap_rows: int = _setting(20_000, "The most rows that get SHAP values by sampling.")
     train_rows: int = _setting(500_000, "The most rows that a model is fitted on.", least=100)
     copy_rows: int = _setting(250_000, "The largest run whose rows are copied to `trust` at once.")
+    min_group_rows: int = _setting(
+        10, "The fewest rows of a group or slice whose figures may leave the database.", least=1
+    )
     assistant_models: Sequence[str] = _setting((), "The language models that may be asked.")
     assistant_tokens: int = _setting(50_000, "The most tokens that the assistant uses in a day.")
     assistant_seconds: int = _setting(30, "The longest wait for the assistant.", least=1, most=600)

@@ -10,7 +10,7 @@ import numpy as np
 
 from trustsql.catalog.audit import now
 from trustsql.catalog.feature import Feature
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.results import Row

@@ -12,7 +12,7 @@ from itertools import count
 from threading import RLock
 from typing import Any
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
 Job = Callable[[Any], Any]
@@ -104,7 +104,7 @@ def _register(reader: Engine, planner: Planner) -> _Attachment:
         "trustsql_answer",
         _answer,
         None,  # a job's number, and a struct of any width: its columns cross without a copy
-        str(reader.render("answering/answers.answer_type")),
+        str(reader.render("models/predictions.answer_type")),
         type="arrow",
         null_handling="special",
         side_effects=True,

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from trustsql.engines.duckdb_engine import Engine, Found
+from trustsql.engines.engine import Engine, Found
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError, suggestion
 from trustsql.results import Row

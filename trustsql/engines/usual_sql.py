@@ -1,6 +1,6 @@
 """Refuses the settings of DuckDB's that change what a query means."""
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
 

@@ -1,1 +1,1 @@
-"""How good a table of predictions is, given the outcomes beside them."""
+"""Measures drift, performance and fairness from scored rows. It never runs a model."""

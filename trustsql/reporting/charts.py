@@ -19,7 +19,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 
 BLUE, ORANGE, GREY, RED, INK = "#2b62ad", "#d9822b", "#b4bcc8", "#bf3434", "#4a5565"
 PURPLE = "#8a5bb5"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import find_model
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
 _RUNS = 60

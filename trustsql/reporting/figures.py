@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from trustsql.analysis.explanation_tables import grouped
 from trustsql.errors import counted
-from trustsql.explaining.showing import grouped
-from trustsql.fairness.rates import NO_FLAG, REVIEW
+from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.reporting import charts
 from trustsql.reporting.evidence import Evidence
 from trustsql.reporting.formats import day, number, short_numbers

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from trustsql.analysis.explanation_tables import grouped
 from trustsql.errors import counted
-from trustsql.explaining.showing import grouped
 from trustsql.reporting import charts
 from trustsql.reporting.evidence import Evidence
 from trustsql.reporting.figures import MOST_BARS, MOST_CHARTS, Figure, column, first_of

@@ -5,9 +5,9 @@ from typing import Any
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
 from trustsql.errors import counted
-from trustsql.explaining.showing import grouped
 from trustsql.reporting import figures, formats, learned
 
 

@@ -6,26 +6,26 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-from trustsql.answering.models import model_for_job
-from trustsql.answering.questions import ask, no_reasons
-from trustsql.answering.shap import ShapBasis, basis_of
+from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import ReasonDefaults, Version, read_version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.coded_rows import MAX_FEATURES
+from trustsql.engines.engine import Engine
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, listed
-from trustsql.features.binding import Bound, Label, bind, require_numbers, text_columns
-from trustsql.features.keys import key_pair
-from trustsql.outcomes.definition import read_outcomes
+from trustsql.models.prediction import model_for_job
+from trustsql.models.questions import ask, no_reasons
+from trustsql.models.reason_codes import gives_codes, require_mapped
+from trustsql.models.shap import ShapBasis, basis_of
 from trustsql.results import Result, Row, Table
 from trustsql.scoring.hidden_drivers import without_reasons
-from trustsql.scoring.letters import gives_codes, require_mapped
 from trustsql.session import Session
+from trustsql.sources.features.binding import Bound, Label, bind, require_numbers, text_columns
+from trustsql.sources.features.keys import key_pair
 from trustsql.sources.opening import Source, open_row, open_run, open_source
 from trustsql.sources.relation import Relation
-from trustsql.udfs.inputs import MAX_FEATURES
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
@@ -185,7 +185,7 @@ def effects_query(
         each.text_of(value) for each, value in zip(version.features, version.typical, strict=True)
     ]
     return engine.render(
-        "answering/answers.effects",
+        "models/predictions.effects",
         source=source,
         bounds=bounds,
         job=job,

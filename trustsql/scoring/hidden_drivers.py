@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import counted
-from trustsql.features.binding import Bound
+from trustsql.sources.features.binding import Bound
 from trustsql.udfs.question import Question
 
 _MOST_IMPORTANT = 3
@@ -24,7 +24,7 @@ def hidden_drivers(
     yield from _at_typical(engine, rows, version, bounds, question)
     if question.toward is not None:
         label = version.target.labels[question.toward]
-        counts = engine.row("explaining/reasons.without_reasons", rows=rows, label=label)
+        counts = engine.row("scoring/reasons.without_reasons", rows=rows, label=label)
         yield from without_reasons(label, **counts)
 
 

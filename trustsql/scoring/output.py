@@ -7,35 +7,16 @@ from dataclasses import dataclass, field
 import duckdb
 
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.column_names import name_key
+from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly, find_table, new_table
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, listed
-from trustsql.scoring.as_of import AsOf
-from trustsql.scoring.run_rows import release
+from trustsql.runs.as_of import AsOf
+from trustsql.runs.kept_rows import release
 from trustsql.sources.opening import DATA_FRAME
-from trustsql.sources.relation import Relation, plain
+from trustsql.sources.relation import Relation
 from trustsql.sources.run_rows import HeldRows, held_rows, is_intact
-
-
-def added_columns(version: Version, reasons: int, *, has_codes: bool = False) -> dict[str, Sql]:
-    """The columns that scoring adds, in order, with their types."""
-    columns = {"prediction": version.target.sql_type}
-    if version.target.labels:
-        positive = ["positive_probability"] if version.target.task == "binary" else []
-        columns |= dict.fromkeys(["probability", *positive, "threshold_applied"], "DOUBLE")
-    for rank in range(1, reasons + 1):
-        columns |= {f"reason_{rank}": "VARCHAR", f"reason_{rank}_effect": "DOUBLE"}
-    for rank in range(1, reasons * has_codes + 1):
-        columns |= {f"reason_code_{rank}": "VARCHAR", f"reason_sentence_{rank}": "VARCHAR"}
-    columns |= {"model_version": "INTEGER", "run_id": "BIGINT"}
-    return {name: Sql(sql_type) for name, sql_type in columns.items()}
-
-
-def is_added_column(name: str) -> bool:
-    """Whether scoring some model could add a column of this name."""
-    fixed = "prediction|(positive_)?probability|threshold_applied|model_version|run_id"
-    return bool(re.fullmatch(rf"{fixed}|reason_(code_|sentence_)?\d+(_effect)?", plain(name)))
 
 
 @dataclass
@@ -157,16 +138,16 @@ def _require_same_columns(
     source: Relation,
     added: Sequence[str],
 ) -> None:
-    types = {plain(name): sql_type for name, sql_type in columns.items()}
-    if differing := types.keys() ^ set(map(plain, [*source.columns, *added])):
+    types = {name_key(name): sql_type for name, sql_type in columns.items()}
+    if differing := types.keys() ^ set(map(name_key, [*source.columns, *added])):
         raise TrustError(
             f"Cannot append to '{table}': {listed(sorted(differing))} would be on one side only."
             " Use the same source columns and number of reasons as before, or another output."
         )
     conversions = {
-        name: (sql_type, types[plain(name)])
+        name: (sql_type, types[name_key(name)])
         for name, sql_type in source.columns.items()
-        if sql_type != types[plain(name)]
+        if sql_type != types[name_key(name)]
     }
     if conversions and (
         lossy := engine.value(
@@ -180,8 +161,8 @@ def _require_same_columns(
 
 
 def _as_in_output(source: Relation, columns: dict[str, Sql]) -> dict[str, Sql]:
-    types = {plain(name): sql_type for name, sql_type in columns.items()}
-    return {name: types[plain(name)] for name in sorted(source.columns)}
+    types = {name_key(name): sql_type for name, sql_type in columns.items()}
+    return {name: types[name_key(name)] for name in sorted(source.columns)}
 
 
 def _overlap(

@@ -1,34 +1,32 @@
 """The `score` operation."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import date
 
-from trustsql.answering.questions import ask, no_reasons, require_reason_count
-from trustsql.answering.shap import basis_of
-from trustsql.calibration.lines import earlier_lines
 from trustsql.catalog import audit
+from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.runs import Run, next_run_id, save_run
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
-from trustsql.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
-from trustsql.drift.measuring import drift_sentence, feature_rows
-from trustsql.engines.duckdb_engine import Engine
-from trustsql.engines.flushing import flushing
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, counted, listed
-from trustsql.fairness.checking import FairnessResult, check_run
-from trustsql.fairness.definition import read_fairness
-from trustsql.features.binding import Label, bind, bind_output, text_columns
-from trustsql.features.counting import count_bins
+from trustsql.metrics.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
+from trustsql.metrics.thresholds import earlier_lines
+from trustsql.models.questions import ask, no_reasons, require_reason_count
+from trustsql.models.shap import basis_of
+from trustsql.monitoring.drift import drift_sentence, feature_rows
+from trustsql.monitoring.fairness import FairnessResult, check_run
 from trustsql.results import Result, Row, Table
-from trustsql.scoring.as_of import read_as_of
+from trustsql.runs.as_of import read_as_of
+from trustsql.runs.kept_rows import track
 from trustsql.scoring.hidden_drivers import hidden_drivers
 from trustsql.scoring.output import locate_output, make_room
-from trustsql.scoring.run_rows import track
 from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
+from trustsql.sources.features.binding import Label, bind, bind_output, text_columns
+from trustsql.sources.features.counting import count_bins
 from trustsql.sources.opening import Source, open_in_place, open_source
 from trustsql.sources.relation import Relation
 
@@ -101,7 +99,6 @@ def score(
     with (
         open_source(engine, source, text_columns(stored.features)) as batch,
         engine.transaction(),
-        ExitStack() as before_commit,
     ):
         room = locate_output(engine, output, batch, append=append)
         scoring = Scoring(stored, question, bind(stored.features, batch, stored))
@@ -113,7 +110,6 @@ def score(
 
         run_id = next_run_id(engine)
         inputs, failure = write(session, scoring, batch, row_count, room, run_id)
-        before_commit.enter_context(flushing(engine, row_count))
         written = engine.render("scoring/output.of_run", output=room.table, run_id=run_id)
         drift = Drift(
             compare(stored.features, inputs, settings),

@@ -10,20 +10,20 @@ from functools import cache
 
 import pyarrow as pa
 
-from trustsql.answering.models import remote_job
-from trustsql.answering.questions import ask, require_reason_count
 from trustsql.catalog.version import Version, read_version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.column_names import name_key
+from trustsql.engines.engine import Engine
 from trustsql.engines.functions import attach, running
 from trustsql.engines.quoting import Sql
 from trustsql.engines.spark.dialect import nearest_type
 from trustsql.engines.spark.workers import connection
 from trustsql.errors import TrustError, UsageError
-from trustsql.features.binding import Label, bind, require_numbers
+from trustsql.models.prediction import remote_job
+from trustsql.models.questions import ask, require_reason_count
 from trustsql.scoring.table_functions import plan
 from trustsql.scoring.writing import Scoring
+from trustsql.sources.features.binding import Label, bind, require_numbers
 from trustsql.sources.opening import open_source
-from trustsql.sources.relation import plain
 from trustsql.udfs.question import Question
 from trustsql.udfs.remote import RemoteJob
 from trustsql.udfs.scorer import Scorer
@@ -72,9 +72,9 @@ class _Function:
             raise TrustError(f"{self.version} takes one struct of its features, as in struct(*).")
         engine = _worker_engine()
         given = pa.Table.from_struct_array(batch)
-        names = {plain(feature.name) for feature in self.version.features}
+        names = {name_key(feature.name) for feature in self.version.features}
         given = given.select(
-            [at for at, name in enumerate(given.column_names) if plain(name) in names]
+            [at for at, name in enumerate(given.column_names) if name_key(name) in names]
         )
         with open_source(engine, given.append_column("_trust_row", pa.nulls(len(batch)))) as rows:
             bounds = bind(self.version.features, rows, self.version)

@@ -7,23 +7,23 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
-from trustsql.answering.backgrounds import read_background
-from trustsql.answering.models import model_for
-from trustsql.answering.questions import ask, require_reason_count
-from trustsql.answering.shap import basis_of
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
-from trustsql.drift.comparison import compare
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.functions import Job, start_job
 from trustsql.engines.names import quoted_name
 from trustsql.engines.usual_sql import require_usual_sql
 from trustsql.errors import TrustError
-from trustsql.features.binding import bind_blindly
-from trustsql.features.counting import read_counts
+from trustsql.metrics.drift.comparison import compare
+from trustsql.models.backgrounds import read_background
+from trustsql.models.prediction import model_for
+from trustsql.models.questions import ask, require_reason_count
+from trustsql.models.shap import basis_of
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_query
 from trustsql.scoring.writing import Scoring
+from trustsql.sources.features.binding import bind_blindly
+from trustsql.sources.features.counting import read_counts
 from trustsql.sources.opening import is_name
 from trustsql.udfs.scorer import Scorer
 

@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trustsql.answering.models import answering, is_brief, model_for_job
 from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.version import Version
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
-from trustsql.features.binding import Bound, require_numbers
-from trustsql.features.counting import Counted, count_bins
-from trustsql.scoring.letters import gives_codes, with_spare_reasons
-from trustsql.scoring.output import Room, added_columns
+from trustsql.models.prediction import answering, is_brief, model_for_job
+from trustsql.models.reason_codes import gives_codes, with_spare_reasons
+from trustsql.models.scored_columns import added_columns
+from trustsql.scoring.output import Room
 from trustsql.session import Session
+from trustsql.sources.features.binding import Bound, require_numbers
+from trustsql.sources.features.counting import Counted, count_bins
 from trustsql.sources.relation import Relation
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 
 if TYPE_CHECKING:
-    from trustsql.features.tallying import Tally
+    from trustsql.scoring.bin_counts import Tally
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Scoring:
 
     def query(self, engine: Engine, source: TableName | Sql, job: int, run_id: int | None) -> Sql:
         return engine.render(
-            "answering/answers.scored",
+            "models/predictions.scored",
             source=source,
             bounds=self.bounds,
             job=job,
@@ -65,7 +66,7 @@ def write(
     if is_brief(session, version, scoring.asked, row_count):
         (inputs,) = count_bins(engine, source.table, scoring.bounds)
         return inputs, _write(session, scoring, source, row_count, room, run_id, None)
-    from trustsql.features.tallying import Tally  # slow to import
+    from trustsql.scoring.bin_counts import Tally  # slow to import
 
     tally = Tally(version.features)
     failure = _write(session, scoring, source, row_count, room, run_id, tally)

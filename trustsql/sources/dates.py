@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.results import Row
 
@@ -41,7 +41,7 @@ def survey_dates(
     """How the best spelling reads the column. `is_ambiguous` if another reads all, differently."""
     last_year = date.today().year + _YEARS_AHEAD
     best, second, *_ = engine.rows(
-        "features/times.survey",
+        "sources/features/times.survey",
         source=table,
         column=column,
         spellings=spellings,

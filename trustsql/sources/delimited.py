@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
 from trustsql.sources.file_source import FileSource

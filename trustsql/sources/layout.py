@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from trustsql.column_names import name_key
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed
 from trustsql.sources.decoding import wrong_encoding
 from trustsql.sources.file_source import WORKBOOKS, FileSource
-from trustsql.sources.relation import plain
 
 _SEPARATORS = ",;\t|"
 _LINES_READ = 200
@@ -55,7 +55,7 @@ def find_layout(file: FileSource, text: Path) -> Layout:
         )
     below = [each.cells for each in records if each.line > header.line + (file.skip or 0)]
     names = _fitted(file, header, [cells for cells in below if len(cells) == width])
-    repeated = [name for name, count in Counter(map(plain, names)).items() if name and count > 1]
+    repeated = [name for name, count in Counter(map(name_key, names)).items() if name and count > 1]
     if repeated:
         raise TrustError(
             f"The header of '{file.name}', in row {header.row}, repeats {listed(repeated)}. Give"
@@ -70,7 +70,7 @@ def _header(records: list[Record], width: int) -> Record:
     if records[0].cells[:1] == [""] and filled[0] == width - 1:
         filled[0] = width  # pandas gives its index no name
     has_numbers = [any(map(NUMBER.fullmatch, each.cells)) for each in records]
-    markers = set(macros("values/text").markers) - {""}
+    markers = set(macros("sources/values/text").markers) - {""}
     has_gaps = [not markers.isdisjoint(map(str.lower, each.cells)) for each in records]
     # A title fills few cells, even when a spreadsheet has padded it.
     enough = max(min(2, max(filled)), max(filled) * 2 // 3)

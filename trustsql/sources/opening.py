@@ -10,14 +10,15 @@ from typing import Any, Protocol, cast
 
 import duckdb
 
+from trustsql.column_names import name_key
 from trustsql.credentials import without_credentials
-from trustsql.engines.duckdb_engine import Engine, translated_errors
+from trustsql.engines.engine import Engine, translated_errors
 from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError
 from trustsql.sources.file_source import FILE, file_source
 from trustsql.sources.files import open_file
-from trustsql.sources.relation import Relation, plain
+from trustsql.sources.relation import Relation
 from trustsql.sources.run_rows import rows_query
 from trustsql.sources.storable import require_storable
 
@@ -134,7 +135,7 @@ def _copy(
 
 
 def _repeated(names: Iterable[object]) -> frozenset[str]:
-    counts = Counter(plain(str(name)) for name in names)
+    counts = Counter(name_key(str(name)) for name in names)
     return frozenset(name for name, count in counts.items() if count > 1)
 
 

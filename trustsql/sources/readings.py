@@ -7,14 +7,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.column_names import name_key
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.results import Row
 from trustsql.sources.dates import BY_ORDER, NAMED_MONTHS, Spelling, survey_dates
 from trustsql.sources.decimal_marks import UNSETTLED, DecimalMarks
 from trustsql.sources.file_source import FileSource
 from trustsql.sources.layout import Layout
-from trustsql.sources.relation import plain
 
 _FIRST_ROWS = 1_000
 _LONGEST_WHOLE = 18
@@ -41,8 +41,8 @@ class Reading:
 def find_readings(
     engine: Engine, file: FileSource, layout: Layout, cells: TableName, as_text: Sequence[str]
 ) -> list[Reading]:
-    kept_as_text = set(map(plain, as_text))
-    typed = [at for at, name in enumerate(layout.names) if plain(name) not in kept_as_text]
+    kept_as_text = set(map(name_key, as_text))
+    typed = [at for at, name in enumerate(layout.names) if name_key(name) not in kept_as_text]
     surveys = _survey(engine, cells, typed)
     marks = DecimalMarks(surveys.values(), layout.separator, file.decimal)
     readings = []

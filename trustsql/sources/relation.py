@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from trustsql.column_names import name_key
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, listed, suggestion
 
@@ -19,11 +20,11 @@ class Relation:
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its letter case and the spaces around it."""
-        if plain(name) in self.repeated:
+        if name_key(name) in self.repeated:
             raise TrustError(f"The source has more than one column named '{name}'. Keep only one.")
         if name in self.columns:
             return name
-        found = [column for column in self.columns if plain(column) == plain(name)]
+        found = [column for column in self.columns if name_key(column) == name_key(name)]
         if len(found) > 1:
             raise TrustError(f"The columns {listed(found)} could each be '{name}'. Rename one.")
         return found[0] if found else None
@@ -50,9 +51,5 @@ class Relation:
         return [column for column in found if column is not None]
 
     def among(self, names: Iterable[str]) -> list[str]:
-        wanted = set(map(plain, names))
-        return [column for column in self.columns if plain(column) in wanted]
-
-
-def plain(name: str) -> str:
-    return name.strip().casefold()
+        wanted = set(map(name_key, names))
+        return [column for column in self.columns if name_key(column) in wanted]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from trustsql.engines.duckdb_engine import Engine
+from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
@@ -42,7 +42,7 @@ class HeldRows:
 
 
 def held_rows(engine: Engine, **which: Any) -> list[HeldRows]:
-    return [_held(engine, row) for row in engine.rows("scoring/run_rows.held", **which)]
+    return [_held(engine, row) for row in engine.rows("runs/kept_rows.held", **which)]
 
 
 def _held(engine: Engine, row: Row) -> HeldRows:
@@ -65,7 +65,7 @@ def output_columns(engine: Engine, output: TableName) -> dict[str, Sql]:
 
 def is_intact(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> bool:
     return held.columns.keys() <= columns_now.keys() and bool(
-        engine.value("scoring/run_rows.is_intact", table=held.output, held=held)
+        engine.value("runs/kept_rows.is_intact", table=held.output, held=held)
     )
 
 
@@ -79,5 +79,5 @@ def rows_query(engine: Engine, run_id: int) -> Sql:
     if not is_intact(engine, held, output_columns(engine, held.output)):
         raise TrustError(held.complaint)
     return engine.render(
-        "scoring/run_rows.rows_in_output", table=held.output, columns=held.columns, run_id=run_id
+        "runs/kept_rows.rows_in_output", table=held.output, columns=held.columns, run_id=run_id
     )

@@ -14,9 +14,9 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from trustsql.column_names import name_key
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.sources.file_source import FileSource
-from trustsql.sources.relation import plain
 
 _LARGEST_EXACT = 2**53
 
@@ -47,7 +47,7 @@ def _choose(file: FileSource, book: CalamineWorkbook) -> CalamineSheet:
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if file.sheet is not None:
         for each in sheets:
-            if plain(each.name) == plain(file.sheet):
+            if name_key(each.name) == name_key(file.sheet):
                 return load(each.name)
         hint = suggestion(file.sheet, [each.name for each in sheets])
         raise TrustError(f"'{file.name}' has no sheet named '{file.sheet}'. {hint}")

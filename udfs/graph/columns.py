@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustsql.udfs.inputs import Array, Floats, Input
+from trustsql.coded_rows import Array, Floats, Input
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.listed_trees import read_listed_trees
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
 from trustsql.udfs.graph.trees import Trees, read_trees
-from trustsql.udfs.inputs import Floats
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.graph.columns import Column, encode_values
-from trustsql.udfs.inputs import Array, Floats, Integers
 
 _LARGEST = np.finfo(np.float64).max
 _SIGN = np.int64(-(2**63))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.crossings import last_before_crossing
-from trustsql.udfs.inputs import Array, Floats
 
 _COMPARISONS: dict[str, Callable[..., Array]] = {
     "Equal": np.equal,

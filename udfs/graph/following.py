@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, helper
 
+from trustsql.coded_rows import Array
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.elementwise import ELEMENTWISE, each_column
 from trustsql.udfs.graph.nodes import attributes
-from trustsql.udfs.inputs import Array
 
 Options = dict[str, Any]
 Columns = list[Column] | None

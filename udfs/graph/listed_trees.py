@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Array, Integers
 
 _SWAPPED = ["BRANCH_GT", "BRANCH_GTE", "BRANCH_NEQ"]  # the opposites of <=, < and =
 

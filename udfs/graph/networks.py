@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ModelProto, numpy_helper
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.nodes import is_float_cast, reads
 from trustsql.udfs.graph.stages import Stages, link_from
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats
 
 
 class HiddenLayer(NamedTuple):

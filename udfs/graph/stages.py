@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from trustsql.coded_rows import Input
 from trustsql.udfs.graph.columns import Column, Value, lookup, raw_column
 from trustsql.udfs.graph.cores import Core, read_core
 from trustsql.udfs.graph.following import follow
 from trustsql.udfs.graph.nodes import UnrecognisedError, ancestors, attributes, reads
-from trustsql.udfs.inputs import Input
 
 __all__ = ["Core", "Stages", "link_from", "split_stages"]
 

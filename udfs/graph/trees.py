@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
+from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
-from trustsql.udfs.inputs import Floats, Integers
 
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 _SUM = 1

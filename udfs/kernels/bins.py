@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Array, Floats, Integers
 
 _CELLS_PER_EDGE = 8
 _u = np.uint64  # an unsigned index spares a sign check

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustsql.udfs.inputs import Array, Floats, Integers
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.kernels.byte_layout import Layout
 from trustsql.udfs.kernels.byte_steps import DIGIT_BITS, DIGITS_PER_PASS
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustsql.udfs.inputs import Array, Integers
+from trustsql.coded_rows import Array, Integers
 from trustsql.udfs.kernels.byte_layout import Layout
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats, Integers
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE
 
 MAX_LEAVES = 256

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustsql.udfs.inputs import Array, Floats, Integers
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.kernels.byte_digits import leaf_digits
 from trustsql.udfs.kernels.byte_forks import Forks, find_lookups
 from trustsql.udfs.kernels.byte_layout import MAX_LEAVES, Layout, places_within

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Input, Integers
 from trustsql.udfs.compiling import compiled, read_only
 from trustsql.udfs.graph.columns import Column, code_table, encode_values
 from trustsql.udfs.graph.crossings import last_before_crossing
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Array, Floats, Input, Integers
 from trustsql.udfs.kernels.bins import Bins, Finder, code_finder, number_finder
 from trustsql.udfs.kernels.byte_steps import translate
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK, as_page

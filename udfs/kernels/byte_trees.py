@@ -12,10 +12,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Input, Integers
 from trustsql.udfs.compiling import compiled, read_only
 from trustsql.udfs.graph.columns import Column
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Array, Floats, Input, Integers
 from trustsql.udfs.kernels.byte_forks import find_forks
 from trustsql.udfs.kernels.byte_layout import MAX_LEAVES, lay_out
 from trustsql.udfs.kernels.byte_program import FIRST_TEST, Program, write_program

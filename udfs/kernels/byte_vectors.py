@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trustsql.udfs.inputs import Array, Integers
+from trustsql.coded_rows import Array, Integers
 
 ROWS_PER_BLOCK = 256
 LEAVES_PER_PAGE = 32

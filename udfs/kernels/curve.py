@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled, read_only
-from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.kernels.bins import Bins, number_finder
 
 _ONLY = np.zeros(1, np.int64)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from trustsql.coded_rows import MAX_FEATURES, Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import MAX_FEATURES, Floats, Integers
 
 _ROWS_PER_BLOCK = 256
 _LAST_FEATURE = MAX_FEATURES - 1

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Input, Integers
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Array, Floats, Input, Integers
 
 _NODE = np.dtype(
     [

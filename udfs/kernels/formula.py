@@ -5,8 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Floats
 
 _LIMIT = 708.0  # beyond it, `exp` leaves the normal doubles
 _LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # its small multiples are exact

@@ -6,8 +6,8 @@ multiplied out again.
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Array, Floats, Integers
 from trustsql.udfs.kernels.linear import Terms
 
 MAX_OUTPUTS = 12

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 
 
 class Kernel(Protocol):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Input, Integers
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, encode_values
-from trustsql.udfs.inputs import Array, Floats, Input, Integers
 
 _NO_CHANGES = np.empty((0, 0, 0))
 

@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Array, Floats, Integers
 
 MAX_PATH_FEATURES = 64
 # SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.

@@ -5,11 +5,11 @@ from threading import Lock
 
 import numpy as np
 
+from trustsql.coded_rows import Floats, Input
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.stages import Core
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats, Input
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.model import ShapModel, Units

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 from trustsql.udfs.model import Model, distinct_outputs
 from trustsql.udfs.shap.sampled import repeated_to
 

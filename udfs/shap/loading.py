@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.nodes import UnrecognisedError
-from trustsql.udfs.inputs import Floats
 from trustsql.udfs.loading import StoredModel
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.exact import ExactShap

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from enum import StrEnum
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 from trustsql.udfs.model import Contrast, Model, every_feature
 
 

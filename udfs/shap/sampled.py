@@ -8,7 +8,7 @@ get the same orders, so a row's values do not depend on its batch.
 
 import numpy as np
 
-from trustsql.udfs.inputs import Floats, Integers
+from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.model import Model, distinct_outputs
 from trustsql.udfs.shap.model import ShapModel, Units
 

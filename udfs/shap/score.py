@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
+from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.inputs import Floats
 from trustsql.udfs.link import GeneralLink
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.model import Units

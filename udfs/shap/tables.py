@@ -6,8 +6,8 @@ leaf has a table, by that pattern of bits, with the whole background already ave
 
 import numpy as np
 
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Array, Floats, Integers
 from trustsql.udfs.shap.branches import SHARES, Branches, find_left
 
 _PATTERN_BITS = 16

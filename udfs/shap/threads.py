@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from trustsql.udfs.inputs import Floats
+from trustsql.coded_rows import Floats
 from trustsql.udfs.shap.model import ShapModel
 
 

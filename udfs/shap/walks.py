@@ -8,8 +8,8 @@ and at a leaf each party's values are worked out once.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.inputs import Array, Floats
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches, find_left
 
 _WORD = 64

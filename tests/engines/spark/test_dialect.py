@@ -73,7 +73,7 @@ ROWS = pa.table(
 
 
 def expressions():
-    text, keys = macros("values/text"), macros("features/keys")
+    text, keys = macros("sources/values/text"), macros("sources/features/keys")
     for column in "ntxfbmd":
         yield text.match_key(identifier(column))
         yield keys.as_number_or_null(column)

@@ -16,7 +16,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import arrow_udf
 
-from trustsql.engines.duckdb_engine import Tracer
+from trustsql.engines.engine import Tracer
 from trustsql.errors import TrustError, UsageError
 
 # They hold only while one of trustsql's statements runs.

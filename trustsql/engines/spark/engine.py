@@ -13,7 +13,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from trustsql.engines.duckdb_engine import Engine, Found, Remote, Tracer, Workers
+from trustsql.engines.engine import Engine, Found, Remote, Tracer, Workers
 from trustsql.engines.quoting import IN_SPARK, Sql, TableName, identifier, names_spark_table
 from trustsql.engines.spark import names, sources
 from trustsql.engines.spark.cluster import Cluster, SparkError, translated_errors

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from sqlglot import exp
 
-from trustsql.engines.duckdb_engine import Workers
+from trustsql.engines.engine import Workers
 from trustsql.engines.quoting import Sql
 from trustsql.engines.spark.cluster import Cluster, translated_errors, unique_name
 from trustsql.engines.spark.dialect import READ_TIME, parse_type, to_spark

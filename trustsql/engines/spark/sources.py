@@ -14,7 +14,7 @@ from pyspark.sql.types import IntegerType, NullType, StructField, StructType
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from trustsql.engines.duckdb_engine import Remote
+from trustsql.engines.engine import Remote
 from trustsql.engines.quoting import Sql, TableName, names_spark_table
 from trustsql.engines.spark.cluster import SparkError, translated_errors
 from trustsql.engines.spark.drafts import fitted

@@ -8,12 +8,3 @@ create table {{ trust }}._audit (
 );
 
 create table {{ trust }}._settings (model varchar, setting varchar not null, value json not null);
-
-create view {{ trust }}.audit as
-select logged_at, actor, event, model, details from _audit;
-
-create view {{ trust }}.alerts as
-select logged_at, actor, event, model, details from _audit where is_alert;
-
-create view {{ trust }}.settings as
-select model, setting, value from _settings;

@@ -30,14 +30,5 @@ create table {{ trust }}._schedules (
     created_by varchar not null
 );
 
-create view {{ trust }}.causes as
-select
-    cause_id, model, nullif(version, 0) as version, kind, nullif(feature, '') as feature, message,
-    recovered_at is null as is_open, opened_at, recovered_at, delivered_at, attempts
-from _causes;
-
-create view {{ trust }}.schedules as
-select name, model, job, every, arguments, due_at, last_run_at, created_by from _schedules;
-
 {# When each SQL job last finished, so that one which waited for it does not do it again. #}
 create table {{ trust }}._jobs (job_hash varchar not null, finished_at timestamp not null, alerts varchar[] not null);

@@ -91,18 +91,3 @@ create table {{ trust }}._ablation_evaluations (
     scores json not null,
     saved_at timestamp not null
 );
-
-create view {{ trust }}.ablations as
-select * from _ablations;
-
-create view {{ trust }}.ablation_effects as
-select model, _ablation_effects.*, training_rows, holdout_rows
-from _ablation_effects
-inner join _ablations using (ablation_id);
-
-{% for part in ["scores", "checks", "flags", "catches"] %}
-create view {{ trust }}.{{ ("ablation_" + part) | name }} as
-select model, part.*
-from {{ ("_ablation_" + part) | name }} as part
-inner join _ablations using (ablation_id);
-{% endfor %}

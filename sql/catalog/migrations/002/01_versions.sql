@@ -1,0 +1,1 @@
+alter table {{ trust }}._versions add column weight varchar;

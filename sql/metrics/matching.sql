@@ -1,0 +1,159 @@
+{% import "sources/values/text.sql" as text %}
+{% import "sources/values/coding.sql" as coding %}
+
+{% macro later_by(moment, duration) -%}
+({{ moment }} + to_months({{ duration.months }}) + to_seconds({{ duration.seconds }}))
+{%- endmacro %}
+
+{# A row per key and time. `low` and `high` differ where outcomes conflict, and are NULL where the
+   outcome still is. A value that is no label of the model's is coded as unseen, or as infinity. #}
+{% macro outcomes(source, target, keys, outcome, present_means, moment, latest_by, may_repeat) %}
+{% set group %}{% for key in keys %}_trust_key{{ loop.index }}, {% endfor %}_trust_at{% endset %}
+with read as (
+    select
+{% for key in keys %}
+        {{ key }} as _trust_key{{ loop.index }},
+{% endfor %}
+        cast({{ moment }} as timestamp) as _trust_at,
+        {{ latest_by }} as _trust_order,
+{% if outcome is none %}
+        {{ present_means }} as _trust_outcome
+{% elif target.labels %}
+        nullif({{ coding.code(outcome) }}, {{ target.column.input.missing_code }}) as _trust_outcome
+{% else %}
+        nullif({{ coding.code(outcome) }}, cast('nan' as double)) as _trust_outcome
+{% endif %}
+    from {{ source }}
+),
+latest as (
+    select * from read
+{% if latest_by is not none %}
+    qualify rank() over (partition by {{ group }} order by _trust_outcome is null, _trust_order desc nulls last) = 1
+{% endif %}
+)
+{% if may_repeat %}
+select {{ group }}, min(_trust_outcome) as low, max(_trust_outcome) as high
+from latest
+group by {{ group }}
+{% else %}
+select {{ group }}, _trust_outcome as low, _trust_outcome as high from latest
+{% endif %}
+{% endmacro %}
+
+{# Each scored row with its outcome, if it has one, and whether it may be judged. #}
+{% macro match(scored, keys, outcomes, answer_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, limit) %}
+with scored as (
+    select
+{% for key in keys %}
+        {{ key }} as _trust_key{{ loop.index }},
+{% endfor %}
+{% for column, expression in carried.items() %}
+        {{ expression }} as {{ column | name }},
+{% endfor %}
+        {{ answer_columns }},
+        {{ as_of }} as _trust_from,
+        {{ later_by(as_of, horizon) }} as _trust_until,
+        {{ was_fitted }} as is_fitted,
+        coalesce(
+{{ is_observed }}
+        , false) as is_observed
+    from {{ scored }}
+),
+outcomes as ({{ outcomes }}),
+joined as (
+    select
+        scored.*,
+        low,
+        high,
+        outcomes._trust_key1 is not null as has_key,
+        {% for key in keys %}scored._trust_key{{ loop.index }} is not null and {% endfor %}true as is_keyed,
+        outcomes._trust_key1 is not null
+{% if is_timed %}
+            and _trust_at {% if horizon %}>{% else %}>={% endif %} _trust_from
+{% endif %}
+            as is_found
+    from scored
+    {% if is_timed %}asof {% endif %}left join outcomes
+        on {% for key in keys %}scored._trust_key{{ loop.index }} = outcomes._trust_key{{ loop.index }}{% if not loop.last %} and {% endif %}{% endfor +%}
+{% if is_timed %}
+        {# The latest outcome up to the horizon, whose last day counts whole. Never a later one. #}
+        and {% if by_day %}_trust_until + interval 1 day >{% else %}_trust_until >={% endif %} _trust_at
+{% endif %}
+)
+select
+    * exclude (
+        {% for key in keys %}_trust_key{{ loop.index }}, {% endfor %}_trust_from, _trust_until, is_observed, low, high, is_keyed, is_found
+    ),
+    _trust_until <= {{ now }} as is_mature,
+    is_mature and is_observed and not is_fitted as is_judged,
+    case when is_found then high when is_keyed then {{ absent_means }} end as outcome,
+    case
+        when is_found and low <> high
+        then concat_ws(', '{% for key in keys %}, _trust_key{{ loop.index }}{% endfor %})
+    end as conflict
+from joined
+{% if limit is not none %}limit {{ limit }}{% endif %}
+{% endmacro %}
+
+{# An outcome with no time is harmless only if being absent says the same. #}
+{% macro timing(outcomes, absent_means) %}
+select
+    max(_trust_at) filter (year(_trust_at) < 3000) as latest,
+    count(high) filter (_trust_at is null and high is distinct from {{ absent_means }}) as undated
+from ({{ outcomes }})
+{% endmacro %}
+
+{% macro overview(matched, target) %}
+select
+    count(*) as scored_rows,
+    count(outcome) filter (is_judged) as matched_rows,
+    count(*) filter (is_fitted) as fitted_rows,
+    count(*) filter (not is_mature) as immature_rows,
+    count(*) filter (is_judged and outcome is null) + immature_rows as awaited_rows,
+    count(*) filter (has_key) as keyed_rows,
+    count(conflict) as conflicts,
+    min(conflict) as conflict,
+    count(*) filter ({% if target.labels %}outcome = {{ target.labels | length }}{% else %}abs(outcome) = cast('inf' as double){% endif %}) as unknown_rows
+from {{ matched }}
+{% endmacro %}
+
+{% macro cases(matched) -%}
+(select * exclude (outcome), outcome as actual from {{ matched }} where is_judged and outcome is not null)
+{%- endmacro %}
+
+{% macro coverage(matched, target, middle, by=[]) %}
+select
+    {% for column in by %}{{ column | name }}, {% endfor +%}
+    {% if target.labels %}predicted{% else %}cast(predicted > {{ middle }} as integer){% endif %} as answer,
+    count(*) as scored_rows,
+    count(*) filter (is_judged) as judged_rows,
+    count(outcome) filter (is_judged) as matched_rows
+from {{ matched }}
+group by all
+order by all
+{% endmacro %}
+
+{% macro median_prediction(matched) %}
+select median(predicted) from {{ matched }}
+{% endmacro %}
+
+{% macro without_outcomes(scored, answer_columns, carried) %}
+select
+{% for column, expression in carried.items() %}
+    {{ expression }} as {{ column | name }},
+{% endfor %}
+    {{ answer_columns }},
+    false as is_fitted, true as is_mature, true as is_judged, cast(null as integer) as outcome,
+    false as has_key, cast(null as varchar) as conflict
+from {{ scored }}
+{% endmacro %}
+
+{% macro is_given(prediction, position) -%}
+{{ coding.code(prediction) }} = {{ position }}
+{%- endmacro %}
+
+{% macro try_condition(rows, condition) %}
+select count(*) from {{ rows }} where (
+{{ condition }}
+)
+{% endmacro %}

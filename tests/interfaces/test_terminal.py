@@ -1,0 +1,56 @@
+import io
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+from trustsql.interfaces import terminal
+from trustsql.results import Listing, Sparkline
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """The lines that an 80-column terminal would show for these rows."""
+
+    def draw(rows):
+        screen = io.StringIO()
+        monkeypatch.setattr(terminal, "_console", lambda: Console(file=screen, width=80))
+        terminal.show(Listing(records=rows), as_json=False)
+        lines = screen.getvalue().splitlines()
+        assert max(map(cell_len, lines)) <= 80
+        return lines
+
+    return draw
+
+
+def test_many_columns_go_on_in_panels_with_no_number_broken(draw):
+    rows = [
+        {"name": name} | {f"long_measure_{at}": 123_456_000 + 100 * row + at for at in range(20)}
+        for row, name in enumerate(["first", "日本語"])
+    ]
+    lines = draw(rows)
+    for row in rows:
+        words = [
+            word for line in lines if line.startswith(row["name"]) for word in line.split()[1:]
+        ]
+        assert words == [str(value) for value in list(row.values())[1:]]
+
+
+def test_long_text_wraps_and_loses_no_word(draw):
+    words = [f"word{at}" for at in range(60)]
+    lines = draw([{"n": at, "about": " ".join(words), "count": 10**12} for at in range(2)])
+    shown = " ".join(lines).split()
+    assert [word for word in shown if word.startswith("word")] == words * 2
+    assert shown.count(str(10**12)) == 2
+
+
+def test_one_wide_row_is_shown_down_the_page(draw):
+    row = {f"column_number_{at}": at for at in range(12)}
+    assert [line.split() for line in draw([row]) if line] == [[k, str(v)] for k, v in row.items()]
+
+
+def test_curves_share_a_scale(draw):
+    curves = [[0, 7, 3], [100, 101], [5], list(range(8)) * 9]
+    lines = draw([{"curve": Sparkline(heights)} for heights in curves])
+    assert [line.strip() for line in lines[2:5]] == ["▁█▄", "▁▂", "▁"]
+    assert len(lines[5].strip()) == 16

@@ -1,0 +1,82 @@
+import pytest
+
+from trustsql import TrustError, TrustWarning
+from trustsql.reporting.assistant.vetting import objection
+
+FIGURES = (
+    "Group '25 to under 35': 1,204 rows, 62.5% selected, ratio 0.780. Group 'two kids': 4 rows."
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Of 1204 rows, 62.5 percent are selected, a ratio of .78.",
+        "Ages 25-35 reach 78% of the highest rate, in 1,204 rows.",
+        "The fairness check has too few rows for 'two kids'.",
+    ],
+)
+def test_given_numbers_pass_however_they_are_written(text):
+    assert objection(text, FIGURES) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("About 63%.", "A gap of 22%.", "It has 62.5 rows.", "It is 0.78%.", "It is -0.78."),
+        *("It has 204 rows.", "Half.", "Twice as often.", "Four-fifths.", "Sixty percent."),
+        *(
+            "4/25 of them.",
+            "4 in 25.",
+            "4 times as many.",
+            "25k rows.",
+            "4e4 rows.",
+            "About \u00be.",
+        ),
+        *("\u0667 rows.", "\u4e03 rows.", "The model is fair.", "It is Unfair."),
+    ],
+)
+def test_other_numbers_and_verdicts_do_not(text):
+    assert objection(text, FIGURES)
+
+
+@pytest.fixture
+def checked(shop):
+    shop.set_fairness("churn", ["plan", "paperless"], "no")
+    shop.score("churn", "customers", "scored")
+    return shop
+
+
+def test_words_are_stored_beside_their_figures_until_those_are_replaced(checked, assistant):
+    rate, rows = checked.sql(
+        "select avg((prediction = 'no')::int), count(*) from scored where plan = 'basic'"
+    ).fetchone()
+    text = f"Of {rows} rows on basic, {rate:.1%} are selected. That is the lowest rate."
+    assistant.replies = [text, "The gap is 41.77 points."]
+    with pytest.warns(TrustWarning, match="no words for 'paperless'.*not given"):
+        checked.narrate_fairness("churn")
+    stored = "select attribute, narrative, language_model from trust.fairness_narratives"
+    assert checked.sql(stored).fetchall() == [("plan", text, "small")]
+    assert "41.77" not in str(checked.sql("from trust.audit").fetchall())
+    outcomes = "select details ->> 'outcome' from trust.audit where event = 'ml.fairness.narrate' order by logged_at"
+    assert checked.sql(outcomes).fetchall() == [("accepted",), ("rejected",)]
+    checked.fairness("churn")
+    assert checked.sql(stored).fetchall() == []
+
+
+@pytest.mark.parametrize(
+    "reply", ["It is 41.77% lower.", "", "It is. It was. It will. It may.", 500]
+)
+def test_a_failure_costs_no_measurement(checked, assistant, reply):
+    before, assistant.replies = checked.sql("from trust.fairness").fetchall(), [reply]
+    with pytest.raises(TrustError, match="The figures are unchanged") as raised:
+        checked.narrate_fairness("churn", attribute="Plan")
+    assert "41.77" not in str(raised.value)
+    assert checked.sql("from trust.fairness").fetchall() == before
+    assert checked.sql("from trust._narratives").fetchall() == []
+
+
+def test_it_needs_a_check(shop, assistant):
+    shop.score("churn", "customers", "scored")
+    with pytest.raises(TrustError, match="no measured groups"):
+        shop.narrate_fairness("churn")

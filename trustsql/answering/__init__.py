@@ -1,1 +1,0 @@
-"""Runs a version's model from SQL."""

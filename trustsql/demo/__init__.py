@@ -1,1 +1,0 @@
-"""A synthetic lending warehouse, and an example job on it."""

@@ -1,5 +1,0 @@
-"""Explains a whole model: importance, effect curves, SHAP and interactions."""
-
-from trustsql.explaining.filling import explain_new_version, fill_missing
-
-__all__ = ["explain_new_version", "fill_missing"]

@@ -1,0 +1,124 @@
+"""The dbt-duckdb plugin. The package's materializations reach it through dbt's `store` hook."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from dbt.adapters.duckdb.plugins import BasePlugin
+from dbt.adapters.events.logging import AdapterLogger
+from dbt_common.exceptions import DbtRuntimeError
+
+from trustsql.catalog import audit
+from trustsql.catalog.runs import read_run
+from trustsql.engines.engine import Engine
+from trustsql.engines.functions import attach
+from trustsql.engines.names import find_table, no_such_table
+from trustsql.engines.quoting import TableName
+from trustsql.errors import TrustError
+from trustsql.interfaces.terminal import printable
+from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, connect
+from trustsql.monitoring.evaluate import evaluate_run
+from trustsql.monitoring.fairness import recheck
+from trustsql.results import Result, Row
+from trustsql.runs.waiting import Calendar
+from trustsql.scoring.table_functions import plan
+
+_REQUEST = re.compile(r"^\s*-- trustsql\.(train|score|evaluate) (\{.*\})$", re.MULTILINE)
+_log = AdapterLogger("trustsql")
+
+
+class Plugin(BasePlugin):  # type: ignore[misc]
+    def initialize(self, plugin_config: dict[str, Any]) -> None:
+        self._thread = threading.local()
+
+    def configure_connection(self, conn: Any) -> None:
+        # The functions only: the catalog is made by the first build, so `dbt compile` writes
+        # nothing.
+        attach(Engine(conn), plan)
+
+    def configure_cursor(self, cursor: Any) -> None:
+        self._thread.cursor = cursor  # it has the profile's settings
+
+    def store(self, target_config: Any) -> None:
+        relation, given = target_config.relation, json.loads(target_config.location.path)
+        table, sql = (
+            TableName(relation.database, relation.schema, relation.identifier),
+            given.pop("sql"),
+        )
+        try:
+            request = _REQUEST.search(sql)
+            if request is None:
+                raise TrustError(
+                    "Begin the model with trustsql.train, trustsql.score or trustsql.evaluate."
+                )
+            node = _Node(connect(self._thread.cursor), table, _REQUEST.sub("", sql).strip())
+            for result in getattr(node, request[1])(json.loads(request[2]), **given):
+                _report(result)
+        except TrustError as error:
+            raise DbtRuntimeError(printable(str(error))) from error
+
+
+def _report(result: Result) -> None:
+    for line in [*(part for part in result.summary() if isinstance(part, str)), *result.notes]:
+        _log.info("{}", printable(line))
+    for warning in result.warnings:
+        _log.warning("{}", printable(warning))
+
+
+class _Node:
+    """Builds one dbt model, whose SQL is the operation's source."""
+
+    def __init__(self, warehouse: Warehouse, table: TableName, sql: str) -> None:
+        self._warehouse, self._engine = warehouse, warehouse.session.engine
+        self._table, self._sql = table, sql
+
+    def _perform(self, name: str, options: Row, **fixed: Any) -> Result:
+        arguments = OPERATIONS[name].bind((), options | fixed)
+        result: Result = self._warehouse.perform(OPERATIONS[name], arguments)
+        return result
+
+    def train(self, options: Row, *, force: bool) -> Iterator[Result]:
+        yield self._perform(
+            "train", options, source=self._sql, model=self._table.name, if_changed=not force
+        )
+        with self._engine.transaction():
+            self._engine.run(
+                "interfaces/dbt.versions_view", view=self._table, model=self._table.name
+            )
+
+    def score(self, options: Row, *, append: bool = False) -> Iterator[Result]:
+        if groups := options.pop("fairness", None):
+            yield self._perform("set_fairness", groups, model=options["model"])
+        yield self._perform(
+            "score",
+            options,
+            source=self._sql,
+            output=str(self._table.sql),
+            append=append,
+            replace=not append,
+        )
+
+    def evaluate(self, options: Row) -> Iterator[Result]:
+        """Measure the scored node's latest run, and earlier ones that still await outcomes."""
+        engine, session, scored = self._engine, self._warehouse.session, options.pop("scored")
+        found = find_table(engine, scored)
+        runs = engine.rows("interfaces/dbt.runs_into", output=str(found.table)) if found else []
+        if found is None:
+            raise no_such_table(engine, scored)
+        if not runs:
+            raise TrustError(
+                f"'{found.table}' was not built by trustsql.score, so it has no runs to evaluate."
+            )
+        model = runs[0]["model"]
+        yield self._perform("set_outcomes", options, source=self._sql, model=model)
+        calendar, now = Calendar(engine), audit.now()
+        for row in runs[::-1]:
+            is_awaited = calendar.awaits_outcomes(model, row["run_id"], row["as_of"], now)
+            if row is runs[0] or (row["model"] == model and is_awaited):
+                run = read_run(engine, model, row["run_id"])
+                yield evaluate_run(session, run, needs_a_match=False)
+                yield from filter(None, [recheck(session, run)])
+        with engine.transaction():
+            engine.run("interfaces/dbt.evaluations_view", view=self._table, output=str(found.table))

@@ -1,0 +1,307 @@
+"""The Python front. Its table of operations is also the command line's and `CALL`'s."""
+
+import getpass
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+
+from trustsql.analysis.explain_model import explain_model
+from trustsql.analysis.what_if import what_if
+from trustsql.catalog.configure import configure
+from trustsql.catalog.format import open_catalog
+from trustsql.catalog.settings import SETTING_FIELDS
+from trustsql.engines.database_file import open_database
+from trustsql.engines.engine import Engine, Tracer, translated_errors
+from trustsql.engines.functions import attach
+from trustsql.engines.quoting import Sql
+from trustsql.engines.usual_sql import require_usual_sql
+from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.interfaces.jobs import set_parameters
+from trustsql.interfaces.location import database_path
+from trustsql.interfaces.operation import Operation, warn_of
+from trustsql.interfaces.rows import Rows
+from trustsql.interfaces.script import Call, Statement, split_script
+from trustsql.interfaces.spec import ABLATE_OPTIONS, ablate
+from trustsql.models.export import export, models
+from trustsql.models.promote import promote, rollback
+from trustsql.models.register import register
+from trustsql.models.train import train
+from trustsql.monitoring.drift import drift
+from trustsql.monitoring.evaluate import evaluate
+from trustsql.monitoring.fairness import fairness
+from trustsql.monitoring.proxies import proxies
+from trustsql.monitoring.schedule import schedule
+from trustsql.monitoring.set_fairness import set_fairness
+from trustsql.monitoring.set_outcomes import set_outcomes
+from trustsql.monitoring.sweep import sweep
+from trustsql.monitoring.thresholds import set_threshold, thresholds
+from trustsql.reporting.narrate_fairness import narrate_fairness
+from trustsql.reporting.publish import publish
+from trustsql.reporting.report import report
+from trustsql.reporting.suggest_columns import suggest_columns
+from trustsql.results import Result
+from trustsql.runs.forget import forget
+from trustsql.runs.prune import prune
+from trustsql.scoring.explain import explain
+from trustsql.scoring.score import score
+from trustsql.scoring.set_reasons import set_reasons
+from trustsql.scoring.table_functions import plan
+from trustsql.session import Confirm, Progress, Session, never_ask, no_progress
+from trustsql.sources.features.binding import Label
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+DEFAULT_WAIT = 60
+_log = logging.getLogger("trustsql")
+_CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives for such a statement
+
+
+class Warehouse:
+    """A DuckDB database with trustsql attached. Make one with `connect`."""
+
+    train = Operation(train, may_create=True)
+    register = Operation(register, may_create=True)
+    score = Operation(score)
+    explain = Operation(explain, only_reads=True)
+    explain_model = Operation(explain_model)
+    what_if = Operation(what_if, only_reads=True)
+    drift = Operation(drift)
+    set_reasons = Operation(set_reasons)
+    set_outcomes = Operation(set_outcomes)
+    evaluate = Operation(evaluate)
+    thresholds = Operation(
+        thresholds, only_reads=lambda given: given.keys() <= {"model", "version"}
+    )
+    set_threshold = Operation(set_threshold, only_reads=lambda given: "dry_run" in given)
+    set_fairness = Operation(set_fairness)
+    fairness = Operation(fairness)
+    proxies = Operation(proxies)
+    suggest_columns = Operation(suggest_columns)
+    narrate_fairness = Operation(narrate_fairness)
+    report = Operation(report, only_reads=True)
+    schedule = Operation(schedule, only_reads=lambda given: given.keys() <= {"model"})
+    sweep = Operation(sweep)
+    models = Operation(models, only_reads=True)
+    promote = Operation(promote)
+    rollback = Operation(rollback)
+    export = Operation(export, only_reads=True)
+    ablate = Operation(ablate, may_create=True, options=ABLATE_OPTIONS)
+    publish = Operation(publish, only_reads=True)
+    prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
+    forget = Operation(forget, only_reads=lambda given: bool(given.get("dry_run")))
+    configure = Operation(
+        configure,
+        may_create=lambda given: "model" not in given,
+        only_reads=lambda given: given.keys() <= {"model"},
+        options=[
+            (name, each.type, each.metadata["about"]) for name, each in SETTING_FIELDS.items()
+        ],
+    )
+
+    def __init__(self, session: Session, *, owns_connection: bool) -> None:
+        self.session = session
+        self._owns_connection = owns_connection
+        self._busy = RLock()  # a connection runs one thing at a time
+        if session.engine.in_transaction():
+            raise TrustError(
+                "The connection is in a transaction. Call `connect` before you begin it."
+            )
+        self._has_catalog = open_catalog(session.engine)
+        attach(session.engine, plan)
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """The DuckDB connection. The table functions work on it; `CALL trust.*` needs `sql`."""
+        return self.session.engine.connection
+
+    def perform(self, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
+        if not self._has_catalog:
+            raise TrustError(
+                "This database has no models yet, and is open only for reading. `train` makes one."
+            )
+        with self._busy, translated_errors():
+            require_usual_sql(self.session.engine)
+            return operation.function(self.session, **arguments)
+
+    def spark_function(
+        self,
+        model: str,
+        name: str | None = None,
+        *,
+        reasons: int = 3,
+        toward: Label | None = None,
+        method: str | None = None,
+        version: int | None = None,
+    ) -> None:
+        """Let the session's Spark SQL call a model, as `name(struct(*))`. It records no run.
+
+        The function is named after the model by default, and keeps to the version and the threshold
+        that it was made with. It gives a struct of the columns that `score` adds, but `run_id`.
+        """
+        from trustsql.scoring.spark_function import define_function  # slow to import
+
+        with self._busy:
+            engine = self.session.engine
+            define_function(engine, model, name or model, reasons, toward, method, version)
+
+    def sql(self, text: str) -> Rows:
+        """Run SQL, `CALL trust.*` included, and give the last statement's rows."""
+        last = Rows([], [])
+        for last in self.each_statement(text):
+            if last.result:
+                warn_of(last.result)
+        return last
+
+    def run(self, file: str | os.PathLike[str], **parameters: Any) -> Rows:
+        """Run a file of SQL as `sql` does. It reads each parameter as $name."""
+        script = read_script(file)
+        set_parameters(self.session.engine, script, parameters)
+        return self.sql(script)
+
+    def each_statement(self, text: str, *, always_name_line: bool = False) -> Iterator[Rows]:
+        """Run a script a statement at a time. The first failure stops it, and names its line."""
+        statements = split_script(text)
+        for statement in statements:
+            try:
+                rows = self._run_statement(statement)
+            except TrustError as error:
+                if len(statements) == 1 and not always_name_line:
+                    raise
+                raise type(error)(f"Line {statement.line}: {error}", code=error.code) from error
+            yield rows
+
+    def _run_statement(self, statement: Statement) -> Rows:
+        with self._busy:
+            if call := statement.as_call():
+                return Rows.of(self._call(call))
+            cursor = self.session.engine.execute(statement.sql)
+            columns = [column[0] for column in cursor.description or ()]
+            with translated_errors():
+                rows = cursor.fetchall()
+        is_query = len(columns) > 1 or not _CHANGES_SOMETHING.issuperset(columns)
+        return Rows(columns, rows, is_query=is_query)
+
+    def _call(self, call: Call) -> Result:
+        if call.operation not in OPERATIONS:
+            raise UsageError(
+                f"There is no operation trust.{call.operation}."
+                f" {suggestion(call.operation, OPERATIONS)} (trust.predict and trust.psi are table"
+                " functions: select from them.)"
+            )
+        operation, values = OPERATIONS[call.operation], list[Any]()
+        if call.arguments:
+            expressions = [Sql(sql) for _, sql in call.arguments]
+            found = list(
+                self.session.engine.row("interfaces/call.evaluate", arguments=expressions).values()
+            )
+            values = [
+                months or value for value, months in zip(found[::2], found[1::2], strict=True)
+            ]
+        pairs = [(name, value) for (name, _), value in zip(call.arguments, values, strict=True)]
+        named = {name: value for name, value in pairs if name}
+        if len(named) < sum(name is not None for name, _ in pairs):
+            raise UsageError(f"This call of trust.{call.operation} names an argument twice.")
+        positional = [value for name, value in pairs if name is None]
+        result: Result = self.perform(operation, operation.bind(positional, named))
+        return result
+
+    def close(self) -> None:
+        """Close the database, unless the connection was the caller's own."""
+        if self._owns_connection:
+            self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+OPERATIONS: dict[str, Operation[..., Any]] = {
+    name: value for name, value in vars(Warehouse).items() if isinstance(value, Operation)
+}
+
+
+def connect(
+    database: str | os.PathLike[str] | duckdb.DuckDBPyConnection | None = None,
+    *,
+    spark: "SparkSession | str | None" = None,
+    profile: str | None = None,
+    read_only: bool = False,
+    wait: float = DEFAULT_WAIT,
+    on_wait: Callable[[str], None] = _log.warning,
+    actor: str | None = None,
+    show_sql: Tracer | None = None,
+    progress: Progress = no_progress,
+    confirm: Confirm = never_ask,
+    is_one_shot: bool = False,
+) -> Warehouse:
+    """Attach trustsql to a DuckDB file, which is made if need be, or to an open connection.
+
+    Args:
+        database: By default TRUSTSQL_DB, else the profile's path, else warehouse.duckdb.
+        spark: A Spark session, or the URL of a master or of Spark Connect. Sources and outputs are
+            then Spark's, and the database holds only the catalog.
+        profile: The profile to read from a profiles.yml in dbt's format.
+        read_only: Open the file so that other readers can too.
+        wait: How many seconds to wait for a file that another process has locked.
+        on_wait: Told whom it is waiting for.
+        actor: Who the audit trail names. By default TRUSTSQL_ACTOR, else the login name.
+        show_sql: Called with each statement before it runs; `print` will do.
+        progress: Shows the progress of long steps.
+        confirm: Shown what a threshold would change, says whether to go on.
+        is_one_shot: Favour start-up time, for a process that does one small job.
+    """
+    make_engine = Engine if spark is None else _spark_engine(spark)
+    if isinstance(database, duckdb.DuckDBPyConnection):
+        connection = database
+    else:
+        path = database_path(os.fspath(database) if database else None, profile)
+        connection = open_database(path, read_only=read_only, wait=wait, on_wait=on_wait)
+    owns_connection = connection is not database
+    try:
+        session = Session(
+            make_engine(connection, show_sql),
+            actor or _default_actor(),
+            progress,
+            confirm,
+            is_one_shot,
+        )
+        return Warehouse(session, owns_connection=owns_connection)
+    except BaseException:
+        if owns_connection:
+            connection.close()
+        raise
+
+
+def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:
+    try:
+        from trustsql.engines.spark.engine import SparkEngine
+    except ImportError as error:
+        raise TrustError(
+            f"Spark needs the `spark` extra. In a clone: pip install '.[spark]'. ({error})"
+        ) from error
+    return partial(SparkEngine, spark=spark)
+
+
+def _default_actor() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return os.environ.get("TRUSTSQL_ACTOR") or getpass.getuser()
+    return "unknown"
+
+
+def read_script(file: str | os.PathLike[str]) -> str:
+    try:
+        return Path(file).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise TrustError(f"Cannot read '{file}': {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise TrustError(f"'{file}' is not in the UTF-8 encoding. Save it as UTF-8.") from error

@@ -1,0 +1,168 @@
+"""The JSON API. It writes nothing."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from fastapi import APIRouter, Depends, Path
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict, Field
+
+from trustsql.catalog.version import Version, read_version
+from trustsql.column_names import name_key
+from trustsql.errors import TrustError, listed
+from trustsql.interfaces.web.database import NotFoundError, TheDatabase
+from trustsql.results import Row
+from trustsql.sources.features.binding import bind, require_numbers
+from trustsql.sources.opening import open_source
+
+MOST_ROWS = 1_000
+Value = bool | int | float | str | None
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Batch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[dict[str, Value]] = Field(
+        min_length=1,
+        max_length=MOST_ROWS,
+        description="Each has a value for every feature; null is missing. The rest are ignored.",
+    )
+    reasons: int = Field(3, ge=0, le=100)
+    toward: Value = Field(None, description="Give only the reasons that push toward this label.")
+    method: Literal["typical", "shap"] | None = None
+    version: int | None = Field(None, ge=1, le=10**9, description="By default, production's.")
+
+
+class Reason(BaseModel):
+    feature: str
+    effect: float
+
+
+class Prediction(BaseModel):
+    prediction: Any
+    probability: float | None = None
+    positive_probability: float | None = None
+    threshold_applied: float | None = None
+    reasons: list[Reason]
+
+
+class FeatureDrift(BaseModel):
+    feature: str
+    psi: float | None
+    status: str = Field(description="Under 10 rows: not measured.")
+    row_count: int
+
+
+class Predictions(BaseModel):
+    model: str
+    version: int
+    positive: str | None
+    predictions: list[Prediction] = Field(description="In the order of the rows.")
+    drift: list[FeatureDrift]
+
+
+class Metric(BaseModel):
+    metric: str
+    value: float | None
+    baseline: float | None
+    decay: float | None
+    matched_rows: int
+    scored_rows: int
+
+
+class RunStatus(BaseModel):
+    run_id: int
+    model: str
+    version: int
+    kind: str
+    status: str
+    row_count: int
+    started_at: datetime = Field(description="In UTC.")
+    finished_at: datetime
+    max_psi: float | None
+    drift_status: str
+    output_psi: float | None
+    output_status: str
+    accuracy_status: str
+    drift: list[FeatureDrift]
+    metrics: list[Metric]
+
+
+router = APIRouter(
+    prefix="/api",
+    dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the schema; the guard checks it
+    responses={status: {"model": Problem} for status in (400, 401, 403, 404, 413, 422, 503)},
+)
+
+
+@router.post("/models/{model:path}/predictions", operation_id="predict")
+def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
+    """Each row's answer and reasons and, from 10 rows up, the batch's drift."""
+    with database.visit(model) as visit:
+        engine = visit.engine
+        stored = read_version(engine, model, batch.version)
+        with open_source(engine, _table(stored, batch.rows)) as rows:
+            require_numbers(engine, rows.table, bind(stored.features, rows, stored))
+            asked: Row = {"model": model, "source": str(rows.table.sql), "version": stored.version}
+            scored = engine.rows(
+                "reporting/predictions.predict",
+                **asked,
+                **batch.model_dump(include={"reasons", "toward", "method"}),
+                inputs=[feature.name for feature in stored.features],
+            )
+            drift = engine.rows("reporting/predictions.psi", **asked)
+    return Predictions(
+        model=model,
+        version=stored.version,
+        positive=stored.target.positive_label,
+        predictions=[Prediction(**row, reasons=_reasons(row, batch.reasons)) for row in scored],
+        drift=[FeatureDrift(**row) for row in drift],
+    )
+
+
+def _table(version: Version, rows: Sequence[Row]) -> pa.Table:
+    """As text, which is read by the same rules as any source's."""
+    columns: dict[str, list[str | None]] = {feature.name: [] for feature in version.features}
+    for number, row in enumerate(rows, 1):
+        given = {name_key(name): value for name, value in row.items()}
+        if absent := [name for name in columns if name not in row and name_key(name) not in given]:
+            raise TrustError(
+                f"Row {number} lacks {listed(absent)}, which {version} needs. Give null for a"
+                " missing value."
+            )
+        for name, values in columns.items():
+            value = row[name] if name in row else given[name_key(name)]
+            values.append(None if value is None else str(value).encode(errors="replace").decode())
+    texts = {name: pa.array(values, pa.string()) for name, values in columns.items()}
+    return pa.table(texts | {"_trust_position": list(range(len(rows)))})
+
+
+def _reasons(row: Row, count: int) -> list[Reason]:
+    return [
+        Reason(feature=row[name], effect=row[f"{name}_effect"])
+        for name in (f"reason_{rank}" for rank in range(1, count + 1))
+        if row.get(name) is not None
+    ]
+
+
+@router.get("/runs/{run_id}", operation_id="run_status")
+def run_status(database: TheDatabase, run_id: Annotated[int, Path(ge=1, lt=2**63)]) -> RunStatus:
+    """A run, with its drift and its latest evaluation."""
+    with database.visit() as visit:
+        engine = visit.engine
+        found = engine.select("runs", run_id=run_id)
+        if not found:
+            raise NotFoundError(f"There is no run {run_id}.")
+        judged = engine.select("_evaluations", ["evaluation_id"], run_id=run_id)
+        return RunStatus(
+            **found[0],
+            accuracy_status=judged[-1]["status"] if judged else "not measured",
+            drift=[FeatureDrift(**row) for row in engine.select("drift", run_id=run_id)],
+            metrics=[Metric(**row) for row in engine.select("evaluations", run_id=run_id)],
+        )

@@ -1,0 +1,102 @@
+"""Puts a run's rows into groups, and counts them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from trustsql.catalog.feature import number_text
+from trustsql.catalog.version import Version
+from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import Sql, TableName, identifier
+from trustsql.errors import TrustError
+from trustsql.sources.relation import Relation
+
+MAX_GROUPS = 1_000
+MISSING_GROUP = "(missing)"
+_MOST_UNBANDED = 10
+_AGE = re.compile(r"(?i)(^|[\W_])age($|[\W_])")
+_AGE_EDGES = [25.0, 35.0, 45.0, 55.0, 65.0]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """An attribute's SQL over scored rows, and its bands' names if it is a number."""
+
+    expression: Sql
+    bands: list[str]
+
+
+def read_attribute(
+    engine: Engine, version: Version, scored: Relation, name: str, edges: Sequence[float] | None
+) -> Attribute:
+    column = scored.column(name)
+    survey = engine.row("metrics/fairness.survey", rows=scored.table, column=column)
+    is_number = survey["numbers"] >= survey["valued"]
+    if edges is not None and not is_number:
+        raise TrustError(f"'{name}' has `bands`, but holds something other than numbers.")
+    if edges is None and is_number and survey["different"] > _MOST_UNBANDED:
+        edges = _AGE_EDGES if _AGE.search(name) else _quartiles(engine, version, scored, name)
+    if edges is None:
+        return Attribute(identifier(column), [])
+    texts = list(map(number_text, edges))
+    between = [f"{low} to under {high}" for low, high in pairwise(texts)]
+    expression = engine.render("metrics/fairness.band", column=column, edges=edges)
+    return Attribute(expression, [f"under {texts[0]}", *between, f"{texts[-1]} and over"])
+
+
+def _quartiles(engine: Engine, version: Version, scored: Relation, name: str) -> list[float]:
+    """The reference's, where it has the column, so that every run has the same bands."""
+    table = version.row_table(engine, "reference")
+    for rows in (Relation(table, engine.columns(table), "the reference"), scored):
+        column = rows.find(name)
+        if column and (
+            found := engine.value("metrics/fairness.quartiles", rows=rows.table, column=column)
+        ):
+            return sorted(set(found))
+    raise TrustError(f"'{name}' has no numbers to make bands from.")
+
+
+def count_groups(
+    engine: Engine,
+    version: Version,
+    matched: TableName,
+    attributes: dict[str, Attribute],
+    favourable: int,
+) -> dict[str, Counter[str]]:
+    """Each group's counts. `attributes` are by their columns in the matched table."""
+    target = version.target
+    found = engine.rows(
+        "metrics/fairness.count_groups",
+        matched=matched,
+        columns=list(attributes),
+        target=target,
+        favourable=favourable,
+        errors_about=favourable if target.positive is None else target.positive,
+        limit=MAX_GROUPS + 1,
+    )
+    if len(found) > MAX_GROUPS:
+        raise TrustError(f"It has more than {MAX_GROUPS:,} groups. Group its values in the source.")
+    # Rows come largest first, so a group is named in its commonest spelling.
+    names: dict[tuple[int, str | None], str] = {}
+    groups: defaultdict[tuple[tuple[bool, int, str], ...], Counter[str]] = defaultdict(Counter)
+    for row in found:
+        parts = []
+        for at, (attribute, key, spelling) in enumerate(
+            zip(attributes.values(), row.pop("match_keys"), row.pop("spellings"), strict=True)
+        ):
+            band = int(key) if attribute.bands and key else 0
+            name = (
+                MISSING_GROUP
+                if key is None
+                else attribute.bands[band]
+                if attribute.bands
+                else spelling
+            )
+            parts.append((key is None, band, names.setdefault((at, key), name)))
+        groups[tuple(parts)].update({name: count or 0 for name, count in row.items()})
+    named: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for key in sorted(groups):
+        named[" & ".join(name for _, _, name in key)].update(groups[key])
+    return named

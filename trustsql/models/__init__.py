@@ -1,0 +1,1 @@
+"""Makes and manages versions of a model, and loads their predictors."""

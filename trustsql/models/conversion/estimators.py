@@ -1,0 +1,205 @@
+"""The table of estimators, and those that wrap others."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from trustsql.models.conversion import forests, vectors, weights
+from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.curves import Calibrated, Curve, add_calibration, add_curve
+from trustsql.models.conversion.dispatch import Converter, class_path, dispatch
+from trustsql.models.conversion.fields import Answer, Field, number
+from trustsql.models.conversion.lightgbm_trees import add_lightgbm
+from trustsql.models.conversion.links import both_classes, logistic, normalised
+from trustsql.models.conversion.neighbours import add_neighbours
+from trustsql.models.conversion.scalers import add_function
+from trustsql.models.conversion.transformers import add_steps
+from trustsql.models.conversion.xgboost_trees import add_xgboost
+
+_TRACE = 1e-10
+_SELECTION = "sklearn.model_selection"
+# Each of these answers with the estimator in the attribute named.
+WRAPPERS = {
+    "sklearn.frozen._frozen.FrozenEstimator": "estimator",
+    f"{_SELECTION}._search.GridSearchCV": "best_estimator_",
+    f"{_SELECTION}._search.RandomizedSearchCV": "best_estimator_",
+    f"{_SELECTION}._search_successive_halving.HalvingGridSearchCV": "best_estimator_",
+    f"{_SELECTION}._search_successive_halving.HalvingRandomSearchCV": "best_estimator_",
+    f"{_SELECTION}._classification_threshold.FixedThresholdClassifier": "estimator_",
+    f"{_SELECTION}._classification_threshold.TunedThresholdClassifierCV": "estimator_",
+}
+
+
+def add_estimator(
+    graph: GraphBuilder, estimator: Any, columns: list[Field], name: str | None = None
+) -> Answer:
+    return dispatch(ESTIMATORS, graph, estimator, columns, name)
+
+
+def _output(graph: GraphBuilder, estimator: Any, columns: list[Field]) -> str:
+    output = add_estimator(graph, estimator, columns).output
+    if output is None:
+        raise UnsupportedError(f"holds a {type(estimator).__name__} that gives no probabilities")
+    return output
+
+
+def _wrapper(graph: GraphBuilder, wrapper: Any, columns: list[Field]) -> Answer:
+    return add_estimator(graph, getattr(wrapper, WRAPPERS[class_path(type(wrapper))]), columns)
+
+
+def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[Field]) -> Answer:
+    *steps, (name, last) = pipeline.steps
+    return add_estimator(graph, last, add_steps(graph, steps, columns), name)
+
+
+def _curved(graph: GraphBuilder, model: Calibrated, columns: list[Field]) -> Answer:
+    return Answer(add_calibration(graph, _output(graph, model.estimator, columns), model.curves))
+
+
+def _mean(graph: GraphBuilder, tensors: Sequence[str], shares: Any = None) -> str:
+    if shares is not None:
+        tensors = [graph.by("Mul", *pair) for pair in zip(tensors, shares, strict=True)]
+    total = reduce(lambda first, second: graph.add("Add", first, second), tensors)
+    return graph.by("Div", total, len(tensors) if shares is None else sum(shares))
+
+
+def _calibrated(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    folds = [_calibrated_fold(graph, fold, columns) for fold in model.calibrated_classifiers_]
+    return Answer(_mean(graph, folds))
+
+
+def _calibrated_fold(graph: GraphBuilder, fold: Any, columns: list[Field]) -> str:
+    classes = len(fold.classes)
+    if len(fold.estimator.classes_) != classes:
+        raise UnsupportedError("has a fold that lacks one of the classes")
+    answer = add_estimator(graph, fold.estimator, columns)
+    has_margins = hasattr(fold.estimator, "decision_function")
+    scores = answer.margins if has_margins else answer.output
+    if scores is None:
+        raise UnsupportedError(f"cannot read the scores of {type(fold.estimator).__name__}")
+    if fold.method == "temperature":
+        if not has_margins:
+            each = both_classes(graph, scores) if classes == 2 else scores
+            scores = graph.add("Log", graph.by("Add", each, 1e-12))
+            scores = graph.times(scores, [[-0.5], [0.5]]) if classes == 2 else scores
+        sharpness = float(fold.calibrators[0].beta_) * (2 if classes == 2 else 1)
+        return logistic(graph, graph.by("Mul", scores, sharpness), classes)
+    if classes == 2:
+        return _calibrate(graph, scores, fold.calibrators[0])
+    shares = graph.side_by_side(
+        _calibrate(graph, graph.pick(scores, at), each) for at, each in enumerate(fold.calibrators)
+    )
+    # A calibration row lies exactly on a knot, where rounding can leave a trace in place of 0.
+    return normalised(graph, shares, classes, _TRACE if fold.method == "isotonic" else 0)
+
+
+def _calibrate(graph: GraphBuilder, scores: str, calibrator: Any) -> str:
+    if hasattr(calibrator, "X_thresholds_"):
+        points = (calibrator.X_thresholds_, calibrator.y_thresholds_)
+        return add_curve(graph, scores, Curve(*np.array(points, np.float64)))
+    return graph.add(
+        "Sigmoid", graph.by("Sub", graph.by("Mul", scores, -calibrator.a_), calibrator.b_)
+    )
+
+
+def _voting(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    if getattr(model, "voting", "soft") != "soft":
+        raise UnsupportedError("has voting='hard'")
+    members = [_output(graph, member, columns) for member in model.estimators_]
+    return Answer(_mean(graph, members, model._weights_not_none))
+
+
+def _one_against_rest(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    if model.multilabel_:
+        weights.require_one_target(len(model.classes_))
+    answers = [add_estimator(graph, member, columns) for member in model.estimators_]
+    shares, margins = (
+        None if None in each else graph.side_by_side(map(str, each))
+        for each in ([one.output for one in answers], [one.margins for one in answers])
+    )
+    return Answer(shares and normalised(graph, shares, len(model.classes_)), margins)
+
+
+def _transformed_target(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    inner, step = _output(graph, model.regressor_, columns), model.transformer_
+    if type(step) is FunctionTransformer:
+        (undone,) = add_function(graph, step.inverse_func, step.inv_kw_args, [Field(inner)])
+        return Answer(number(graph, undone))
+    if type(step) is not StandardScaler:
+        raise UnsupportedError(f"transforms its target with {type(step).__name__}")
+    scaled = graph.by("Mul", inner, step.scale_ if step.with_std else 1)
+    return Answer(graph.by("Add", scaled, step.mean_ if step.with_mean else 0))
+
+
+def _each(module: Any, names: str, converter: Converter[Answer]) -> dict[Any, Converter[Answer]]:
+    """A module's classes. One that is not imported here is given by its name."""
+    return {
+        f"{module}.{name}" if isinstance(module, str) else getattr(module, name): converter
+        for name in names.split()
+    }
+
+
+ESTIMATORS: dict[Any, Converter[Answer]] = {
+    Calibrated: _curved,
+    CalibratedClassifierCV: _calibrated,
+    LinearDiscriminantAnalysis: weights.add_logistic,
+    OneVsRestClassifier: _one_against_rest,
+    Pipeline: _pipeline,
+    TransformedTargetRegressor: _transformed_target,
+    **dict.fromkeys(WRAPPERS, _wrapper),
+    **_each(ensemble, "VotingClassifier VotingRegressor", _voting),
+    **_each(
+        linear_model,
+        "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso"
+        " LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit"
+        " QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor",
+        weights.add_regression,
+    ),
+    **_each(
+        linear_model, "GammaRegressor PoissonRegressor TweedieRegressor", weights.add_generalised
+    ),
+    **_each(linear_model, "LogisticRegression LogisticRegressionCV", weights.add_logistic),
+    **_each(
+        linear_model,
+        "Perceptron RidgeClassifier RidgeClassifierCV SGDClassifier",
+        weights.add_separator,
+    ),
+    **_each(neural_network, "MLPClassifier MLPRegressor", weights.add_perceptron),
+    **_each(
+        tree,
+        "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor",
+        forests.add_forest,
+    ),
+    **_each(
+        ensemble,
+        "ExtraTreesClassifier ExtraTreesRegressor RandomForestClassifier RandomForestRegressor",
+        forests.add_forest,
+    ),
+    **_each(ensemble, "GradientBoostingClassifier GradientBoostingRegressor", forests.add_boosted),
+    **_each(
+        ensemble,
+        "HistGradientBoostingClassifier HistGradientBoostingRegressor",
+        forests.add_histogram_boosted,
+    ),
+    svm.LinearSVC: weights.add_separator,
+    svm.LinearSVR: weights.add_regression,
+    **_each(svm, "NuSVC SVC", vectors.add_vector_classifier),
+    **_each(svm, "NuSVR SVR", vectors.add_vector_regression),
+    **_each(neighbors, "KNeighborsClassifier KNeighborsRegressor", add_neighbours),
+    **_each("lightgbm", "basic.Booster sklearn.LGBMClassifier sklearn.LGBMRegressor", add_lightgbm),
+    **_each(
+        "xgboost",
+        "core.Booster sklearn.XGBClassifier sklearn.XGBRegressor sklearn.XGBRFClassifier"
+        " sklearn.XGBRFRegressor",
+        add_xgboost,
+    ),
+}

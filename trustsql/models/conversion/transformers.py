@@ -1,0 +1,111 @@
+"""The table of preprocessing steps, and those that only route columns to others."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import decomposition, feature_selection, preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from trustsql.models.conversion import encoders, scalers
+from trustsql.models.conversion.builder import GraphBuilder
+from trustsql.models.conversion.dispatch import Converter, dispatch
+from trustsql.models.conversion.fields import Field, number
+from trustsql.models.conversion.rare import GroupRare
+
+
+def add_transformer(
+    graph: GraphBuilder, step: Any, columns: list[Field], name: str | None = None
+) -> list[Field]:
+    if step is None or step == "passthrough":
+        return columns
+    return dispatch(TRANSFORMERS, graph, step, columns, name)
+
+
+def add_steps(
+    graph: GraphBuilder, steps: list[tuple[str, Any]], columns: list[Field]
+) -> list[Field]:
+    for name, step in steps:
+        columns = add_transformer(graph, step, columns, name)
+    return columns
+
+
+def _by_column(graph: GraphBuilder, transformer: Any, columns: list[Field]) -> list[Field]:
+    parts = [
+        (name, step, [columns[at] for at in transformer._transformer_to_input_indices[name]])
+        for name, step, _ in transformer.transformers_
+    ]
+    joined = _join(graph, parts, transformer.transformer_weights)
+    return [replace(column, is_sparse=transformer.sparse_output_) for column in joined]
+
+
+def _union(graph: GraphBuilder, union: Any, columns: list[Field]) -> list[Field]:
+    parts = [(name, step, columns) for name, step in union.transformer_list]
+    joined = _join(graph, parts, union.transformer_weights)
+    is_sparse = any(column.is_sparse for column in joined)
+    return [replace(column, is_sparse=is_sparse) for column in joined]
+
+
+def _join(
+    graph: GraphBuilder, parts: list[tuple[str, Any, list[Field]]], weights: Any
+) -> list[Field]:
+    joined = []
+    for name, step, chosen in parts:
+        made = add_transformer(graph, step, chosen, name) if step != "drop" and chosen else []
+        if name in (weights or {}):
+            made = [
+                each.become(graph.by("Mul", number(graph, each), weights[name])) for each in made
+            ]
+        joined += made
+    return joined
+
+
+def _selector(graph: GraphBuilder, selector: Any, columns: list[Field]) -> list[Field]:
+    return [columns[at] for at in selector.get_support(indices=True)]
+
+
+def _group_rare(graph: GraphBuilder, step: GroupRare, columns: list[Field]) -> list[Field]:
+    grouped = list(columns)
+    for at, missing in step.missing_codes.items():
+        codes = np.arange(missing + 1.0)[:, None]
+        values = GroupRare({0: missing}, step.keep).transform(codes)[:, 0]
+        grouped[at] = replace(columns[at], values=values)
+    return grouped
+
+
+_SELECTORS = (
+    *("GenericUnivariateSelect", "RFE", "RFECV", "SelectFdr", "SelectFpr", "SelectFromModel"),
+    *("SelectFwe", "SelectKBest", "SelectPercentile", "SequentialFeatureSelector"),
+    "VarianceThreshold",
+)
+
+TRANSFORMERS: dict[Any, Converter[list[Field]]] = {
+    ColumnTransformer: _by_column,
+    FeatureUnion: _union,
+    FrozenEstimator: lambda graph, step, columns: add_transformer(graph, step.estimator, columns),
+    GroupRare: _group_rare,
+    MissingIndicator: encoders.add_indicator,
+    Pipeline: lambda graph, pipeline, columns: add_steps(graph, pipeline.steps, columns),
+    SimpleImputer: encoders.add_imputer,
+    decomposition.PCA: scalers.add_projection,
+    decomposition.TruncatedSVD: scalers.add_projection,
+    preprocessing.Binarizer: scalers.add_binarizer,
+    preprocessing.FunctionTransformer: lambda graph, step, columns: scalers.add_function(
+        graph, step.func, step.kw_args, columns
+    ),
+    preprocessing.KBinsDiscretizer: scalers.add_bins,
+    preprocessing.MaxAbsScaler: scalers.add_max_abs,
+    preprocessing.MinMaxScaler: scalers.add_min_max,
+    preprocessing.Normalizer: scalers.add_normalizer,
+    preprocessing.OneHotEncoder: encoders.add_one_hot,
+    preprocessing.OrdinalEncoder: encoders.add_ordinal,
+    preprocessing.PolynomialFeatures: scalers.add_polynomial,
+    preprocessing.PowerTransformer: scalers.add_power,
+    preprocessing.RobustScaler: scalers.add_robust,
+    preprocessing.StandardScaler: scalers.add_standard,
+    preprocessing.TargetEncoder: encoders.add_ordinal,
+    **{getattr(feature_selection, name): _selector for name in _SELECTORS},
+}

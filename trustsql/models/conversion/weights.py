@@ -1,0 +1,75 @@
+"""Linear models and multi-layer perceptrons."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.fields import Answer, Field, weighted_sums
+from trustsql.models.conversion.links import logistic, normalised
+
+_ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
+
+
+def dense(values: Any) -> Any:
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
+
+
+def require_one_target(count: int) -> None:
+    if count != 1:
+        raise UnsupportedError(f"predicts {count} targets, and a version has one")
+
+
+def _margins(graph: GraphBuilder, model: Any, columns: list[Field]) -> str:
+    weights = np.atleast_2d(dense(model.coef_)).T
+    return graph.by("Add", weighted_sums(graph, columns, weights), model.intercept_)
+
+
+def add_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    require_one_target(np.atleast_2d(dense(model.coef_)).shape[0])
+    return Answer(_margins(graph, model, columns))
+
+
+def add_generalised(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    margins = _margins(graph, model, columns)
+    is_logged = type(model._base_loss.link).__name__ == "LogLink"
+    return Answer(graph.add("Exp", margins) if is_logged else margins)
+
+
+def add_logistic(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    margins = _margins(graph, model, columns)
+    return Answer(logistic(graph, margins, len(model.classes_)), margins)
+
+
+def add_separator(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    """A linear classifier that has probabilities only under some losses."""
+    margins = _margins(graph, model, columns)
+    match getattr(model, "loss", None):
+        case "log_loss":
+            shares = graph.add("Sigmoid", margins)
+        case "modified_huber":
+            clipped = graph.by("Min", graph.by("Max", margins, -1), 1)
+            shares = graph.by("Div", graph.by("Add", clipped, 1), 2)
+        case _:
+            return Answer(None, margins)
+    return Answer(normalised(graph, shares, len(model.classes_)), margins)
+
+
+def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+    if model.out_activation_ != "softmax":
+        require_one_target(model.n_outputs_)
+    layer = None
+    activations = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
+    for weights, bias, activation in zip(model.coefs_, model.intercepts_, activations, strict=True):
+        sums = (
+            weighted_sums(graph, columns, weights) if layer is None else graph.times(layer, weights)
+        )
+        layer = graph.by("Add", sums, bias)
+        if activation == "softmax":
+            layer = graph.add("Softmax", layer, axis=1)
+        elif activation == "relu":
+            layer = graph.add("Relu", layer)
+        else:
+            layer = graph.add(_ACTIVATIONS[activation], layer)
+    return Answer(layer)

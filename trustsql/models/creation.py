@@ -1,0 +1,262 @@
+"""Measures a new version and stores it. Every way of making a version ends here."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from trustsql.catalog import audit
+from trustsql.catalog.columns import remember_columns
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.version import DamagedVersionError, Version, read_version, save_version
+from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import TableName
+from trustsql.errors import UsageError, counted
+from trustsql.metrics.cases import as_scored, own_cases
+from trustsql.metrics.performance.quality import Metrics, Quality, assess
+from trustsql.metrics.thresholds import earlier_lines, has_lines, record_lines, standard_lines
+from trustsql.models.comparison import settle
+from trustsql.models.explanations import explain_new_version
+from trustsql.models.prediction import load_model, predictions
+from trustsql.models.reason_codes import inherit_codes
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+from trustsql.sources.features.binding import bind, bind_output, fetch_coded, require_numbers
+from trustsql.sources.features.fitted_rows import remember_fitted
+from trustsql.sources.features.profiling import profile, read_categories, with_categories
+from trustsql.sources.relation import Relation
+
+REFERENCE_SAMPLE_ROWS = 10_000
+_SENSITIVITY_ROWS = 1_000
+_LONGEST_NAME = 200
+_FACTS = (
+    *("version", "task", "algorithm", "target", "positive", "calibration", "calibration_band"),
+    *("primary_metric", "baseline", "parity_error", "path", "reference_rows", "holdout_rows"),
+)
+_HEADLINE_METRICS = (
+    "f1_macro",
+    "accuracy",
+    "roc_auc",
+    "brier",
+    "calibration_error",
+    "rmse",
+    "mae",
+    "r2",
+    "bias",
+)
+
+
+@dataclass(kw_only=True)
+class VersionResult(Result):
+    model: str
+    version: int
+    is_production: bool
+    task: str
+    algorithm: str
+    target: str
+    positive: str | None
+    calibration: str | None
+    calibration_band: str | None
+    primary_metric: str
+    baseline: float | None
+    parity_error: float
+    path: str
+    reference_rows: int
+    holdout_rows: int
+    metrics: Metrics
+    features: list[Row]
+
+    def summary(self) -> Iterator[str | Table]:
+        positive = (
+            "" if self.positive is None else f", with '{self.positive}' as the positive class"
+        )
+        yield (
+            f"'{self.model}' version {self.version} predicts '{self.target}'"
+            f" ({self.task}{positive}). Algorithm: {self.algorithm}, from"
+            f" {counted(self.reference_rows, 'row')}."
+        )
+        if self.metrics:
+            yield Table(
+                [{name: self.metrics[name] for name in _HEADLINE_METRICS if name in self.metrics}],
+                f"On the holdout of {counted(self.holdout_rows, 'row')}:",
+            )
+        else:
+            yield "The baseline is not measured, because there is no holdout."
+        if self.calibration_band:
+            yield (
+                f"Calibration: {self.calibration or 'as given'}. Its probabilities:"
+                f" {self.calibration_band}."
+            )
+        ranked = sorted(self.features, key=lambda row: -row["sensitivity"])
+        yield Table(
+            ranked, "Features, by how far shuffling each one moves the output:", "sensitivity"
+        )
+        if self.is_production:
+            yield "It is in production."
+        else:
+            name = shlex.quote(self.model)
+            yield f"It waits. To use it: trustsql promote {name} --version {self.version}"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A draft with what its holdout showed, and the rows that it will keep."""
+
+    version: Version
+    reference: Relation
+    holdout: TableName | None = None
+    cases: TableName | None = None
+    quality: Quality = field(default_factory=Quality)
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.quality.metrics
+
+
+def require_model_name(model: str) -> None:
+    if not model.strip() or len(model) > _LONGEST_NAME:
+        raise UsageError(f"A model's name must have from 1 to {_LONGEST_NAME} characters.")
+
+
+@contextmanager
+def measured(
+    session: Session, draft: Version, reference: Relation, holdout: Relation | None
+) -> Iterator[Measured]:
+    """Measure a draft. The reference must be in random order, since its first rows are kept."""
+    engine, target = session.engine, draft.target
+    draft = _with_sensitivity(engine, draft, reference)
+    if holdout is None:
+        yield Measured(draft, reference)
+        return
+    bounds, (outcome,) = bind(draft.features, holdout, draft), bind([target.column], holdout, draft)
+    require_numbers(engine, holdout.table, [*bounds, outcome])
+    row_count = engine.count(holdout.table)
+    with (
+        predictions(session, draft, holdout.table, bounds, row_count) as answers,
+        as_scored(engine, draft, answers) as scored,
+        own_cases(engine, draft, scored) as cases,
+    ):
+        quality = assess(engine, cases, target)
+        draft = replace(
+            draft,
+            output=_profile_output(engine, draft, answers),
+            baseline=quality.metrics[target.primary_metric],
+            holdout_rows=row_count,
+        )
+        yield Measured(draft, reference, answers, cases, quality)
+
+
+def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Version:
+    rows = fetch_coded(
+        engine, reference.table, bind(draft.features, reference, draft), _SENSITIVITY_ROWS
+    )
+    model, random = load_model(draft), np.random.default_rng(0)
+    outputs = model.predict(rows)
+    features = []
+    for position, feature in enumerate(draft.features):
+        shuffled = model.replaced(rows, position, random.permutation(rows[:, position]))
+        moved = float(np.abs(shuffled - outputs).max(axis=1).mean())
+        features.append(replace(feature, sensitivity=moved))
+    return replace(draft, features=tuple(features))
+
+
+def _profile_output(engine: Engine, draft: Version, answers: TableName) -> Feature:
+    task = draft.target.task
+    if task == "multiclass" or not draft.target.has_probabilities:
+        found = read_categories(engine, answers, "_trust_prediction")
+        output = with_categories(Feature("prediction", "category"), found)
+    else:
+        # In float32, so that noise in the last digit cannot move a repeated answer out of its bin.
+        name = "positive_probability" if task == "binary" else "prediction"
+        output = Feature(name, "number", is_float32=True)
+    return profile(engine, answers, [bind_output(output, "_trust_")])[0]
+
+
+def store(
+    session: Session,
+    found: Measured,
+    event: str,
+    promote: bool | str | None,
+    *,
+    allow_threshold_drop: bool = False,
+) -> VersionResult:
+    """Save a version with its rows and measurements, and settle whether it goes into production."""
+    engine = session.engine
+    with engine.transaction():
+        version = save_version(session, _as_successor(engine, found.version))
+        _keep_rows(engine, version, found)
+        _keep_measurements(engine, version, found)
+        explain_new_version(session, version)
+        saved = _saved(engine, version)
+        facts: Row = {name: saved[name] for name in _FACTS}
+        audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
+        verdict = settle(session, version, promote, allow_threshold_drop=allow_threshold_drop)
+    result = summarise(engine, version, version.notes + verdict.notes)
+    return replace(result, warnings=version.warnings, alerts=verdict.alerts)
+
+
+def _saved(engine: Engine, version: Version) -> Row:
+    return engine.select("versions", model=version.model, version=version.version)[0]
+
+
+def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResult:
+    which: Row = {"model": version.model, "version": version.version}
+    saved, shown = _saved(engine, version), ("feature", "kind", "typical", "sensitivity")
+    return VersionResult(
+        **{name: saved[name] for name in ("model", "is_production", *_FACTS)},
+        metrics={row["metric"]: row["value"] for row in engine.select("holdout_metrics", **which)},
+        features=[
+            {name: row[name] for name in shown}
+            for row in engine.select("features", ["position"], **which)
+        ],
+        notes=notes + earlier_lines(engine, version.model, version.version, version.threshold),
+    )
+
+
+def _as_successor(engine: Engine, draft: Version) -> Version:
+    earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
+    if not earlier:
+        return draft
+    warnings = list(draft.warnings)
+    try:
+        before = read_version(engine, draft.model, earlier[-1]["version"])
+    except DamagedVersionError:  # a new version is the way out
+        lost = f"Version {earlier[-1]['version']} is damaged, so no reason codes are carried over."
+        return replace(draft, warnings=[*warnings, lost])
+    if before.reasons.background:
+        warnings.append(
+            f"The SHAP background that was chosen for {before} is not carried over: this version"
+            " compares with its own reference. Choose it again with `set_reasons`."
+        )
+    was, now = before.target.positive_label, draft.target.positive_label
+    if was != now and was in draft.target.labels and now is not None:
+        warnings.append(
+            f"The positive class is '{now}', but it is '{was}' in {before}. To keep it, pass"
+            " `positive`."
+        )
+    return inherit_codes(replace(draft, warnings=warnings), before)
+
+
+def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
+    sample = engine.render(
+        "engines/tables.first_rows", table=found.reference.table, limit=REFERENCE_SAMPLE_ROWS
+    )
+    engine.run("engines/tables.create", table=version.row_table(engine, "reference"), query=sample)
+    remember_columns(engine, version)
+    remember_fitted(engine, version, found.reference)
+    if found.holdout:
+        rows = engine.render("engines/tables.select", table=found.holdout)
+        engine.run("engines/tables.create", table=version.row_table(engine, "holdout"), query=rows)
+
+
+def _keep_measurements(engine: Engine, version: Version, found: Measured) -> None:
+    identity = {"version_id": version.version_id}
+    engine.insert(
+        "_holdout_metrics",
+        [identity | {"metric": name, "value": value} for name, value in found.metrics.items()],
+    )
+    engine.insert("_reliability", [identity | row for row in found.quality.reliability])
+    if found.cases and has_lines(version):
+        record_lines(engine, version, found.cases, standard_lines(engine, found.cases))

@@ -1,0 +1,92 @@
+"""Importance as the mean size of each row's attributions: SHAP values, or expected gradients."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from trustsql.catalog.version import Version
+from trustsql.coded_rows import Floats
+from trustsql.models.backgrounds import read_background
+from trustsql.models.explanations.finding import Finding, NotMeasuredError, importance_rows
+from trustsql.models.explanations.study import Study, finite
+from trustsql.models.prediction import shap_model
+from trustsql.models.shap import shap_basis
+from trustsql.udfs.shap.gradients import expected_gradients
+from trustsql.udfs.shap.model import ShapModel
+
+_SHAP_ROWS = 2_000
+_GRADIENT_ROWS = 500
+_PREDICTIONS_PER_FEATURE = 200  # for one row, by either sampled method
+_WIDE = 100  # features; the work for a row grows with their square
+_DEEP_TREE_PREDICTIONS = 400  # what one row's exact values cost
+
+
+def shap_importance(study: Study) -> Finding:
+    version = study.version
+    basis = shap_basis(study.session.engine, version)
+    model = shap_model(version, basis.background)
+    if model.is_exact:
+        size = study.size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
+    else:
+        size = _sampled_size(study, _SHAP_ROWS)
+    return replace(
+        _mean_sizes(study, "SHAP", model.values, size, model.rows_per_task),
+        units=basis.units,
+        background=basis.background.number,
+        base_values=basis.base_values,
+        standard_error=basis.standard_error,
+        notes=[str(basis)],
+    )
+
+
+def gradient_importance(study: Study) -> Finding:
+    version = study.version
+    if reason := lack_of_gradient(version):
+        raise NotMeasuredError(f"{reason}, so SHAP is used in its place")
+    background = read_background(study.session.engine, version)
+    size = _sampled_size(study, _GRADIENT_ROWS)
+
+    is_stepped = [each.kind == "category" or not each.takes_fractions for each in version.features]
+
+    def attribute(rows: Floats) -> Floats:
+        return expected_gradients(study.model, rows, background.rows, is_stepped)
+
+    return replace(
+        _mean_sizes(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),
+        units=study.units,
+        background=background.number,
+    )
+
+
+def lack_of_gradient(version: Version) -> str | None:
+    """Why the model has no gradient, if it has none."""
+    import onnx  # slow to import
+
+    graph = onnx.load_model_from_string(version.read_graph()).graph
+    steps = {node.op_type for node in graph.node}
+    if any(step.startswith("TreeEnsemble") for step in steps):
+        return "trees have no gradient"
+    if "TopK" in steps:
+        return "nearest neighbours have no gradient"
+    return None if version.target.has_probabilities else "a bare label has no gradient"
+
+
+def _sampled_size(study: Study, most: int) -> int:
+    count = len(study.version.features)
+    return study.size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
+
+
+def _mean_sizes(
+    study: Study, label: str, attribute: Callable[[Floats], Floats], size: int, step: int
+) -> Finding:
+    """Averaged over rows and classes. The spread is that mean's standard error."""
+    rows = study.reference[:size]
+    parts = study.each(
+        label,
+        lambda part: np.abs(finite(attribute(part))).mean(axis=0),
+        np.split(rows, range(step, len(rows), step)),
+    )
+    sizes = np.concatenate(parts, axis=1)
+    errors = sizes.std(axis=1) / np.sqrt(max(1, len(rows) - 1))
+    return Finding(row_count=len(rows), importance=importance_rows(sizes.mean(axis=1), errors))

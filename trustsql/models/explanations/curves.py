@@ -1,0 +1,114 @@
+"""Effect curves: partial dependence, and accumulated local effects."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from trustsql.coded_rows import Floats, Integers
+from trustsql.errors import listed
+from trustsql.models.explanations.correlation import closest_partners
+from trustsql.models.explanations.finding import Finding, NotMeasuredError
+from trustsql.models.explanations.grids import (
+    CATEGORIES,
+    POINTS,
+    edges_of,
+    grid_of,
+    numbers_of,
+    texts_of,
+)
+from trustsql.models.explanations.study import MOST_ROWS, Study, finite
+from trustsql.results import Row
+from trustsql.udfs.model import Model
+
+INDIVIDUAL_CURVES = 5
+_PDP_ROWS = 1_000
+
+
+def partial_dependence(study: Study) -> Finding:
+    """The mean output, with every row's feature set to each value in turn."""
+    features, reference = study.version.features, study.reference
+    rows = reference[: study.size(_PDP_ROWS, POINTS * len(features))]
+    partners = closest_partners(features, reference)
+
+    def curves(at: int) -> list[Row]:
+        grid = grid_of(features[at], reference[:, at])
+        outputs = finite(study.model.varied(rows, [at], grid[:, None, None]))
+        individual = outputs[:, :INDIVIDUAL_CURVES]
+        return [
+            curve | {"individual": individual[:, :, output].T.tolist()} | partners.get(at, {})
+            for output, curve in _curves(
+                study, at, grid, outputs.mean(axis=1), [len(rows)] * len(grid)
+            )
+        ]
+
+    found = study.each("Partial dependence", curves, range(len(features)))
+    notes = []
+    if partners:
+        notes.append(
+            f"Prefer ALE for {listed(features[at].name for at in partners)}: each is strongly"
+            " correlated with another feature, so its partial dependence rests on unlikely rows."
+        )
+    if crowded := [each.name for each in features if len(each.categories) > CATEGORIES]:
+        notes.append(f"Curves show the {CATEGORIES} commonest categories of {listed(crowded)}.")
+    return Finding(
+        row_count=len(rows),
+        units=study.units,
+        notes=notes,
+        curves=[curve for own in found for curve in own],
+    )
+
+
+def accumulated_local_effects(study: Study) -> Finding:
+    """For numbers only, since categories have no order to accumulate along."""
+    features = study.version.features
+    numbers = [at for at, each in enumerate(features) if each.kind == "number"]
+    if not numbers:
+        raise NotMeasuredError("ALE needs an ordered feature, and all are categories. See pdp")
+    rows = study.reference[: study.size(MOST_ROWS, 2 * len(numbers))]
+
+    def curves(at: int) -> list[Row]:
+        present = rows[~missing] if (missing := np.isnan(rows[:, at])).any() else rows
+        if not len(present):
+            return []
+        edges = edges_of(present[:, at])
+        effects, counts = accumulate(study.model, present, at, edges)
+        return [curve for _, curve in _curves(study, at, edges, effects, counts.tolist())]
+
+    found = study.each("Local effects", curves, numbers)
+    empty = [features[at].name for at, own in zip(numbers, found, strict=True) if not own]
+    return Finding(
+        row_count=len(rows),
+        units=study.units,
+        notes=[f"No ALE for {listed(empty)}: missing in every sampled row."] if empty else [],
+        curves=[curve for own in found for curve in own],
+    )
+
+
+def accumulate(model: Model, rows: Floats, feature: int, edges: Floats) -> tuple[Floats, Integers]:
+    """The centred effects at the edges, [edge, output], and the rows of the bucket below each."""
+    if len(edges) == 1:
+        return np.zeros_like(model.predict(rows[:1])), np.array([len(rows)])
+    upper = edges.searchsorted(rows[:, feature]).clip(1)
+    low, high = finite(model.varied(rows, [feature], edges[[upper - 1, upper], None]))
+    counts = np.bincount(upper, minlength=len(edges))
+    rises = np.stack([np.bincount(upper, each, len(edges)) for each in (high - low).T], axis=1)
+    effects = (rises / counts.clip(1)[:, None]).cumsum(axis=0)
+    # A bucket's rows are taken to lie midway between its edges.
+    return effects - counts[1:] @ (effects[1:] + effects[:-1]) / 2 / len(rows), counts
+
+
+def _curves(
+    study: Study, at: int, grid: Floats, effects: Floats, row_counts: Sequence[int]
+) -> Iterator[tuple[int, Row]]:
+    feature = study.version.features[at]
+    shared: Row = {
+        "position": at + 1,
+        "texts": texts_of(feature, grid),
+        "numbers": numbers_of(feature, grid),
+        "row_counts": row_counts,
+        "individual": [],
+        "correlated_with": None,
+        "correlation": None,
+    }
+    for output, label in study.outputs.items():
+        yield output, shared | {"label": label, "effects": effects[:, output].tolist()}

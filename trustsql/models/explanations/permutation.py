@@ -1,0 +1,105 @@
+"""Permutation importance: how much worse the holdout's metric gets when a feature is shuffled."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from trustsql.catalog.version import Target
+from trustsql.coded_rows import Array, Floats, Integers
+from trustsql.models.backgrounds import sample_coded
+from trustsql.models.explanations.finding import Finding, NotMeasuredError, importance_rows
+from trustsql.models.explanations.study import Study, finite
+from trustsql.sources.features.binding import bind, fetch_coded
+
+REPEATS = 5
+_ROWS = 5_000
+_THRIFT = 2  # it runs while a version is made, so it gets half of the usual budget
+_RARE_ANSWER = 0.05  # of the rows
+
+Loss = Callable[[Floats], float]
+
+
+def permutation(study: Study) -> Finding:
+    rows, actual = holdout_sample(study)
+    model, target = study.model, study.version.target
+    outputs = finite(model.predict(rows))
+    units, loss, notes = _choose_loss(target, actual, outputs)
+    orders = shuffles(len(rows))
+
+    def losses(feature: int) -> list[float]:
+        shuffled = model.varied(rows, [feature], rows[orders, feature, None])
+        return [loss(each) for each in finite(shuffled)]
+
+    rises = np.array(study.each("Shuffling", losses, range(rows.shape[1]))) - loss(outputs)
+    return Finding(
+        sample="holdout",
+        row_count=len(rows),
+        repeats=REPEATS,
+        units=units,
+        notes=notes,
+        importance=importance_rows(rises.mean(axis=1), rises.std(axis=1)),
+    )
+
+
+def holdout_sample(study: Study) -> tuple[Floats, Floats]:
+    """Coded rows, and their coded outcomes."""
+    engine, version = study.session.engine, study.version
+    if not version.holdout_rows:
+        raise NotMeasuredError("the version has no holdout. Make a version with one")
+    holdout = study.relation(version.row_table(engine, "holdout"))
+    bounds = study.bounds(holdout) + bind([version.target.column], holdout, version)
+    size = study.size(_ROWS, REPEATS * len(version.features) * _THRIFT)
+    # A holdout may be in any order, such as that of time, so its first rows are no sample.
+    fetch = fetch_coded if version.holdout_rows <= size else sample_coded
+    coded = fetch(engine, holdout.table, bounds, size)
+    known = coded[coded[:, -1] < (len(version.target.labels) or np.inf)]
+    if len(known) < 2:
+        raise NotMeasuredError("the holdout has under two rows to shuffle")
+    return np.ascontiguousarray(known[:, :-1]), known[:, -1].copy()
+
+
+def shuffles(count: int) -> Integers:
+    """The order of the rows in each repeat: the orders that scikit-learn draws from seed 0, so that
+    anyone can reproduce the figures there.
+    """
+    random = np.random.RandomState(np.random.RandomState(0).randint(2**31, dtype=np.int64))
+    step, orders = np.arange(count), [np.arange(count)]
+    for _ in range(REPEATS):
+        random.shuffle(step)
+        orders.append(orders[-1][step])
+    return np.stack(orders[1:])
+
+
+def _choose_loss(target: Target, actual: Floats, outputs: Floats) -> tuple[str, Loss, list[str]]:
+    if not target.labels:
+        return "rise in rmse", partial(_rmse, actual), []
+    labels = actual.astype(np.int64)
+    if target.task == "binary" and target.has_probabilities and 0 < labels.mean() < 1:
+        second = (outputs[:, 1] > outputs[:, 0]).mean()
+        if min(second, 1 - second) < _RARE_ANSWER:
+            note = (
+                "Permutation importance is in roc_auc: one class is the likelier for over"
+                f" {1 - _RARE_ANSWER:.0%} of the rows, so f1_macro would barely move."
+            )
+            return "drop in roc_auc", lambda found: -_roc_auc(labels == 1, found[:, 1]), [note]
+    return "drop in f1_macro", lambda found: -_f1_macro(labels, found), []
+
+
+# The metrics of `trustsql.metrics`, on arrays: there are hundreds to compute, each on a sample.
+def _rmse(actual: Floats, outputs: Floats) -> float:
+    return float(np.sqrt(np.square(outputs[:, 0] - actual).mean()))
+
+
+def _f1_macro(actual: Integers, outputs: Floats) -> float:
+    classes = outputs.shape[1]
+    given = outputs[:, 1] > outputs[:, 0] if classes == 2 else outputs.argmax(axis=1)
+    cells = np.bincount(actual * classes + given, minlength=classes**2).reshape(classes, classes)
+    seen = cells.sum(axis=0) + cells.sum(axis=1)
+    return float(np.mean(2 * cells.diagonal()[seen > 0] / seen[seen > 0]))
+
+
+def _roc_auc(is_positive: Array, scores: Floats) -> float:
+    others, positives = np.sort(scores[~is_positive]), np.sort(scores[is_positive])
+    outscored = others.searchsorted(positives, "left") + others.searchsorted(positives, "right")
+    return float(outscored.mean() / 2 / len(others))

@@ -1,0 +1,122 @@
+"""Loads a version's model, and asks it about a table."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal
+
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import Version
+from trustsql.engines.engine import Engine, Workers
+from trustsql.engines.functions import running
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import TrustError
+from trustsql.models.backgrounds import Background, read_background
+from trustsql.session import Session
+from trustsql.sources.features.binding import Bound
+from trustsql.udfs.loading import ChangedAnswersError, load
+from trustsql.udfs.model import Model
+from trustsql.udfs.question import Question
+from trustsql.udfs.remote import RemoteJob, Tallying, with_its_graph
+from trustsql.udfs.scorer import Scorer
+from trustsql.udfs.shap.model import ShapModel
+from trustsql.udfs.shap.threads import Threaded
+
+# Up to about this many predictions, onnxruntime is done before the kernels have loaded.
+_BRIEF_JOB = 40_000
+
+
+def load_model(version: Version, *, tuned: bool = True) -> Model:
+    try:
+        return load(version.stored_model, tuned=tuned and version.path != "general")
+    except ChangedAnswersError as error:
+        raise TrustError(
+            f"{version} cannot be used: {error} since it was stored. Go back to the earlier"
+            " releases of onnxruntime and trustsql, or make a new version."
+        ) from error
+
+
+def shap_model(version: Version, background: Background) -> ShapModel:
+    from trustsql.udfs.shap.loading import load_shap  # slow to import
+
+    return load_shap(version.stored_model, load_model(version), background.rows)
+
+
+def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
+    """The model whose `contrast` answers this question."""
+    if question.needs_shap:
+        shap = shap_model(version, read_background(engine, version, question.background))
+        return Threaded(shap, engine.value("models/explanations/samples.threads"))
+    return load_model(version, tuned=tuned)
+
+
+def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
+    """Whether the process ends too soon to repay loading compiled loops."""
+    predictions = rows * (len(version.features) + 1 if question.reasons else 1)
+    return session.is_one_shot and predictions <= _BRIEF_JOB
+
+
+def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
+    tuned = not is_brief(session, version, question, rows)
+    model = model_for(session.engine, version, question, tuned=tuned)
+    if isinstance(model, ShapModel) and not model.is_exact:
+        _refuse_past_ceiling(session.engine, version, rows)
+    return model
+
+
+def _refuse_past_ceiling(engine: Engine, version: Version, rows: int) -> None:
+    most = read_settings(engine, version.model).sampled_shap_rows
+    if rows > most:
+        raise TrustError(
+            f"The source has {rows:,} rows. SHAP for {version} is sampled, at about"
+            f" {200 * len(version.features):,} predictions a row, so it takes at most {most:,}."
+            " Pass method='typical', score fewer rows, or raise `sampled_shap_rows` with"
+            " `configure`."
+        )
+
+
+def remote_job(
+    engine: Engine, version: Version, question: Question | None, *, skips_reasons: bool = False
+) -> RemoteJob:
+    """What a cluster's worker needs to answer the question or, with none, to give every output."""
+    background = None
+    if question and question.needs_shap:
+        background = read_background(engine, version, question.background).rows
+    stored, is_tuned = with_its_graph(version.stored_model), version.path != "general"
+    return RemoteJob(stored, is_tuned, question, background, skips_reasons)
+
+
+@contextmanager
+def answering(
+    engine: Engine, version: Version, scorer: Scorer, tally: Tallying | None = None
+) -> Iterator[int]:
+    """The number by which SQL calls a scorer, wherever the rows are."""
+
+    def remote() -> RemoteJob:
+        has_failed = scorer.reasons_failure is not None
+        return remote_job(engine, version, scorer.question, skips_reasons=has_failed)
+
+    workers = Workers(remote, partial(setattr, scorer, "reasons_failure"), tally)
+    with running(scorer) as job, engine.on_workers(job, workers):
+        yield job
+
+
+@contextmanager
+def predictions(
+    session: Session,
+    version: Version,
+    source: TableName | Sql,
+    bounds: Sequence[Bound],
+    rows: int,
+    kind: Literal["table", "view"] = "table",
+) -> Iterator[TableName]:
+    """The source's columns, then `_trust_prediction` and its probabilities, with no threshold."""
+    engine, target = session.engine, version.target
+    question = Question(positive=target.positive)
+    scorer = Scorer(model_for_job(session, version, question, rows), question)
+    with answering(engine, version, scorer) as job:
+        query = engine.render(
+            "models/predictions.predictions", source=source, bounds=bounds, job=job, target=target
+        )
+        with engine.temporary(query, kind) as table:
+            yield table

@@ -1,0 +1,83 @@
+"""The production pointer: `promote` and `rollback`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trustsql.catalog import audit, causes
+from trustsql.catalog.version import find_model, read_version
+from trustsql.errors import TrustError
+from trustsql.metrics.thresholds import earlier_lines
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+
+
+@dataclass(kw_only=True)
+class PromoteResult(Result):
+    model: str
+    version: int
+    previous_version: int | None
+
+    def summary(self) -> Iterator[str | Table]:
+        if self.previous_version == self.version:
+            yield f"'{self.model}' version {self.version} was already in production."
+        else:
+            before = (
+                f", in place of version {self.previous_version}" if self.previous_version else ""
+            )
+            yield f"'{self.model}' version {self.version} is now in production{before}."
+
+
+def promote(
+    session: Session, model: str, version: int | None = None, *, note: str | None = None
+) -> PromoteResult:
+    """Put a version into production.
+
+    Args:
+        version: Which version. By default, the newest.
+    """
+    engine = session.engine
+    with engine.transaction():
+        stored = find_model(engine, model)
+        if version is None:
+            version = engine.value("catalog/numbers.newest_version", model=model)
+        return move_production(session, stored, _undamaged(session, model, version), note)
+
+
+def rollback(session: Session, model: str, *, note: str | None = None) -> PromoteResult:
+    """Go back to the version that was in production before this one."""
+    with session.engine.transaction():
+        stored = find_model(session.engine, model)
+        if not stored["earlier_versions"]:
+            raise TrustError(
+                f"'{model}' had no other version in production before. `promote` takes any version."
+            )
+        earlier = _undamaged(session, model, stored["earlier_versions"][-1])
+        return move_production(session, stored, earlier, note, is_rollback=True)
+
+
+def _undamaged(session: Session, model: str, number: int | None) -> int:
+    version = read_version(session.engine, model, number)
+    version.read_graph()
+    return version.version
+
+
+def move_production(
+    session: Session, stored: Row, version: int, note: str | None, *, is_rollback: bool = False
+) -> PromoteResult:
+    model, previous, earlier = (
+        stored["model"],
+        stored["production_version"],
+        stored["earlier_versions"],
+    )
+    if version != previous:
+        if previous is not None:
+            earlier = earlier[:-1] if is_rollback else [*earlier, previous]
+        session.engine.update(
+            "_models", {"model": model}, production_version=version, earlier_versions=earlier
+        )
+        causes.close(session.engine, model, "promotion")
+        details = {"version": version, "previous_version": previous, "note": note}
+        audit.record(session, "ml.promote", model, **details, rollback=is_rollback)
+    threshold = session.engine.select("versions", model=model, version=version)[0]["threshold"]
+    notes = earlier_lines(session.engine, model, version, threshold)
+    return PromoteResult(model=model, version=version, previous_version=previous, notes=notes)

@@ -1,0 +1,53 @@
+"""Turns a user's options, and a version's defaults, into what the UDF is asked."""
+
+from trustsql.catalog.version import Version
+from trustsql.engines.engine import Engine
+from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.models.backgrounds import current_background
+from trustsql.sources.features.binding import Label, code_of
+from trustsql.udfs.question import Question
+
+METHODS = ("typical", "shap")
+MAX_REASONS = 100
+
+
+def label_position(engine: Engine, version: Version, label: Label, role: str) -> int:
+    if not version.target.labels:
+        raise TrustError(f"{role} names a class, but {version} is a regression. Leave it out.")
+    return int(code_of(engine, version.target.column, label, role))
+
+
+def choose_method(version: Version, method: str | None) -> str:
+    chosen = (method or version.reasons.method or METHODS[0]).lower()
+    if chosen not in METHODS:
+        raise TrustError(f"There is no method named '{method}'. {suggestion(chosen, METHODS)}")
+    return chosen
+
+
+def require_reason_count(reasons: int) -> None:
+    if not 0 <= reasons <= MAX_REASONS:
+        raise UsageError(f"`reasons` must be from 0 to {MAX_REASONS}, not {reasons}.")
+
+
+def no_reasons(version: Version) -> str:
+    return (
+        f"{version} gives no probabilities, so it has no reasons: an effect is a change in a"
+        " probability. To get them, register it inside CalibratedClassifierCV."
+    )
+
+
+def ask(
+    engine: Engine, version: Version, reasons: int, toward: Label | None, method: str | None
+) -> Question:
+    method = choose_method(version, method)
+    return Question(
+        reasons=reasons,
+        has_probabilities=version.target.has_probabilities,
+        positive=version.target.positive,
+        threshold=version.threshold,
+        toward=version.reasons.toward
+        if toward is None
+        else label_position(engine, version, toward, "`toward`"),
+        method=method,
+        background=current_background(version) if method == "shap" else None,
+    )

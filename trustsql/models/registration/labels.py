@@ -1,0 +1,110 @@
+"""Pairs the model's classes with the target's own labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.version import Target
+from trustsql.coded_rows import Floats
+from trustsql.engines.engine import Engine
+from trustsql.errors import TrustError, counted, listed
+from trustsql.models.registration.original import Outputs
+from trustsql.models.registration.spelling import compared, text_of
+from trustsql.models.training.target import MAX_CLASSES, read_target, require_known_labels
+from trustsql.sources.features.binding import Label, bind, is_number_type, require_numbers
+from trustsql.sources.features.profiling import read_categories
+from trustsql.sources.relation import Relation
+
+
+class Paired(NamedTuple):
+    target: Target
+    order: list[int]  # each label's position among the model's classes
+    scale: float = 1.0  # of the parity bound
+    is_guess: bool = False
+
+
+def pair_labels(
+    engine: Engine,
+    source: Relation,
+    column: str,
+    outputs: Outputs,
+    labels: Sequence[Label] | None,
+    positive: Label | None,
+) -> Paired:
+    classes = list(outputs.classes)
+    if labels is not None and len(labels) != len(classes):
+        raise TrustError(
+            f"`labels` has {counted(len(labels), 'label')}, and the model has"
+            f" {listed(classes) or 'no classes'}. Give one for each, in that order."
+        )
+    if not classes:
+        quantity = Feature(column, "number")
+        (bound,) = bind([quantity], source, "the model")
+        require_numbers(engine, source.table, [bound])
+        spread = engine.value("models/registration/values.spread", source=source.table, bound=bound)
+        return Paired(read_target(engine, source, quantity, positive), [0], spread or 1.0)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise TrustError(f"A classifier has from 2 to {MAX_CLASSES} classes, not {len(classes)}.")
+
+    found = read_categories(engine, source.table, column)
+    spelled = list(labels or classes)
+    keys, source_keys = _keys(engine, spelled), [row["match_key"] for row in found]
+    is_numbered = keys == [str(at) for at in range(len(classes))]
+    is_guess = not labels and is_numbered and len(found) == len(keys) and {*keys} != {*source_keys}
+    if is_guess:  # as scikit-learn's LabelEncoder numbers them
+        order = float if is_number_type(source.columns[column]) else str
+        spelled = sorted((row["spelling"] for row in found), key=order)
+        keys = _keys(engine, spelled)
+    if None in keys or len(set(keys)) < len(keys):
+        raise TrustError(f"The labels {listed(spelled)} are not all different, or one is blank.")
+    known = Target(Feature(column, "category", tuple(map(text_of, spelled)), tuple(keys)), "")
+    try:
+        require_known_labels(engine, source, known, "The source")
+    except TrustError as error:
+        raise TrustError(
+            f"{error} Or pass `labels`, one for each of the model's classes."
+        ) from None
+
+    query = engine.render(
+        "models/registration/values.labels",
+        source=source.table,
+        column=column,
+        type=source.columns[column],
+        others=[
+            text_of(one) for one, key in zip(spelled, keys, strict=True) if key not in source_keys
+        ],
+    )
+    with engine.temporary(query) as table:
+        if {row["match_key"] for row in read_categories(engine, table, column)} != set(keys):
+            raise TrustError(
+                f"The column '{column}' is of type {source.columns[column]}, which cannot hold all"
+                f" of the model's labels, {listed(spelled)}. Cast it in a SELECT."
+            )
+        target = read_target(
+            engine, replace(source, table=table), Feature(column, "category"), positive
+        )
+    target = replace(target, has_probabilities=outputs.has_probabilities)
+    return Paired(target, list(map(keys.index, target.column.match_keys)), is_guess=is_guess)
+
+
+def _keys(engine: Engine, labels: Sequence[Any]) -> list[str]:
+    return [row["match_key"] for row in compared(engine, labels)]
+
+
+def confirm_guess(paired: Paired, actual: Floats, outputs: Floats) -> str:
+    """Refuse a guess that the model's own answers speak against. Both are in label order."""
+    labels = paired.target.labels
+    met = [at for at in range(len(labels)) if (actual == at).any()]
+    means = np.array([outputs[actual == at].mean(axis=0) for at in met]).reshape(-1, len(labels))
+    rows, best = linear_sum_assignment(means, maximize=True)
+    taken = listed(labels[at] for at in np.argsort(paired.order))
+    if means[rows, best].sum() > means[rows, met].sum() + 1e-9:
+        raise TrustError(
+            f"The model numbers its classes from 0, and its answers do not fit {taken} in that"
+            " order. Pass `labels`: the target's label for each class, from class 0 on."
+        )
+    return f"The model's classes, from 0 on, are taken as {taken}. `labels` changes that."

@@ -1,0 +1,235 @@
+"""The `train` operation."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from trustsql.catalog.feature import Feature
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import Version, hash_of, read_version
+from trustsql.engines.engine import Engine
+from trustsql.errors import TrustError, UsageError, listed, suggestion
+from trustsql.models.comparison import read_promote
+from trustsql.models.creation import VersionResult, measured, require_model_name, store, summarise
+from trustsql.models.scored_columns import is_added_column
+from trustsql.models.training.columns import choose_features
+from trustsql.models.training.leaks import leak_warnings
+from trustsql.models.training.splitting import Splitter, require_enough_rows
+from trustsql.models.training.target import (
+    doubtful_classes,
+    read_target,
+    require_known_labels,
+    target_feature,
+)
+from trustsql.results import Row
+from trustsql.session import Session
+from trustsql.sources.features.binding import Label, bind, require_numbers, text_columns
+from trustsql.sources.features.profiling import profile, read_categories, with_categories
+from trustsql.sources.opening import Source, open_source
+from trustsql.sources.relation import Relation
+
+_ALGORITHMS = {
+    "linear": "linear",
+    "boosted": "boosted",
+    "gradient_boosting": "boosted",
+    "forest": "forest",
+    "random_forest": "forest",
+    "auto": None,
+}
+
+
+@dataclass(kw_only=True)
+class TrainResult(VersionResult):
+    """`pipeline` is the fitted scikit-learn model, which takes coded rows. It is not stored."""
+
+    pipeline: Any = field(repr=False, compare=False)
+
+
+def train(
+    session: Session,
+    model: str,
+    source: Source,
+    target: str,
+    *,
+    keys: Sequence[str] = (),
+    features: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    task: str | None = None,
+    positive: Label | None = None,
+    time_column: str | None = None,
+    algorithm: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    promote: bool | str | None = None,
+    holdout: float | Source = 0.2,
+    calibrate: bool = True,
+    allow_threshold_drop: bool = False,
+    if_changed: bool = False,
+) -> TrainResult:
+    """Search for the best model of a target, and store it as a new version.
+
+    Args:
+        features: The columns to learn from. By default, all but keys, ids and dates.
+        exclude: Columns not to learn from.
+        task: classification or regression. By default, judged from the target.
+        time_column: For a forecast: the holdout is then the latest rows by this column.
+        algorithm: linear, boosted or forest. By default, the best of them.
+        parameters: scikit-learn parameters for the algorithm, in place of the search.
+        seed: The same seed and rows give the same model.
+        holdout: The share of rows to measure on, or a source of them.
+        calibrate: Calibrate a classifier's probabilities, where that helps on the holdout.
+        if_changed: Do nothing if the newest version had the same rows and options.
+    """
+    engine, task = session.engine, task and task.lower()
+    require_model_name(model)
+    read_promote(promote)
+    algorithm = _read_algorithm(algorithm, parameters)
+    if task == "forecast" and time_column is None:
+        raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.")
+    # Enough to train the same way again, on a schedule.
+    request = {
+        "features": features,
+        "exclude": exclude,
+        "algorithm": algorithm,
+        "parameters": parameters,
+        "calibrate": calibrate,
+    }
+    with ExitStack() as stack:
+        rows = stack.enter_context(open_source(engine, source))
+        fingerprint = _fingerprint(engine, rows)
+        options = [request, list(rows.columns), target, keys, task, positive, time_column, seed]
+        inputs = _digest(engine, fingerprint, options, holdout)
+        if if_changed and (same := _newest_with(engine, model, inputs)):
+            unchanged = f"Its rows and options are unchanged, so '{model}' was not trained again."
+            return TrainResult(**vars(summarise(engine, same, [unchanged])), pipeline=None)
+        target, keys = rows.column(target), [rows.column(key) for key in keys]
+        time_column = time_column and rows.column(time_column)
+        require_enough_rows(engine.count(rows.table))
+        outcome, notes = target_feature(engine, rows, target, task)
+        chosen = choose_features(engine, rows, target, keys, time_column, features, exclude)
+        _refuse_reserved_names(chosen.features)
+        require_numbers(engine, rows.table, bind([*chosen.features, outcome], rows, "training"))
+        held: float | Relation = (
+            holdout
+            if isinstance(holdout, float | int)
+            else stack.enter_context(open_source(engine, holdout, text_columns(chosen.features)))
+        )
+        splitter = Splitter(engine, rows, outcome, keys, time_column)
+        split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
+        learned = read_target(engine, split.fitted, outcome, positive)
+        if isinstance(held, Relation):
+            require_numbers(
+                engine, held.table, bind([*chosen.features, outcome], held, "the holdout")
+            )
+            require_known_labels(engine, split.holdout, learned, "The holdout")
+        profiled, merged = _profile(engine, split.fitted, chosen.features)
+
+        from trustsql.models.training.fitting import fit  # scikit-learn is slow to import
+
+        fitted = fit(
+            session, split, profiled, learned, algorithm, parameters, seed, may_calibrate=calibrate
+        )
+        draft = Version(
+            model=model,
+            algorithm=fitted.algorithm,
+            calibration=fitted.calibration,
+            target=learned,
+            features=tuple(profiled),
+            **vars(fitted.parity),
+            source=rows.description,
+            source_fingerprint=fingerprint,
+            keys=keys,
+            id_columns=chosen.id_columns,
+            time_column=time_column,
+            reference_rows=len(split.lots),
+            model_hash=hash_of(fitted.graph),
+            read_graph=lambda: fitted.graph,
+            recipe=fitted.recipe
+            | {
+                "holdout": held.description if isinstance(held, Relation) else held,
+                "request": request,
+                "inputs": inputs,
+            },
+            notes=chosen.notes + notes + split.notes + merged,
+        )
+        found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
+        warned = replace(
+            found.version,
+            warnings=[
+                *doubtful_classes(engine, rows, learned),
+                *split.warnings,
+                *leak_warnings(found),
+            ],
+        )
+        result = store(
+            session,
+            replace(found, version=warned),
+            "ml.train",
+            promote,
+            allow_threshold_drop=allow_threshold_drop,
+        )
+    return TrainResult(**vars(result), pipeline=fitted.pipeline)
+
+
+def _fingerprint(engine: Engine, rows: Relation) -> Row:
+    return engine.row("engines/tables.fingerprint", table=rows.table, columns=rows.columns)
+
+
+def _digest(engine: Engine, fingerprint: Row, options: list[Any], holdout: float | Source) -> str:
+    held: float | Row
+    if isinstance(holdout, float | int):
+        held = holdout
+    else:
+        with open_source(engine, holdout) as rows:
+            held = _fingerprint(engine, rows)
+    return hash_of(json.dumps([fingerprint, options, held], default=str, sort_keys=True).encode())
+
+
+def _newest_with(engine: Engine, model: str, inputs: str) -> Version | None:
+    number = engine.value("catalog/numbers.newest_version", model=model)
+    newest = read_version(engine, model, number) if number else None
+    return newest if newest and newest.recipe.get("inputs") == inputs else None
+
+
+def _read_algorithm(algorithm: str | None, parameters: Mapping[str, Any] | None) -> str | None:
+    name = (algorithm or "auto").lower().replace("-", "_")
+    if name not in _ALGORITHMS:
+        raise TrustError(
+            f"There is no algorithm named '{algorithm}'. {suggestion(name, _ALGORITHMS)}"
+        )
+    if parameters is not None and _ALGORITHMS[name] is None:
+        raise UsageError("`parameters` needs `algorithm`, which says whose they are.")
+    return _ALGORITHMS[name]
+
+
+def _refuse_reserved_names(features: Sequence[Feature]) -> None:
+    if reserved := [feature.name for feature in features if is_added_column(feature.name)]:
+        raise TrustError(
+            f"Scoring adds columns named {listed(reserved)}, so no feature can have such a name."
+            " Rename them in a SELECT, or `exclude` them."
+        )
+
+
+def _profile(
+    engine: Engine, fitted: Relation, features: Sequence[Feature]
+) -> tuple[list[Feature], list[str]]:
+    listed_features, merged = [], []
+    for feature in features:
+        found = (
+            read_categories(engine, fitted.table, feature.name)
+            if feature.kind == "category"
+            else []
+        )
+        listed_features.append(with_categories(feature, found))
+        if any(row["is_merged"] for row in found):
+            merged.append(feature.name)
+    note = (
+        f"Spellings of one value, such as Yes and yes, count as one category in {listed(merged)}."
+    )
+    return profile(engine, fitted.table, bind(listed_features, fitted, "training")), [
+        note
+    ] if merged else []

@@ -1,0 +1,115 @@
+"""Calibrates a classifier on out-of-fold scores, if that helps on the holdout."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+from trustsql.catalog.version import Target
+from trustsql.coded_rows import Array, Floats
+from trustsql.engines.engine import Engine
+from trustsql.metrics.performance.quality import Metrics, assess
+from trustsql.models.conversion.curves import Calibrated, Curve
+from trustsql.models.training.recipes import Recipe
+from trustsql.models.training.search import Problem
+from trustsql.session import Session
+from trustsql.sources.opening import open_source
+
+LEFT_UNCALIBRATED = "left uncalibrated"
+ISOTONIC_FROM = 1_000
+_MOST_ROWS = 100_000
+_FOLDS = 5
+_LEAST_SLOPE = 1e-3
+_EDGE = 1e-4  # keeps the log-odds of a unanimous forest finite
+_PLATT_KNOTS = np.r_[0, expit(np.linspace(-9, 9, 109)), 1]
+
+
+def calibrate(
+    session: Session,
+    problem: Problem,
+    recipe: Recipe,
+    pipeline: Any,
+    target: Target,
+    holdout: Floats,
+) -> tuple[Any, str]:
+    """The model to keep and how it was calibrated. `holdout` is coded, with the outcome last."""
+    folds = problem.folds(min(len(problem.rows), _MOST_ROWS), _FOLDS, recipe.seed)
+    if not folds:
+        return pipeline, LEFT_UNCALIBRATED
+    parts = []
+    with session.progress("Calibrating", len(folds)) as advance:
+        for fit, judge in folds:
+            parts.append(problem.outputs(problem.fit(recipe, fit), problem.rows[judge]))
+            advance(1)
+    scores, outcomes = (
+        np.concatenate(parts),
+        np.concatenate([problem.outcomes[judge] for _, judge in folds]),
+    )
+
+    method, fit_curve = (
+        ("isotonic", isotonic_curve)
+        if len(problem.rows) >= ISOTONIC_FROM
+        else ("platt", platt_curve)
+    )
+    classes = [1] if problem.classes == 2 else range(problem.classes)
+    calibrated = Calibrated(
+        pipeline, [fit_curve(scores[:, each], outcomes == each) for each in classes]
+    )
+    raw = problem.outputs(pipeline, holdout[:, :-1])
+    before, after = (
+        _metrics(session.engine, target, each, holdout[:, -1])
+        for each in (raw, calibrated.adjust(raw))
+    )
+    helps = all((after[name] or 0) < (before[name] or 0) for name in ("brier", "calibration_error"))
+    return (calibrated, method) if helps else (pipeline, LEFT_UNCALIBRATED)
+
+
+def isotonic_curve(scores: Floats, is_class: Array) -> Curve:
+    """Isotonic regression, drawn through the middle of each level stretch so that it rises."""
+    different, places, weights = np.unique(scores.round(9), return_inverse=True, return_counts=True)
+    fitted = isotonic_regression(np.bincount(places, is_class) / weights, weights=weights)
+    knots = np.add.reduceat(different * weights, fitted.blocks[:-1]) / fitted.weights
+    # Half a case each way, so that no stretch promises certainty.
+    values = (fitted.x[fitted.blocks[:-1]] * fitted.weights + 0.5) / (fitted.weights + 1)
+    values = isotonic_regression(values, weights=fitted.weights).x
+    if knots[0] > 0:
+        knots, values = np.r_[0, knots], np.r_[values[0] / 2, values]
+    if knots[-1] < 1:
+        knots, values = np.r_[knots, 1], np.r_[values, (1 + values[-1]) / 2]
+    return _rising(knots, values)
+
+
+def platt_curve(scores: Floats, is_class: Array) -> Curve:
+    """Platt's sigmoid of the log-odds, with his softened labels, as a fine table."""
+    positives, negatives = is_class.sum(), (~is_class).sum()
+    soft = np.where(is_class, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    odds = _log_odds(scores)
+    model = LogisticRegression(C=1e6, tol=1e-8).fit(
+        np.r_[odds, odds], np.repeat([1, 0], len(odds)), sample_weight=np.r_[soft, 1 - soft]
+    )
+    return _rising(_PLATT_KNOTS, model.predict_proba(_log_odds(_PLATT_KNOTS))[:, 1])
+
+
+def _log_odds(scores: Floats) -> Floats:
+    return np.asarray(logit(_EDGE + scores * (1 - 2 * _EDGE)))[:, None]
+
+
+def _rising(knots: Floats, values: Floats) -> Curve:
+    """Mix in a little of the raw score: where a curve is level, rows would have no reasons."""
+    return Curve(knots, (1 - _LEAST_SLOPE) * np.maximum.accumulate(values) + _LEAST_SLOPE * knots)
+
+
+def _metrics(engine: Engine, target: Target, probabilities: Floats, outcomes: Floats) -> Metrics:
+    cases = {
+        "actual": np.where(outcomes < len(target.labels), outcomes, -1).astype(np.int64),
+        "predicted": probabilities.argmax(axis=1),
+        "score": probabilities[:, target.positive or 0].copy(),
+        "scores": pa.FixedSizeListArray.from_arrays(
+            probabilities.ravel(), probabilities.shape[1]
+        ).cast(pa.list_(pa.float64())),
+    }
+    with open_source(engine, pa.table(cases)) as relation:
+        return assess(engine, relation.table, target).metrics

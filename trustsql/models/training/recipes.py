@@ -1,0 +1,68 @@
+"""The models that `train` can fit, as scikit-learn pipelines over coded rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from trustsql.coded_rows import Input
+from trustsql.models.conversion.rare import GroupRare
+
+_CATEGORIES_IN_TREES = 250  # gradient boosting takes at most 255
+_CATEGORIES_IN_LINEAR = 100
+_FOREST_LEAVES = 4_096  # per tree, shared among the classes, which bounds the graph's size
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An algorithm, and the scikit-learn parameters of its final step."""
+
+    algorithm: str
+    parameters: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    def build(self, inputs: Sequence[Input], classes: int) -> Any:
+        """An unfitted pipeline. A classifier's target is the label's position; a regression has 0
+        classes.
+        """
+        categories = [at for at, each in enumerate(inputs) if each.categories is not None]
+        keep = _CATEGORIES_IN_LINEAR if self.algorithm == "linear" else _CATEGORIES_IN_TREES
+        crowded = {
+            at: inputs[at].missing_code for at in categories if inputs[at].unseen_code > keep
+        }
+        steps = [("rare", GroupRare(crowded, keep))]
+        if self.algorithm == "linear":
+            numbers = [at for at in range(len(inputs)) if at not in categories]
+            steps.append(("encode", _linear_encoding(numbers, categories)))
+            model = LogisticRegression(max_iter=1_000) if classes else Ridge(tol=1e-8)
+        elif self.algorithm == "boosted":
+            boosted = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+            model = boosted(categorical_features=categories or None, early_stopping=False)
+        else:
+            forest = RandomForestClassifier if classes else RandomForestRegressor
+            model = forest(
+                max_leaf_nodes=_FOREST_LEAVES // (classes if classes > 2 else 1), n_jobs=-1
+            )
+        model.set_params(**{"random_state": self.seed} | self.parameters)
+        return Pipeline([*steps, ("model", model)])
+
+
+def _linear_encoding(numbers: list[int], categories: list[int]) -> Any:
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    return ColumnTransformer(
+        [
+            ("numbers", make_pipeline(imputer, StandardScaler()), numbers),
+            ("categories", OneHotEncoder(handle_unknown="ignore"), categories),
+        ]
+    )

@@ -1,0 +1,160 @@
+"""Picks a recipe by cross-validation within the fitted rows."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from trustsql.coded_rows import Array, Floats, Input
+from trustsql.models.training.recipes import Recipe
+from trustsql.session import Progress
+
+_SEARCH_ROWS = 50_000
+_ONE_FOLD_FROM = 10_000
+_FOLDS = 5
+_MOST_ROUNDS = 1_000
+_LEAST_GAIN = 1e-4  # in log loss; without it, classes that separate are boosted to the last round
+_LEAST_PROBABILITY = 1e-6
+
+Fold = tuple[Array, Array]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The fitted rows, coded and in random order."""
+
+    inputs: Sequence[Input]
+    rows: Floats
+    outcomes: Array
+    classes: int  # 0 for a regression
+    lots: Array
+    moments: Array | None
+
+    def fit(self, recipe: Recipe, chosen: Array | slice = slice(None)) -> Any:
+        with _quietly():
+            return recipe.build(self.inputs, self.classes).fit(
+                self.rows[chosen], self.outcomes[chosen]
+            )
+
+    def outputs(self, pipeline: Any, rows: Floats) -> Floats:
+        """A fitted pipeline's outputs, with a column for every class, even one it never saw."""
+        if not self.classes:
+            return np.asarray(pipeline.predict(rows))[:, None]
+        probabilities = np.zeros((len(rows), self.classes))
+        probabilities[:, pipeline.classes_] = pipeline.predict_proba(rows)
+        return probabilities
+
+    def folds(self, row_count: int, most: int, seed: int) -> list[Fold]:
+        """Splits of the first rows that keep a key together, or that judge on later times."""
+        if self.moments is None:
+            shuffle = np.random.default_rng(seed).permutation(_FOLDS * 200)
+            place = shuffle[self.lots[:row_count] % len(shuffle)] % _FOLDS
+            masks = [(place != fold, place == fold) for fold in range(most)]
+        else:
+            moments = self.moments[:row_count]
+            cuts = np.quantile(moments, np.linspace(1, 0.4, _FOLDS + 1), method="inverted_cdf")
+            masks = [
+                (moments <= cuts[fold + 1], (moments > cuts[fold + 1]) & (moments <= cuts[fold]))
+                for fold in range(most)
+            ]
+        folds = [(np.flatnonzero(fit), np.flatnonzero(judge)) for fit, judge in masks]
+        return [
+            (fit, judge) for fit, judge in folds if len(judge) and len(set(self.outcomes[fit])) > 1
+        ]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    # A fit that stops short is still judged on what it predicts.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield
+
+
+def _candidates(problem: Problem, seed: int) -> list[Recipe]:
+    """The simplest first, so that it wins a tie."""
+    strengths = [{"C": 0.05}, {"C": 1.0}] if problem.classes else [{"alpha": 20.0}, {"alpha": 0.1}]
+    smallest_leaf = int(np.clip(len(problem.rows) // 20, 2, 20))
+    boosted = {"learning_rate": 0.1, "min_samples_leaf": smallest_leaf}
+    return [
+        *(Recipe("linear", strength, seed) for strength in strengths),
+        Recipe("boosted", boosted | {"max_leaf_nodes": 6}, seed),
+        Recipe("boosted", boosted | {"max_leaf_nodes": 31, "l2_regularization": 1.0}, seed),
+        Recipe("forest", {"min_samples_leaf": 3, "max_features": 0.33}, seed),
+    ]
+
+
+def search(
+    problem: Problem, algorithm: str | None, seed: int, progress: Progress
+) -> tuple[Recipe, list[dict[str, Any]]]:
+    """The recipe with the least log loss or squared error, and every candidate's score."""
+    candidates = [
+        each for each in _candidates(problem, seed) if algorithm in {None, each.algorithm}
+    ]
+    row_count = min(len(problem.rows), _SEARCH_ROWS)
+    folds = problem.folds(row_count, 1 if row_count >= _ONE_FOLD_FROM else 3, seed)
+    if not folds:
+        return candidates[-1 if algorithm else 0], []
+    tried = []
+    with progress("Searching", len(candidates) * len(folds)) as advance:
+        for recipe in candidates:
+            losses, rounds = [], []
+            for fit, judge in folds:
+                if recipe.algorithm == "boosted":
+                    pipeline, best_round = _boost_until_flat(problem, recipe, fit, judge)
+                    rounds.append(best_round)
+                else:
+                    pipeline = problem.fit(recipe, fit)
+                losses.append(_losses(problem, pipeline, judge))
+                advance(1)
+            if rounds:  # more rows bear more rounds
+                scaled = np.mean(rounds) * (len(problem.rows) / len(folds[0][0])) ** 0.5
+                recipe = replace(
+                    recipe,
+                    parameters=recipe.parameters
+                    | {"max_iter": int(np.clip(scaled, 10, _MOST_ROUNDS))},
+                )
+            # Rounded, because a forest adds up its trees in whatever order its threads finish.
+            tried.append((recipe, float(f"{np.concatenate(losses).mean():.9g}")))
+    best, _ = min(tried, key=lambda pair: pair[1])
+    return best, [
+        {"algorithm": each.algorithm, "parameters": each.parameters, "loss": loss}
+        for each, loss in tried
+    ]
+
+
+def _boost_until_flat(
+    problem: Problem, recipe: Recipe, fit: Array, judge: Array
+) -> tuple[Any, int]:
+    stopping: dict[str, Any] = {
+        "max_iter": _MOST_ROUNDS,
+        "early_stopping": True,
+        "n_iter_no_change": 15,
+    }
+    if problem.classes:
+        stopping["tol"] = _LEAST_GAIN
+    pipeline = replace(recipe, parameters=recipe.parameters | stopping).build(
+        problem.inputs, problem.classes
+    )
+    if problem.classes:
+        known = judge[np.isin(problem.outcomes[judge], problem.outcomes[fit])]
+        judge = known if len(known) else fit
+    prepared = pipeline[:-1].fit(problem.rows[fit]).transform(problem.rows[judge])
+    pipeline.fit(
+        problem.rows[fit],
+        problem.outcomes[fit],
+        model__X_val=prepared,
+        model__y_val=problem.outcomes[judge],
+    )
+    return pipeline, int(np.argmax(pipeline[-1].validation_score_))
+
+
+def _losses(problem: Problem, pipeline: Any, judge: Array) -> Floats:
+    outputs, outcomes = problem.outputs(pipeline, problem.rows[judge]), problem.outcomes[judge]
+    if not problem.classes:
+        return np.asarray((outputs[:, 0] - outcomes) ** 2)
+    given = outputs[np.arange(len(judge)), outcomes]
+    return np.asarray(-np.log(given.clip(_LEAST_PROBABILITY)))

@@ -1,0 +1,267 @@
+"""The `evaluate` operation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+from trustsql.catalog import audit, causes
+from trustsql.catalog.outcomes import Outcomes, read_outcomes
+from trustsql.catalog.runs import Run, read_scoring_run
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import Target, Version, read_version
+from trustsql.errors import TrustError, counted
+from trustsql.metrics.matching import Matched, match_outcomes
+from trustsql.metrics.performance.decay import DECAYED
+from trustsql.metrics.performance.estimates import estimate
+from trustsql.metrics.performance.judging import IMMATURE, NOT_COMPARABLE, Judge, Judgement
+from trustsql.metrics.performance.quality import Metrics
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+from trustsql.sources.features.slicing import read_slicing
+from trustsql.sources.opening import open_run
+
+_HALVES = ("up to the median", "above the median")
+
+
+@dataclass(kw_only=True)
+class Evaluation(Result):
+    """`estimates` come from the model's own probabilities, and only before outcomes do."""
+
+    run_id: int
+    model: str
+    version: int
+    status: str
+    positive: str | None
+    matched_rows: int
+    scored_rows: int
+    fitted_rows: int
+    metrics: list[Row]
+    confusion: list[Row]
+    coverage: list[Row]
+    slices: list[Row]
+    estimates: Metrics
+
+    def rows(self) -> list[Row]:
+        estimated = [
+            {"metric": name, "status": "estimate", "estimate": value}
+            for name, value in self.estimates.items()
+        ]
+        return [{"run_id": self.run_id} | row for row in [*self.metrics, *estimated]]
+
+    def summary(self) -> Iterator[str | Table]:
+        positive = "" if self.positive is None else f" The positive class is '{self.positive}'."
+        yield (
+            f"Run {self.run_id} of '{self.model}' version {self.version}: {self.status}."
+            f" Outcomes matched {self.matched_rows:,} of"
+            f" {counted(self.scored_rows, 'scored row')}.{positive}"
+        )
+        if self.matched_rows:
+            shown = ("metric", "value", "baseline", "decay")
+            yield Table(
+                [
+                    {name: row[name] for name in shown}
+                    | {"status": None if row["decay"] is None else row["status"]}
+                    for row in self.metrics
+                ]
+            )
+            if self.confusion:
+                yield Table(self.confusion, "Confusion matrix:")
+            if self.matched_rows < self.scored_rows:
+                yield Table(self.coverage, "Outcomes for each answer:")
+        if self.slices:
+            yield Table(self.slices, "By slice:")
+        if self.estimates:
+            yield Table(
+                [self.estimates],
+                "An estimate, from the model's own probabilities. It cannot see a change in what"
+                " the features mean:",
+            )
+
+
+def evaluate(
+    session: Session,
+    model: str,
+    run: int | None = None,
+    *,
+    period: str | None = None,
+    time_column: str | None = None,
+    segment: str | None = None,
+) -> Evaluation:
+    """Measure a run against its outcomes, and against the holdout's baseline.
+
+    Args:
+        time_column: The column that dates each row. By default, the run's as_of column, else the
+            one used in training.
+    """
+    return evaluate_run(
+        session,
+        read_scoring_run(session.engine, model, run),
+        period,
+        time_column,
+        segment,
+        needs_a_match=True,
+    )
+
+
+def evaluate_run(
+    session: Session,
+    run: Run,
+    period: str | None = None,
+    time_column: str | None = None,
+    segment: str | None = None,
+    *,
+    needs_a_match: bool,
+) -> Evaluation:
+    engine = session.engine
+    version, settings = (
+        read_version(engine, run.model, run.version),
+        read_settings(engine, run.model),
+    )
+    target, outcomes = version.target, read_outcomes(engine, run.model)
+    can_estimate = bool(target.labels) and target.has_probabilities
+    if outcomes is None and not can_estimate:
+        raise TrustError(
+            f"'{run.model}' has no outcomes yet. Say where they are with `set_outcomes`."
+        )
+    with open_run(engine, run.run_id) as scored:
+        period = period or (time_column and "month")
+        time_column = time_column or run.as_of_column or version.time_column
+        slicing = read_slicing(engine, scored, period, time_column, segment, settings.max_slices)
+        with match_outcomes(
+            engine, run, version, scored, outcomes, slicing._asdict() if slicing else {}
+        ) as matched:
+            if matched.no_match and needs_a_match and not matched.immature_rows:
+                raise TrustError(matched.no_match)
+            judge = Judge(engine, run, version, outcomes, matched, settings.decay_limit)
+            whole, slices = judge.whole(), judge.slices(segment) if slicing else []
+            is_early = not matched.matched_rows or whole.status == IMMATURE
+            estimates = estimate(engine, matched.table, target) if can_estimate and is_early else {}
+    result = Evaluation(
+        run_id=run.run_id,
+        model=run.model,
+        version=run.version,
+        status=whole.status,
+        positive=target.positive_label,
+        matched_rows=matched.matched_rows,
+        scored_rows=matched.scored_rows,
+        fitted_rows=matched.fitted_rows,
+        metrics=whole.metric_rows(),
+        confusion=whole.confusion_rows(target),
+        coverage=[
+            {"predicted": (target.labels or _HALVES)[row["answer"]]}
+            | {name: row[name] for name in ("scored_rows", "judged_rows", "matched_rows")}
+            for row in whole.coverage
+        ],
+        slices=[_slice_row(each, bool(period), bool(segment)) for each in slices],
+        estimates=estimates,
+        notes=list(_notes(run, version, outcomes, matched, whole)),
+        warnings=matched.warnings,
+        alerts=["decay"] if whole.status == DECAYED else [],
+    )
+    with engine.transaction():
+        _save(session, result, target, outcomes, matched, [whole, *slices])
+    return result
+
+
+def _slice_row(part: Judgement, has_period: bool, has_segment: bool) -> Row:
+    primary = part.metric_rows()[0]
+    return (
+        ({"period": part.period} if has_period else {})
+        | ({"segment": part.segment} if has_segment else {})
+        | {primary.pop("metric"): primary.pop("value")}
+        | primary
+        | {"status": part.status}
+    )
+
+
+def _notes(
+    run: Run, version: Version, outcomes: Outcomes | None, matched: Matched, whole: Judgement
+) -> Iterator[str]:
+    if outcomes is None:
+        yield "No outcomes are set, so nothing is measured. Say where they are with `set_outcomes`."
+    elif matched.immature_rows and run.as_of:
+        yield (
+            f"The horizon passes on {outcomes.wait.after(run.as_of):%Y-%m-%d}. Until then the run"
+            " raises no alert."
+        )
+    elif matched.no_match:
+        yield matched.no_match
+    if matched.fitted_rows:
+        yield f"Left out {counted(matched.fitted_rows, 'row')} that {version} was fitted on."
+    if whole.status == NOT_COMPARABLE:
+        yield (
+            "Some answers get outcomes far more often than others, so the metrics cannot be"
+            " compared with the baseline. If only some rows can have one, say which with"
+            " `observed_when` in `set_outcomes`."
+        )
+    if whole.status == "better than training":
+        yield (
+            "A model rarely improves with age. Check that no feature was filled in after the"
+            " outcome."
+        )
+
+
+def _save(
+    session: Session,
+    result: Evaluation,
+    target: Target,
+    outcomes: Outcomes | None,
+    matched: Matched,
+    parts: Sequence[Judgement],
+) -> None:
+    engine, run_id = session.engine, result.run_id
+    before = engine.rows("catalog/evaluations.latest", run_id=run_id)
+    identity = {"evaluation_id": engine.value("catalog/evaluations.next_evaluation")}
+    counts: Row = {
+        name: getattr(matched, name)
+        for name in ("scored_rows", "matched_rows", "fitted_rows", "awaited_rows")
+    }
+    facts: Row = {"run_id": run_id, "status": result.status} | counts
+    engine.insert(
+        "_evaluations",
+        [
+            identity
+            | facts
+            | {"definition": outcomes and asdict(outcomes), "measured_at": audit.now()}
+        ],
+    )
+    places = [
+        identity | {"is_whole": part is parts[0], "period": part.period, "segment": part.segment}
+        for part in parts
+    ]
+    pairs = list(zip(places, parts, strict=True))
+    engine.insert(
+        "_evaluation_metrics", [place | row for place, part in pairs for row in part.metric_rows()]
+    )
+    engine.insert(
+        "_confusion", [place | row for place, part in pairs for row in part.confusion_rows(target)]
+    )
+    engine.insert("_coverage", [identity | row for row in result.coverage])
+    engine.insert(
+        "_estimates",
+        [
+            identity | {"metric": name, "estimate": value}
+            for name, value in result.estimates.items()
+        ],
+    )
+    audit.record(session, "ml.evaluate", result.model, version=result.version, **facts)
+
+    if result.status == DECAYED:
+        worst = next(row for row in result.metrics if row["status"] == DECAYED)
+        if not before or before[0]["status"] != DECAYED:
+            audit.record(
+                session,
+                "ml.decay.alert",
+                result.model,
+                is_alert=True,
+                run_id=run_id,
+                version=result.version,
+                **worst,
+            )
+        message = (
+            f"Accuracy has decayed in run {run_id}: {worst['metric']} is {worst['value']:.4g}"
+            f" against a baseline of {worst['baseline']:.4g}, on {result.matched_rows:,} of"
+            f" {result.scored_rows:,} rows."
+        )
+        causes.update(engine, result.model, result.version, "decay", {"": message}, run_id)
+    elif result.status in {"stable", "better than training"}:
+        causes.update(engine, result.model, result.version, "decay", {"": None}, run_id)

@@ -1,0 +1,96 @@
+"""Sends each new cause to its model's owner. Addresses hold secrets, so they stay in the
+environment.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import groupby
+
+from trustsql.catalog import audit
+from trustsql.catalog.version import hash_of
+from trustsql.credentials import unlogged
+from trustsql.errors import counted
+from trustsql.results import Row
+from trustsql.session import Session
+
+VARIABLE = "TRUSTSQL_NOTIFY"
+_STILL_NEWS = timedelta(days=7)
+
+
+def addresses_of(owner: str) -> list[str]:
+    own = f"{VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', owner.upper())}"
+    return (os.environ.get(own) or os.environ.get(VARIABLE, "")).split()
+
+
+def deliver(session: Session) -> tuple[int, list[str]]:
+    """How many causes were delivered, and what failed. What failed is tried again next time."""
+    engine, delivered, failures = session.engine, 0, []
+    waiting = engine.rows("monitoring/sweep.undelivered", since=audit.now() - _STILL_NEWS)
+    for model, group in groupby(waiting, lambda cause: cause["model"]):
+        causes = list(group)
+        owner = causes[0]["owner"]
+        addresses = {hash_of(address.encode())[:12]: address for address in addresses_of(owner)}
+        if not addresses:
+            continue
+        for number, (digest, address) in enumerate(addresses.items(), 1):
+            unsent = [cause for cause in causes if digest not in cause["delivered_to"]]
+            if unsent and (problem := _send(address, model, unsent)):
+                failures.append(
+                    f"The alerts of '{model}' did not reach address {number} of {owner}:"
+                    f" {problem}. The next sweep tries again."
+                )
+                continue
+            for cause in unsent:
+                cause["delivered_to"].append(digest)
+        with engine.transaction():
+            done = [
+                cause["cause_id"]
+                for cause in causes
+                if addresses.keys() <= set(cause["delivered_to"])
+            ]
+            for cause in causes:
+                engine.update(
+                    "_causes",
+                    {"cause_id": cause["cause_id"]},
+                    delivered_to=cause["delivered_to"],
+                    delivered_at=audit.now() if cause["cause_id"] in done else None,
+                    attempts=cause["attempts"] + 1,
+                )
+            audit.record(
+                session,
+                "ml.notify",
+                model,
+                owner=owner,
+                delivered=done,
+                undelivered=len(causes) - len(done),
+            )
+        delivered += len(done)
+    return delivered, failures
+
+
+@unlogged("apprise", "urllib3.connectionpool")
+def _send(address: str, model: str, causes: Sequence[Row]) -> str | None:
+    """Send one message, or say why not, in words that do not repeat the address."""
+    try:
+        import apprise
+    except ImportError:
+        return "Apprise is not installed; install trustsql's `notify` extra"
+    sender = apprise.Apprise()
+    if not sender.add(address):
+        return "Apprise does not understand it"
+    lines = [
+        (f"Version {cause['version']}. " if cause["version"] else "")
+        + cause["message"]
+        + (" It has since recovered." if cause["recovered_at"] else "")
+        for cause in causes
+    ]
+    kinds = ", ".join(sorted({cause["kind"] for cause in causes}))
+    was_sent = sender.notify(
+        title=f"trustsql: {counted(len(causes), 'alert')} for '{model}' ({kinds})",
+        body="\n".join(lines),
+        notify_type=apprise.NotifyType.WARNING,
+        body_format=apprise.NotifyFormat.TEXT,
+    )
+    return None if was_sent else "the service could not be reached, or refused the message"

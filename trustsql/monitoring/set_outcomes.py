@@ -1,0 +1,141 @@
+"""The `set_outcomes` operation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+
+from trustsql.catalog import audit
+from trustsql.catalog.outcomes import Outcomes
+from trustsql.catalog.version import Version, hash_of, read_version
+from trustsql.durations import read_duration
+from trustsql.engines.engine import Engine
+from trustsql.errors import TrustError, UsageError, listed
+from trustsql.metrics.cases import as_scored
+from trustsql.metrics.observed import observed_condition
+from trustsql.results import Result, Table
+from trustsql.session import Session
+from trustsql.sources.features.binding import Label, code_of
+from trustsql.sources.features.times import read_time
+from trustsql.sources.opening import DATA_FRAME, Source, is_query, open_source
+from trustsql.sources.storable import require_storable
+
+MAX_KEYS = 8
+
+
+@dataclass(kw_only=True)
+class OutcomesResult(Result):
+    model: str
+    source: str
+    keys: list[str]
+    outcome: str | None
+    horizon: str | None
+
+    def summary(self) -> Iterator[str | Table]:
+        wait = f", {self.horizon} after each row's as_of" if self.horizon else ""
+        yield (
+            f"The outcomes of '{self.model}' are in '{self.source}', by {listed(self.keys)}{wait}."
+        )
+
+
+def set_outcomes(
+    session: Session,
+    model: str,
+    source: Source,
+    keys: Sequence[str],
+    outcome: str | None = None,
+    *,
+    outcome_time: str | None = None,
+    horizon: timedelta | str | int | None = None,
+    latest_by: str | None = None,
+    absent_means: Label | None = None,
+    observed_when: str | None = None,
+) -> OutcomesResult:
+    """Say where a model's true outcomes arrive. The source is read anew at each evaluation.
+
+    Args:
+        keys: From 1 to 8 columns that scored rows and outcomes share.
+        outcome: The column of outcomes. A two-class model's table of events may do without.
+        outcome_time: The column that dates each outcome.
+        horizon: How long after as_of the outcome is known, such as '30 days'.
+        latest_by: Of conflicting outcomes, take the one that is last by this column.
+        absent_means: The outcome of a key that the source does not have.
+        observed_when: Which scored rows can have an outcome: a SQL condition, or a label.
+    """
+    engine, version = session.engine, read_version(session.engine, model)
+    if not 1 <= len(keys) <= MAX_KEYS:
+        raise UsageError(f"`keys` must name from 1 to {MAX_KEYS} columns, not {len(keys)}.")
+    if outcome is None and (absent_means is None or version.target.task != "binary"):
+        raise UsageError("`set_outcomes` needs `outcome`, the column that holds what happened.")
+    if outcome_time and horizon is None:
+        raise UsageError(
+            "`outcome_time` needs `horizon`, which says how far ahead the model looks."
+        )
+    if absent_means is not None:
+        code_of(engine, version.target.column, absent_means, "`absent_means`")
+    _require_observable(engine, version, observed_when)
+
+    notes = []
+    with open_source(engine, source) as rows, engine.transaction():
+        require_storable(rows.description)
+        if outcome is None and (labelled := rows.find(version.target.column.name)):
+            raise UsageError(
+                f"The source has the column '{labelled}'. Pass it as `outcome`, or leave it out if"
+                " every row is an event."
+            )
+        if outcome_time:
+            read_time(engine, rows, rows.column(outcome_time))
+        definition = Outcomes(
+            source=rows.description,
+            keys=list(dict.fromkeys(rows.column(key, "key") for key in keys)),
+            outcome=outcome and rows.column(outcome),
+            outcome_time=outcome_time and rows.column(outcome_time),
+            horizon=None if horizon is None else str(read_duration(horizon, "`horizon`")),
+            latest_by=latest_by and rows.column(latest_by),
+            absent_means=absent_means,
+            observed_when=observed_when,
+        )
+        copy = engine.table(f"_outcomes_{hash_of(model.encode())[:16]}")
+        engine.run("engines/tables.drop", table=copy)
+        if rows.description == DATA_FRAME:
+            engine.run(
+                "engines/tables.create",
+                table=copy,
+                query=engine.render("engines/tables.select", table=rows.table),
+            )
+            definition = replace(definition, source=str(copy))
+            notes.append(
+                "A data frame cannot be read again, so it was copied. Later outcomes need"
+                " `set_outcomes` again."
+            )
+        if (
+            rows.query is None
+            and rows.description == rows.table.name
+            and rows.table.database == "temp"
+        ):
+            notes.append(
+                "That is a temporary table, which no later connection, such as a sweep's, can read."
+            )
+        engine.delete("_outcome_sources", {"model": model})
+        engine.insert("_outcome_sources", [{"model": model, "definition": asdict(definition)}])
+        # A query's text may hold rows, which the audit trail never does.
+        logged = (
+            replace(definition, source="a query") if is_query(definition.source) else definition
+        )
+        audit.record(session, "ml.outcomes.set", model, **asdict(logged))
+    shown = {name: getattr(definition, name) for name in ("source", "keys", "outcome", "horizon")}
+    return OutcomesResult(model=model, **shown, notes=notes)
+
+
+def _require_observable(engine: Engine, version: Version, observed_when: str | None) -> None:
+    condition = observed_condition(engine, version, observed_when)
+    if observed_when is None or not version.holdout_rows:
+        return
+    with as_scored(engine, version, version.row_table(engine, "holdout")) as holdout:
+        try:
+            engine.value("metrics/matching.try_condition", rows=holdout.table, condition=condition)
+        except TrustError as error:
+            raise TrustError(
+                "`observed_when` must also work on the holdout, to restrict the baseline alike."
+                " It can use the training source's columns, `prediction` and the probabilities."
+                f" {error}"
+            ) from error

@@ -1,0 +1,200 @@
+"""The `sweep` operation: all that is due, in one idempotent pass."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+
+from trustsql.catalog import audit, causes
+from trustsql.catalog.runs import read_run
+from trustsql.catalog.settings import read_settings
+from trustsql.engines.engine import translated_errors
+from trustsql.errors import TrustError, counted
+from trustsql.models.backgrounds import FIRST_BACKGROUND
+from trustsql.models.explanations import fill_missing
+from trustsql.models.explanations.filling import METHODS
+from trustsql.monitoring.evaluate import evaluate_run
+from trustsql.monitoring.fairness import recheck
+from trustsql.monitoring.notifications import deliver
+from trustsql.monitoring.schedule import run_schedule
+from trustsql.results import Result, Row, Table
+from trustsql.runs.waiting import Calendar
+from trustsql.session import Session
+
+FAILURE = "failure"
+_EXPIRIES_SHOWN = 20
+_EXPLAINING = "explain version "
+
+
+@dataclass(kw_only=True)
+class SweepResult(Result):
+    """`alerts` holds the kinds raised in this pass, and those still open in production."""
+
+    steps: list[Row] = field(default_factory=list)
+    open_causes: list[Row] = field(default_factory=list)
+    delivered: int = 0
+
+    def rows(self) -> list[Row]:
+        return self.steps
+
+    def summary(self) -> Iterator[str | Table]:
+        yield Table(self.steps) if self.steps else "Nothing was due."
+        if self.open_causes:
+            yield "Open alerts:"
+            yield from (f"  '{cause['model']}': {cause['message']}" for cause in self.open_causes)
+        if self.delivered:
+            yield f"Delivered {counted(self.delivered, 'alert')}."
+
+
+def sweep(session: Session) -> SweepResult:
+    """Run the schedules that are due, measure runs, explain new versions, and send alerts."""
+    pass_ = _Pass(session)
+    pass_.run_schedules()
+    pass_.measure_runs()
+    pass_.explain_versions()
+    return pass_.finish()
+
+
+class _Pass:
+    def __init__(self, session: Session) -> None:
+        self._session, self._engine = session, session.engine
+        self._now = audit.now()
+        self._result = SweepResult()
+
+    def run_schedules(self) -> None:
+        # Retraining first, so that scoring uses whichever version wins.
+        for due in self._engine.select("_schedules", ["job", "name"]):
+            if due["due_at"] <= self._now:
+                self._attempt(due["model"], due["name"], None, partial(self._run_schedule, due))
+
+    def _run_schedule(self, due: Row) -> str:
+        done = run_schedule(self._session, due, self._now)
+        self._absorb(done)
+        if due["job"] == "retrain":
+            self._result.notes += [note for note in done.notes if note.startswith("Version ")]
+        return next(part for part in done.summary() if isinstance(part, str))
+
+    def measure_runs(self) -> None:
+        calendar = Calendar(self._engine)
+        due: list[tuple[datetime, int, str]] = []
+        expired = []
+        for run in self._engine.rows("monitoring/sweep.watched_runs"):
+            model, swept_at = run["model"], run["swept_at"]
+            matures, expires = calendar.window(model, run["as_of"])
+            if self._now >= expires or run["row_storage"] in {"pruned", "lost"}:
+                expired.append(run)
+            elif self._now >= matures and (
+                run["outcome"] != "measured" or swept_at.date() < self._now.date()
+            ):
+                due.append((swept_at or matures, run["run_id"], model))
+        if expired:
+            self._expire(expired)
+        most = read_settings(self._engine, None).sweep_runs
+        for _, run_id, model in sorted(due)[:most]:
+            if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
+                with self._engine.transaction():  # or it would stay first in line
+                    self._mark([run_id], "failed")
+        if len(due) > most:
+            self._result.notes.append(
+                f"{counted(len(due) - most, 'more run')} can be measured in the next pass; see"
+                " `sweep_runs`."
+            )
+
+    def _measure(self, model: str, run_id: int) -> str:
+        with self._engine.transaction():
+            run = read_run(self._engine, model, run_id)
+            found = evaluate_run(self._session, run, needs_a_match=False)
+            groups = recheck(self._session, run)
+            self._mark([run_id], "measured")
+        self._absorb(found)
+        self._absorb(groups or Result())
+        return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
+
+    def explain_versions(self) -> None:
+        for row in self._engine.rows(
+            "monitoring/sweep.unexplained",
+            methods=len(METHODS),
+            first_background=FIRST_BACKGROUND,
+            step=_EXPLAINING,
+        ):
+            model, number = row["model"], row["version"]
+            self._attempt(
+                model, f"{_EXPLAINING}{number}", None, partial(self._explain, model, number)
+            )
+
+    def _explain(self, model: str, number: int) -> str:
+        return ", ".join(fill_missing(self._session, model, number))
+
+    def _expire(self, runs: list[Row]) -> None:
+        """Together, as a first sweep may find years of them."""
+        unmeasured = [(run["model"], run["run_id"]) for run in runs if not run["was_measured"]]
+        entries = [
+            audit.entry(self._session, "ml.run.expired", model, {"run_id": run_id})
+            for model, run_id in unmeasured
+        ]
+        with self._engine.transaction():
+            self._mark([run["run_id"] for run in runs], "expired")
+            self._engine.insert("_audit", entries)
+        for model, run_id in unmeasured[-_EXPIRIES_SHOWN:]:
+            self._step(model, "expire", run_id, "expired unmeasured")
+            self._result.warnings.append(
+                f"Run {run_id} of '{model}' expired unmeasured: no outcome met it in time. While"
+                " its rows are kept, `evaluate` can still measure it."
+            )
+        if earlier := len(unmeasured[:-_EXPIRIES_SHOWN]):
+            self._result.warnings.append(
+                f"So did {counted(earlier, 'earlier run')}; see ml.run.expired in trust.audit."
+            )
+
+    def _mark(self, run_ids: list[int], outcome: str) -> None:
+        self._engine.run("monitoring/sweep.mark", run_ids=run_ids, now=self._now, outcome=outcome)
+
+    def _attempt(
+        self, model: str, step: str, run_id: int | None, work: Callable[[], str | None]
+    ) -> bool:
+        """Do one step. Its failure is recorded and reported, and stops nothing else."""
+        message = None
+        try:
+            with translated_errors():  # Ctrl-C is no failure, whatever a library makes of it
+                outcome = work()
+        except Exception as error:
+            cause = (
+                str(error) if isinstance(error, TrustError) else f"{type(error).__name__}: {error}"
+            )
+            self._result.warnings.append(f"'{step}' failed for '{model}'. {cause}")
+            self._result.alerts.append(FAILURE)
+            # The cause may quote a row's value, which neither an alert nor the audit trail may
+            # hold.
+            outcome, message = "failed", f"The sweep's step '{step}' failed. Its output says why."
+        with self._engine.transaction():
+            if message:
+                audit.record(
+                    self._session,
+                    "ml.sweep.failure",
+                    model,
+                    is_alert=True,
+                    step=step,
+                    run_id=run_id,
+                )
+            causes.update(self._engine, model, 0, FAILURE, {step: message}, run_id or 0)
+        if outcome:
+            self._step(model, step, run_id, outcome)
+        return message is None
+
+    def _step(self, model: str, step: str, run_id: int | None, outcome: str) -> None:
+        self._result.steps.append(
+            {"model": model, "step": step, "run_id": run_id, "outcome": outcome}
+        )
+
+    def _absorb(self, done: Result) -> None:
+        self._result.alerts += done.alerts
+        self._result.warnings += done.warnings
+
+    def finish(self) -> SweepResult:
+        result = self._result
+        result.delivered, undelivered = deliver(self._session)
+        result.warnings += undelivered
+        result.open_causes = self._engine.rows("monitoring/sweep.open_in_production")
+        still_open = {cause["kind"] for cause in result.open_causes} - {FAILURE}
+        result.alerts = sorted({*result.alerts, *still_open})
+        return result

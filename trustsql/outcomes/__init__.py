@@ -1,1 +1,0 @@
-"""Was the model right? Joins runs to their outcomes, and judges them."""

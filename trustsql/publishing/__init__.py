@@ -1,1 +1,0 @@
-"""Copies results to where a BI tool can keep them open."""

@@ -1,0 +1,110 @@
+"""The one way to a language model: allowed models, a token budget, a time limit and the audit."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from trustsql.catalog import audit
+from trustsql.catalog.settings import Settings, read_settings
+from trustsql.errors import TrustError, listed
+from trustsql.results import Row
+from trustsql.session import Session
+
+SUGGEST, NARRATE = "ml.fairness.suggest", "ml.fairness.narrate"
+_BYTES_PER_TOKEN = 2  # prose has about four, and figures fewer
+_THINKING = re.compile(r"(?s)^<think>.*?</think>\s*")
+
+
+class RejectedError(TrustError):
+    """The language model answered, and its answer may not be shown."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    instructions: str
+    material: str
+    reply_tokens: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    language_model: str
+
+
+def endpoint_url() -> str:
+    """From the environment, so that no database can send the key to an address of its own."""
+    return os.environ.get("TRUSTSQL_ASSISTANT_URL", "").strip()
+
+
+def require_on() -> None:
+    if not endpoint_url():
+        raise TrustError(
+            "The assistant is off. Set TRUSTSQL_ASSISTANT_URL to an OpenAI-compatible endpoint,"
+            " and allow a model with `configure --assistant-models NAME`."
+        )
+
+
+@contextmanager
+def consult(
+    session: Session, model: str, event: str, prompt: Prompt, **details: object
+) -> Iterator[Answer]:
+    """Ask. The block checks and stores the answer, in one transaction with the audit row.
+
+    A request that is refused, fails or is rejected is audited too, without its text.
+    """
+    require_on()
+    from trustsql.reporting.assistant.endpoint import UnspentError, complete  # an extra
+
+    engine, settings = session.engine, read_settings(session.engine, model)
+    name = os.environ.get("TRUSTSQL_ASSISTANT_MODEL") or next(iter(settings.assistant_models), "")
+    messages = [
+        {"role": "system", "content": prompt.instructions},
+        {"role": "user", "content": prompt.material},
+    ]
+    estimate = len(json.dumps(messages)) // _BYTES_PER_TOKEN + prompt.reply_tokens
+    logged: Row = details | {"language_model": name, "outcome": "refused", "tokens": 0}
+    try:
+        _admit(session, settings, name, estimate)
+        logged |= {"outcome": "failed", "tokens": estimate}
+        request = {"model": name, "messages": messages, "max_tokens": prompt.reply_tokens}
+        reply = complete(endpoint_url(), request | {"temperature": 0}, settings.assistant_seconds)
+        logged["tokens"] = reply.tokens or estimate
+        if reply.is_cut_short:
+            raise RejectedError("The assistant's answer ran past its length, so it is not shown.")
+        with engine.transaction():
+            yield Answer(_THINKING.sub("", reply.text), name)
+            accepted: Row = logged | {"outcome": "accepted"}
+            audit.record(session, event, model, **accepted)
+    except TrustError as error:
+        if isinstance(error, UnspentError):
+            logged["tokens"] = 0
+        elif isinstance(error, RejectedError):
+            logged["outcome"] = "rejected"
+        with engine.transaction():
+            audit.record(session, event, model, **logged)
+        raise
+
+
+def _admit(session: Session, settings: Settings, name: str, estimate: int) -> None:
+    allowed = settings.assistant_models
+    if name not in allowed:
+        cause = (
+            f"'{name}' is not among the allowed language models ({listed(allowed)})."
+            if allowed
+            else "No language model is allowed yet."
+        )
+        raise TrustError(f"{cause} Allow one with `configure --assistant-models NAME`.")
+    midnight = audit.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    used = session.engine.value(
+        "catalog/assistant_usage.tokens_since", events=[SUGGEST, NARRATE], since=midnight
+    )
+    if used + estimate > settings.assistant_tokens:
+        raise TrustError(
+            f"This request may take {estimate:,} tokens, and {used:,} of today's"
+            f" {settings.assistant_tokens:,} are used. Wait for the next day (UTC), or raise"
+            " `assistant_tokens` with `configure`."
+        )

@@ -1,0 +1,108 @@
+"""The `suggest_columns` operation."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trustsql.catalog import audit
+from trustsql.catalog.version import read_version
+from trustsql.column_names import name_key
+from trustsql.errors import counted
+from trustsql.reporting.assistant.client import SUGGEST, Prompt, RejectedError, consult
+from trustsql.reporting.assistant.vetting import objection
+from trustsql.results import Result, Row, Table
+from trustsql.session import Session
+
+_LONGEST_REASON = 300
+_INSTRUCTIONS = """\
+You are given the columns of a table that a model was trained on: each one's name, type and \
+number of distinct values. Nominate the columns that are sensitive attributes of a person (such as \
+sex, age, ethnicity, religion, disability, marital status or nationality), and the columns that \
+may be proxies for such an attribute. Leave out all others. Answer with a JSON list and nothing \
+else. Each item has "column" (the exact name), "role" ("sensitive" or "proxy"), "proxy_for" (the \
+attribute that a proxy stands in for, else null) and "reason" (a short sentence with no numbers)."""
+
+
+@dataclass(kw_only=True)
+class Suggestions(Result):
+    model: str
+    version: int
+    language_model: str
+    suggestions: list[Row]
+
+    def rows(self) -> list[Row]:
+        return self.suggestions
+
+    def summary(self) -> Iterator[str | Table]:
+        if self.suggestions:
+            yield Table(self.suggestions, f"'{self.language_model}' suggests, from names alone:")
+        else:
+            yield f"'{self.language_model}' suggests no column. That does not show there is none."
+        yield "Nothing was enabled: `set_fairness` does that, and `proxies` measures the ties."
+
+
+def suggest_columns(session: Session, model: str, *, version: int | None = None) -> Suggestions:
+    """Ask the assistant for sensitive attributes and proxies. It sees no value."""
+    engine, stored = session.engine, read_version(session.engine, model, version)
+    identity = {"version_id": stored.version_id}
+    columns = [
+        {"name": row["column_name"], "type": row["column_type"], "distinct": row["cardinality"]}
+        for row in engine.select("_columns", ["position"], **identity)
+        if row["column_name"] != stored.target.column.name
+    ]
+    prompt = Prompt(_INSTRUCTIONS, json.dumps(columns, ensure_ascii=False), reply_tokens=1_000)
+    with consult(session, model, SUGGEST, prompt, version=stored.version) as answer:
+        offered = _items(answer.text)
+        kept = _vetted(offered, [column["name"] for column in columns], prompt.material)
+        if offered and not kept:
+            raise RejectedError(
+                "The assistant named no column of the schema with a usable reason. Try another"
+                " language model."
+            )
+        stamp = {"language_model": answer.language_model, "suggested_at": audit.now()}
+        engine.delete("_suggestions", identity)
+        engine.insert("_suggestions", [identity | row | stamp for row in kept])
+    dropped = len(offered) - len(kept)
+    note = (
+        f"Dropped {counted(dropped, 'suggestion')}: unknown, repeated or without a usable reason."
+    )
+    return Suggestions(
+        model=model,
+        version=stored.version,
+        language_model=answer.language_model,
+        suggestions=kept,
+        notes=[note] if dropped else [],
+    )
+
+
+def _items(text: str) -> list[Any]:
+    """Small models wrap the list in a code fence, a sentence or an object."""
+    try:
+        items: list[Any] = json.JSONDecoder().raw_decode(text, text.index("["))[0]
+    except (ValueError, RecursionError):
+        raise RejectedError(
+            "The assistant did not answer with a list of columns. Try another language model."
+        ) from None
+    return items
+
+
+def _vetted(offered: Sequence[Any], names: Sequence[str], material: str) -> list[Row]:
+    known, kept = {name_key(name): name for name in names}, dict[str, Row]()
+    for item in offered:
+        match item:
+            case {"column": str(column), "role": str(role), "reason": str(reason)}:
+                name, role, reason = known.get(name_key(column)), name_key(role), _tidy(reason)
+            case _:
+                continue
+        stands_for = _tidy(str(item.get("proxy_for") or "")) if role == "proxy" else ""
+        words = f"{reason} {stands_for}"
+        is_usable = reason and len(words) <= _LONGEST_REASON and not objection(words, material)
+        if name and role in {"sensitive", "proxy"} and is_usable:
+            row = {"column_name": name, "role": role, "proxy_for": stands_for or None}
+            kept.setdefault(name, row | {"reason": reason})
+    return list(kept.values())
+
+
+def _tidy(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(text.split())))

@@ -1,0 +1,1 @@
+"""Records runs, keeps their rows, and removes those rows on request."""

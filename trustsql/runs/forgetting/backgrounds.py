@@ -1,0 +1,84 @@
+"""Forgets rows of the SHAP backgrounds that users chose. These keep no keys, so values decide."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from trustsql.catalog.version import Version
+from trustsql.coded_rows import Floats
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import listed
+from trustsql.models.backgrounds import FIRST_BACKGROUND
+from trustsql.models.explanations.finding import remove_finding
+from trustsql.results import Row
+from trustsql.runs.forgetting.search import Match, Search
+from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.relation import Relation
+
+
+class Backgrounds:
+    def __init__(self, search: Search, versions: Sequence[Version]) -> None:
+        self._search, self._engine = search, search.session.engine
+        self._chosen = [
+            (version, stored, set[bytes]())
+            for version in versions
+            for stored in self._engine.select("_backgrounds", version_id=version.version_id)
+            if stored["background"] != FIRST_BACKGROUND and stored["coded_rows"]
+        ]
+        self._notice(search.wanted.given, search.wanted.given.table)
+
+    def notice(self, match: Match) -> None:
+        """Learn the values of rows that are about to be removed."""
+        self._notice(match.place, match.rows)
+
+    def _notice(self, place: Relation, rows: TableName | Sql) -> None:
+        for version, _, theirs in self._chosen:
+            if _has_features(place, version):
+                coded = fetch_coded(self._engine, rows, bind(version.features, place, version))
+                theirs.update(_comparable(coded))
+
+    def forget(self) -> None:
+        search, unsure = self._search, []
+        for version, stored, theirs in self._chosen:
+            number, rows = stored["background"], np.array(stored["coded_rows"], np.float64)
+            kept = rows[[row not in theirs for row in _comparable(rows)]]
+            if len(kept) < len(rows):
+                search.record(f"SHAP background {number}", str(version), len(rows) - len(kept))
+                if not search.dry_run:
+                    which: Row = {"version_id": version.version_id, "background": number}
+                    self._engine.update("_backgrounds", which, coded_rows=kept.tolist())
+                remove_findings(search, version, (), number)
+            if not _has_features(search.wanted.given, version):
+                unsure.append(f"background {number} of {version}")
+        if unsure:
+            search.warnings.append(
+                f"Searched only for the values of rows found elsewhere, for lack of keys:"
+                f" {', '.join(unsure)}. To be sure, give the people's whole rows as `source`."
+            )
+
+
+def _has_features(rows: Relation, version: Version) -> bool:
+    return all(rows.find(feature.name) for feature in version.features)
+
+
+def _comparable(rows: Floats) -> list[bytes]:
+    """Missing values and zeros each have several bit patterns."""
+    return [row.tobytes() for row in np.where(np.isnan(rows), np.nan, rows + 0.0)]
+
+
+def remove_findings(
+    search: Search, version: Version, methods: Iterable[str], background: int | None
+) -> None:
+    """Remove what these methods found, and whatever was measured against this background."""
+    engine = search.session.engine
+    stored = engine.select("_explanations", version_id=version.version_id)
+    against = [row["method"] for row in stored if background and row["background"] == background]
+    stale = sorted({*methods, *against})
+    if not stale or search.dry_run:
+        return
+    for method in stale:
+        remove_finding(engine, version, method)
+    search.notes.append(
+        f"Removed {listed(stale)} from the explanation of {version}, as they showed those rows."
+        " `explain_model` measures them again."
+    )

@@ -1,1 +1,0 @@
-"""Making, listing, promoting and exporting versions, and the settings that govern them."""

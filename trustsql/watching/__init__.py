@@ -1,1 +1,0 @@
-"""The clock: schedules, the daily measurement of each run, and notifications."""
