@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from trustsql.catalog.feature import Feature
 from trustsql.coded_rows import Array
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError, UsageError, counted
