@@ -64,13 +64,3 @@ where {{ engine.row_hash(columns) }} in (
     select {{ engine.row_hash(columns) }} from {{ held.output }} where run_id = {{ held.run_id }}
 )
 {% endmacro %}
-
-{# DuckDB is spared its search for a way to compress the `computed` columns, which use all their
-   bits, and those that hold one value for a whole run. #}
-{% macro create(table, columns, computed, constant) %}
-create table {{ table }} (
-{% for column, type in columns.items() %}
-    {{ column | name }} {{ type }}{% if column in computed %} using compression uncompressed{% elif column in constant %} using compression rle{% endif %}{% if not loop.last %},{% endif +%}
-{% endfor %}
-)
-{% endmacro %}

@@ -11,6 +11,7 @@ from pathlib import Path
 import duckdb
 
 from trustsql.catalog.glossary import describe_tables
+from trustsql.catalog.kept_rows import copy_unkept_runs, define_run_rows
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
@@ -33,6 +34,8 @@ def open_catalog(engine: Engine) -> bool:
         for step in range((found or 0) + 1, FORMAT_VERSION + 1):
             _run_folder(engine, f"catalog/migrations/{step:03}")
         _run_folder(engine, "catalog/views")
+        copy_unkept_runs(engine)
+        define_run_rows(engine)
         describe_tables(engine, engine.database)
         engine.update("_format", {}, format_version=FORMAT_VERSION)
     return True

@@ -31,13 +31,22 @@ class Settings:
     explain_rows: int = _setting(1_000, "The most rows that `explain` takes.", least=1)
     sampled_shap_rows: int = _setting(20_000, "The most rows that get SHAP values by sampling.")
     train_rows: int = _setting(500_000, "The most rows that a model is fitted on.", least=100)
-    copy_rows: int = _setting(250_000, "The largest run whose rows are copied to `trust` at once.")
+    copy_rows: int | None = _setting(
+        None, "If set, a larger run's rows stay only in its output until that is replaced."
+    )
+    retention_days: int | None = _setting(
+        None, "If set, `sweep` prunes the kept rows of older runs.", least=1, most=36_500
+    )
     min_group_rows: int = _setting(
         10, "The fewest rows of a group or slice whose figures may leave the database.", least=1
     )
     assistant_models: Sequence[str] = _setting((), "The language models that may be asked.")
     assistant_tokens: int = _setting(50_000, "The most tokens that the assistant uses in a day.")
     assistant_seconds: int = _setting(30, "The longest wait for the assistant.", least=1, most=600)
+
+    def copies(self, row_count: int) -> bool:
+        """Whether a run of this size is copied as soon as it is scored."""
+        return self.copy_rows is None or row_count <= self.copy_rows
 
 
 SETTING_FIELDS = {each.name: each for each in fields(Settings)}

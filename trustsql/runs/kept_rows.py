@@ -1,82 +1,106 @@
-"""Keeps each run's rows queryable.
+"""Keeps each run's rows, so that they outlast whatever happens to the table that they came from."""
 
-A run's rows are copied into the catalog before trustsql takes them out of its output table. A
-small run's are copied at once, which also keeps them safe from what users do to that table.
-"""
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from dataclasses import replace
-
+from trustsql.catalog.kept_rows import (
+    copy_from_output,
+    define_run_rows,
+    fingerprint_in,
+    is_intact,
+    output_columns,
+    save_copy,
+)
+from trustsql.catalog.run_rows import (
+    RunRows,
+    add_run_rows,
+    mark_out_of_output,
+    read_run_rows,
+    set_fingerprint,
+)
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import IN_SPARK, Sql, TableName, identifier
-from trustsql.results import Row
-from trustsql.sources.run_rows import NO_ROWS, HeldRows, copy_name, held_rows, is_intact
-
-# Stands for the database in stored SQL, because its name changes with the file's.
-_ANY_DATABASE = "\x1fdatabase"
+from trustsql.engines.names import new_table
+from trustsql.engines.quoting import Sql, TableName
 
 
-def track(engine: Engine, run_id: int, output: TableName, *, copy_now: bool) -> None:
-    """Note the rows that a run has just written."""
-    columns = engine.columns(output)
-    row = {
-        "run_id": run_id,
-        "output_schema": output.schema,
-        "output_table": output.name,
-        "in_output": True,
-        "has_copy": copy_now,
-        "is_pruned": False,
-        "column_names": list(columns),
-        "column_types": list(map(str, columns.values())),
-    }
-    engine.insert("_run_rows", [row | fingerprint_of(engine, output, columns, run_id)])
-    if copy_now:
-        _copy(engine, run_id, output, columns)
+def keep_rows(
+    engine: Engine,
+    run_id: int,
+    rows: TableName | Sql,
+    output: TableName | None = None,
+    *,
+    copy: bool = True,
+) -> None:
+    """Keep the rows of a run that has just been saved, in the same transaction.
+
+    Args:
+        rows: A table or a subquery in parentheses. A column `run_id` is added if it has none.
+        output: The table that the run wrote them to, if any.
+        copy: Whether to copy them now. Rows that have no output are always copied.
+    """
+    columns = engine.columns(rows)
+    if "run_id" in columns:
+        query = engine.render("engines/tables.select", table=rows)
+    else:
+        query = engine.render("catalog/kept_rows.with_run_id", rows=rows, run_id=run_id)
+        columns["run_id"] = Sql("BIGINT")
+    add_run_rows(engine, run_id, columns, output)
+    if copy or output is None:
+        save_copy(engine, run_id, query, columns, output or _place_of(engine, run_id, query))
+    else:
+        (run,) = read_run_rows(engine, run_id=run_id)
+        set_fingerprint(engine, run_id, fingerprint_in(engine, output, run))
     define_run_rows(engine)
 
 
-def fingerprint_of(engine: Engine, table: TableName, columns: dict[str, Sql], run_id: int) -> Row:
-    measured = engine.row("engines/tables.fingerprint", table=table, columns=columns, run_id=run_id)
-    del measured["row_count"]
-    return measured
+def _place_of(engine: Engine, run_id: int, query: Sql) -> TableName:
+    """What stands in for the output: in Spark, a table named after the model."""
+    with engine.temporary(query, kind="view") as view:
+        if not view.in_spark:
+            return view
+    (run,) = read_run_rows(engine, run_id=run_id)
+    return new_table(engine, re.sub(r"\W", "_", run.model, flags=re.ASCII))
 
 
-def _copy(engine: Engine, run_id: int, output: TableName, columns: dict[str, Sql]) -> None:
-    rows = engine.render(
-        "runs/kept_rows.rows_in_output", table=output, columns=columns, run_id=run_id
+def ensure_copy(engine: Engine, run: RunRows) -> list[str]:
+    """Copy a run's rows if they are only in its output. Returns a warning if it is too late."""
+    return [] if run.copy or run.is_pruned or copy_from_output(engine, run) else [run.lost_message]
+
+
+def release(engine: Engine, run: RunRows, columns_now: dict[str, Sql]) -> list[str]:
+    """Record that a run's rows are about to leave its output. Returns any warnings."""
+    warnings = ensure_copy(engine, run)
+    is_there = "run_id" in columns_now and engine.count(
+        engine.render("runs/kept_rows.first_row", table=run.output, run_id=run.run_id)
     )
-    engine.run("engines/tables.create", table=copy_name(engine, run_id, output), query=rows)
+    mark_out_of_output(engine, run.run_id, is_output_missing=bool(run.row_count) and not is_there)
+    return warnings
 
 
-def release(engine: Engine, held: HeldRows, columns_now: dict[str, Sql]) -> list[str]:
-    """Let a run's rows leave its output, copying them first. Gives a warning if it is too late."""
-    keeps = held.has_copy or held.is_pruned or is_intact(engine, held, columns_now)
-    copies = keeps and not held.has_copy and not held.is_pruned
-    if copies:
-        _copy(engine, held.run_id, held.output, held.columns)
-    engine.update(
-        "_run_rows", {"run_id": held.run_id}, in_output=False, has_copy=held.has_copy or copies
-    )
-    return [] if keeps else [held.complaint]
+def fix_fingerprint(engine: Engine, run: RunRows) -> None:
+    """Record what the output should hold of a run, before its copy stops showing that."""
+    if run.in_output and run.copy and run.fingerprint is None:
+        set_fingerprint(engine, run.run_id, fingerprint_in(engine, run.copy, run))
 
 
-def define_run_rows(engine: Engine) -> None:
-    """Rewrite `trust.run_rows`, which a plain client can call too."""
-    queries = {
-        held.run_id: str(
-            engine.render(
-                "runs/kept_rows.verified_rows",
-                table=replace(held.output, database=_ANY_DATABASE),
-                held=held,
-            )
-        )
-        for held in held_rows(engine, only_in_output=True)
-        if not held.output.in_spark
-    }
-    engine.run(
-        "runs/kept_rows.define",
-        copied=engine.value("runs/kept_rows.copied"),
-        in_spark=engine.value("runs/kept_rows.in_spark", mark=IN_SPARK),
-        queries=queries,
-        no_rows=NO_ROWS,
-        placeholder=str(identifier(_ANY_DATABASE)),
-    )
+@contextmanager
+def removing_from_output(
+    engine: Engine, runs: Sequence[RunRows], output: TableName
+) -> Iterator[None]:
+    """Rows that trustsql itself deletes within this block do not count as a user's edit.
+
+    A run with no fingerprint is compared with its copy, so delete the same rows there too.
+    """
+    columns = output_columns(engine, output)
+    intact = [run for run in runs if run.fingerprint and is_intact(engine, run, columns)]
+    yield
+    for run in intact:
+        set_fingerprint(engine, run.run_id, fingerprint_in(engine, output, run))
+
+
+# Until `forget` calls removing_from_output.
+def fingerprint_of(engine: Engine, table: TableName, columns: object, run_id: int) -> object:
+    (run,) = read_run_rows(engine, run_id=run_id)
+    now = fingerprint_in(engine, table, run)
+    return {"output_row_count": now[0], "fingerprint": now[1], "hash_probe": now[2]}

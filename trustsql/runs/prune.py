@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from trustsql.catalog import audit
+from trustsql.catalog.kept_rows import define_run_rows, remove_copies
+from trustsql.catalog.run_rows import read_run_rows
 from trustsql.catalog.version import find_model
 from trustsql.durations import read_duration
 from trustsql.errors import counted, listed
 from trustsql.results import Result, Row, Table
-from trustsql.runs.kept_rows import define_run_rows
+from trustsql.runs.kept_rows import fix_fingerprint
 from trustsql.runs.waiting import Calendar
 from trustsql.session import Session
-from trustsql.sources.run_rows import copy_name, held_rows
 
 
 @dataclass(kw_only=True)
@@ -50,26 +51,26 @@ def prune(
         find_model(engine, model)
     with engine.transaction():
         old = [
-            held
-            for held in held_rows(engine)
-            if held.has_copy and held.started_at < before and model in {None, held.model}
+            run
+            for run in read_run_rows(engine)
+            if run.copy and run.started_at < before and model in {None, run.model}
         ]
         calendar = Calendar(engine)
         spared = [
-            held.run_id
-            for held in old
-            if calendar.awaits_outcomes(held.model, held.run_id, held.as_of, now)
+            run.run_id
+            for run in old
+            if calendar.awaits_outcomes(run.model, run.run_id, run.as_of, now)
         ]
-        old = [held for held in old if held.run_id not in spared]
-        totals: Row = {"run_count": len(old), "row_count": sum(held.row_count for held in old)}
+        old = [run for run in old if run.run_id not in spared]
+        totals: Row = {"run_count": len(old), "row_count": sum(run.row_count for run in old)}
         if old and not dry_run:
-            for held in old:
-                engine.run("engines/tables.drop", table=copy_name(engine, held.run_id, held.output))
-                engine.update("_run_rows", {"run_id": held.run_id}, has_copy=False, is_pruned=True)
+            for run in old:
+                fix_fingerprint(engine, run)
+            remove_copies(engine, old)
             define_run_rows(engine)
-            audit.record(session, "ml.prune", model, **totals, runs=[held.run_id for held in old])
+            audit.record(session, "ml.prune", model, **totals, runs=[run.run_id for run in old])
     shown = ("run_id", "model", "started_at", "row_count")
-    runs = [{name: getattr(held, name) for name in shown} for held in old]
+    runs = [{name: getattr(run, name) for name in shown} for run in old]
     return PruneResult(
         dry_run=dry_run,
         **totals,

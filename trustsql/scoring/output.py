@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import duckdb
 
+from trustsql.catalog.kept_rows import is_intact
+from trustsql.catalog.run_rows import RunRows, mark_superseded, read_run_rows
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
@@ -16,7 +18,6 @@ from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import release
 from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation
-from trustsql.sources.run_rows import HeldRows, held_rows, is_intact
 
 
 @dataclass
@@ -73,7 +74,7 @@ def make_room(
     replace: bool,
 ) -> None:
     table, columns = room.table, room.earlier_columns
-    earlier = held_rows(engine, output=table)
+    earlier = read_run_rows(engine, output=table)
     is_own = bool(earlier) and all(held.model == version.model for held in earlier)
     if columns and append:
         if not is_own:
@@ -98,7 +99,7 @@ def make_room(
             if _is_repeated(engine, held, source, columns, as_of):
                 room.warnings += release(engine, held, columns)
                 engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})
-                engine.update("_runs", {"run_id": held.run_id}, status="superseded")
+                mark_superseded(engine, held.run_id)
                 room.superseded.append(held.run_id)
                 room.notes.append(f"This run supersedes run {held.run_id}.")
             else:
@@ -122,7 +123,7 @@ def make_room(
 
 
 def _is_unaltered(
-    engine: Engine, table: TableName, columns: dict[str, Sql], earlier: Sequence[HeldRows]
+    engine: Engine, table: TableName, columns: dict[str, Sql], earlier: Sequence[RunRows]
 ) -> bool:
     return (
         columns == earlier[-1].columns
@@ -166,7 +167,7 @@ def _as_in_output(source: Relation, columns: dict[str, Sql]) -> dict[str, Sql]:
 
 
 def _overlap(
-    engine: Engine, held: HeldRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
+    engine: Engine, held: RunRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
 ) -> list[str]:
     """A run is superseded whole or not at all, so dates that two runs share may be doubled."""
     if not (as_of.is_given and as_of.first and as_of.last and held.as_of and held.as_of_first):
@@ -186,7 +187,7 @@ def _overlap(
 
 
 def _is_repeated(
-    engine: Engine, held: HeldRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
+    engine: Engine, held: RunRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
 ) -> bool:
     """Whether this run stands in for an earlier one."""
     if (held.as_of_first, held.as_of) != (as_of.first, as_of.last):
@@ -198,7 +199,7 @@ def _is_repeated(
     before = engine.row(
         "engines/tables.fingerprint", table=held.output, columns=shared, run_id=held.run_id
     )
-    with engine.beside(source.table, held.output) as rows:  # each engine has its own hash
+    with engine.beside(source.table, held.output or source.table) as rows:
         if before == engine.row("engines/tables.fingerprint", table=rows, columns=shared):
             return True
     if held.source == source.description != DATA_FRAME:

@@ -20,7 +20,7 @@ from trustsql.monitoring.drift import drift_sentence, feature_rows
 from trustsql.monitoring.fairness import FairnessResult, check_run
 from trustsql.results import Result, Row, Table
 from trustsql.runs.as_of import read_as_of
-from trustsql.runs.kept_rows import track
+from trustsql.runs.kept_rows import keep_rows
 from trustsql.scoring.hidden_drivers import hidden_drivers
 from trustsql.scoring.output import locate_output, make_room
 from trustsql.scoring.writing import Scoring, write
@@ -159,7 +159,7 @@ def score(
             started_at=started,
         )
         save_run(engine, run)
-        track(engine, run_id, room.table, copy_now=row_count <= settings.copy_rows)
+        keep_rows(engine, run_id, written, room.table, copy=settings.copies(row_count))
         facts = {name: getattr(run, name) for name in _FACTS} | drift.headline
         audit.record(session, "ml.score", model, **facts, superseded=room.superseded)
         save_drift(session, stored, run_id, drift)

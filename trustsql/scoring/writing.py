@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from trustsql.catalog.glossary import describe_scored
+from trustsql.catalog.kept_rows import create_scored_table
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
@@ -92,14 +93,7 @@ def _write(
     model = model_for_job(session, scoring.version, scoring.asked, row_count)
     added = scoring.added_columns
     if not room.exists:
-        computed = [name for name in added if name.endswith(("probability", "_effect"))]
-        engine.run(
-            "scoring/output.create",
-            table=room.table,
-            columns=source.columns | added,
-            computed=computed,
-            constant=added.keys() & {"threshold_applied", "model_version", "run_id"},
-        )
+        create_scored_table(engine, room.table, source.columns | added)
         describe_scored(engine, room.table, added)
     elif room.table.in_spark:  # a kill between Spark's commit and the catalog's may have left some
         engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})

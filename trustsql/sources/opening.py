@@ -92,8 +92,11 @@ def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Rela
         yield Relation(view, engine.columns(view), description)
 
 
-def open_run(engine: Engine, run_id: int) -> AbstractContextManager[Relation]:
-    return open_in_place(engine, rows_query(engine, run_id), f"run {run_id}")
+def open_run(
+    engine: Engine, run_id: int, *, as_written: bool = False
+) -> AbstractContextManager[Relation]:
+    """A run's rows, without the days that a later run superseded unless `as_written`."""
+    return open_in_place(engine, rows_query(engine, run_id, as_written=as_written), f"run {run_id}")
 
 
 def _as_source(table: TableName) -> str:

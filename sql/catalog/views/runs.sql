@@ -4,9 +4,9 @@ select
     max_psi, drift_status, output_psi, output_status, method, reasons_error,
     case
         when is_pruned then 'pruned'
-        when has_copy then 'kept'
+        when copy_table is not null then 'kept'
         when in_output then 'in output'
-        when kind = 'score' then 'lost'
+        when kind <> 'drift' then 'lost'
     end as row_storage,
     model_hash, settings, notes, warnings, actor, started_at, finished_at
 from _runs
@@ -60,5 +60,3 @@ from bins
 inner join _runs using (run_id);
 {% endfor %}
 
-create macro if not exists {{ trust }}.run_rows(run_id) as table
-from query(error('Run ' || run_id || ' does not exist.'));

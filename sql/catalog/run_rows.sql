@@ -1,0 +1,22 @@
+{% macro read(run_id, output, only_in_output) %}
+select _run_rows.*, model, source, row_count, as_of, as_of_first, as_of_column, started_at
+from {{ trust }}._run_rows
+inner join {{ trust }}._runs using (run_id)
+where
+{% if output is not none %}
+    in_output
+    and lower(output_schema) = lower({{ output["schema"] }})
+    and lower(output_table) = lower({{ output["name"] }})
+{% elif only_in_output %}
+    in_output and copy_table is null and not is_pruned
+{% elif run_id is not none %}
+    run_id = {{ run_id }}
+{% else %}
+    in_output or is_output_missing or copy_table is not null
+{% endif %}
+order by run_id
+{% endmacro %}
+
+{% macro add_note(run_id, note) %}
+update {{ trust }}._runs set notes = list_append(notes, {{ note }}) where run_id = {{ run_id }}
+{% endmacro %}
