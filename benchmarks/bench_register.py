@@ -100,7 +100,9 @@ def score_lines(warehouse, options, name):
         yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
     peers.require_equal(connection, each(), TOLERANCES.get(name, 1e-9))
     if name in (*BOOSTED, "forest"):
-        theirs, answers = peers.onnxruntime_per_feature(version.read_graph(), frame, typical)
+        theirs, answers = peers.onnxruntime_per_feature(
+            version.predictor.read_graph(), frame, typical
+        )
         peers.require_equal(connection, answers)
         levels = (30, 15) if name in BOOSTED else (6, 3)
         yield Line(work, "onnxruntime once per feature", ours, theirs * scale, *levels)

@@ -33,7 +33,9 @@ def run(options):
         per_feature *= scale
         peers.require_equal(connection, each())
         yield Line(work, "scikit-learn once per feature", ours, per_feature, 100, 60)
-        theirs, answers = peers.onnxruntime_per_feature(version.read_graph(), frame, typical)
+        theirs, answers = peers.onnxruntime_per_feature(
+            version.predictor.read_graph(), frame, typical
+        )
         peers.require_equal(connection, answers)
         yield Line(work, "onnxruntime once per feature", ours, theirs * scale, 30, 15)
         yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
@@ -50,7 +52,7 @@ def run(options):
         version, _ = train(warehouse, "forest")
         (ours,) = time_score(warehouse, "forest", rounds=1)
         theirs, answers = peers.onnxruntime_per_feature(
-            version.read_graph(), frame, typical_row(version)
+            version.predictor.read_graph(), frame, typical_row(version)
         )
         peers.require_equal(connection, answers)
         yield Line("score, deep forest", "onnxruntime once per feature", ours, theirs * scale, 6, 3)

@@ -131,7 +131,7 @@ def test_rows_that_the_version_was_fitted_on_are_left_out(shop):
     shop.score("churn", "history", "scored")
     found, version = shop.evaluate("churn"), version_of(shop, "churn")
     assert (found.fitted_rows, found.matched_rows) == (version.reference_rows, version.holdout_rows)
-    assert values(found)["f1_macro"] == version.baseline
+    assert values(found)["f1_macro"] == version.baseline.value
     shop.score("churn", "select * replace (age + 1 as age) from history", "scored")
     assert shop.evaluate("churn").fitted_rows == 0  # the same people, a year on
 

@@ -28,6 +28,8 @@ class Feature:
     # missing.
     edges: tuple[tuple[float, bool], ...] = ()
     counts: tuple[int, ...] = ()
+    weights: tuple[float, ...] = ()  # each bin's sum of weights, if the rows have weights
+    effective_rows: float | None = None  # and then their effective sample size
     sensitivity: float = 0.0  # how far the output moves, on average, when this column is shuffled
     # What a registered model can score. A row with anything else is refused.
     takes_missing: bool = True

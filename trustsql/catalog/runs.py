@@ -30,7 +30,7 @@ class Run:
     output_status: str
     method: str | None = None
     reasons_error: str | None = None
-    model_hash: str
+    model_hash: str | None
     settings: dict[str, Any]
     notes: list[str]
     warnings: list[str]

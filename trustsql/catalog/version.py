@@ -3,10 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
-
-import numpy as np
 
 from trustsql.catalog.audit import now
 from trustsql.catalog.feature import Feature
@@ -15,13 +13,14 @@ from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.results import Row
 from trustsql.session import Session
-from trustsql.udfs.loading import StoredModel
 
 Task = Literal["binary", "multiclass", "regression"]
 
 
 class DamagedVersionError(TrustError):
     """What is stored of a version is not what was saved."""
+
+    code = "damaged"
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,8 @@ class Target:
     column: Feature
     sql_type: str
     positive: int | None = None
-    has_probabilities: bool = (
-        True  # if not, the model's outputs are 1 for its answer and 0 elsewhere
-    )
+    has_probabilities: bool = True  # if not, a predictor gives 1 for its answer and 0 elsewhere
+    is_ranking: bool = False  # the score orders the rows, as credit points do
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -51,7 +49,18 @@ class Target:
 
     @property
     def primary_metric(self) -> str:
+        if self.is_ranking:  # it has decisions only while it has a threshold
+            return "gini"
         return "f1_macro" if self.labels else "rmse"
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether a classifier gives more than a label, so that its rows can be ranked."""
+        return bool(self.labels) and (self.has_probabilities or self.is_ranking)
+
+    @property
+    def takes_threshold(self) -> bool:
+        return self.task == "binary" and self.has_scores
 
 
 @dataclass(frozen=True)
@@ -75,31 +84,57 @@ class ReasonDefaults:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """A version's ONNX graph, and how it was found to match the original model."""
+
+    graph_hash: str
+    read_graph: Callable[[], bytes]
+    parity_error: float
+    path: str  # the kernels that run it, or "general" for onnxruntime
+    path_reason: str | None  # why no kernel can
+    check: Check
+
+
+@dataclass(frozen=True)
+class ExternalScore:
+    """The columns that hold a score which is made elsewhere: one, or one for each label."""
+
+    columns: tuple[str, ...]
+    lower_is_positive: bool = False
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """How a version did on its holdout."""
+
+    row_count: int
+    value: float | None  # of the primary metric
+    output: Feature  # the distribution of its scores, which output drift compares with
+
+
+@dataclass(frozen=True, kw_only=True)
 class Version:
+    """A model's description, with its baseline and either a predictor or an external score."""
+
     model: str
     version: int = 0  # given when it is saved
     version_id: int = 0
     algorithm: str
     target: Target
     features: tuple[Feature, ...]
-    output: Feature | None = None  # the spread of the answers on the holdout
+    weight: str | None = None  # the column of each row's weight
     threshold: float | None = None
-    baseline: float | None = None
     calibration: str | None = None
-    parity_error: float
-    path: str
-    path_reason: str | None = None  # why there is no tuned path
     source: str
     source_fingerprint: Row  # tells whether the source has changed since
     keys: list[str]
     id_columns: list[str]  # left out of the features because they look like ids
     time_column: str | None
     reference_rows: int
-    holdout_rows: int = 0
-    model_hash: str
-    read_graph: Callable[[], bytes]
-    check: Check
     recipe: dict[str, Any]
+    baseline: Baseline | None = None
+    predictor: Predictor | None = None
+    external_score: ExternalScore | None = None
     reasons: ReasonDefaults = field(default_factory=ReasonDefaults)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -112,29 +147,26 @@ class Version:
         return [self.reasons.typical.get(each.name, each.typical) for each in self.features]
 
     @property
-    def stored_model(self) -> StoredModel:
-        return StoredModel(
-            graph_hash=self.model_hash,
-            read_graph=self.read_graph,
-            inputs=tuple(feature.input for feature in self.features),
-            typical=np.array(self.typical, np.float64),
-            check_rows=np.array(self.check.rows, np.float64),
-            check_outputs=np.array(self.check.outputs),
-            tolerance=self.check.tolerance,
-        )
+    def holdout_rows(self) -> int:
+        return self.baseline.row_count if self.baseline else 0
+
+    @property
+    def model_hash(self) -> str | None:
+        return self.predictor.graph_hash if self.predictor else None
+
+    def require_predictor(self) -> Predictor:
+        if self.predictor is None:
+            raise TrustError(
+                f"This needs a predictor, and {self} has none: its scores are made elsewhere."
+                " Record them with `monitor`, or `register` the model itself as a new version.",
+                code="needs_predictor",
+            )
+        return self.predictor
 
     def row_table(
         self, engine: Engine, part: Literal["holdout", "reference", "fitted"]
     ) -> TableName:
         return engine.table(f"_{part}_{self.version_id}")
-
-
-# The fields that are stored as they are, each in a column of its own.
-_PLAIN_COLUMNS = (
-    *("version_id", "model", "version", "algorithm", "threshold", "baseline", "calibration"),
-    *("parity_error", "path", "path_reason", "source", "keys", "time_column", "reference_rows"),
-    *("holdout_rows", "model_hash", "notes", "warnings"),
-)
 
 
 def hash_of(graph: bytes) -> str:
@@ -145,7 +177,7 @@ def find_model(engine: Engine, model: str) -> Row:
     models = {row["model"]: row for row in engine.select("_models", order_by=["model"])}
     if model not in models:
         way_out = suggestion(model, models) if models else "There are none yet: `train` makes one."
-        raise TrustError(f"There is no model named '{model}'. {way_out}")
+        raise TrustError(f"There is no model named '{model}'. {way_out}", code="not_found")
     return models[model]
 
 
@@ -153,36 +185,132 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
     """A version of a model: by default, the one in production."""
     production = find_model(engine, model)["production_version"]
     if number is None and production is None:
-        raise TrustError(f"'{model}' has no version in production. Promote one, or pass `version`.")
+        raise TrustError(
+            f"'{model}' has no version in production. Promote one, or pass `version`.",
+            code="not_found",
+        )
     found = engine.select(
         "_versions", model=model, version=production if number is None else number
     )
     if not found:
         numbers = [row["version"] for row in engine.select("versions", ["version"], model=model)]
-        raise TrustError(f"'{model}' has no version {number}. It has {listed(numbers[::-1])}.")
+        raise TrustError(
+            f"'{model}' has no version {number}. It has {listed(numbers[::-1])}.", code="not_found"
+        )
     row = found[0]
     features = engine.select("_features", ["position"], version_id=row["version_id"])
     if _details_hash([row, *features]) != row["details_hash"]:
         raise _damaged(row, "description")
     details = json.loads(row["details"])
+    target, external = details["target"], details.get("external_score")
     return Version(
-        **{name: row[name] for name in _PLAIN_COLUMNS},
-        target=Target(**details["target"] | {"column": _feature(details["target"]["column"])}),
-        features=tuple(_feature(json.loads(each["details"])) for each in features),
-        output=details["output"] and _feature(details["output"]),
-        id_columns=details["id_columns"],
+        model=row["model"],
+        version=row["version"],
+        version_id=row["version_id"],
+        algorithm=row["algorithm"],
+        target=Target(
+            column=_read_feature(target["column"]),
+            sql_type=target["sql_type"],
+            positive=target["positive"],
+            has_probabilities=target["has_probabilities"],
+            is_ranking=target.get("is_ranking", False),
+        ),
+        features=tuple(_read_feature(json.loads(each["details"])) for each in features),
+        weight=row["weight"],
+        threshold=row["threshold"],
+        calibration=row["calibration"],
+        source=row["source"],
         source_fingerprint=details["source_fingerprint"],
-        check=Check(**details["check"]),
+        keys=row["keys"],
+        id_columns=details["id_columns"],
+        time_column=row["time_column"],
+        reference_rows=row["reference_rows"],
         recipe=json.loads(row["recipe"]),
-        reasons=ReasonDefaults(**json.loads(row["reasons"])),
-        read_graph=lambda: _read_graph(engine, row),
+        baseline=details["output"]
+        and Baseline(row["holdout_rows"], row["baseline"], _read_feature(details["output"])),
+        predictor=_read_predictor(engine, row, details["check"]) if details["check"] else None,
+        external_score=external
+        and ExternalScore(tuple(external["columns"]), external["lower_is_positive"]),
+        reasons=read_reason_defaults(json.loads(row["reasons"])),
+        notes=row["notes"],
+        warnings=row["warnings"],
     )
 
 
-def _feature(stored: dict[str, Any]) -> Feature:
-    sequences = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
-    values: dict[str, Any] = stored | sequences | {"edges": tuple(map(tuple, stored["edges"]))}
-    return Feature(**values)
+def _read_predictor(engine: Engine, row: Row, check: Row) -> Predictor:
+    return Predictor(
+        graph_hash=row["model_hash"],
+        read_graph=lambda: _read_graph(engine, row),
+        parity_error=row["parity_error"],
+        path=row["path"],
+        path_reason=row["path_reason"],
+        check=Check(check["rows"], check["outputs"], check["tolerance"]),
+    )
+
+
+def _read_feature(stored: Row) -> Feature:
+    """A key that format 1 lacks has a default here, since a version's details never change."""
+    return Feature(
+        name=stored["name"],
+        kind=stored["kind"],
+        categories=tuple(stored["categories"]),
+        match_keys=tuple(stored["match_keys"]),
+        is_flag=stored["is_flag"],
+        is_float32=stored["is_float32"],
+        typical=stored["typical"],
+        edges=tuple((edge, is_inside) for edge, is_inside in stored["edges"]),
+        counts=tuple(stored["counts"]),
+        weights=tuple(stored.get("weights", ())),
+        effective_rows=stored.get("effective_rows"),
+        sensitivity=stored["sensitivity"],
+        takes_missing=stored["takes_missing"],
+        takes_unseen=stored["takes_unseen"],
+        takes_fractions=stored["takes_fractions"],
+        lowest=stored["lowest"],
+        trimmed=tuple(stored["trimmed"]),
+    )
+
+
+def _stored_feature(feature: Feature) -> Row:
+    return {
+        "name": feature.name,
+        "kind": feature.kind,
+        "categories": feature.categories,
+        "match_keys": feature.match_keys,
+        "is_flag": feature.is_flag,
+        "is_float32": feature.is_float32,
+        "typical": feature.typical,
+        "edges": feature.edges,
+        "counts": feature.counts,
+        "weights": feature.weights,
+        "effective_rows": feature.effective_rows,
+        "sensitivity": feature.sensitivity,
+        "takes_missing": feature.takes_missing,
+        "takes_unseen": feature.takes_unseen,
+        "takes_fractions": feature.takes_fractions,
+        "lowest": feature.lowest,
+        "trimmed": feature.trimmed,
+    }
+
+
+def read_reason_defaults(stored: Row) -> ReasonDefaults:
+    return ReasonDefaults(
+        toward=stored["toward"],
+        method=stored["method"],
+        typical=stored["typical"],
+        codes=stored["codes"],
+        background=stored["background"],
+    )
+
+
+def stored_reason_defaults(reasons: ReasonDefaults) -> Row:
+    return {
+        "toward": reasons.toward,
+        "method": reasons.method,
+        "typical": reasons.typical,
+        "codes": reasons.codes,
+        "background": reasons.background,
+    }
 
 
 def _read_graph(engine: Engine, row: Row) -> bytes:
@@ -212,33 +340,105 @@ def save_version(session: Session, draft: Version) -> Version:
         owned = {"model": draft.model, "owner": session.actor, "earlier_versions": []}
         engine.insert("_models", [owned | {"created_at": now()}])
     version = replace(draft, **engine.row("catalog/numbers.next_version", model=draft.model))
-    identity, target = {"version_id": version.version_id}, version.target
-    details = {
-        "target": asdict(target),
-        "output": version.output and asdict(version.output),
-        "id_columns": version.id_columns,
-        "source_fingerprint": version.source_fingerprint,
-        "check": vars(version.check),
-    }
-    row = {name: getattr(version, name) for name in _PLAIN_COLUMNS} | {
+    identity, target, predictor = (
+        {"version_id": version.version_id},
+        version.target,
+        draft.predictor,
+    )
+    row = identity | {
+        "model": version.model,
+        "version": version.version,
         "task": target.task,
+        "algorithm": version.algorithm,
         "target": target.column.name,
         "positive": target.positive_label,
+        "weight": version.weight,
+        "threshold": version.threshold,
         "primary_metric": target.primary_metric,
+        "baseline": version.baseline and version.baseline.value,
+        "calibration": version.calibration,
+        "parity_error": predictor and predictor.parity_error,
+        "path": predictor and predictor.path,
+        "path_reason": predictor and predictor.path_reason,
+        "source": version.source,
+        "keys": version.keys,
+        "time_column": version.time_column,
+        "reference_rows": version.reference_rows,
+        "holdout_rows": version.holdout_rows,
+        "model_hash": version.model_hash,
         "recipe": version.recipe,
-        "reasons": asdict(version.reasons),
-        "details": json.dumps(details),
+        "details": json.dumps(_stored_details(version)),
+        "reasons": stored_reason_defaults(version.reasons),
+        "notes": version.notes,
+        "warnings": version.warnings,
         "created_by": session.actor,
         "created_at": now(),
     }
     features = [
         identity
-        | {"position": position, "feature": each.name, "kind": each.kind}
-        | {"typical": each.text_of(each.typical), "sensitivity": each.sensitivity}
-        | {"details": json.dumps(vars(each), ensure_ascii=False)}
+        | {
+            "position": position,
+            "feature": each.name,
+            "kind": each.kind,
+            "typical": each.text_of(each.typical),
+            "sensitivity": predictor and each.sensitivity,
+            "details": json.dumps(_stored_feature(each), ensure_ascii=False),
+        }
         for position, each in enumerate(version.features, 1)
     ]
     engine.insert("_versions", [row | {"details_hash": _details_hash([row, *features])}])
-    engine.insert("_graphs", [identity | {"graph": version.read_graph()}])
     engine.insert("_features", features)
+    if predictor:
+        engine.insert("_graphs", [identity | {"graph": predictor.read_graph()}])
     return version
+
+
+def _stored_details(version: Version) -> Row:
+    target, external = version.target, version.external_score
+    check = version.predictor.check if version.predictor else None
+    return {
+        "target": {
+            "column": _stored_feature(target.column),
+            "sql_type": target.sql_type,
+            "positive": target.positive,
+            "has_probabilities": target.has_probabilities,
+            "is_ranking": target.is_ranking,
+        },
+        "output": version.baseline and _stored_feature(version.baseline.output),
+        "id_columns": version.id_columns,
+        "source_fingerprint": version.source_fingerprint,
+        "check": check
+        and {"rows": check.rows, "outputs": check.outputs, "tolerance": check.tolerance},
+        "external_score": external
+        and {"columns": external.columns, "lower_is_positive": external.lower_is_positive},
+    }
+
+
+def save_threshold(engine: Engine, version: Version, threshold: float | None) -> None:
+    engine.update("_versions", {"version_id": version.version_id}, threshold=threshold)
+
+
+def save_costs(
+    engine: Engine, version: Version, false_positive: float, false_negative: float
+) -> None:
+    engine.update(
+        "_versions",
+        {"version_id": version.version_id},
+        false_positive_cost=false_positive,
+        false_negative_cost=false_negative,
+    )
+
+
+def save_reason_defaults(engine: Engine, version: Version) -> None:
+    """Store a version's reason settings, and the typical values that follow from them."""
+    identity = {"version_id": version.version_id}
+    engine.update("_versions", identity, reasons=stored_reason_defaults(version.reasons))
+    for feature, value in zip(version.features, version.typical, strict=True):
+        engine.update(
+            "_features", identity | {"feature": feature.name}, typical=feature.text_of(value)
+        )
+
+
+def save_production(engine: Engine, model: str, version: int, earlier: list[int]) -> None:
+    """`earlier` lists the versions that were in production before, for `rollback`."""
+    engine.update("_models", {"model": model}, production_version=version, earlier_versions=earlier)

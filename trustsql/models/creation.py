@@ -10,7 +10,13 @@ import numpy as np
 from trustsql.catalog import audit
 from trustsql.catalog.columns import remember_columns
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import DamagedVersionError, Version, read_version, save_version
+from trustsql.catalog.version import (
+    Baseline,
+    DamagedVersionError,
+    Version,
+    read_version,
+    save_version,
+)
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted
@@ -139,11 +145,9 @@ def measured(
         own_cases(engine, draft, scored) as cases,
     ):
         quality = assess(engine, cases, target)
+        output = _profile_output(engine, draft, answers)
         draft = replace(
-            draft,
-            output=_profile_output(engine, draft, answers),
-            baseline=quality.metrics[target.primary_metric],
-            holdout_rows=row_count,
+            draft, baseline=Baseline(row_count, quality.metrics[target.primary_metric], output)
         )
         yield Measured(draft, reference, answers, cases, quality)
 

@@ -61,7 +61,8 @@ def export(
         replace: Overwrite a file that holds something else.
     """
     stored = read_version(session.engine, model, version)
-    file, graph = Path(path).expanduser(), stored.read_graph()
+    predictor = stored.require_predictor()
+    file, graph = Path(path).expanduser(), predictor.read_graph()
     if is_own_file(session.engine, file):
         raise TrustError("That is the warehouse itself. Name another file, such as model.onnx.")
     partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
@@ -75,5 +76,5 @@ def export(
     finally:
         partial.unlink(missing_ok=True)
     return ExportResult(
-        model=model, version=stored.version, path=str(file), model_hash=stored.model_hash
+        model=model, version=stored.version, path=str(file), model_hash=predictor.graph_hash
     )

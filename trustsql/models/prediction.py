@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine, Workers
@@ -14,7 +16,7 @@ from trustsql.errors import TrustError
 from trustsql.models.backgrounds import Background, read_background
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound
-from trustsql.udfs.loading import ChangedAnswersError, load
+from trustsql.udfs.loading import ChangedAnswersError, StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 from trustsql.udfs.remote import RemoteJob, Tallying, with_its_graph
@@ -26,20 +28,39 @@ from trustsql.udfs.shap.threads import Threaded
 _BRIEF_JOB = 40_000
 
 
+def stored_model(version: Version) -> StoredModel:
+    """What the UDFs need to load a version's predictor and to check it."""
+    predictor = version.require_predictor()
+    return StoredModel(
+        graph_hash=predictor.graph_hash,
+        read_graph=predictor.read_graph,
+        inputs=tuple(feature.input for feature in version.features),
+        typical=np.array(version.typical, np.float64),
+        check_rows=np.array(predictor.check.rows, np.float64),
+        check_outputs=np.array(predictor.check.outputs),
+        tolerance=predictor.check.tolerance,
+    )
+
+
+def _has_kernels(version: Version) -> bool:
+    return version.require_predictor().path != "general"
+
+
 def load_model(version: Version, *, tuned: bool = True) -> Model:
     try:
-        return load(version.stored_model, tuned=tuned and version.path != "general")
+        return load(stored_model(version), tuned=tuned and _has_kernels(version))
     except ChangedAnswersError as error:
         raise TrustError(
             f"{version} cannot be used: {error} since it was stored. Go back to the earlier"
-            " releases of onnxruntime and trustsql, or make a new version."
+            " releases of onnxruntime and trustsql, or make a new version.",
+            code="parity_failed",
         ) from error
 
 
 def shap_model(version: Version, background: Background) -> ShapModel:
     from trustsql.udfs.shap.loading import load_shap  # slow to import
 
-    return load_shap(version.stored_model, load_model(version), background.rows)
+    return load_shap(stored_model(version), load_model(version), background.rows)
 
 
 def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
@@ -71,7 +92,8 @@ def _refuse_past_ceiling(engine: Engine, version: Version, rows: int) -> None:
             f"The source has {rows:,} rows. SHAP for {version} is sampled, at about"
             f" {200 * len(version.features):,} predictions a row, so it takes at most {most:,}."
             " Pass method='typical', score fewer rows, or raise `sampled_shap_rows` with"
-            " `configure`."
+            " `configure`.",
+            code="limit_exceeded",
         )
 
 
@@ -82,7 +104,7 @@ def remote_job(
     background = None
     if question and question.needs_shap:
         background = read_background(engine, version, question.background).rows
-    stored, is_tuned = with_its_graph(version.stored_model), version.path != "general"
+    stored, is_tuned = with_its_graph(stored_model(version)), _has_kernels(version)
     return RemoteJob(stored, is_tuned, question, background, skips_reasons)
 
 

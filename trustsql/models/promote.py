@@ -57,7 +57,8 @@ def rollback(session: Session, model: str, *, note: str | None = None) -> Promot
 
 def _undamaged(session: Session, model: str, number: int | None) -> int:
     version = read_version(session.engine, model, number)
-    version.read_graph()
+    if version.predictor:
+        version.predictor.read_graph()
     return version.version
 
 

@@ -39,6 +39,7 @@ def no_reasons(version: Version) -> str:
 def ask(
     engine: Engine, version: Version, reasons: int, toward: Label | None, method: str | None
 ) -> Question:
+    version.require_predictor()
     method = choose_method(version, method)
     return Question(
         reasons=reasons,

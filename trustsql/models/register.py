@@ -77,4 +77,6 @@ def register(
         result = store(
             session, found, "ml.register", promote, allow_threshold_drop=allow_threshold_drop
         )
-    return RegisterResult(**vars(result), path_reason=draft.version.path_reason, **draft.counts)
+    return RegisterResult(
+        **vars(result), path_reason=draft.version.require_predictor().path_reason, **draft.counts
+    )

@@ -139,15 +139,13 @@ def train(
             calibration=fitted.calibration,
             target=learned,
             features=tuple(profiled),
-            **vars(fitted.parity),
+            predictor=fitted.parity.predictor(fitted.graph),
             source=rows.description,
             source_fingerprint=fingerprint,
             keys=keys,
             id_columns=chosen.id_columns,
             time_column=time_column,
             reference_rows=len(split.lots),
-            model_hash=hash_of(fitted.graph),
-            read_graph=lambda: fitted.graph,
             recipe=fitted.recipe
             | {
                 "holdout": held.description if isinstance(held, Relation) else held,

@@ -156,7 +156,13 @@ def _with_reference_of(engine: Engine, version: Version, earlier: Run) -> Versio
     return replace(
         version,
         features=tuple(replace(each, counts=counts[False, each.name]) for each in version.features),
-        output=version.output and replace(version.output, counts=counts[True, version.output.name]),
+        baseline=version.baseline
+        and replace(
+            version.baseline,
+            output=replace(
+                version.baseline.output, counts=counts[True, version.baseline.output.name]
+            ),
+        ),
     )
 
 
@@ -174,7 +180,7 @@ def _measure(
     parts, bounds = count_and_narrow(engine, batch.table, bounds, slicing)
     whole = _total(version.features, parts)
     outputs: list[FeatureDrift] = []
-    if version.output:
+    if version.baseline:
         step = max(1, whole.row_count // settings.drift_output_rows)
         query = engine.render("sources/features/slices.sample", source=batch.table, step=step)
         # Gathered first, or the model would be called once for every few rows.
@@ -184,12 +190,19 @@ def _measure(
                 session, version, sample, bounds, whole.row_count // step, "view"
             ) as answers,
         ):
-            found = count_bins(engine, answers, [bind_output(version.output, "_trust_")], slicing)
+            found = count_bins(
+                engine, answers, [bind_output(version.baseline.output, "_trust_")], slicing
+            )
         outputs = compare(
-            [version.output], _total([version.output], found), settings, is_output=True
+            [version.baseline.output],
+            _total([version.baseline.output], found),
+            settings,
+            is_output=True,
         )
         for part in found if slicing else ():
-            outputs += compare([version.output], part, settings, is_output=True, is_whole=False)
+            outputs += compare(
+                [version.baseline.output], part, settings, is_output=True, is_whole=False
+            )
     # Within its own segment, a feature has one value.
     in_slices = replace(settings, drift_ignore=[*settings.drift_ignore, segment or ""])
     by_slice = {(each.period, each.segment): each for each in outputs[1:]}

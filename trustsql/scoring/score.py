@@ -197,10 +197,10 @@ def _refuse_past_ceiling(row_count: int, reasons: int, settings: Settings) -> No
 def _output_drift(
     engine: Engine, version: Version, written: Sql, settings: Settings
 ) -> FeatureDrift | None:
-    if version.output is None:
+    if version.baseline is None:
         return None
-    (outputs,) = count_bins(engine, written, [bind_output(version.output)])
-    return compare([version.output], outputs, settings, is_output=True)[0]
+    (outputs,) = count_bins(engine, written, [bind_output(version.baseline.output)])
+    return compare([version.baseline.output], outputs, settings, is_output=True)[0]
 
 
 def _notes_on_reasons(engine: Engine, scoring: Scoring, written: Sql) -> Iterator[str]:

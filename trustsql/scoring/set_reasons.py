@@ -1,11 +1,11 @@
 """The `set_reasons` operation."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trustsql.catalog import audit
-from trustsql.catalog.version import ReasonDefaults, Version, read_version
+from trustsql.catalog.version import ReasonDefaults, Version, read_version, save_reason_defaults
 from trustsql.engines.engine import Engine
 from trustsql.errors import UsageError
 from trustsql.metrics.fairness.attributes import attributes_in_features
@@ -65,6 +65,7 @@ def set_reasons(
     engine = session.engine
     with engine.transaction():
         stored = read_version(engine, model, version)
+        stored.require_predictor()
         defaults = ReasonDefaults() if clear else stored.reasons
         if toward is not None:
             defaults = replace(defaults, toward=label_position(engine, stored, toward, "`toward`"))
@@ -90,11 +91,7 @@ def set_reasons(
             feature.name: feature.text_of(value)
             for feature, value in zip(stored.features, stored.typical, strict=True)
         }
-        engine.update("_versions", {"version_id": stored.version_id}, reasons=asdict(defaults))
-        for name, text in texts.items():
-            engine.update(
-                "_features", {"version_id": stored.version_id, "feature": name}, typical=text
-            )
+        save_reason_defaults(engine, stored)
         result = ReasonsResult(
             model=model,
             version=stored.version,

@@ -49,7 +49,9 @@ def define_function(
         for column, sql_type in scoring.added_columns.items()
         if column != "run_id"
     }
-    portable = replace(stored, read_graph=job.stored.read_graph)
+    portable = replace(
+        stored, predictor=replace(stored.require_predictor(), read_graph=job.stored.read_graph)
+    )
     engine.define_remote(name, _Function(portable, scoring.question, job, fields), fields)
 
 

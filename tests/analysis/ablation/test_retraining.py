@@ -74,7 +74,7 @@ def test_the_models_holdout_is_measured_on_and_never_trained_on(shop, options):
     ]
     result = shop.ablate("churn", **QUICK, **options)
     assert result.shared_rows == (len(held) if options else 0)
-    assert result.full_mean == pytest.approx(version.baseline, abs=0.03)
+    assert result.full_mean == pytest.approx(version.baseline.value, abs=0.03)
 
 
 def test_a_holdout_source_is_taken_from_the_model_even_when_dropped(shop):
@@ -200,4 +200,4 @@ def test_a_registered_model_lends_its_rows_but_has_no_recipe(wh):
         wh.ablate("bought", **asked)
     result = wh.ablate("bought", **asked, estimator=fitted)
     assert (result.training_rows, result.holdout_rows) == (600, 300)
-    assert result.full_mean == pytest.approx(version_of(wh, "bought").baseline)
+    assert result.full_mean == pytest.approx(version_of(wh, "bought").baseline.value)

@@ -100,7 +100,7 @@ def test_a_wide_one_hot_encoding_takes_no_node_for_each_level(wh, classes, steps
     table = shops(classes)
     model = fit(make_pipeline(encoding(table), *steps), table)
     register(wh, model, table)
-    assert version_of(wh, "own").read_graph().count(b"Equal") < 100
+    assert version_of(wh, "own").predictor.read_graph().count(b"Equal") < 100
     require_same(wh, outputs_of(model), table, tolerance=1e-5 if "XGB" in str(steps) else 1e-9)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import Check
+from trustsql.catalog.version import Check, Predictor, hash_of
 from trustsql.coded_rows import Floats
 from trustsql.errors import TrustError
 from trustsql.models.conversion.probes import probe_rows, probe_values
@@ -25,6 +25,16 @@ class Parity:
     path: str
     path_reason: str | None
     check: Check
+
+    def predictor(self, graph: bytes) -> Predictor:
+        return Predictor(
+            graph_hash=hash_of(graph),
+            read_graph=lambda: graph,
+            parity_error=self.parity_error,
+            path=self.path,
+            path_reason=self.path_reason,
+            check=self.check,
+        )
 
 
 def require_parity(

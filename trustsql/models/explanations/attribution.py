@@ -63,7 +63,7 @@ def lack_of_gradient(version: Version) -> str | None:
     """Why the model has no gradient, if it has none."""
     import onnx  # slow to import
 
-    graph = onnx.load_model_from_string(version.read_graph()).graph
+    graph = onnx.load_model_from_string(version.require_predictor().read_graph()).graph
     steps = {node.op_type for node in graph.node}
     if any(step.startswith("TreeEnsemble") for step in steps):
         return "trees have no gradient"

@@ -9,6 +9,7 @@ from trustsql.coded_rows import Floats
 from trustsql.models.explanations.finding import Finding, NotMeasuredError
 from trustsql.models.explanations.grids import grid_of, texts_of
 from trustsql.models.explanations.study import Study, finite
+from trustsql.models.prediction import stored_model
 from trustsql.results import Row
 from trustsql.udfs.model import Model
 
@@ -29,7 +30,7 @@ def interactions(study: Study) -> Finding:
     size = min(study.rows or (_FAST_ROWS if study.is_fast else _SLOW_ROWS), _MOST_ROWS)
     rows = study.reference[:size]
     # In probability, features that only add up in log-odds would seem to interact.
-    score = load_score(study.version.stored_model, study.model)
+    score = load_score(stored_model(study.version), study.model)
     model = score.model if score else study.model
     chosen = _candidates(study, model)
     pairs = list(combinations(chosen, 2))

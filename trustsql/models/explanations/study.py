@@ -42,7 +42,7 @@ class Study:
 
     @property
     def is_fast(self) -> bool:
-        return _FAST_PATHS.issuperset(self.version.path.split(", "))
+        return _FAST_PATHS.issuperset(self.version.require_predictor().path.split(", "))
 
     def size(self, most: int, predictions_per_row: int, fewest: int = _FEWEST_ROWS) -> int:
         """How many rows to use: fewer for a wide or slow model."""

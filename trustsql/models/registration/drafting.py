@@ -11,7 +11,7 @@ from typing import Any
 from onnx import ModelProto
 
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, hash_of
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
 from trustsql.models.conversion.dispatch import class_path
@@ -109,7 +109,7 @@ def make_draft(
         algorithm=original.algorithm,
         target=paired.target,
         features=features,
-        **vars(passed.parity),
+        predictor=passed.parity.predictor(passed.graph),
         source=source.description,
         source_fingerprint=engine.row(
             "engines/tables.fingerprint", table=source.table, columns=source.columns
@@ -118,8 +118,6 @@ def make_draft(
         id_columns=_id_columns(engine, sample, target, keys, [each.name for each in features]),
         time_column=None,
         reference_rows=reference_rows,
-        model_hash=hash_of(passed.graph),
-        read_graph=lambda: passed.graph,
         recipe={"artifact": description, "holdout": holdout and holdout.description, **counts}
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
         notes=([f"Not features, as the model drops them: {listed(dropped)}."] if dropped else [])

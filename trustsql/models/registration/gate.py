@@ -192,7 +192,9 @@ class Gate:
         errors[passed.is_exempt] = 0
         if errors.max() > PARITY_BOUND:
             raise self._refusal(errors, np.vstack([trial.rows for trial in passed.trials]))
-        return replace(draft, parity_error=max(draft.parity_error, float(errors.max())))
+        predictor = draft.require_predictor()
+        error = max(predictor.parity_error, float(errors.max()))
+        return replace(draft, predictor=replace(predictor, parity_error=error))
 
     def _sql_errors(self, session: Session, draft: Version, trial: Trial) -> Floats:
         target, source, expected = draft.target, trial.table, trial.expected
