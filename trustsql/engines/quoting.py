@@ -3,23 +3,78 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Integral, Real
+from typing import NoReturn
 
-from markupsafe import Markup
 from sqlglot import Dialect, exp
 
 from trustsql.errors import TrustError
 
-# Text that is already SQL. Jinja marks what a macro returns with this type. `str` unmarks it.
-Sql = Markup
 # A table of Spark's has this before its schema, both in the catalog and in statements.
 IN_SPARK = "spark:"
 _TOKENS = re.compile(rf"""\."({IN_SPARK})[^"]*"|"[^"]*"|'[^']*'|--.*|/\*(?s:.*?)\*/""")
+
+
+class Sql(str):
+    """Text that is already SQL, which a template prints as it is. Macros return this type.
+
+    `+`, `%` and `join` combine it only with other `Sql`: plain text must first go through `literal`
+    or `identifier`. Any other string operation but `strip` gives plain text, as `str` does, and a
+    template would quote that as a value.
+    """
+
+    # Each `TableName` that was written into it. They tell an engine where the statement must run.
+    tables: frozenset["TableName"] = frozenset()
+
+    def __new__(cls, text: object = "") -> "Sql":
+        return text if isinstance(text, Sql) else super().__new__(cls, text)
+
+    def naming(self, tables: Iterable["TableName"]) -> "Sql":
+        """The same SQL, known to name these tables too."""
+        marked = Sql(str(self))
+        marked.tables = self.tables.union(tables)
+        return marked
+
+    def join(self, parts: Iterable["Sql"]) -> "Sql":  # type: ignore[override]
+        checked = [_required(part) for part in parts]
+        return Sql(str.join(self, checked)).naming(tables_in([self, *checked]))
+
+    def strip(self, characters: str | None = None) -> "Sql":
+        return Sql(str.strip(self, characters)).naming(self.tables)
+
+    def __add__(self, other: "Sql") -> "Sql":  # type: ignore[override]
+        return Sql().join([self, other])
+
+    def __radd__(self, other: "Sql") -> "Sql":
+        return Sql().join([other, self])
+
+    def __mod__(self, values: "Sql | tuple[Sql, ...]") -> "Sql":
+        checked = tuple(map(_required, values if isinstance(values, tuple) else [values]))
+        return Sql(str.__mod__(self, checked)).naming(tables_in([self, *checked]))
+
+    def format(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("SQL cannot be formatted. Put it in a template, which quotes its values.")
+
+    format_map = format
+
+
+def _required(part: object) -> Sql:
+    if not isinstance(part, Sql):
+        raise TypeError(
+            f"SQL cannot be combined with a {type(part).__name__}. Quote it with `literal` or"
+            " `identifier` first."
+        )
+    return part
+
+
+def tables_in(parts: Iterable[object]) -> list["TableName"]:
+    """The tables that are named by those of the parts that are SQL."""
+    return [table for part in parts if isinstance(part, Sql) for table in part.tables]
 
 
 @lru_cache(maxsize=4096)
@@ -35,7 +90,8 @@ class TableName:
 
     @property
     def sql(self) -> Sql:
-        return Sql(".").join(map(identifier, (self.database, self.schema, self.name)))
+        parts = map(identifier, (self.database, self.schema, self.name))
+        return Sql(".").join(parts).naming([self])
 
     @property
     def in_spark(self) -> bool:
@@ -76,7 +132,10 @@ def literal(value: object) -> Sql:
             return _text(json.dumps(value, default=str, ensure_ascii=False))
         case list() | tuple():
             return Sql("[") + Sql(", ").join(map(literal, value)) + Sql("]")
-    raise TrustError(f"A value of type {type(value).__name__} cannot be used in SQL: {value!r}.")
+    raise TrustError(
+        f"A value of type {type(value).__name__} cannot be used in SQL: {value!r}.",
+        code="invalid_value",
+    )
 
 
 def _double(value: float) -> Sql:
