@@ -12,49 +12,11 @@ from support import run, value_of
 
 import trustsql
 from trustsql import TrustError
-from trustsql.credentials import HIDDEN, without_credentials
+from trustsql.credentials import HIDDEN
 
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
 
 SIGNED = "where 'https://ana:s3cret@files.invalid/a.csv?x=1&X-Amz-Signature=s3cret' <> ''"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "from 'https://ana:s3cret@files.invalid/a.csv'",
-        "from 'https://s3cret@files.invalid/a.csv'",
-        "from 's3://bucket/a.csv?s3_region=x&s3_secret_access_key=s3cret&y=1'",
-        "from 'az://box/a.csv?sv=1&sig=s3cret'",
-        "from postgres_scan('host=db.invalid password=s3cret user=ana', 'public', 'a')",
-        "from odbc_query('Driver={x};Uid=ana;Pwd={s3cret}', 'select 1')",
-        "attach 'postgresql://ana:s3cret@db.invalid/shop'",
-        "attach 'shop.duckdb' as shop (encryption_key 's3cret')",
-        "Cannot open 'md:shop?motherduck_token=s3cret'.",
-        "from odbc_query('dsn', 'select 1', password := 's3cret')",
-        "create or replace secret (type s3, key_id 's3cret', secret 's3cret')",
-        "set s3_secret_access_key = 's3cret'",
-        """set variable "db_password" = 's3cret'""",
-    ],
-)
-def test_a_credential_is_hidden_and_the_rest_stays(text):
-    hidden = without_credentials(text)
-    assert hidden == text.replace("{s3cret}", HIDDEN).replace("s3cret", HIDDEN)
-    assert without_credentials(hidden) == hidden
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "from logins where token = 'abc' and has_password=true and note like '%secret=%'",
-        "from 'abfss://box@account.invalid/a.csv' where mail = 'ana@mail.invalid'",
-        "from visits where page = 'https://shop.invalid:8080/a?plan=pro&mail=a@b'",
-        "from visits where page like 'https://shop.invalid/reset?token=%'",
-        "update logins set token = 'abc'",
-    ],
-)
-def test_ordinary_sql_is_left_alone(text):
-    assert without_credentials(text) == text
 
 
 def test_no_secret_reaches_the_file_a_log_or_a_report(shop_file, monkeypatch, caplog):
@@ -82,7 +44,7 @@ def test_no_secret_reaches_the_file_a_log_or_a_report(shop_file, monkeypatch, ca
             lambda: shop.schedule("signed", job="retrain", every="1 day"),
             lambda: shop.ablate("signed", checks={"adult": "age > 20"}),
         ]:
-            with pytest.raises(TrustError, match="has a credential in it"):
+            with pytest.raises(TrustError, match="may be a credential"):
                 reads_again()
         with pytest.raises(TrustError, match=HIDDEN) as raised:
             shop.drift("signed", "select cast('https://ana:s3cret@files.invalid' as int) as age")

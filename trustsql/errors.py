@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Literal
 
-from trustsql.credentials import without_credentials
+from trustsql.credentials import without_addresses
 
 _NAMES_LISTED = 12
 
@@ -59,7 +59,7 @@ class TrustError(Exception):
             self.code = code
 
     def __str__(self) -> str:
-        return without_credentials(super().__str__())  # it may quote an address, and go to a log
+        return without_addresses(super().__str__())  # it may quote an address, and go to a log
 
 
 class UsageError(TrustError):

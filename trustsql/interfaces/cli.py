@@ -90,7 +90,8 @@ def _run_script(
         invocation.show(rows)
     if warehouse.session.engine.in_transaction():
         raise TrustError(
-            "The script began a transaction and did not commit it, so that was undone."
+            "The script began a transaction and did not commit it, so that was undone.",
+            code="sql_error",
         )
 
 
@@ -122,7 +123,8 @@ def serve(
         from trustsql.interfaces.web import app, database
     except ImportError as error:
         raise TrustError(
-            f"`serve` needs the `web` extra ({error}). In a clone: pip install '.[web]'"
+            f"`serve` needs the `web` extra ({error}). In a clone: pip install '.[web]'",
+            code="missing_dependency",
         ) from error
     path = database_path(invocation.db, invocation.profile)
     show_sql = terminal.show_sql if invocation.show_sql else None

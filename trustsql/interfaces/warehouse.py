@@ -55,6 +55,7 @@ from trustsql.scoring.set_reasons import set_reasons
 from trustsql.scoring.table_functions import plan
 from trustsql.session import Confirm, Progress, Session, never_ask, no_progress
 from trustsql.sources.features.binding import Label
+from trustsql.sources.storable import hiding_credentials
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -112,7 +113,8 @@ class Warehouse:
         self._busy = RLock()  # a connection runs one thing at a time
         if session.engine.in_transaction():
             raise TrustError(
-                "The connection is in a transaction. Call `connect` before you begin it."
+                "The connection is in a transaction. Call `connect` before you begin it.",
+                code="unsupported",
             )
         self._has_catalog = open_catalog(session.engine)
         attach(session.engine, plan)
@@ -125,9 +127,10 @@ class Warehouse:
     def perform(self, operation: Operation[..., Any], arguments: dict[str, Any]) -> Any:
         if not self._has_catalog:
             raise TrustError(
-                "This database has no models yet, and is open only for reading. `train` makes one."
+                "This database has no models yet, and is open only for reading. `train` makes one.",
+                code="catalog_format",
             )
-        with self._busy, translated_errors():
+        with self._busy, hiding_credentials(*arguments.values()), translated_errors():
             require_usual_sql(self.session.engine)
             return operation.function(self.session, **arguments)
 
@@ -179,7 +182,7 @@ class Warehouse:
             yield rows
 
     def _run_statement(self, statement: Statement) -> Rows:
-        with self._busy:
+        with self._busy, hiding_credentials(statement.sql):
             if call := statement.as_call():
                 return Rows.of(self._call(call))
             cursor = self.session.engine.execute(statement.sql)
@@ -287,7 +290,8 @@ def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:
         from trustsql.engines.spark.engine import SparkEngine
     except ImportError as error:
         raise TrustError(
-            f"Spark needs the `spark` extra. In a clone: pip install '.[spark]'. ({error})"
+            f"Spark needs the `spark` extra. In a clone: pip install '.[spark]'. ({error})",
+            code="missing_dependency",
         ) from error
     return partial(SparkEngine, spark=spark)
 
@@ -302,6 +306,8 @@ def read_script(file: str | os.PathLike[str]) -> str:
     try:
         return Path(file).read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise TrustError(f"Cannot read '{file}': {error.strerror}.") from error
+        raise TrustError(f"Cannot read '{file}': {error.strerror}.", code="file_error") from error
     except UnicodeDecodeError as error:
-        raise TrustError(f"'{file}' is not in the UTF-8 encoding. Save it as UTF-8.") from error
+        raise TrustError(
+            f"'{file}' is not in the UTF-8 encoding. Save it as UTF-8.", code="malformed_file"
+        ) from error
