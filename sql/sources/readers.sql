@@ -25,9 +25,33 @@ select
 {% endfor %}
 {% endmacro %}
 
-{# Rows that are empty, only ruled lines, or the header once more, are no cases. #}
+{% macro subquery(query) -%}
+({{ query }})
+{%- endmacro %}
+
+{# The columns that only some of a pattern's files have. Files with no rows do not count. #}
+{% macro partial_columns(kind, pattern) %}
+with present as (
+{% if kind == "parquet" %}
+    select distinct file_name as file, split_part(path_in_schema, ', ', 1) as name
+    from parquet_metadata({{ pattern }})
+    where row_group_num_rows > 0
+{% else %}
+    select distinct filename as file, unnest(json_keys(json)) as name
+    from read_json_objects({{ pattern }}, format = 'auto', filename = true, hive_partitioning = false)
+{% endif %}
+),
+names as (select lower(name) as key, min(name) as name from present group by 1),
+files as (select distinct file from present)
+select names.name, count(*) as files, min(files.file) as example
+from names
+cross join files
+anti join present on present.file = files.file and lower(present.name) = names.key
+group by names.name
+order by names.name
+{% endmacro %}
+
 {% macro delimited(pattern, layout, skip) %}
-{% set positions = range(layout.names | length) %}
 select * from read_csv(
     {{ pattern }},
     auto_detect = false,
@@ -38,15 +62,27 @@ select * from read_csv(
     quote = '"',
     escape = '"',
     new_line = '\n',
-    columns = { {% for at in positions %}c{{ at }}: 'varchar', {% endfor %} }
+    columns = { {% for at in range(layout.names | length) %}c{{ at }}: 'varchar', {% endfor %} }
 )
+{% endmacro %}
+
+{# Deletes the rows that hold no data, and says of each what it held. #}
+{% macro delete_fillers(cells, names) %}
+{% set positions = range(names | length) %}
+{% set whole_row %}concat({% for at in positions %}c{{ at }}, {% endfor %}''){% endset %}
+delete from {{ cells }}
 where case
     when regexp_full_match(coalesce(c0, ''), {{ blank }})
-        then not regexp_full_match(concat({% for at in positions %}c{{ at }}, {% endfor %}''), {{ blank }})
-    when contains(c0, {{ layout.names[0] }}) and {{ positions | length }} > 1
-        then [{% for at in positions %}trim(coalesce(c{{ at }}, ''), ' ' || chr(65279)), {% endfor %}] <> {{ layout.names }}
-    else true
+        then regexp_full_match({{ whole_row }}, {{ blank }})
+    when contains(c0, {{ names[0] }}) and {{ positions | length }} > 1
+        then [{% for at in positions %}trim(coalesce(c{{ at }}, ''), ' ' || chr(65279)), {% endfor %}] = {{ names }}
+    else false
 end
+returning case
+    when not regexp_full_match({{ whole_row }}, {{ blank }}) then 'repeating the header'
+    when regexp_matches({{ whole_row }}, '[^\s\pZ\x00]') then 'of only dashes'
+    else 'of only empty cells'
+end as kind
 {% endmacro %}
 
 {# The first and the last row, if there are any. A marker of a missing value is NULL. #}

@@ -72,6 +72,7 @@ select
     count(filling) as filled,
     count(value) as valued,
     max(value) as example,
+    bool_or(lower(filling) = 'none') as has_none,
     bool_and(lower(value) in ('true', 'false')) as truth,
     bool_and(fits_point) as point,
     bool_and(fits_comma) as comma,
@@ -111,13 +112,46 @@ replace(regexp_replace(
 {%- endif %}
 {%- endmacro %}
 
+{# Whether whole numbers are few enough to be classes, and lack the 0 that would mean "none". #}
+{% macro are_classes(cells, column) %}
+select count(distinct number) <= 200 and count_if(number = 0) = 0
+from (select try_cast({{ number(("c%d" % column.position) | name, column) }} as bigint) as number from {{ cells }})
+{% endmacro %}
+
+{# Whether an integer or a double shows each number as it is written. If not, a decimal does, when
+   all of them have the same `scale`. A decimal comma counts as a point. #}
+{% macro written_forms(cells, column) %}
+{% set cell = ("c%d" % column.position) | name %}
+with written as (
+    select nullif({{ number(cell, column) if column.decimal == "comma" else trimmed(cell) }}, '') as text
+    from {{ cells }}
+)
+select
+    bool_and(case
+{% if column.kind == "whole" %}
+        when true then regexp_full_match(text, '0|-?[1-9]\d*')
+{% else %}
+        when strlen(text) <= 16 and regexp_full_match(text, '-?(0|[1-9]\d*)(\.0|\.\d*[1-9])?([eE][-+]\d+)?') then true
+        else cast(try_cast(text as double) as varchar) is not distinct from text
+{% endif %}
+    end) as is_shortest,
+    case
+        when bool_and(strlen(text) <= 19 and regexp_full_match(text, '-?(0|[1-9]\d*)\.\d+'))
+            and min(strlen(split_part(text, '.', 2))) = max(strlen(split_part(text, '.', 2)))
+        then min(strlen(split_part(text, '.', 2)))
+    end as scale
+from written
+where text is not null
+{% endmacro %}
+
 {% macro typed(cells, columns) %}
 select
 {% for column in columns %}
     {% set cell = ("c%d" % column.position) | name %}
     {% if column.kind == "whole" %}try_cast({{ number(cell, column) }} as bigint)
+    {%- elif column.kind == "fixed" %}try_cast({{ number(cell, column) }} as decimal(18, {{ column.scale }}))
     {%- elif column.kind == "fraction" %}nullif(try_cast({{ number(cell, column) }} as double), cast('nan' as double))
-    {%- elif column.kind == "truth" %}try_cast({{ trimmed(cell) }} as boolean)
+    {%- elif column.kind == "boolean" %}try_cast({{ trimmed(cell) }} as boolean)
     {%- elif column.kind == "day" %}cast({{ moment(column) }} as date)
     {%- elif column.kind == "moment" %}{{ moment(column) }}
     {%- else %}{{ trimmed(cell) }}

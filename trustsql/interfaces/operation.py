@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from trustsql.errors import TrustWarning, UsageError, listed, suggestion
 from trustsql.interfaces.arguments import convert
+from trustsql.notes import with_notes
 from trustsql.results import Result
 from trustsql.session import Session
 
@@ -52,7 +53,7 @@ class Operation(Generic[_Arguments, _Result]):
         options: Iterable[tuple[str, Any, str]] = (),
     ) -> None:
         """`options` are the name, type and help of whatever the function takes as `**keywords`."""
-        self.function: Callable[..., _Result] = function
+        self.function: Callable[..., _Result] = with_notes(function)
         self.name: str = function.__name__
         self._only_reads, self._may_create = only_reads, may_create
         self._options = list(options)

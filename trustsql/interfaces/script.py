@@ -48,6 +48,15 @@ class Statement:
             return False
         return kinds == {duckdb.StatementType.SELECT} and "nextval" not in self.sql.lower()
 
+    def is_query(self, columns: list[str]) -> bool:
+        """Whether a result with these columns is the user's rows, and not DuckDB's own status."""
+        if columns not in ([], ["Count"], ["Success"]):
+            return True
+        words = [token.text.strip().lower() for token in self.tokens]
+        if b"returning" in words or words[0] == b"execute":
+            return bool(columns)
+        return duckdb.extract_statements(self.sql)[-1].type == duckdb.StatementType.SELECT
+
     def as_call(self) -> Call | None:
         opening = next(
             (at for at, each in enumerate(self.tokens) if each.is_one_of(b"(")), len(self.tokens)

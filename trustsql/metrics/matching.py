@@ -14,10 +14,10 @@ from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.cases import answer_columns
 from trustsql.metrics.observed import observed_condition
 from trustsql.results import Row
-from trustsql.sources.features.binding import Bound, code_of, require_numbers
+from trustsql.sources.features.binding import Bound, code_of, label_columns, require_numbers
 from trustsql.sources.features.fitted_rows import was_fitted
 from trustsql.sources.features.keys import key_pair, ordering
-from trustsql.sources.features.profiling import read_categories
+from trustsql.sources.features.profiling import unknown_labels
 from trustsql.sources.features.times import read_time
 from trustsql.sources.opening import open_source
 from trustsql.sources.relation import Relation
@@ -60,6 +60,8 @@ def match_outcomes(
                 " has the keys, or change them with `set_outcomes`."
             )
         as_text = [key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"]
+        if outcomes.outcome:
+            as_text += label_columns(version.target.column, outcomes.outcome)
         source = stack.enter_context(open_source(engine, outcomes.source, as_text))
         join = _Join(engine, run, version, scored, outcomes, source)
         # Most tables have one row per key. Only if the join shows otherwise are they grouped first.
@@ -232,8 +234,7 @@ def _absent(engine: Engine, version: Version, outcomes: Outcomes) -> float | Non
 def _refuse_unknown(engine: Engine, version: Version, outcomes: Outcomes, source: Relation) -> None:
     bound, target = _outcome(version, outcomes.outcome or "", source), version.target
     require_numbers(engine, source.table, [bound])
-    found = read_categories(engine, source.table, bound.column)
-    unknown = [row["category"] for row in found if row["match_key"] not in target.column.match_keys]
+    unknown = unknown_labels(engine, source.table, bound.column, target.column)
     raise TrustError(
         f"The outcomes have labels that {version} does not know: {listed(unknown)}."
         f" It knows {listed(target.labels)}. Map them in a SELECT, and give that to `set_outcomes`."

@@ -169,7 +169,7 @@ def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Ve
 def _profile_output(engine: Engine, draft: Version, answers: TableName) -> Feature:
     task = draft.target.task
     if task == "multiclass" or not draft.target.has_probabilities:
-        found = read_categories(engine, answers, "_trust_prediction")
+        found = read_categories(engine, answers, "_trust_prediction", draft.target.column)
         output = with_categories(Feature("prediction", "category"), found)
     else:
         # In float32, so that noise in the last digit cannot move a repeated answer out of its bin.

@@ -15,7 +15,9 @@ from trustsql.models.comparison import read_promote
 from trustsql.models.creation import VersionResult, measured, require_model_name, store, summarise
 from trustsql.models.scored_columns import is_added_column
 from trustsql.models.training.columns import choose_features
+from trustsql.models.training.labelled_source import open_labelled
 from trustsql.models.training.leaks import leak_warnings
+from trustsql.models.training.spellings import list_categories, read_matching, require_categories
 from trustsql.models.training.splitting import Splitter, require_enough_rows
 from trustsql.models.training.target import (
     doubtful_classes,
@@ -25,8 +27,14 @@ from trustsql.models.training.target import (
 )
 from trustsql.results import Row
 from trustsql.session import Session
-from trustsql.sources.features.binding import Label, bind, require_numbers, text_columns
-from trustsql.sources.features.profiling import profile, read_categories, with_categories
+from trustsql.sources.features.binding import (
+    Label,
+    bind,
+    label_columns,
+    require_numbers,
+    text_columns,
+)
+from trustsql.sources.features.profiling import profile
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
@@ -56,6 +64,8 @@ def train(
     keys: Sequence[str] = (),
     features: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
+    exact: Sequence[str] = (),
+    ignore_case: Sequence[str] = (),
     task: str | None = None,
     positive: Label | None = None,
     time_column: str | None = None,
@@ -73,6 +83,9 @@ def train(
     Args:
         features: The columns to learn from. By default, all but keys, ids and dates.
         exclude: Columns not to learn from.
+        exact: Columns whose values are categories as they are written, so that 'a' is not 'A'.
+        ignore_case: Columns in which letter case never counts. By default, it counts in a feature
+            if the target differs between the spellings.
         task: classification or regression. By default, judged from the target.
         time_column: For a forecast: the holdout is then the latest rows by this column.
         algorithm: linear, boosted or forest. By default, the best of them.
@@ -98,8 +111,11 @@ def train(
         "parameters": parameters,
         "calibrate": calibrate,
     }
+    # Only when given, so that `if_changed` still recognises a version that was stored without them.
+    named = {"exact": exact, "ignore_case": ignore_case}
+    request |= {option: columns for option, columns in named.items() if columns}
     with ExitStack() as stack:
-        rows = stack.enter_context(open_source(engine, source))
+        rows = stack.enter_context(open_labelled(engine, source, target, exact))
         fingerprint = _fingerprint(engine, rows)
         options = [request, list(rows.columns), target, keys, task, positive, time_column, seed]
         inputs = _digest(engine, fingerprint, options, holdout)
@@ -109,14 +125,17 @@ def train(
         target, keys = rows.column(target), [rows.column(key) for key in keys]
         time_column = time_column and rows.column(time_column)
         require_enough_rows(engine.count(rows.table))
-        outcome, notes = target_feature(engine, rows, target, task)
-        chosen = choose_features(engine, rows, target, keys, time_column, features, exclude)
+        matching = read_matching(rows, exact, ignore_case)
+        outcome, notes = target_feature(engine, rows, target, task, matching.get(target))
+        chosen = choose_features(engine, rows, target, keys, time_column, features, exclude, exact)
+        require_categories(matching, [*chosen.features, outcome])
         _refuse_reserved_names(chosen.features)
         require_numbers(engine, rows.table, bind([*chosen.features, outcome], rows, "training"))
+        texts = text_columns(chosen.features) + label_columns(outcome, target)
         held: float | Relation = (
             holdout
             if isinstance(holdout, float | int)
-            else stack.enter_context(open_source(engine, holdout, text_columns(chosen.features)))
+            else stack.enter_context(open_source(engine, holdout, texts))
         )
         splitter = Splitter(engine, rows, outcome, keys, time_column)
         split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
@@ -126,7 +145,12 @@ def train(
                 engine, held.table, bind([*chosen.features, outcome], held, "the holdout")
             )
             require_known_labels(engine, split.holdout, learned, "The holdout")
-        profiled, merged = _profile(engine, split.fitted, chosen.features)
+        inputs_listed, spelling_notes = list_categories(
+            engine, split.fitted, chosen.features, learned.column, matching
+        )
+        profiled = profile(
+            engine, split.fitted.table, bind(inputs_listed, split.fitted, "training")
+        )
 
         from trustsql.models.training.fitting import fit  # scikit-learn is slow to import
 
@@ -152,7 +176,7 @@ def train(
                 "request": request,
                 "inputs": inputs,
             },
-            notes=chosen.notes + notes + split.notes + merged,
+            notes=chosen.notes + notes + split.notes + spelling_notes,
         )
         found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
         warned = replace(
@@ -210,24 +234,3 @@ def _refuse_reserved_names(features: Sequence[Feature]) -> None:
             f"Scoring adds columns named {listed(reserved)}, so no feature can have such a name."
             " Rename them in a SELECT, or `exclude` them."
         )
-
-
-def _profile(
-    engine: Engine, fitted: Relation, features: Sequence[Feature]
-) -> tuple[list[Feature], list[str]]:
-    listed_features, merged = [], []
-    for feature in features:
-        found = (
-            read_categories(engine, fitted.table, feature.name)
-            if feature.kind == "category"
-            else []
-        )
-        listed_features.append(with_categories(feature, found))
-        if any(row["is_merged"] for row in found):
-            merged.append(feature.name)
-    note = (
-        f"Spellings of one value, such as Yes and yes, count as one category in {listed(merged)}."
-    )
-    return profile(engine, fitted.table, bind(listed_features, fitted, "training")), [
-        note
-    ] if merged else []

@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, counted
+from trustsql.notes import add_note
 from trustsql.sources.file_source import FileSource
 from trustsql.sources.layout import NUMBER, Layout
 
@@ -57,6 +59,9 @@ def read_cells(engine: Engine, file: FileSource, text: Path, layout: Layout) -> 
             cells = stack.enter_context(engine.temporary(query))
         except TrustError as error:
             raise _unreadable(file, layout, str(error)) from error
+        fillers = engine.rows("sources/readers.delete_fillers", cells=cells, names=layout.names)
+        for kind, count in Counter(row["kind"] for row in fillers).items():
+            add_note(f"Left out {counted(count, 'row')} {kind} in '{file.name}'.")
         for ends in engine.rows("sources/readers.ends", cells=cells, width=len(layout.names)):
             if file.skip != 0:
                 _refuse_units(file, layout, ends["first"])

@@ -4,6 +4,7 @@ They are part of the source's text, so they pass through every front and are sto
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _OPTIONS: dict[str, tuple[tuple[str, ...], Any]] = {
     "footer": (_OF_TABLES, int),
     "decimal": (_OF_TABLES, ("point", "comma")),
     "percent": (_OF_TABLES, ("fraction", "number", "text")),
+    "text": (_OF_TABLES, str),
     "dates": (_OF_TABLES, ("day-first", "month-first")),
 }
 
@@ -43,6 +45,7 @@ class FileSource:
     decimal: str | None = None
     percent: str | None = None
     dates: str | None = None
+    text: tuple[str, ...] = ()  # columns to keep as they are written
 
     def __str__(self) -> str:
         return f"{self.path}{self.options}"
@@ -50,6 +53,15 @@ class FileSource:
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def is_tabular_text(self) -> bool:
+        """Whether trustsql decides its columns' types, as it does for delimited text and sheets."""
+        return self.kind in _OF_TABLES
+
+    def with_text(self, columns: Iterable[str]) -> str:
+        """This source, with these columns kept as text."""
+        return str(self) + "".join(f"#text={column}" for column in dict.fromkeys(columns))
 
     def asking(self, option: str, value: object) -> str:
         """This source with one more option, for a message."""
@@ -68,6 +80,7 @@ def file_source(text: str) -> FileSource:
     path = Path(text.removesuffix(options)).expanduser().absolute()
     given = [each.partition("=") for each in re.split(r"#(?=\w+=)|^#", options)[1:]]
     values = {name.lower(): _value(kind, name.lower(), value) for name, _, value in given}
+    values["text"] = tuple(value for name, _, value in given if name.lower() == "text")
     return FileSource(path, kind, options, **values)
 
 

@@ -2,40 +2,52 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql
-from trustsql.errors import TrustError
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import TrustError, counted, listed
+from trustsql.notes import add_note
 from trustsql.sources.decoding import write_decoded
 from trustsql.sources.delimited import cut_footer, pattern_for, read_cells
 from trustsql.sources.file_source import JSON, WORKBOOKS, FileSource
 from trustsql.sources.layout import find_layout
-from trustsql.sources.readings import find_readings
+from trustsql.sources.readings import Reading, find_readings
 from trustsql.sources.relation import Relation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FileRelation(Relation):
-    """A column that could be read two ways is refused only if an operation asks for it."""
+    """A file's rows. A column that cannot be read safely is refused only if it is asked for."""
 
-    doubts: Mapping[str, str] = field(default_factory=dict)
+    file: FileSource
+    problems: Mapping[str, TrustError]  # by the column's `name_key`
+    with_none_class: frozenset[str]  # columns of numbers in which 'None' is likely to be a class
 
     def find(self, name: str) -> str | None:
         found = super().find(name)
-        if found is not None and found in self.doubts:
-            raise TrustError(self.doubts[found])
+        if found is not None and name_key(found) in self.problems:
+            raise self.problems[name_key(found)]
         return found
 
 
 @contextmanager
-def open_file(engine: Engine, file: FileSource, as_text: Sequence[str]) -> Iterator[Relation]:
+def open_file(
+    engine: Engine, file: FileSource, as_text: Sequence[str], used: Sequence[str] | None = None
+) -> Iterator[Relation]:
+    """Copy a file into a temporary table.
+
+    In delimited text or a sheet, the columns `as_text` stay text. If `used` is given, a column
+    that is not in it gets a type only if that changes none of its values.
+    """
     is_one_file = file.path.is_file()
-    if not is_one_file and not (file.kind in {"parquet", *JSON} and "*" in str(file.path)):
-        raise TrustError(f"There is no file at '{file.path}'.")
-    doubts: dict[str, str] = {}
+    if not is_one_file and (file.is_tabular_text or "*" not in str(file.path)):
+        hint = " Only Parquet and JSON files can be read by a pattern." * ("*" in file.name)
+        raise TrustError(f"There is no file at '{file.path}'.{hint}", code="not_found")
+    columns: list[Reading] = []
     with ExitStack() as kept:
         with ExitStack() as reading:
             if file.kind == "parquet":
@@ -43,12 +55,21 @@ def open_file(engine: Engine, file: FileSource, as_text: Sequence[str]) -> Itera
             elif file.kind in JSON:
                 text = reading.enter_context(_decoded(file)) if is_one_file else file.path
                 query = _scan(engine, "json", text)
-                types = engine.columns(Sql("(") + query + Sql(")"))
+                types = engine.columns(engine.render("sources/readers.subquery", query=query))
                 query = engine.render("sources/readers.unwrapped", query=query, types=types)
             else:
-                query, doubts = reading.enter_context(_typed(engine, file, as_text))
+                cells, columns = reading.enter_context(_cells(engine, file, as_text, used))
+                query = engine.render("sources/typing.typed", cells=cells, columns=columns)
             table = kept.enter_context(engine.temporary(query))
-        yield FileRelation(table, engine.columns(table), str(file), doubts=doubts)
+        problems = {name_key(each.name): each.problem for each in columns if each.problem}
+        yield FileRelation(
+            table,
+            engine.columns(table),
+            str(file),
+            file=file,
+            problems=problems if is_one_file else _partial_columns(engine, file),
+            with_none_class=frozenset(each.name for each in columns if each.has_none_class),
+        )
 
 
 def _scan(engine: Engine, reader: str, path: Path) -> Sql:
@@ -57,21 +78,37 @@ def _scan(engine: Engine, reader: str, path: Path) -> Sql:
     return engine.render(f"sources/readers.{reader}", pattern=pattern, is_one_file=is_one_file)
 
 
+def _partial_columns(engine: Engine, files: FileSource) -> dict[str, TrustError]:
+    """An error for each column that some of a pattern's files lack, where it would read as NULL."""
+    kind = "parquet" if files.kind == "parquet" else "json"
+    found = engine.rows("sources/readers.partial_columns", kind=kind, pattern=str(files.path))
+    if found:
+        add_note(
+            f"Some files of '{files.name}' lack {listed(row['name'] for row in found)}, which is"
+            " NULL in their rows."
+        )
+    return {
+        name_key(row["name"]): TrustError(
+            f"The column '{row['name']}' is missing from {counted(row['files'], 'file')} of"
+            f" '{files.name}', such as '{row['example']}'. Add it there, or narrow the pattern. To"
+            " take it as missing values, read the files in a SELECT, with union_by_name = true.",
+            code="missing_column",
+        )
+        for row in found
+    }
+
+
 @contextmanager
-def _typed(
-    engine: Engine, file: FileSource, as_text: Sequence[str]
-) -> Iterator[tuple[Sql, dict[str, str]]]:
-    """A query for the typed rows of a delimited file or a sheet, and the doubts about columns."""
-    if file.kind in WORKBOOKS:
-        file = replace(file, decimal=file.decimal or "point")
+def _cells(
+    engine: Engine, file: FileSource, as_text: Sequence[str], used: Sequence[str] | None
+) -> Iterator[tuple[TableName, list[Reading]]]:
+    """The cells of delimited text or a sheet, as text, and how each column is to be read."""
     with ExitStack() as stack:
         with _decoded(file) as text:
             cut_footer(text, file.footer or 0)
             layout = find_layout(file, text)
             cells = stack.enter_context(read_cells(engine, file, text, layout))
-        columns = find_readings(engine, file, layout, cells, as_text)
-        query = engine.render("sources/typing.typed", cells=cells, columns=columns)
-        yield query, {column.name: column.doubt for column in columns if column.doubt}
+        yield cells, find_readings(engine, file, layout, cells, as_text, used)
 
 
 @contextmanager
@@ -92,6 +129,7 @@ def _decoded(file: FileSource) -> Iterator[Path]:
         except OSError as error:
             raise TrustError(
                 f"Cannot copy '{file.path}' to the temporary folder, which TMPDIR names:"
-                f" {error.strerror or error}."
+                f" {error.strerror or error}.",
+                code="file_error",
             ) from error
         yield text

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
+from trustsql.errors import TrustError, suggestion
 from trustsql.results import Row
 from trustsql.sources.dates import BY_ORDER, NAMED_MONTHS, Spelling, survey_dates
 from trustsql.sources.decimal_marks import UNSETTLED, DecimalMarks
-from trustsql.sources.file_source import FileSource
+from trustsql.sources.file_source import WORKBOOKS, FileSource
 from trustsql.sources.layout import Layout
 
 _FIRST_ROWS = 1_000
@@ -35,31 +36,87 @@ class Reading:
     decimal: str | None = None  # None for numbers that a cast reads as they are
     is_percent: bool = False
     spelling: Spelling = None
-    doubt: str | None = None  # why it stays text, for whoever needs it as numbers
+    scale: int | None = None  # the digits after the point, where every value has that many
+    problem: TrustError | None = None  # why it stays text, for an operation that needs numbers
+    has_none_class: bool = False  # it has a few whole numbers, no 0 among them, and 'None'
 
 
 def find_readings(
-    engine: Engine, file: FileSource, layout: Layout, cells: TableName, as_text: Sequence[str]
+    engine: Engine,
+    file: FileSource,
+    layout: Layout,
+    cells: TableName,
+    as_text: Sequence[str],
+    used: Sequence[str] | None,
 ) -> list[Reading]:
-    kept_as_text = set(map(name_key, as_text))
-    typed = [at for at, name in enumerate(layout.names) if name_key(name) not in kept_as_text]
+    """How to read each column. See `open_file` for `as_text` and `used`."""
+    names = [name or f"column{at}" for at, name in enumerate(layout.names)]
+    for name in file.text:
+        if name_key(name) not in map(name_key, names):
+            raise TrustError(
+                f"The option #text names '{name}', which is no column of '{file.name}'."
+                f" {suggestion(name, names)}",
+                code="missing_column",
+            )
+    kept_as_text = set(map(name_key, [*as_text, *file.text]))
+    needed = set(map(name_key, names if used is None else used))
+    typed = [at for at, name in enumerate(names) if name_key(name) not in kept_as_text]
     surveys = _survey(engine, cells, typed)
-    marks = DecimalMarks(surveys.values(), layout.separator, file.decimal)
+    named_mark = file.decimal or ("point" if file.kind in WORKBOOKS else None)
+    marks = DecimalMarks(surveys.values(), layout.separator, named_mark)
     readings = []
-    for at, name in enumerate(layout.names):
-        reading, survey = Reading(at, name or f"column{at}"), surveys.get(at)
+    for at, name in enumerate(names):
+        reading, survey = Reading(at, name), surveys.get(at)
         if survey and survey["valued"]:
-            if survey["truth"]:
-                reading = replace(reading, kind="truth")
-            elif survey["point"] or survey["comma"]:
-                reading = _as_number(reading, survey, file, marks.of(survey))
-            elif survey["dressed"] > _MOSTLY * survey["valued"]:
-                reading = replace(reading, doubt=_spoiled(name, survey, file))
-            else:
-                reading = _as_date(engine, cells, reading, survey["example"], file)
-        if name or (survey and survey["filled"]):
-            readings.append(_unless_twins(engine, cells, reading, survey))
+            reading = _typed(engine, cells, reading, survey, file, marks)
+            if name_key(name) not in needed:
+                reading = _without_loss(engine, cells, reading, survey, file)
+        if layout.names[at] or not survey or survey["filled"]:
+            readings.append(reading)
     return readings
+
+
+def _typed(
+    engine: Engine,
+    cells: TableName,
+    reading: Reading,
+    survey: Row,
+    file: FileSource,
+    marks: DecimalMarks,
+) -> Reading:
+    if survey["truth"]:
+        return replace(reading, kind="boolean")
+    if survey["point"] or survey["comma"]:
+        reading = _as_number(reading, survey, file, marks.of(survey))
+        if reading.kind == "whole" and survey["has_none"]:
+            is_class = engine.value("sources/typing.are_classes", cells=cells, column=reading)
+            return replace(reading, has_none_class=bool(is_class))
+        return _unless_twins(engine, cells, reading, survey)
+    if survey["dressed"] > _MOSTLY * survey["valued"]:
+        return replace(reading, problem=_spoiled(reading.name, survey, file))
+    return _as_date(engine, cells, reading, survey["example"], file)
+
+
+def _without_loss(
+    engine: Engine, cells: TableName, reading: Reading, survey: Row, file: FileSource
+) -> Reading:
+    """A reading that changes no value, for a column that is only passed through.
+
+    An option that says how to read numbers, percentages or dates still applies to the column.
+    """
+    is_number, is_date = reading.kind in {"whole", "fraction"}, reading.kind in {"day", "moment"}
+    is_percent = survey["units"] == ["%"]
+    if (is_date and file.dates) or (is_number and (file.decimal or is_percent)):
+        return reading
+    as_text = Reading(reading.position, reading.name, problem=reading.problem)
+    if survey["filled"] > survey["valued"] or survey["units"]:
+        return as_text
+    if not is_number:
+        return reading
+    forms = engine.row("sources/typing.written_forms", cells=cells, column=reading)
+    if forms["is_shortest"]:
+        return reading
+    return replace(reading, kind="fixed", scale=forms["scale"]) if forms["scale"] else as_text
 
 
 def _survey(engine: Engine, cells: TableName, positions: list[int]) -> dict[int, Row]:
@@ -86,9 +143,12 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
     if mark == UNSETTLED:
         return replace(
             reading,
-            doubt=f"{about} '{survey['with_point'] or survey['with_comma']}', where the mark could"
-            " set off thousands or decimals. Name the decimal mark:"
-            f" {file.asking('decimal', 'point')} or #decimal=comma.",
+            problem=TrustError(
+                f"{about} '{survey['with_point'] or survey['with_comma']}', where the mark"
+                " could set off thousands or decimals. Name the decimal mark:"
+                f" {file.asking('decimal', 'point')} or #decimal=comma.",
+                code="ambiguous",
+            ),
         )
     if mark is None:
         return reading
@@ -103,9 +163,12 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
     if units == ["%"] and file.percent is None:
         return replace(
             reading,
-            doubt=f"{about} '{survey['with_unit']}'. To read 12% as 0.12, use"
-            f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number; to keep it"
-            " as a category, #percent=text.",
+            problem=TrustError(
+                f"{about} '{survey['with_unit']}'. To read 12% as 0.12, use"
+                f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number; to keep"
+                " it as a category, #percent=text.",
+                code="ambiguous",
+            ),
         )
     is_percent = units == ["%"] and file.percent == "fraction"
     return replace(
@@ -123,24 +186,19 @@ def _is_code(survey: Row) -> bool:
     return bool(is_long or survey["could_be_hex"] or is_phone or survey["is_address"])
 
 
-def _spoiled(name: str, survey: Row, file: FileSource) -> str:
+def _spoiled(name: str, survey: Row, file: FileSource) -> TrustError:
     """As text, numbers such as 12,5 would be taken for categories."""
     fault = f"has '{survey['no_number']}'" if survey["no_number"] else "mixes decimal marks"
-    return (
+    return TrustError(
         f"The column '{name}' of '{file.name}' holds numbers, but {fault}. Correct those values,"
-        " or leave them empty."
+        " or leave them empty.",
+        code="invalid_value",
     )
 
 
-def _unless_twins(
-    engine: Engine, cells: TableName, reading: Reading, survey: Row | None
-) -> Reading:
-    """Codes such as 1.1 and 1.10, and very long ones, stay text, since as numbers they would be
-    one.
-    """
-    could_have = (
-        survey and survey["may_merge"] and reading.kind == "fraction" and not reading.decimal
-    )
+def _unless_twins(engine: Engine, cells: TableName, reading: Reading, survey: Row) -> Reading:
+    """Keep a column as text if two of its values, such as 1.1 and 1.10, would become one number."""
+    could_have = survey["may_merge"] and reading.kind == "fraction" and not reading.decimal
     if could_have and engine.value("sources/typing.has_twins", cells=cells, at=reading.position):
         return replace(reading, kind="text")
     return reading

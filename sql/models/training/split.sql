@@ -18,7 +18,12 @@ md5(concat_ws(chr(31)
 {# The rows that have a label, each with a hash of its values and one of its keys. #}
 {% macro hashed(source, target, values, keys, moment) %}
 with labelled as (
-    select *, {{ digest(values) }} as _trust_values, cast({{ moment }} as double) as _trust_time
+    select
+        *,
+        {{ digest(values) }} as _trust_values,
+        {# Puts rows in a fixed order where they differ only in spelling. #}
+        md5(concat_ws(chr(31), ''{% for column, is_number in values.items() if not is_number %}, cast({{ column | name }} as varchar){% endfor %})) as _trust_spelling,
+        cast({{ moment }} as double) as _trust_time
     from {{ source }}
     where {{ has_label(target) }}
 )
@@ -53,7 +58,7 @@ from (
     select
         *,
         {{ text.match_key(target.column | name) }} || chr(31)
-            || row_number() over (partition by _trust_group, {{ target.column | name }}) as _trust_copy
+            || row_number() over (partition by _trust_group, {{ target.column | name }} order by _trust_spelling) as _trust_copy
     from {{ hashed }}
 )
 {% endmacro %}
@@ -85,7 +90,7 @@ select count(*) from {{ hashed }} where {{ condition }}
 {% macro part(hashed, condition, wanted, target, limit=none) %}
 select * from {{ hashed }}
 where coalesce({{ condition }}, false) = {{ wanted }}
-order by reverse(_trust_values), {{ target.column | name }}
+order by reverse(_trust_values), {{ target.column | name }}, _trust_spelling
 {% if limit is not none %}limit {{ limit }}{% endif %}
 {% endmacro %}
 

@@ -1,9 +1,9 @@
 {% import "sources/values/text.sql" as text %}
 {% import "sources/values/coding.sql" as coding %}
 
-{# Each category in its commonest spelling, the commonest first. #}
-{% macro categories(source, column, limit) %}
-with spellings as (
+{# Each different value that is not missing, the commonest first. #}
+{% macro spellings(source, column, limit) %}
+with counted as (
     select {{ column | name }} as value, count(*) as row_count
     from {{ source }}
     group by 1
@@ -14,31 +14,19 @@ keyed as (
         {{ text.trimmed("value" | name) }} as category,
         value,
         row_count
-    from spellings
-),
-ranked as (
-    select
-        match_key,
-        category,
-        value,
-        sum(row_count) over (partition by match_key) as row_count,
-        min(category) over (partition by match_key) <> max(category) over (partition by match_key) as is_merged,
-        row_number() over (partition by match_key order by keyed.row_count desc, value) as place
-    from keyed
-    where match_key is not null
+    from counted
 )
 select
     match_key,
     category,
     cast(value as varchar) as spelling,
     row_count,
-    is_merged,
     row_number() over (
         order by case when typeof(value) = 'VARCHAR' then lower(category) end, value
     ) as sort_position
-from ranked
-where place = 1
-order by row_count desc, category
+from keyed
+where match_key is not null
+order by row_count desc, value
 limit {{ limit }}
 {% endmacro %}
 

@@ -52,7 +52,10 @@ coalesce(
             {% call engine.position_in(feature.trimmed) %}{{ text.trimmed(value) }}{% endcall %},
             {% endif %}
             {% call engine.position_in(feature.match_keys) %}{{ text.match_key(value) }}{% endcall %},
-            {{ feature.input.unseen_code }}
+            case
+                when {{ text.is_marker(text.trimmed(value), text.category_markers) }} then {{ feature.input.missing_code }}
+                else {{ feature.input.unseen_code }}
+            end
         )
     end
 {% endif %}

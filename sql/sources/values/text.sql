@@ -4,10 +4,12 @@
 trim(cast({{ value }} as varchar), e' \t\r\n' || chr(160))
 {%- endmacro %}
 
-{# Text that stands for a missing number. #}
-{% set markers = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".", "\\n"] %}
-{% macro is_marker(text) -%}
-(lower({{ text }}) in ({% for marker in markers %}{{ marker }}{% if not loop.last %}, {% endif %}{% endfor %}))
+{# Text that stands for a missing value, unless the model knows it as a category. #}
+{% set category_markers = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", ".", "\\n"] %}
+{# Text that stands for a missing number. As categories, "none" and "-" often are real answers. #}
+{% set markers = category_markers + ["none", "-"] %}
+{% macro is_marker(text, among=markers) -%}
+(lower({{ text }}) in ({% for marker in among %}{{ marker }}{% if not loop.last %}, {% endif %}{% endfor %}))
 {%- endmacro %}
 
 {% macro is_missing(value) -%}
@@ -22,6 +24,6 @@ replace(replace(replace(replace(lower(replace(nfc_normalize({{ text }}), 'İ', '
 {# The form in which categories and labels are compared. NULL means missing. #}
 {% macro match_key(value) -%}
 case when not {{ is_missing(value) }} then regexp_replace(regexp_replace(regexp_replace(
-    {{ folded(trimmed(value)) }}, '^(yes|true)$', '1'), '^(no|false)$', '0'), '^(-?\d+)\.0+$', '\1'
+    {{ folded(trimmed(value)) }}, '^(yes|true)$', '1'), '^(no|false|-0(\.0+)?)$', '0'), '^(-?\d+)\.0+$', '\1'
 ) end
 {%- endmacro %}

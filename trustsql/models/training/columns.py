@@ -55,6 +55,7 @@ def choose_features(
     time_column: str | None,
     features: Sequence[str] | None,
     exclude: Sequence[str],
+    exact: Sequence[str] = (),
 ) -> Chosen:
     # `among` also finds a file's column that could be read two ways, which `column` refuses.
     excluded = {
@@ -78,7 +79,8 @@ def choose_features(
         sql_type, survey = source.columns[name], survey_column(engine, source, name)
         why = _why_left_out(engine, source, name, survey)
         if why is None or (features is not None and why == _ID):
-            chosen.append(Feature(name, kind_of(survey, sql_type), is_float32=sql_type == "FLOAT"))
+            kind = "category" if name in source.among(exact) else kind_of(survey, sql_type)
+            chosen.append(Feature(name, kind, is_float32=sql_type == "FLOAT"))
         elif features is None:
             left_out[why].append(name)
         else:

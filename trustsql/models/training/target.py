@@ -1,40 +1,45 @@
 """Reads the target: its task, its labels, and which of them is positive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
 from trustsql.engines.engine import Engine
+from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.models.scored_columns import is_added_column
 from trustsql.models.training.columns import kind_of, survey_column
+from trustsql.models.training.spellings import Matching, read_labels
+from trustsql.results import Row
 from trustsql.sources.features.binding import Label, code_of
-from trustsql.sources.features.profiling import read_categories, with_categories
+from trustsql.sources.features.profiling import read_categories, unknown_labels, with_categories
 from trustsql.sources.relation import Relation
 
 MAX_CLASSES = 200
 TASKS = ("classification", "binary", "multiclass", "regression", "forecast")
 _MOST_NUMERIC_CLASSES = 10
 _FEWEST_OF_A_CLASS = 5
-_LIKE_MISSING = {"na", "n/a", "#n/a", "null", "?", "-", "."}
 
 
 def target_feature(
-    engine: Engine, source: Relation, column: str, task: str | None
+    engine: Engine, source: Relation, column: str, task: str | None, matching: Matching = None
 ) -> tuple[Feature, list[str]]:
-    """The target as a category or a number, with a note where that was a guess."""
+    """The target as a category or a number, with notes on what was decided for the user."""
     if task is not None and task not in TASKS:
         raise UsageError(f"There is no task named '{task}'. {suggestion(task, TASKS)}")
     survey = survey_column(engine, source, column)
-    is_number, different = kind_of(survey, source.columns[column]) == "number", survey["different"]
-    if survey["filled_rows"] and different < 2:
-        (only,) = read_categories(engine, source.table, column)
+    is_number = kind_of(survey, source.columns[column]) == "number" and matching != "exact"
+    labels, notes, different = Feature(column, "category"), list[str](), survey["different"]
+    if different <= MAX_CLASSES:
+        labels, notes = read_labels(engine, source, column, matching)
+        different = len(labels.categories)
+    if different == 1:
         raise TrustError(
-            f"The target '{column}' has only one class or value, '{only['category']}'."
-            " A model needs rows with at least two."
+            f"The target '{column}' has only one class or value, '{labels.categories[0]}'."
+            " A model needs rows with at least two.",
+            code="not_enough_data",
         )
-    notes = []
     if task is None:
         is_few = different == 2 or (survey["is_whole"] and different <= _MOST_NUMERIC_CLASSES)
         task = "regression" if is_number and not is_few else "classification"
@@ -44,16 +49,19 @@ def target_feature(
                 " If it is a quantity, pass task='regression'."
             )
     if task in {"regression", "forecast"}:
-        return Feature(column, "number"), notes
+        return Feature(column, "number"), []
     if different > MAX_CLASSES:
         raise TrustError(
             f"The target '{column}' has {different:,} classes, and a model takes at most"
-            f" {MAX_CLASSES}. Group them, or pass task='regression' if it is a quantity."
+            f" {MAX_CLASSES}. Group them, or pass task='regression' if it is a quantity.",
+            code="limit_exceeded",
         )
     if task == "binary" and different > 2:
-        labels = [row["category"] for row in read_categories(engine, source.table, column)]
-        raise TrustError(f"The task is binary, but '{column}' has the classes {listed(labels)}.")
-    return Feature(column, "category"), notes
+        raise TrustError(
+            f"The task is binary, but '{column}' has the classes {listed(labels.categories)}.",
+            code="invalid_value",
+        )
+    return labels, notes
 
 
 def read_target(
@@ -67,7 +75,7 @@ def read_target(
         )
     target = Target(column, "DOUBLE")
     if column.kind == "category":
-        found = read_categories(engine, fitted.table, column.name)
+        found = read_categories(engine, fitted.table, column.name, column)
         found.sort(key=lambda row: row["sort_position"])
         if len(found) < 2:
             raise TrustError(
@@ -83,8 +91,8 @@ def read_target(
 def doubtful_classes(engine: Engine, source: Relation, target: Target) -> Iterator[str]:
     """Warnings of classes that are more likely mistakes, or too rare to learn."""
     name = target.column.name
-    found = read_categories(engine, source.table, name) if target.labels else []
-    if markers := [row["category"] for row in found if row["match_key"] in _LIKE_MISSING]:
+    found = read_categories(engine, source.table, name, target.column) if target.labels else []
+    if markers := [row["category"] for row in found if _is_like_missing(row["category"], found)]:
         yield (
             f"{listed(markers)} in '{name}' is taken as a class. If it means missing, make it NULL"
             " in a SELECT."
@@ -94,6 +102,13 @@ def doubtful_classes(engine: Engine, source: Relation, target: Target) -> Iterat
             f"These classes of '{name}' have under {_FEWEST_OF_A_CLASS} rows each, too few to"
             f" learn or to measure: {listed(rare)}. Correct them if they are typing mistakes."
         )
+
+
+def _is_like_missing(label: str, found: Sequence[Row]) -> bool:
+    """'None' is an ordinary label beside words, but beside numbers it may mean missing."""
+    if label.lower() == "none":
+        return all(row["category"].isdigit() or row["category"] == label for row in found)
+    return label.lower() in macros("sources/values/text").markers
 
 
 def with_positive(engine: Engine, target: Target, positive: Label | None) -> Target:
@@ -108,13 +123,10 @@ def with_positive(engine: Engine, target: Target, positive: Label | None) -> Tar
 
 
 def require_known_labels(engine: Engine, rows: Relation, target: Target, where: str) -> None:
-    if target.labels:
-        found = read_categories(engine, rows.table, rows.column(target.column.name))
-        unknown = [
-            row["category"] for row in found if row["match_key"] not in target.column.match_keys
-        ]
-        if unknown:
-            raise TrustError(
-                f"{where} has labels that the model does not know: {listed(unknown)}."
-                f" It knows {listed(target.labels)}. Map them in a SELECT."
-            )
+    column = rows.column(target.column.name)
+    if target.labels and (unknown := unknown_labels(engine, rows.table, column, target.column)):
+        raise TrustError(
+            f"{where} has labels that the model does not know: {listed(unknown)}."
+            f" It knows {listed(target.labels)}. Map them in a SELECT.",
+            code="unknown_label",
+        )

@@ -12,6 +12,7 @@ from trustsql.coded_rows import Floats
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
+from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.sources.relation import Relation
 
@@ -68,6 +69,16 @@ def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
 def text_columns(features: Sequence[Feature]) -> list[str]:
     """The columns that a file's reader must not take for numbers."""
     return [feature.name for feature in features if feature.kind == "category"]
+
+
+def label_columns(target: Feature, column: str) -> list[str]:
+    """The column, if a file's reader would lose one of the target's labels by reading numbers.
+
+    It would read the label 'None' as a missing number, and '1.10' as 1.1.
+    """
+    markers = macros("sources/values/text").markers
+    is_marker = (label.strip().lower() in markers for label in target.categories)
+    return [column] if target.trimmed or any(is_marker) else []
 
 
 def require_numbers(engine: Engine, table: TableName | Sql, bounds: Sequence[Bound]) -> None:
