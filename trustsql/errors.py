@@ -36,6 +36,7 @@ Code = Literal[
     "rows_unavailable",  # a run's rows were pruned or lost
     "source_changed",
     "sql_error",  # the engine refused a statement
+    "steps_failed",  # some steps of a sweep failed, and the others were done
     "unknown_label",
     "unsupported",  # this model, task or engine cannot do that
     "unsupported_model",  # the model cannot be converted or loaded

@@ -23,17 +23,28 @@ def draw(monkeypatch):
     return draw
 
 
-def test_many_columns_go_on_in_panels_with_no_number_broken(draw):
+def test_a_table_that_is_too_wide_goes_down_the_page_with_no_number_broken(draw):
     rows = [
         {"name": name} | {f"long_measure_{at}": 123_456_000 + 100 * row + at for at in range(20)}
         for row, name in enumerate(["first", "日本語"])
     ]
-    lines = draw(rows)
-    for row in rows:
-        words = [
-            word for line in lines if line.startswith(row["name"]) for word in line.split()[1:]
-        ]
-        assert words == [str(value) for value in list(row.values())[1:]]
+    assert [line.split() for line in draw(rows) if line.strip()] == [
+        [name, str(value)] for row in rows for name, value in row.items()
+    ]
+
+
+def test_long_headings_break_so_that_a_table_fits(draw):
+    rows = [{f"a_rather_long_name_{at}": 1_000 * row + at for at in range(8)} for row in (1, 2)]
+    assert [line.split() for line in draw(rows) if line.strip()][-2:] == [
+        list(map(str, row.values())) for row in rows
+    ]
+
+
+@pytest.mark.parametrize("width", range(10, 90, 7))
+def test_no_value_is_cut_short(draw, width):
+    rows = [{"name": "n" * width, "about": "some words " * 9, "count": 10**12}] * 2
+    shown = "".join(draw(rows))
+    assert (shown.count("words"), shown.count(str(10**12)), "…" in shown) == (18, 2, False)
 
 
 def test_long_text_wraps_and_loses_no_word(draw):

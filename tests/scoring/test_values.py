@@ -3,10 +3,9 @@
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import customers, put
+from support import customers, put, refused
 
 import trustsql
-from trustsql import TrustError
 
 ANSWERS = "select prediction, probability, reason_1, reason_1_effect from"
 
@@ -43,7 +42,7 @@ def test_yes_is_a_value_of_a_flag_but_not_of_a_quantity(wh):
     wh.score("m", "rows", "clean")
     wh.score("m", "select * replace (if(senior = 1, 'Yes', 'no') as senior) from rows", "other")
     assert wh.sql(f"{ANSWERS} other").fetchall() == wh.sql(f"{ANSWERS} clean").fetchall()
-    with pytest.raises(TrustError, match="'age' must hold numbers"):
+    with refused("invalid_value", "'age'"):
         wh.score("m", "select * replace ('yes' as age) from rows", "other")
 
 

@@ -3,16 +3,15 @@ from unicodedata import normalize
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import customers, frame_of, value_of, version_of
+from support import customers, frame_of, refused, value_of, version_of
 
 import trustsql
-from trustsql import TrustError
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.sources.opening import open_source
 
 
 def read(warehouse, source):
-    with open_source(Engine(warehouse.connection), source) as relation:
+    with open_source(DuckDBEngine(warehouse.connection), source) as relation:
         return list(relation.columns), warehouse.sql(f"from {relation.table.sql}").fetchall()
 
 
@@ -44,7 +43,7 @@ def test_a_frames_index_and_its_late_fraction_are_kept(wh):
 
 
 def test_a_repeated_name_is_refused_where_it_matters(shop):
-    with pytest.raises(TrustError, match="more than one column named 'age'"):
+    with refused("duplicate_column", "'age'"):
         shop.score("churn", "select 5 as age, * from customers", "scored")
     assert shop.score("churn", "select id, * from customers", "scored").row_count == 600
 
@@ -60,7 +59,9 @@ def test_json_text_beside_numbers_has_no_quotes(wh, tmp_path):
     assert read(wh, "a.json")[1] == [("a",), ("1",)]
 
 
-def test_options_pass_through_every_front_and_are_kept_for_later(shop, shop_file, cli, tmp_path):
+def test_options_pass_through_every_interface_and_are_kept_for_later(
+    shop, shop_file, cli, tmp_path
+):
     frame = frame_of(shop, "from customers join outcomes using (id)").assign(name="Zoë")
     frame.to_csv("a.csv", sep=";", decimal=",", encoding="cp1252", index=False)
     source = "a.csv#encoding=windows-1252"
@@ -96,7 +97,7 @@ def test_letter_case_never_makes_a_category_unseen(wh, tmp_path):
 def test_training_asks_about_a_column_that_could_be_read_two_ways(wh):
     frame = customers(200, 1)
     frame.assign(share=[f"{each}%" for each in frame.spend]).to_csv("a.csv", index=False)
-    with pytest.raises(TrustError, match="#percent=fraction"):
+    with refused("ambiguous", "#percent=fraction"):
         wh.train("m", "a.csv", "churned")
     assert wh.train("m", "a.csv", "churned", exclude="share", algorithm="linear").version == 1
 
@@ -119,8 +120,8 @@ def test_a_plain_header_is_not_taken_for_a_title(wh, tmp_path, text, names):
 def test_a_list_of_codes_does_not_turn_points_into_thousands(wh, tmp_path):
     (tmp_path / "a.csv").write_text('picks,ratio\n"1,2",1.250\n3,2.375\n')
     with (
-        open_source(Engine(wh.connection), "a.csv") as rows,
-        pytest.raises(TrustError, match="#decimal"),
+        open_source(DuckDBEngine(wh.connection), "a.csv") as rows,
+        refused("ambiguous", "#decimal"),
     ):
         rows.column("ratio")
     assert read(wh, "a.csv#decimal=point")[1] == [("1,2", 1.25), ("3", 2.375)]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import frame_of, put, refused, value_of, version_of
 
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.sources.file_source import file_source
 from trustsql.sources.files import open_file
 
@@ -187,7 +187,7 @@ def test_a_feature_that_one_of_many_files_lacks_is_refused(shop, kind):
 )
 def test_a_column_that_is_not_used_keeps_its_values(wh, cells, options, expected):
     Path("a.csv").write_text("n;x\n" + "".join(f"1;{cell}\n" for cell in cells))
-    with open_file(Engine(wh.connection), file_source("a.csv" + options), [], ["n"]) as rows:
+    with open_file(DuckDBEngine(wh.connection), file_source("a.csv" + options), [], ["n"]) as rows:
         found = [each for (each,) in wh.sql(f"select x from {rows.table.sql}")]
     assert list(map(repr, found)) == list(map(repr, expected or cells))
 

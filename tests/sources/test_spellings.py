@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from support import refused
 
 from trustsql import TrustError
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.sources.features.times import read_time
 from trustsql.sources.opening import open_source
 
@@ -25,7 +26,7 @@ EXPECTED = {
     "amount": [1.5, None, 1200.25],
     "paid": ["Yes", "No", "Yes"],
 }
-ENGINE = Engine(duckdb.connect())
+ENGINE = DuckDBEngine(duckdb.connect())
 
 
 def read(content, source="a.csv"):
@@ -191,36 +192,42 @@ NUMBERS = "id,a,b\n" + "".join(f"{at},1.5,2\n" for at in range(5))
 
 
 @pytest.mark.parametrize(
-    ("content", "options", "message"),
+    ("content", "options", "code", "message"),
     [
-        (CLEAN + "Total: 3\n", "", "Line 5 .*'a.csv#footer=1'"),
-        (NUMBERS + "Total,7.5,10\n", "", "labelled 'Total'.*#footer=1"),
-        (NUMBERS + "Total,7.5,10\nSource: the CRM,,\n", "#footer=1", "'a.csv#footer=2'"),
-        (NUMBERS + "Source: the CRM,,\n", "", "#footer=1"),
-        (NUMBERS.replace("b\n", "b\n,kg,m\n"), "", "'kg'.*#skip=1"),
-        ("a;b\n1,234;x\n2,345;y\n", "", "thousands or decimals.*#decimal="),
-        ("a;b\n1.234;x\n", "", "thousands or decimals"),
-        ("a;b\n" + "".join(f"{at},5;x\n" for at in range(20)) + "k.A.;x\n", "", "has 'k.A.'"),
-        ("a,b\n12%,x\n", "", "#percent=fraction"),
-        ("a,A\n1,2\n", "", "repeats 'a'.*#header=2"),
-        ("a,b\nx,2,3\ny,4,5\n", "", "has 2 cells, and its rows have 3"),
-        (NUMBERS + '9,"1,2\n8,1,2\n', "", "stray quote"),
-        ("", "", "is empty"),
-        ("7\n8\n", "", "no header.*#header=1"),
-        (CLEAN.encode("cp1252"), "", "Line 4 .*'a.csv#encoding=windows-1252'"),
-        (NUMBERS.encode("utf-16-le"), "", "#encoding=utf-16le"),
-        (CLEAN, "#encoding=ansi", "no encoding named 'ansi'"),
-        (CLEAN, "#encodng=utf-8", "Did you mean 'encoding'"),
-        (CLEAN, "#dates=dmy", "'day-first', 'month-first'"),
-        (CLEAN, "#header=x", "whole number"),
+        (CLEAN + "Total: 3\n", "", "malformed_file", "Line 5 .*'a.csv#footer=1'"),
+        (NUMBERS + "Total,7.5,10\n", "", "ambiguous", "'Total'.*#footer=1"),
+        (NUMBERS + "Total,7.5,10\nSource: the CRM,,\n", "#footer=1", "ambiguous", "#footer=2"),
+        (NUMBERS + "Source: the CRM,,\n", "", "ambiguous", "#footer=1"),
+        (NUMBERS.replace("b\n", "b\n,kg,m\n"), "", "ambiguous", "'kg'.*#skip=1"),
+        ("a;b\n1,234;x\n2,345;y\n", "", "ambiguous", "'1,234'.*#decimal="),
+        ("a;b\n1.234;x\n", "", "ambiguous", "'1.234'.*#decimal="),
+        (
+            "a;b\n" + "".join(f"{at},5;x\n" for at in range(20)) + "k.A.;x\n",
+            "",
+            "invalid_value",
+            "'k.A.'",
+        ),
+        ("a,b\n12%,x\n", "", "ambiguous", "#percent=fraction"),
+        ("a,A\n1,2\n", "", "duplicate_column", "'a'.*#header=2"),
+        ("a,b\nx,2,3\ny,4,5\n", "", "malformed_file", "2 cells.* 3"),
+        (NUMBERS + '9,"1,2\n8,1,2\n', "", "malformed_file", "quote"),
+        ("", "", "malformed_file", "empty"),
+        ("7\n8\n", "", "ambiguous", "#header=1"),
+        (CLEAN.encode("cp1252"), "", "malformed_file", "Line 4 .*'a.csv#encoding=windows-1252'"),
+        (NUMBERS.encode("utf-16-le"), "", "malformed_file", "#encoding=utf-16le"),
+        (CLEAN, "#encoding=ansi", "invalid_argument", "'ansi'"),
+        (CLEAN, "#encodng=utf-8", "invalid_argument", "'encoding'"),
+        (CLEAN, "#dates=dmy", "invalid_argument", "'day-first', 'month-first'"),
+        (CLEAN, "#header=x", "invalid_argument", "#header"),
+        (CLEAN, "#text=amont", "missing_column", "'amount'"),
     ],
 )
-def test_what_cannot_be_read_safely_is_refused(content, options, message):
-    with pytest.raises(TrustError, match=message):
+def test_what_cannot_be_read_safely_is_refused(content, options, code, message):
+    with refused(code, message):
         read(content, "a.csv" + options)
 
 
-def test_a_doubt_matters_only_for_a_column_that_is_used():
+def test_an_ambiguity_matters_only_for_a_column_that_is_used():
     Path("a.csv").write_text("share,day,n\n12%,01/02/2024,1\n")
     with open_source(ENGINE, "a.csv") as relation:
         assert relation.column("n") == "n"
@@ -260,11 +267,11 @@ def test_a_workbook():
         other.append(row)
     other.merge_cells("A2:A3")
     book.save("a.xlsx")
-    with pytest.raises(TrustError, match=r"'March #1', 'April'.*#sheet="):
+    with refused("ambiguous", r"'March #1', 'April'.*#sheet="):
         read(None, "a.xlsx")
     assert read(None, "a.xlsx#sheet=march #1") == expected
     assert read(None, "a.xlsx#sheet=April") == {"team": ["a", "a"], "n": [1, 2]}
-    with pytest.raises(TrustError, match="Did you mean 'April'"):
+    with refused("not_found", "'April'"):
         read(None, "a.xlsx#sheet=Apil")
-    with pytest.raises(TrustError, match="Cannot read the workbook"):
+    with refused("malformed_file", "b.xlsx"):
         read(CLEAN, "b.xlsx")

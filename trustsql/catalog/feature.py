@@ -1,5 +1,6 @@
 """What a version knows about one of its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,15 @@ from numpy.typing import NDArray
 from trustsql.coded_rows import Floats, Input
 
 Kind = Literal["number", "category"]
+Test = tuple[str, float]  # a name in `_TESTS`, and the number to compare with
 CATEGORY_BINS = 20
+
+_TESTS: dict[str, Callable[[Floats, float], NDArray[np.bool_]]] = {
+    "equals": np.equal,
+    "is_below": np.less,
+    "is_fraction": lambda coded, _: coded > np.floor(coded),
+    "is_nan": lambda coded, _: np.isnan(coded),
+}
 
 
 @dataclass(frozen=True)
@@ -23,9 +32,9 @@ class Feature:
     match_keys: tuple[str, ...] = ()
     is_flag: bool = False  # a number that was only ever 0 or 1, so Yes and No are values of it
     is_float32: bool = False
-    typical: float = 0.0  # coded
-    # Each bin's upper edge, and whether the edge is in it. A bin for the rest follows, then
-    # missing.
+    typical: float = 0.0  # the median, or the code of the commonest category
+    # Each bin's upper edge, and whether the edge is in the bin. Two more bins follow: one for all
+    # other values, and one for missing values.
     edges: tuple[tuple[float, bool], ...] = ()
     counts: tuple[int, ...] = ()
     weights: tuple[float, ...] = ()  # each bin's sum of weights, if the rows have weights
@@ -36,7 +45,8 @@ class Feature:
     takes_unseen: bool = True
     takes_fractions: bool = True
     lowest: float | None = None
-    # Set only where the model tells apart categories that compare alike, such as 'a' and 'A'.
+    # The categories without outer spaces. Set only if the model keeps spellings such as 'a' and
+    # 'A' apart; these are then tried before the match keys.
     trimmed: tuple[str, ...] = ()
 
     @property
@@ -58,16 +68,32 @@ class Feature:
     def can_refuse(self) -> bool:
         return self.kind == "number" or not (self.takes_missing and self.takes_unseen)
 
+    @property
+    def missing_test(self) -> Test:
+        """What makes a coded value a missing one."""
+        return ("is_nan", 0) if self.kind == "number" else ("equals", self.input.missing_code)
+
+    @property
+    def refusal_tests(self) -> list[Test]:
+        """The present values that the model cannot score are those that pass any of these tests.
+
+        This is the only statement of the rule. `takes` and sql/sources/values/coding.sql run it.
+        """
+        tests: list[Test] = []
+        if not self.takes_unseen:
+            tests.append(("equals", self.input.unseen_code))
+        if self.lowest is not None:
+            tests.append(("is_below", self.lowest))
+        if not self.takes_fractions:
+            tests.append(("is_fraction", 0))
+        return tests
+
     def takes(self, coded: Floats) -> NDArray[np.bool_]:
-        """Whether the model can score each of these values."""
-        if self.kind == "category":
-            is_missing = coded == self.input.missing_code
-            is_taken = (coded != self.input.unseen_code) | self.takes_unseen
-        else:
-            is_missing = np.isnan(coded)
-            is_taken = (coded == np.floor(coded)) | self.takes_fractions
-            is_taken &= coded >= (-np.inf if self.lowest is None else self.lowest)
-        return np.where(is_missing, self.takes_missing, is_taken)
+        """Whether the model can score each of these coded values."""
+        is_refused = np.zeros(coded.shape, np.bool_)
+        for name, operand in self.refusal_tests + [self.missing_test] * (not self.takes_missing):
+            is_refused |= _TESTS[name](coded, operand)
+        return ~is_refused
 
     def text_of(self, coded: float) -> str | None:
         if self.kind == "category":

@@ -98,7 +98,9 @@ class Invocation:
 
     def finish(self) -> None:
         if FAILURE in self.raised:
-            raise TrustError("Some steps failed, as said above. The others were done.")
+            raise TrustError(
+                "Some steps failed, as said above. The others were done.", code="steps_failed"
+            )
         if fatal := self.raised & self._fatal:
             terminal.complain(
                 "Alert", f"{', '.join(sorted(fatal))}. The results are saved; see trust.alerts."
@@ -149,7 +151,8 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
         if is_new and not creates and arguments.get("model"):
             raise TrustError(
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."
-                " Name yours with --db, or `train` the model first."
+                " Name yours with --db, or `train` the model first.",
+                code="not_found",
             )
         read_only = operation.only_reads(arguments) and not creates
         with invocation.warehouse(read_only=read_only, is_one_shot=True) as warehouse:
@@ -171,7 +174,7 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
 
 
 def _option(operation: Operation[..., Any], parameter: inspect.Parameter) -> inspect.Parameter:
-    """All but switches arrive as text, and are converted as they are for every other front."""
+    """A command-line option. All but switches arrive as text, which `Operation.bind` converts."""
     name, kinds, about = (
         parameter.name,
         kinds_of(parameter.annotation),

@@ -1,4 +1,4 @@
-"""Runs a SQL file as a job: with parameters, and once however many start together."""
+"""A SQL job's parameters, and the record that lets simultaneous starts run it only once."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-from trustsql.catalog import audit
+from trustsql.catalog.jobs import read_last_finish, save_finish
 from trustsql.catalog.version import hash_of
 from trustsql.engines.engine import Engine
 from trustsql.errors import UsageError, listed, suggestion
@@ -16,7 +16,7 @@ from trustsql.results import Row
 
 
 def set_parameters(engine: Engine, script: str, parameters: Mapping[str, Any]) -> None:
-    """Each is a DuckDB variable, read as $name, so a value is never taken for SQL."""
+    """Set each parameter as a DuckDB variable, read as $name, so no value is taken for SQL."""
     given = {name.lower(): value for name, value in parameters.items()}
     require_text("A parameter", given)
     used = set(_dollar_names(script))
@@ -36,7 +36,7 @@ def _dollar_names(script: str) -> Iterator[str]:
     for statement in split_script(script):
         for first, second in pairwise(statement.tokens):
             if (
-                first.is_mark
+                first.is_operator
                 and first.text == b"$"
                 and not statement.sql.lower().startswith("prepare")
             ):
@@ -44,21 +44,14 @@ def _dollar_names(script: str) -> Iterator[str]:
 
 
 class Job:
-    """A script and its parameters, as the catalog remembers their last finish."""
+    """A script with its parameters. The catalog records when it last finished."""
 
     def __init__(self, engine: Engine, script: str, parameters: Mapping[str, Any]) -> None:
         self._engine = engine
-        self._identity = {
-            "job_hash": hash_of(json.dumps([script, parameters], sort_keys=True).encode())
-        }
+        self._hash = hash_of(json.dumps([script, parameters], sort_keys=True).encode())
 
-    def finished_since(self, moment: datetime) -> Row | None:
-        found = self._engine.select("_jobs", **self._identity)
-        return found[0] if found and found[0]["finished_at"] > moment else None
+    def finished_since(self, time: datetime) -> Row | None:
+        return read_last_finish(self._engine, self._hash, time)
 
     def finish(self, alerts: list[str]) -> None:
-        with self._engine.transaction():
-            self._engine.delete("_jobs", self._identity)
-            self._engine.insert(
-                "_jobs", [self._identity | {"finished_at": audit.now(), "alerts": alerts}]
-            )
+        save_finish(self._engine, self._hash, alerts)

@@ -19,10 +19,10 @@ _NAME = re.compile(rb'\w+|"[^"]+"')
 class Token(NamedTuple):
     start: int
     text: bytes  # with the white space after it
-    is_mark: bool
+    is_operator: bool
 
-    def is_one_of(self, marks: bytes) -> bool:
-        return self.is_mark and bool(self.text) and self.text[0] in marks
+    def is_one_of(self, symbols: bytes) -> bool:
+        return self.is_operator and bool(self.text) and self.text[0] in symbols
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,10 @@ def split_script(text: str) -> list[Statement]:
     """DuckDB's own tokenizer says which semicolons are inside strings and comments."""
     require_text("The SQL", text)
     script = text.encode()  # the tokenizer counts bytes
-    marks = [*duckdb.tokenize(text), (len(script), None)]
+    symbols = [*duckdb.tokenize(text), (len(script), None)]
     statements, line, counted_to = [], 1, 0
     tokens: list[Token] = []
-    for (start, kind), (end, _) in pairwise([*marks, marks[-1]]):
+    for (start, kind), (end, _) in pairwise([*symbols, symbols[-1]]):
         token = Token(start, script[start:end], kind == duckdb.token_type.operator)
         if kind is None or token.is_one_of(b";"):
             if tokens:

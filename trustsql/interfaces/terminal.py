@@ -4,32 +4,38 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from copy import copy
+from dataclasses import fields, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import rich.table
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from trustsql.interfaces import layout
 from trustsql.interfaces.rows import Rows
 from trustsql.results import Result, Sparkline, Table
 from trustsql.session import Advance
 
 _BAR_WIDTH, _NARROWEST_BAR = 20, 8
-_BAR_MARGIN = 2  # for the line at zero, and rounding
+_BAR_MARGIN = 4  # for the gap before it, the line at zero, and rounding
+_NARROWEST_TEXT = 16
 _SPARKLINE_WIDTH = 16
 _LEVELS = "▁▂▃▄▅▆▇█"
 _ROWS_SHOWN = 100
 _PIPED_WIDTH = 10_000  # so that nothing is cut short in a log
-# Terminals obey these. The last two ranges would reverse the text around them, numbers included.
+# Control characters, which a terminal would act on. The last two ranges reverse the text direction.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STYLES = {"shifted": "bold red", "moderate": "yellow", "stable": "green", "inconclusive": "dim"}
+
+
+class _Column(NamedTuple):
+    heading: str
+    cells: list[Text]
+    is_numeric: bool = False
 
 
 def _console(*, for_errors: bool = False) -> Console:
@@ -122,49 +128,74 @@ def _show_table(table: Table, *, rounded: bool = True) -> None:
     if not table.rows:
         return
     console, names = _console(), list(table.rows[0])
-    headings = [_text(name).plain for name in names]
     values = [[row[name] for row in table.rows] for name in names]
-    cells = [_cells(own, rounded=rounded) for own in values]
-    is_numeric = [any(map(_is_number, own)) for own in values]
-    columns = list(map(_measure, headings, cells, is_numeric))
-    if len(table.rows) == 1 and len(names) > 2 and layout.width_of(columns) > console.width:
-        # One wide row reads better down the page.
-        cells = [[Text(each, "bold") for each in headings], [own[0] for own in cells]]
-        is_numeric = [False, False]
-        columns = list(map(_measure, ["", ""], cells, is_numeric))
-    elif table.bar:
-        spare = console.width - layout.width_of(columns) - layout.GAP - _BAR_MARGIN
+    columns = [
+        _Column(printable(name), _cells(own, rounded=rounded), any(map(_is_number, own)))
+        for name, own in zip(names, values, strict=True)
+    ]
+    if table.bar:
+        spare = console.width - _width(console, _drawn(columns)) - _BAR_MARGIN
         width = min(_BAR_WIDTH, max(_NARROWEST_BAR, spare))
-        cells.append(_bars([row[table.bar] or 0 for row in table.rows], width))
-        is_numeric.append(False)
-        columns.append(_measure("", cells[-1], is_whole=True))
-
-    for panel in layout.fit(columns, console.width):
-        has_headings = any(columns[at].heading for at in panel)
-        drawn = rich.table.Table(
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-            padding=(0, layout.GAP - 1, 0, 0),
-            show_header=has_headings,
+        columns.append(_Column("", _bars([row[table.bar] or 0 for row in table.rows], width)))
+    drawn = _drawn(columns)
+    if _width(console, drawn) > console.width:
+        drawn = _drawn(
+            [each._replace(heading=each.heading.replace("_", "_\n")) for each in columns]
         )
-        for at in panel:
-            drawn.add_column(
-                Text(columns[at].heading_lines),
-                justify="right" if is_numeric[at] else "left",
-                overflow="fold",
-                width=columns[at].width,
-            )
-        for row in zip(*(cells[at] for at in panel), strict=True):
-            drawn.add_row(*row)
-        console.print(drawn, "")
+        is_one_wide_row = len(table.rows) == 1 and len(names) > 2
+        if is_one_wide_row or _width(console, drawn, wrapped=True) > console.width:
+            drawn = _drawn_down_the_page(columns)
+    console.print(drawn, "")
 
 
-def _measure(heading: str, cells: list[Text], is_whole: bool) -> layout.Column:
-    widest = max(cell_len(line) for cell in cells for line in cell.plain.expandtabs().split("\n"))
-    can_wrap = not is_whole and not cells[0].no_wrap
-    word = max((cell_len(word) for cell in cells for word in cell.plain.split()), default=0)
-    return layout.Column(heading, widest, cell_len(heading), word, can_wrap)
+def _drawn(columns: Sequence[_Column]) -> rich.table.Table:
+    """A table in which rich wraps text that has spaces, and never breaks a number or a word."""
+    drawn = _empty_table(show_header=True)
+    for column in columns:
+        has_prose = any(" " in cell.plain and not cell.no_wrap for cell in column.cells)
+        drawn.add_column(
+            Text(column.heading),
+            justify="right" if column.is_numeric else "left",
+            overflow="fold",
+            no_wrap=not has_prose,
+        )
+    for row in zip(*(column.cells for column in columns), strict=True):
+        drawn.add_row(*row)
+    return drawn
+
+
+def _drawn_down_the_page(columns: Sequence[_Column]) -> rich.table.Table:
+    """A line for each value, and a section for each row, for a table that is too wide."""
+    drawn = _empty_table(show_header=False)
+    drawn.add_column(style="bold", overflow="fold")
+    drawn.add_column(overflow="fold")
+    for at in range(len(columns[0].cells)):
+        if at:
+            drawn.add_row()
+        for column in columns:
+            drawn.add_row(Text(column.heading), column.cells[at])
+    return drawn
+
+
+def _empty_table(*, show_header: bool) -> rich.table.Table:
+    return rich.table.Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+        show_header=show_header,
+    )
+
+
+def _width(console: Console, table: rich.table.Table, *, wrapped: bool = False) -> int:
+    """A table's full width or, if `wrapped`, its width with all text wrapped to a narrow column."""
+    table = copy(table)
+    if wrapped:
+        table.columns = [
+            each if each.no_wrap else replace(each, max_width=_NARROWEST_TEXT)
+            for each in table.columns
+        ]
+    return console.measure(table, options=console.options.update_width(_PIPED_WIDTH)).maximum
 
 
 def _cells(values: list[Any], *, rounded: bool) -> list[Text]:
@@ -174,7 +205,7 @@ def _cells(values: list[Any], *, rounded: bool) -> list[Text]:
 
 
 def _sparklines(lines: list[Sparkline]) -> list[Text]:
-    """Each rises from its own lowest point, on one scale: a flat one matters little."""
+    """Each curve starts at its own minimum, and all share a scale, so small effects look flat."""
     scale = (len(_LEVELS) - 1) / (max(max(c.heights) - min(c.heights) for c in lines) or 1)
     drawn = []
     for line in lines:
@@ -217,7 +248,9 @@ def _bars(values: list[float], width: int) -> list[Text]:
         bar = "█" * round(abs(value) * scale)
         before, after = (bar, "") if value < 0 else ("", bar)
         bars.append(
-            Text.assemble((before.rjust(left), "magenta"), "│" if low else "", (after, "cyan"))
+            Text.assemble(
+                (before.rjust(left), "magenta"), "│" if low else "", (after, "cyan"), no_wrap=True
+            )
         )
     return bars
 

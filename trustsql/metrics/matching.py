@@ -237,5 +237,7 @@ def _refuse_unknown(engine: Engine, version: Version, outcomes: Outcomes, source
     unknown = unknown_labels(engine, source.table, bound.column, target.column)
     raise TrustError(
         f"The outcomes have labels that {version} does not know: {listed(unknown)}."
-        f" It knows {listed(target.labels)}. Map them in a SELECT, and give that to `set_outcomes`."
+        f" It knows {listed(target.labels)}. Map them in a SELECT, and give that to"
+        " `set_outcomes`.",
+        code="unknown_label",
     )

@@ -20,7 +20,7 @@ from trustsql.models.training.leaks import leak_warnings
 from trustsql.models.training.spellings import list_categories, read_matching, require_categories
 from trustsql.models.training.splitting import Splitter, require_enough_rows
 from trustsql.models.training.target import (
-    doubtful_classes,
+    class_warnings,
     read_target,
     require_known_labels,
     target_feature,
@@ -103,7 +103,7 @@ def train(
         raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
     if not 0 <= seed < 2**32:
         raise UsageError(f"`seed` must be from 0 to {2**32 - 1}, not {seed}.")
-    # Enough to train the same way again, on a schedule.
+    # Stored with the version, so that a schedule can train the same way again.
     request = {
         "features": features,
         "exclude": exclude,
@@ -169,7 +169,7 @@ def train(
             keys=keys,
             id_columns=chosen.id_columns,
             time_column=time_column,
-            reference_rows=len(split.lots),
+            reference_rows=len(split.group_ids),
             recipe=fitted.recipe
             | {
                 "holdout": held.description if isinstance(held, Relation) else held,
@@ -182,7 +182,7 @@ def train(
         warned = replace(
             found.version,
             warnings=[
-                *doubtful_classes(engine, rows, learned),
+                *class_warnings(engine, rows, learned),
                 *split.warnings,
                 *leak_warnings(found),
             ],
@@ -221,7 +221,8 @@ def _read_algorithm(algorithm: str | None, parameters: Mapping[str, Any] | None)
     name = (algorithm or "auto").lower().replace("-", "_")
     if name not in _ALGORITHMS:
         raise TrustError(
-            f"There is no algorithm named '{algorithm}'. {suggestion(name, _ALGORITHMS)}"
+            f"There is no algorithm named '{algorithm}'. {suggestion(name, _ALGORITHMS)}",
+            code="invalid_argument",
         )
     if parameters is not None and _ALGORITHMS[name] is None:
         raise UsageError("`parameters` needs `algorithm`, which says whose they are.")
@@ -232,5 +233,6 @@ def _refuse_reserved_names(features: Sequence[Feature]) -> None:
     if reserved := [feature.name for feature in features if is_added_column(feature.name)]:
         raise TrustError(
             f"Scoring adds columns named {listed(reserved)}, so no feature can have such a name."
-            " Rename them in a SELECT, or `exclude` them."
+            " Rename them in a SELECT, or `exclude` them.",
+            code="duplicate_column",
         )

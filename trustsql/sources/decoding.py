@@ -37,7 +37,9 @@ def write_decoded(file: FileSource, out: TextIO) -> None:
         line = lines + error.object.count(b"\n", 0, error.start) + 1
         raise wrong_encoding(file, line) from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise TrustError(f"'{file.name}' is damaged or cut short: {error}.") from error
+        raise TrustError(
+            f"'{file.name}' is damaged or cut short: {error}.", code="malformed_file"
+        ) from error
     out.write(rest if rest.strip() else "\n")
 
 
@@ -45,5 +47,6 @@ def wrong_encoding(file: FileSource, line: int, likely: str = "windows-1252") ->
     return TrustError(
         f"Line {line} of '{file.name}' is not in the encoding {file.encoding}, and a guess could"
         f" give wrong letters. Name the file's encoding, as in {file.asking('encoding', likely)},"
-        " or save it as UTF-8."
+        " or save it as UTF-8.",
+        code="malformed_file",
     )

@@ -82,7 +82,8 @@ def _refuse_units(file: FileSource, layout: Layout, row: list[str | None]) -> No
         raise TrustError(
             f"The first row of '{file.name}' has words such as '{over_numbers[0]}' in place of"
             " numbers, as a row of units does. To leave it out, read"
-            f" {file.asking('skip', (file.skip or 0) + 1)}; if it is a case, use #skip=0."
+            f" {file.asking('skip', (file.skip or 0) + 1)}; if it is a case, use #skip=0.",
+            code="ambiguous",
         )
 
 
@@ -102,7 +103,8 @@ def _refuse_footer(file: FileSource, layout: Layout, row: list[str | None]) -> N
     if (is_total and (at == 0 or len(filled) < len(row))) or is_note:
         raise TrustError(
             f"The last row of '{file.name}' is labelled '{label:.80}', so it looks like no case."
-            f" To leave it out, read {_without_footer(file)}; if it is a case, use #footer=0."
+            f" To leave it out, read {_without_footer(file)}; if it is a case, use #footer=0.",
+            code="ambiguous",
         )
 
 
@@ -116,12 +118,16 @@ def _unreadable(file: FileSource, layout: Layout, message: str) -> TrustError:
         return TrustError(
             f"Line {line[1]} of '{file.name}' does not have the {len(layout.names)} cells of the"
             f" header on line {layout.header.line}. Mend that line or, if it is a footer, read"
-            f" {_without_footer(file)}."
+            f" {_without_footer(file)}.",
+            code="malformed_file",
         )
     if "state machine" in message or "unterminated quote" in message:
         where = f"Line {line[1]} of '{file.name}'" if line else f"'{file.name}'"
         return TrustError(
             f"{where} has a stray quote. Within quotes, a quote is written twice, and nothing may"
-            " follow the closing one."
+            " follow the closing one.",
+            code="malformed_file",
         )
-    return TrustError(f"Cannot read '{file.name}'. {message.split('Possible')[0].strip()}")
+    return TrustError(
+        f"Cannot read '{file.name}'. {message.split('Possible')[0].strip()}", code="malformed_file"
+    )

@@ -74,7 +74,8 @@ def file_source(text: str) -> FileSource:
     if found is None:
         raise TrustError(
             f"Cannot read '{text}': a source file must end in one of .{', .'.join(_KINDS)}."
-            " Save it as one of these, or read it in a SELECT."
+            " Save it as one of these, or read it in a SELECT.",
+            code="unsupported",
         )
     kind, options = found[1].lower(), found[2] or ""
     path = Path(text.removesuffix(options)).expanduser().absolute()

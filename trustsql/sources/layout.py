@@ -45,13 +45,16 @@ def find_layout(file: FileSource, text: Path) -> Layout:
     separator = max(separators, key=lambda each: _fit(_records(lines, each, first)))
     records = _records(lines, separator, first)
     if not records:
-        raise TrustError(f"'{file.name}' is empty{f' from row {first}' * (first > 1)}.")
+        raise TrustError(
+            f"'{file.name}' is empty{f' from row {first}' * (first > 1)}.", code="malformed_file"
+        )
     width = Counter(len(each.cells) for each in records[::-1]).most_common(1)[0][0]
     header = records[0] if file.header else _header(records, width)
     if not file.header and all(map(NUMBER.fullmatch, header.cells)):
         raise TrustError(
             f"'{file.name}' seems to have no header, as row {header.row} has only numbers. Add one,"
-            f" or say which row it is, as in {file.asking('header', 1)}."
+            f" or say which row it is, as in {file.asking('header', 1)}.",
+            code="ambiguous",
         )
     below = [each.cells for each in records if each.line > header.line + (file.skip or 0)]
     names = _fitted(file, header, [cells for cells in below if len(cells) == width])
@@ -60,7 +63,8 @@ def find_layout(file: FileSource, text: Path) -> Layout:
         raise TrustError(
             f"The header of '{file.name}', in row {header.row}, repeats {listed(repeated)}. Give"
             " each column its own name. If that row is data, add a header; if the header is"
-            f" another, name it, as in {file.asking('header', header.row + 1)}."
+            f" another, name it, as in {file.asking('header', header.row + 1)}.",
+            code="duplicate_column",
         )
     return Layout(separator, header, names, [cells for cells in below if len(cells) == len(names)])
 
@@ -100,7 +104,8 @@ def _fitted(file: FileSource, header: Record, rows: list[list[str]]) -> list[str
     raise TrustError(
         f"The header of '{file.name}', in row {header.row}, has {len(names)} cells, and its rows"
         f" have {width}. Name each column, and put quotes around a value that holds the separator."
-        f" If the header is another row, name it, as in {file.asking('header', header.row + 1)}."
+        f" If the header is another row, name it, as in {file.asking('header', header.row + 1)}.",
+        code="malformed_file",
     )
 
 

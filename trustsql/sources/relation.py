@@ -21,19 +21,26 @@ class Relation:
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its letter case and the spaces around it."""
         if name_key(name) in self.repeated:
-            raise TrustError(f"The source has more than one column named '{name}'. Keep only one.")
+            raise TrustError(
+                f"The source has more than one column named '{name}'. Keep only one.",
+                code="duplicate_column",
+            )
         if name in self.columns:
             return name
         found = [column for column in self.columns if name_key(column) == name_key(name)]
         if len(found) > 1:
-            raise TrustError(f"The columns {listed(found)} could each be '{name}'. Rename one.")
+            raise TrustError(
+                f"The columns {listed(found)} could each be '{name}'. Rename one.",
+                code="duplicate_column",
+            )
         return found[0] if found else None
 
     def column(self, name: str, role: str = "column") -> str:
         found = self.find(name)
         if found is None:
             raise TrustError(
-                f"The source has no {role} named '{name}'. {suggestion(name, self.columns)}"
+                f"The source has no {role} named '{name}'. {suggestion(name, self.columns)}",
+                code="missing_column",
             )
         return found
 
@@ -46,7 +53,8 @@ class Relation:
             hint = f" For '{absent[0]}': {close}" if close.startswith("Did") else ""
             raise TrustError(
                 f"The source lacks {listed(absent)}, which {needed_by} needs.{hint}"
-                " Add or rename columns in a SELECT; a column of NULLs counts as missing values."
+                " Add or rename columns in a SELECT; a column of NULLs counts as missing values.",
+                code="missing_column",
             )
         return [column for column in found if column is not None]
 

@@ -29,7 +29,8 @@ def write_sheet(file: FileSource, out: TextIO) -> None:
             merged = [] if file.kind == "ods" else sheet.merged_cell_ranges
     except CalamineError as error:
         raise TrustError(
-            f"Cannot read the workbook '{file.name}': {error}. Save it again, with no password."
+            f"Cannot read the workbook '{file.name}': {error}. Save it again, with no password.",
+            code="malformed_file",
         ) from error
     # A cell that spans rows is each row's value, though only the first stores it.
     for (top, left), (bottom, _) in merged:
@@ -50,16 +51,19 @@ def _choose(file: FileSource, book: CalamineWorkbook) -> CalamineSheet:
             if name_key(each.name) == name_key(file.sheet):
                 return load(each.name)
         hint = suggestion(file.sheet, [each.name for each in sheets])
-        raise TrustError(f"'{file.name}' has no sheet named '{file.sheet}'. {hint}")
+        raise TrustError(
+            f"'{file.name}' has no sheet named '{file.sheet}'. {hint}", code="not_found"
+        )
     shown = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
     filled = [sheet for sheet in map(load, shown) if sheet.height]
     tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
     if not tables:
-        raise TrustError(f"'{file.name}' is empty.")
+        raise TrustError(f"'{file.name}' is empty.", code="malformed_file")
     if len(tables) > 1:
         raise TrustError(
             f"'{file.name}' has tables on the sheets {listed(each.name for each in tables)}."
-            f" Name one, as in {file.asking('sheet', tables[0].name)}."
+            f" Name one, as in {file.asking('sheet', tables[0].name)}.",
+            code="ambiguous",
         )
     return tables[0]
 

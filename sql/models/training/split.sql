@@ -101,8 +101,8 @@ select columns(lambda title: not starts_with(title, '_trust_')) from {{ table }}
 {# For the search: a number that a key's rows share, and each row's place in time. #}
 {% macro placement(table) %}
 select
-    cast('0x' || substr(_trust_group, 9, 7) as integer) as lot,
-    coalesce(_trust_time, 0) as moment
+    cast('0x' || substr(_trust_group, 9, 7) as integer) as group_id,
+    coalesce(_trust_time, 0) as row_time
 from {{ table }}
 {% endmacro %}
 

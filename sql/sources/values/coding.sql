@@ -68,20 +68,22 @@ coalesce(
 {% endfor %}
 {% endmacro %}
 
+{# One of a feature's tests of a coded value: see `Feature.refusal_tests`. #}
+{% macro passes(coded, name, operand) -%}
+{% if name == "equals" %}{{ coded }} = {{ operand }}
+{%- elif name == "is_below" %}{{ coded }} < {{ operand }}
+{%- elif name == "is_fraction" %}{{ coded }} > floor({{ coded }})
+{%- else %}isnan({{ coded }}){% endif %}
+{%- endmacro %}
+
 {# Whether a coded value is missing where the model needs one. #}
 {% macro is_lacking(feature, coded) -%}
-{% if feature.takes_missing %}false
-{%- elif feature.kind == "number" %}isnan({{ coded }})
-{%- else %}{{ coded }} = {{ feature.input.missing_code }}{% endif %}
+{% if feature.takes_missing %}false{% else %}{{ passes(coded, *feature.missing_test) }}{% endif %}
 {%- endmacro %}
 
 {# Whether it is present, but not one that the model can score. #}
 {% macro is_foreign(feature, coded) -%}
-(false
-{%- if not feature.takes_unseen %} or {{ coded }} = {{ feature.input.unseen_code }}{% endif %}
-{%- if feature.lowest is not none %} or {{ coded }} < {{ feature.lowest }}{% endif %}
-{%- if not feature.takes_fractions %} or {{ coded }} <> floor({{ coded }}){% endif -%}
-)
+(false{% for test in feature.refusal_tests %} or {{ passes(coded, *test) }}{% endfor %})
 {%- endmacro %}
 
 {# The message about the first feature with a value that cannot be scored, or NULL. #}

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 import reference
 from sklearn import metrics
-from support import customers, frame_of, snapshot, value_of, version_of
+from support import customers, frame_of, refused, snapshot, value_of, version_of
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 
 LINEAR = {"algorithm": "linear", "parameters": {}}
 
@@ -151,38 +151,46 @@ def test_holdout_metrics_and_the_exported_graph_match_scikit_learn(wh, target, t
 
 
 @pytest.mark.parametrize(
-    ("source", "options", "message"),
+    ("source", "options", "code", "message"),
     [
-        ("history", {"target": "churn"}, "Did you mean 'churned'"),
-        ("from history where churned = 'no'", {}, "only one class"),
-        ("from history limit 12", {}, "Too few rows.*12"),
+        ("history", {"target": "churn"}, "missing_column", "Did you mean 'churned'"),
+        ("from history where churned = 'no'", {}, "not_enough_data", "'no'"),
+        ("from history limit 12", {}, "not_enough_data", "12 rows"),
         (
             "select * replace (if(id = 5, 'ten', age::varchar) as age) from history",
             {},
+            "invalid_value",
             "'age'.*'ten'.*: 1",
         ),
         (
             "select * rename (churned as prediction) from history",
             {"target": "prediction"},
-            "another name",
+            "duplicate_column",
+            "'prediction'",
         ),
-        ("history", {"positive": "maybe"}, "not among 'no', 'yes'"),
-        ("history", {"algorithm": "boostd"}, "Did you mean 'boosted'"),
-        ("history", {"features": ["age", "churned"]}, "is the target"),
-        ("history", {"holdout": 1.5}, "between 0 and 1"),
+        ("history", {"positive": "maybe"}, "unknown_label", "'no', 'yes'"),
+        ("history", {"algorithm": "boostd"}, "invalid_argument", "Did you mean 'boosted'"),
+        ("history", {"features": ["age", "churned"]}, "invalid_argument", "'churned'"),
+        ("history", {"holdout": 1.5}, "invalid_argument", "`holdout`"),
         (
             "history",
             {"holdout": "select * replace (churned || '.' as churned) from history limit 9"},
-            "does not know: 'no.'",
+            "unknown_label",
+            "'no.'",
         ),
-        ("history", {"task": "regression"}, "'churned' must hold numbers"),
-        ("history", {"algorithm": "linear", "parameters": {"depth": 1}}, "'depth'"),
-        ("select id, churned from history", {}, "No column is left"),
+        ("history", {"task": "regression"}, "invalid_value", "'churned'"),
+        (
+            "history",
+            {"algorithm": "linear", "parameters": {"depth": 1}},
+            "invalid_argument",
+            "'depth'",
+        ),
+        ("select id, churned from history", {}, "not_enough_data", "'id'"),
     ],
 )
-def test_bad_input_is_named_and_changes_nothing(shop, source, options, message):
+def test_bad_input_is_named_and_changes_nothing(shop, source, options, code, message):
     before = snapshot(shop)
-    with pytest.raises(TrustError, match=message):
+    with refused(code, message):
         shop.train("new", source, **{"target": "churned"} | options)
     assert snapshot(shop) == before
 

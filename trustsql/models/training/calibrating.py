@@ -41,12 +41,12 @@ def calibrate(
         return pipeline, LEFT_UNCALIBRATED
     parts = []
     with session.progress("Calibrating", len(folds)) as advance:
-        for fit, judge in folds:
-            parts.append(problem.outputs(problem.fit(recipe, fit), problem.rows[judge]))
+        for fit, test in folds:
+            parts.append(problem.outputs(problem.fit(recipe, fit), problem.rows[test]))
             advance(1)
     scores, outcomes = (
         np.concatenate(parts),
-        np.concatenate([problem.outcomes[judge] for _, judge in folds]),
+        np.concatenate([problem.outcomes[test] for _, test in folds]),
     )
 
     method, fit_curve = (
@@ -68,37 +68,37 @@ def calibrate(
 
 
 def isotonic_curve(scores: Floats, is_class: Array) -> Curve:
-    """Isotonic regression, drawn through the middle of each level stretch so that it rises."""
+    """Isotonic regression, interpolated between the centres of its steps so that it increases."""
     different, places, weights = np.unique(scores.round(9), return_inverse=True, return_counts=True)
     fitted = isotonic_regression(np.bincount(places, is_class) / weights, weights=weights)
     knots = np.add.reduceat(different * weights, fitted.blocks[:-1]) / fitted.weights
-    # Half a case each way, so that no stretch promises certainty.
+    # Add half a case of each class, so that no step has a probability of 0 or 1.
     values = (fitted.x[fitted.blocks[:-1]] * fitted.weights + 0.5) / (fitted.weights + 1)
     values = isotonic_regression(values, weights=fitted.weights).x
     if knots[0] > 0:
         knots, values = np.r_[0, knots], np.r_[values[0] / 2, values]
     if knots[-1] < 1:
         knots, values = np.r_[knots, 1], np.r_[values, (1 + values[-1]) / 2]
-    return _rising(knots, values)
+    return _strictly_increasing(knots, values)
 
 
 def platt_curve(scores: Floats, is_class: Array) -> Curve:
-    """Platt's sigmoid of the log-odds, with his softened labels, as a fine table."""
+    """Platt scaling of the log-odds, with smoothed labels, as a piecewise linear curve."""
     positives, negatives = is_class.sum(), (~is_class).sum()
     soft = np.where(is_class, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     odds = _log_odds(scores)
     model = LogisticRegression(C=1e6, tol=1e-8).fit(
         np.r_[odds, odds], np.repeat([1, 0], len(odds)), sample_weight=np.r_[soft, 1 - soft]
     )
-    return _rising(_PLATT_KNOTS, model.predict_proba(_log_odds(_PLATT_KNOTS))[:, 1])
+    return _strictly_increasing(_PLATT_KNOTS, model.predict_proba(_log_odds(_PLATT_KNOTS))[:, 1])
 
 
 def _log_odds(scores: Floats) -> Floats:
     return np.asarray(logit(_EDGE + scores * (1 - 2 * _EDGE)))[:, None]
 
 
-def _rising(knots: Floats, values: Floats) -> Curve:
-    """Mix in a little of the raw score: where a curve is level, rows would have no reasons."""
+def _strictly_increasing(knots: Floats, values: Floats) -> Curve:
+    """Mix in a little of the raw score: where a curve is flat, rows would have no reasons."""
     return Curve(knots, (1 - _LEAST_SLOPE) * np.maximum.accumulate(values) + _LEAST_SLOPE * knots)
 
 

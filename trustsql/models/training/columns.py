@@ -66,12 +66,16 @@ def choose_features(
     else:
         candidates = list(dict.fromkeys(source.column(name) for name in features))
         if target in candidates:
-            raise TrustError(f"'{target}' is the target, so it cannot be among the `features`.")
+            raise TrustError(
+                f"'{target}' is the target, so it cannot be among the `features`.",
+                code="invalid_argument",
+            )
     candidates = [source.column(name) for name in candidates if name not in excluded]
     if len(candidates) > MAX_FEATURES:
         raise TrustError(
             f"There are {len(candidates):,} features, and a model takes at most {MAX_FEATURES:,}."
-            " Choose among them with `features` or `exclude`."
+            " Choose among them with `features` or `exclude`.",
+            code="limit_exceeded",
         )
 
     chosen, left_out = [], defaultdict(list)
@@ -85,7 +89,7 @@ def choose_features(
             left_out[why].append(name)
         else:
             advice = _LEFT_OUT[why].format(listed([name])).removeprefix("Left out, as ")
-            raise TrustError(f"Some `features` cannot be used, as {advice}")
+            raise TrustError(f"Some `features` cannot be used, as {advice}", code="invalid_value")
 
     notes = [_LEFT_OUT[why].format(listed(names)) for why, names in left_out.items()]
     if unused_keys := [key for key in keys if key not in candidates]:
@@ -93,7 +97,9 @@ def choose_features(
     if time_column and time_column not in candidates:
         notes.append(f"Left out, as it is the `time_column`: '{time_column}'.")
     if not chosen:
-        raise TrustError(" ".join(["No column is left to be a feature.", *notes]))
+        raise TrustError(
+            " ".join(["No column is left to be a feature.", *notes]), code="not_enough_data"
+        )
     return Chosen(chosen, left_out[_ID], notes)
 
 

@@ -1,7 +1,7 @@
-"""From the fitted rows to a graph that is known to match its model."""
+"""Fits a model, converts it to ONNX, and checks that the graph gives the same answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -58,8 +58,8 @@ def fit(
         rows=np.ascontiguousarray(coded[:, :-1]),
         outcomes=coded[:, -1].astype(np.int64 if target.labels else np.float64),
         classes=len(target.labels),
-        lots=split.lots,
-        moments=split.moments,
+        group_ids=split.group_ids,
+        times=split.times,
     )
     try:
         with threadpool_limits(1 if coded.size < _THREADS_FROM_CELLS else None):
@@ -80,12 +80,20 @@ def fit(
                     session, problem, recipe, pipeline, target, holdout
                 )
     except (ValueError, TypeError) as error:
-        raise TrustError(f"scikit-learn could not fit the model: {error}") from error
+        raise TrustError(
+            f"scikit-learn could not fit the model: {error}", code="invalid_argument"
+        ) from error
 
     graph = convert(pipeline, problem.inputs, target.labels)
     scale = 1.0 if target.labels else float(problem.outcomes.std()) or 1.0
     parity = require_parity(
         partial(problem.outputs, pipeline), graph, features, problem.rows[:_PARITY_ROWS], scale
     )
-    described = asdict(recipe) | {"search": tried, "scikit_learn": sklearn.__version__}
+    described = {
+        "algorithm": recipe.algorithm,
+        "parameters": recipe.parameters,
+        "seed": recipe.seed,
+        "search": tried,
+        "scikit_learn": sklearn.__version__,
+    }
     return Fitted(pipeline, recipe.algorithm, calibration, described, graph, parity)

@@ -4,7 +4,7 @@ from trustsql.errors import listed
 from trustsql.models.creation import Measured
 
 _NEAR_PERFECT = {"roc_auc": 0.995, "f1_macro": 0.99, "r2": 0.99}
-_GIVES_AWAY = 0.2  # of the sensitivity of the feature that the model leans on most
+_NAMED_FROM = 0.2  # a feature is named from this share of the highest sensitivity
 
 
 def leak_warnings(found: Measured) -> list[str]:
@@ -14,7 +14,7 @@ def leak_warnings(found: Measured) -> list[str]:
         return []
     ranked = sorted(found.version.features, key=lambda feature: -feature.sensitivity)
     names = [
-        each.name for each in ranked if each.sensitivity >= _GIVES_AWAY * ranked[0].sensitivity
+        each.name for each in ranked if each.sensitivity >= _NAMED_FROM * ranked[0].sensitivity
     ]
     return [
         f"The holdout score is near perfect ({metric} {scores[metric]:.4f}), which often means a"

@@ -33,8 +33,9 @@ class Recipe:
     seed: int = 0
 
     def build(self, inputs: Sequence[Input], classes: int) -> Any:
-        """An unfitted pipeline. A classifier's target is the label's position; a regression has 0
-        classes.
+        """An unfitted pipeline.
+
+        A classifier's target is the position of its label. For a regression, `classes` is 0.
         """
         categories = [at for at, each in enumerate(inputs) if each.categories is not None]
         keep = _CATEGORIES_IN_LINEAR if self.algorithm == "linear" else _CATEGORIES_IN_TREES

@@ -25,17 +25,17 @@ Fold = tuple[Array, Array]
 
 @dataclass(frozen=True)
 class Problem:
-    """The fitted rows, coded and in random order."""
+    """The training rows, coded and in random order, with what cross-validation needs."""
 
     inputs: Sequence[Input]
     rows: Floats
     outcomes: Array
     classes: int  # 0 for a regression
-    lots: Array
-    moments: Array | None
+    group_ids: Array
+    times: Array | None
 
     def fit(self, recipe: Recipe, chosen: Array | slice = slice(None)) -> Any:
-        with _quietly():
+        with _ignoring_convergence():
             return recipe.build(self.inputs, self.classes).fit(
                 self.rows[chosen], self.outcomes[chosen]
             )
@@ -49,27 +49,27 @@ class Problem:
         return probabilities
 
     def folds(self, row_count: int, most: int, seed: int) -> list[Fold]:
-        """Splits of the first rows that keep a key together, or that judge on later times."""
-        if self.moments is None:
+        """Splits of the first rows that keep a key together, or that test on later times."""
+        if self.times is None:
             shuffle = np.random.default_rng(seed).permutation(_FOLDS * 200)
-            place = shuffle[self.lots[:row_count] % len(shuffle)] % _FOLDS
-            masks = [(place != fold, place == fold) for fold in range(most)]
+            fold_of = shuffle[self.group_ids[:row_count] % len(shuffle)] % _FOLDS
+            masks = [(fold_of != fold, fold_of == fold) for fold in range(most)]
         else:
-            moments = self.moments[:row_count]
-            cuts = np.quantile(moments, np.linspace(1, 0.4, _FOLDS + 1), method="inverted_cdf")
+            times = self.times[:row_count]
+            cuts = np.quantile(times, np.linspace(1, 0.4, _FOLDS + 1), method="inverted_cdf")
             masks = [
-                (moments <= cuts[fold + 1], (moments > cuts[fold + 1]) & (moments <= cuts[fold]))
+                (times <= cuts[fold + 1], (times > cuts[fold + 1]) & (times <= cuts[fold]))
                 for fold in range(most)
             ]
-        folds = [(np.flatnonzero(fit), np.flatnonzero(judge)) for fit, judge in masks]
+        folds = [(np.flatnonzero(fit), np.flatnonzero(test)) for fit, test in masks]
         return [
-            (fit, judge) for fit, judge in folds if len(judge) and len(set(self.outcomes[fit])) > 1
+            (fit, test) for fit, test in folds if len(test) and len(set(self.outcomes[fit])) > 1
         ]
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    # A fit that stops short is still judged on what it predicts.
+def _ignoring_convergence() -> Iterator[None]:
+    # A fit that does not converge is still compared on its predictions.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         yield
 
@@ -102,15 +102,15 @@ def search(
     with progress("Searching", len(candidates) * len(folds)) as advance:
         for recipe in candidates:
             losses, rounds = [], []
-            for fit, judge in folds:
+            for fit, test in folds:
                 if recipe.algorithm == "boosted":
-                    pipeline, best_round = _boost_until_flat(problem, recipe, fit, judge)
+                    pipeline, best_round = _fit_with_early_stopping(problem, recipe, fit, test)
                     rounds.append(best_round)
                 else:
                     pipeline = problem.fit(recipe, fit)
-                losses.append(_losses(problem, pipeline, judge))
+                losses.append(_losses(problem, pipeline, test))
                 advance(1)
-            if rounds:  # more rows bear more rounds
+            if rounds:  # the final fit has more rows, so it can take more rounds
                 scaled = np.mean(rounds) * (len(problem.rows) / len(folds[0][0])) ** 0.5
                 recipe = replace(
                     recipe,
@@ -126,8 +126,8 @@ def search(
     ]
 
 
-def _boost_until_flat(
-    problem: Problem, recipe: Recipe, fit: Array, judge: Array
+def _fit_with_early_stopping(
+    problem: Problem, recipe: Recipe, fit: Array, test: Array
 ) -> tuple[Any, int]:
     stopping: dict[str, Any] = {
         "max_iter": _MOST_ROUNDS,
@@ -140,21 +140,21 @@ def _boost_until_flat(
         problem.inputs, problem.classes
     )
     if problem.classes:
-        known = judge[np.isin(problem.outcomes[judge], problem.outcomes[fit])]
-        judge = known if len(known) else fit
-    prepared = pipeline[:-1].fit(problem.rows[fit]).transform(problem.rows[judge])
+        known = test[np.isin(problem.outcomes[test], problem.outcomes[fit])]
+        test = known if len(known) else fit
+    prepared = pipeline[:-1].fit(problem.rows[fit]).transform(problem.rows[test])
     pipeline.fit(
         problem.rows[fit],
         problem.outcomes[fit],
         model__X_val=prepared,
-        model__y_val=problem.outcomes[judge],
+        model__y_val=problem.outcomes[test],
     )
     return pipeline, int(np.argmax(pipeline[-1].validation_score_))
 
 
-def _losses(problem: Problem, pipeline: Any, judge: Array) -> Floats:
-    outputs, outcomes = problem.outputs(pipeline, problem.rows[judge]), problem.outcomes[judge]
+def _losses(problem: Problem, pipeline: Any, test: Array) -> Floats:
+    outputs, outcomes = problem.outputs(pipeline, problem.rows[test]), problem.outcomes[test]
     if not problem.classes:
         return np.asarray((outputs[:, 0] - outcomes) ** 2)
-    given = outputs[np.arange(len(judge)), outcomes]
+    given = outputs[np.arange(len(test)), outcomes]
     return np.asarray(-np.log(given.clip(_LEAST_PROBABILITY)))

@@ -24,8 +24,8 @@ _FEWEST_GROUPS = 200
 class Split:
     fitted: Relation
     holdout: Relation
-    lots: Array  # for each fitted row, a number that all rows of its key share
-    moments: Array | None  # its place in time, for a forecast
+    group_ids: Array  # for each fitted row, a number that all rows of its key share
+    times: Array | None  # for each fitted row, its time, if there is a time column
     notes: list[str]
     warnings: list[str]
 
@@ -34,7 +34,8 @@ def require_enough_rows(row_count: int, which: str = "") -> None:
     if row_count < FEWEST_ROWS:
         raise TrustError(
             f"Too few rows: the source has {counted(row_count, 'row')}{which},"
-            f" and training needs at least {FEWEST_ROWS}."
+            f" and training needs at least {FEWEST_ROWS}.",
+            code="not_enough_data",
         )
 
 
@@ -82,13 +83,13 @@ class Splitter:
             yield Split(
                 self._relation(fitted, source),
                 self._relation(held, held_layout),
-                placement["lot"],
-                placement["moment"] if self._time_column else None,
+                placement["group_id"],
+                placement["row_time"] if self._time_column else None,
                 self._notes,
                 self._warnings,
             )
 
-    def _hold(self, statement: str, **values: object) -> TableName:
+    def _temporary(self, statement: str, **values: object) -> TableName:
         query = self._engine.render(f"models/training/split.{statement}", **values)
         return self._tables.enter_context(self._engine.temporary(query))
 
@@ -101,7 +102,7 @@ class Splitter:
         (target,) = bind([self._target.feature], source, "the holdout")
         values = [name for name in source.among(self._source.columns) if name != target.column]
         keys = source.require(self._keys, "the holdout")
-        return self._hold(
+        return self._temporary(
             "hashed",
             source=source.table,
             target=target,
@@ -110,7 +111,7 @@ class Splitter:
             moment=moment,
         )
 
-    def _moment(self) -> Sql | None:
+    def _time_expression(self) -> Sql | None:
         column = self._time_column
         if column is None:
             return None
@@ -121,7 +122,7 @@ class Splitter:
         )
 
     def _labelled_rows(self, *, can_number_copies: bool) -> TableName:
-        rows = self._hashed(self._source, self._moment())
+        rows = self._hashed(self._source, self._time_expression())
         overview = self._engine.row("models/training/split.overview", hashed=rows)
         row_count, target = overview["row_count"], self._target.column
         require_enough_rows(row_count, f" with a value in '{target}'")
@@ -132,7 +133,8 @@ class Splitter:
         if self._time_column and overview["undated"]:
             raise TrustError(
                 f"The `time_column` '{self._time_column}' is empty in"
-                f" {counted(overview['undated'], 'row')}. Fill it in, or leave those rows out."
+                f" {counted(overview['undated'], 'row')}. Fill it in, or leave those rows out.",
+                code="invalid_value",
             )
         is_repetitive = overview["groups"] < min(_FEWEST_GROUPS, row_count / 2)
         if can_number_copies and is_repetitive and not self._keys and not self._time_column:
@@ -140,7 +142,7 @@ class Splitter:
                 f"The source has only {overview['groups']} different rows, so equal ones are"
                 " shared out between the fitted rows and the holdout."
             )
-            return self._hold("number_copies", hashed=rows, target=self._target)
+            return self._temporary("number_copies", hashed=rows, target=self._target)
         return rows
 
     def _holdout_rule(self, rows: TableName, share: float) -> Sql:
@@ -200,7 +202,8 @@ class Splitter:
             raise TrustError(
                 f"Too few rows: that leaves {fitted_rows:,} to fit on and {held_rows:,} in the"
                 " holdout. Change `holdout`, and check that `keys` and `time_column` have many"
-                " different values."
+                " different values.",
+                code="not_enough_data",
             )
         if held_rows == most_rows and self._source.table.in_spark:
             self._notes.append(
@@ -212,4 +215,4 @@ class Splitter:
             )
 
     def _relation(self, table: TableName, like: Relation) -> Relation:
-        return replace(like, table=self._hold("source_columns", table=table), query=None)
+        return replace(like, table=self._temporary("source_columns", table=table), query=None)

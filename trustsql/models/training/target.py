@@ -71,7 +71,8 @@ def read_target(
     if is_added_column(column.name):
         raise TrustError(
             f"Scoring adds a column named '{column.name}', so the target needs another name."
-            " Rename it in a SELECT."
+            " Rename it in a SELECT.",
+            code="duplicate_column",
         )
     target = Target(column, "DOUBLE")
     if column.kind == "category":
@@ -80,7 +81,8 @@ def read_target(
         if len(found) < 2:
             raise TrustError(
                 f"Outside the holdout, '{column.name}' has only one class,"
-                f" '{found[0]['category']}'. Add rows of another class, or change `holdout`."
+                f" '{found[0]['category']}'. Add rows of another class, or change `holdout`.",
+                code="not_enough_data",
             )
         target = Target(
             with_categories(column, found, "spelling"), str(fitted.columns[column.name])
@@ -88,7 +90,7 @@ def read_target(
     return with_positive(engine, target, positive)
 
 
-def doubtful_classes(engine: Engine, source: Relation, target: Target) -> Iterator[str]:
+def class_warnings(engine: Engine, source: Relation, target: Target) -> Iterator[str]:
     """Warnings of classes that are more likely mistakes, or too rare to learn."""
     name = target.column.name
     found = read_categories(engine, source.table, name, target.column) if target.labels else []
@@ -117,7 +119,8 @@ def with_positive(engine: Engine, target: Target, positive: Label | None) -> Tar
         return replace(target, positive=int(position))
     if positive is not None:
         raise TrustError(
-            f"`positive` is for two classes, and this task is {target.task}. Leave it out."
+            f"`positive` is for two classes, and this task is {target.task}. Leave it out.",
+            code="invalid_argument",
         )
     return target
 

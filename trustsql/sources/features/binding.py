@@ -54,7 +54,9 @@ def feature_named(version: Version, name: str) -> Feature:
         if name_key(feature.name) == name_key(name):
             return feature
     names = [feature.name for feature in version.features]
-    raise TrustError(f"{version} has no feature named '{name}'. {suggestion(name, names)}")
+    raise TrustError(
+        f"{version} has no feature named '{name}'. {suggestion(name, names)}", code="not_found"
+    )
 
 
 def bind_output(output: Feature, prefix: str = "") -> Bound:
@@ -84,7 +86,7 @@ def label_columns(target: Feature, column: str) -> list[str]:
 def require_numbers(engine: Engine, table: TableName | Sql, bounds: Sequence[Bound]) -> None:
     """Refuse text in a numeric feature, and any other value that the model cannot score."""
     if problem := engine.value("sources/values/coding.find_problem", source=table, bounds=bounds):
-        raise TrustError(problem)
+        raise TrustError(problem, code="invalid_value")
 
 
 def fetch_coded(
@@ -103,9 +105,14 @@ def code_of(engine: Engine, feature: Feature, value: Label, role: str) -> float:
         engine.value("sources/values/coding.code_of", value=value, bound=Bound(feature, "value"))
     )
     if feature.kind == "category" and code >= len(feature.categories):
-        raise TrustError(f"{role} is '{value}', which is not among {listed(feature.categories)}.")
+        raise TrustError(
+            f"{role} is '{value}', which is not among {listed(feature.categories)}.",
+            code="unknown_label",
+        )
     if not np.isfinite(code):
-        raise TrustError(f"{role} is '{value}', which is not a number.")
+        raise TrustError(f"{role} is '{value}', which is not a number.", code="invalid_value")
     if not feature.takes(np.array(code)):
-        raise TrustError(f"{role} is '{value}', and the model takes only {feature.limit}.")
+        raise TrustError(
+            f"{role} is '{value}', and the model takes only {feature.limit}.", code="invalid_value"
+        )
     return code
