@@ -79,12 +79,12 @@ class _Scope:
 
 def without_credentials(text: str) -> str:
     """A source or a statement as it may be recorded or shown."""
-    if _is_address(text):
+    if is_address(text):
         return HIDDEN
     if Path(text).is_absolute() and not _QUERY.match(text):
         return text
     # Spark writes an address between backticks, which are no quotes to DuckDB.
-    text = _BACKTICKS.sub(lambda found: f"`{HIDDEN}`" if _is_address(found[1]) else found[0], text)
+    text = _BACKTICKS.sub(lambda found: f"`{HIDDEN}`" if is_address(found[1]) else found[0], text)
     return "".join(shown for _, shown in _rewritten(text))
 
 
@@ -213,7 +213,7 @@ def _shown(token: _Token, scope: _Scope) -> str:
         return token.text
     value = _value(token)
     # DuckDB takes a quoted name for text, where a file or an argument is expected.
-    if not is_string and not _is_address(value) and (scope.function is None or "=" not in value):
+    if not is_string and not is_address(value) and (scope.function is None or "=" not in value):
         return token.text
     shown = _shown_text(value, scope)
     return token.text if shown == value else "'{}'{}".format(shown.replace("'", "''"), space)
@@ -224,7 +224,7 @@ def _shown_text(text: str, scope: _Scope) -> str:
     if function in _TAKE_SOURCES or (function is None and not scope.configures):
         if _QUERY.match(text):  # a query as text, such as the `source` of a CALL
             return without_credentials(text)
-        if _is_address(text):
+        if is_address(text):
             return text if _is_compared_with_data(text, scope) else HIDDEN
         if not scope.expects_table or _TABLE_NAME.fullmatch(text):
             return text
@@ -250,13 +250,13 @@ def _value(token: _Token) -> str:
     return (text.partition(quote)[2] or text).removesuffix(quote).replace(quote * 2, quote)
 
 
-def _is_address(text: str) -> bool:
+def is_address(text: str) -> bool:
     return bool(_ADDRESS.match(text.strip()))
 
 
 def _is_local_path(text: str) -> bool:
     """A password is a valid file name too, so it must name a data file or something that exists."""
-    if _is_address(text) or "\0" in text or "\n" in text or len(text) > 1_000:
+    if is_address(text) or "\0" in text or "\n" in text or len(text) > 1_000:
         return False
     if _DATA_FILE.fullmatch(text):
         return True

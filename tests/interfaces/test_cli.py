@@ -144,3 +144,8 @@ def test_the_demo_finds_its_planted_drift_and_spares_other_databases(cli, shop_f
         plain.sql("create table mine (a int)")
     assert "did not make" in cli("demo").err
     assert "not a demo's" in cli("demo", "--db", shop_file).err
+
+
+def test_a_query_prints_whatever_its_column_is_named(cli):
+    assert "7" in cli("sql", "select 7 as Count").out
+    assert cli("sql", "create table t as select 1").out == ""

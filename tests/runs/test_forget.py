@@ -1,11 +1,12 @@
 import re
 import shutil
+import struct
 import warnings
 
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
-from support import ROOT, customers, frame_of, put, snapshot, value_of
+from support import ROOT, customers, frame_of, put, refused, snapshot, value_of
 
 import trustsql
 from trustsql import TrustError, TrustWarning
@@ -85,7 +86,7 @@ def holding(warehouse, ids):
 
 def test_no_table_or_view_keeps_a_forgotten_value(used, ids):
     assert holding(used, ids) >= {
-        *("scored", "single", "large", "_run_1", "_run_2", "_run_3", "_runs", "_backgrounds"),
+        *("scored", "single", "large", "_kept_1", "_runs", "_backgrounds"),
         *("_reference_2", "_holdout_2", "_fitted_2", "_curves", "_ablation_flags"),
     }
     before = snapshot(used)
@@ -134,7 +135,7 @@ def test_an_output_that_was_altered_loses_the_rows_and_stays_lost(used):
     result = used.forget("id", [1005])
     assert value_of(used, "select count(*) from large where id = 1005") == 0
     assert any("'single' was dropped, renamed" in warning for warning in result.warnings)
-    with pytest.raises(TrustError, match="rows of run 4 are lost"):
+    with refused("rows_unavailable", "run 4"):
         used.evaluate("churn", run=4)
 
 
@@ -154,7 +155,7 @@ def test_ways_to_say_whom(used, given):
     assert value_of(used, "select 1000 + sum(id - 1000) from scored") == 1000 + sum(range(200)) - 5
 
 
-def test_every_front_and_one_model(used, ids, cli, tmp_path):
+def test_every_interface_and_one_model(used, ids, cli, tmp_path):
     (row,) = used.sql(
         f"call trust.forget(keys := ['id'], values := {ids}, model := 'trial')"
     ).records()
@@ -208,7 +209,7 @@ def test_a_damaged_version_stops_nothing(used, ids):
 def test_a_failure_removes_nothing(used, ids, monkeypatch):
     before = snapshot(used)
     for wrong in ({"keys": [1005]}, {"keys": "id"}, {"keys": "id,email", "values": [[1005]]}):
-        with pytest.raises(TrustError, match="`values`"):
+        with refused("invalid_argument", "`values`"):
             used.forget(**wrong)
     monkeypatch.setattr("trustsql.catalog.audit.record", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
@@ -219,17 +220,56 @@ def test_a_failure_removes_nothing(used, ids, monkeypatch):
 MANUAL = (ROOT / "docs" / "personal-data.md").read_text(encoding="utf-8")
 
 
-def test_the_manuals_copy_drops_the_bytes_that_a_delete_leaves(used, ids, tmp_path):
-    used.forget("id", ids)
+def bytes_in(folder):
+    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+
+TRACES = [f"spend = {SPEND}".encode(), struct.pack("<d", SPEND)]
+
+
+def test_no_byte_of_a_forgotten_value_stays_in_the_file(used, ids, tmp_path):
+    assert all(trace in bytes_in(tmp_path) for trace in TRACES)
+    assert not used.forget("id", ids, dry_run=True).is_finished
+    assert used.forget("id", ids).is_finished
+    assert used.evaluate("churn", run=5).matched_rows == 199
     used.close()
-    (script,) = re.findall(r'trustsql sql --db :memory: "(.*?)"', MANUAL, re.DOTALL)
-    with trustsql.connect(":memory:") as scratch:
-        scratch.sql(script.replace("shop.duckdb", "used.duckdb"))
-    quoted = f"spend = {SPEND}".encode()
-    assert quoted in (tmp_path / "used.duckdb").read_bytes()
-    assert quoted not in (tmp_path / "fresh.duckdb").read_bytes()
-    with trustsql.connect("fresh.duckdb") as fresh:
-        assert fresh.evaluate("churn", run=5).matched_rows == 199
+    assert not any(trace in bytes_in(tmp_path) for trace in TRACES)
+
+
+def test_it_says_when_it_is_not_finished_and_compact_finishes_it(used, ids, tmp_path):
+    with used.connection.cursor():
+        result = used.forget("id", ids)
+    assert not result.is_finished
+    assert any("not finished" in each and "`compact`" in each for each in result.warnings)
+    assert holding(used, ids) == set()
+    used.compact()
+    used.close()
+    assert not any(trace in bytes_in(tmp_path) for trace in TRACES)
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_a_renamed_output_is_named_after_its_name_is_reused(shop, append):
+    shop.score("churn", "customers", "scored")
+    assert not shop.forget("id", [10_005], dry_run=True).warnings
+    shop.sql("alter table scored rename to mine")
+    for day in ("2024-01-01", "2024-01-02"):
+        shop.score("churn", "customers", "scored", append=append, as_of=day)
+    shop.prune("0 days")
+    assert any(
+        "'scored' was dropped, renamed" in each for each in shop.forget("id", [10_005]).warnings
+    )
+
+
+def test_a_category_that_only_they_had_is_named(wh):
+    history = customers(300, 1)
+    options = {"keys": "id", "algorithm": "linear", "holdout": customers(100, 2, 1_000)}
+    history.loc[[3], "region"], history.loc[[4, 5], "region"] = "Tristan da Cunha", "Pitcairn"
+    wh.train("churn", history, "churned", **options)
+    for dry_run in (True, False):
+        (warning,) = wh.forget("id", [3, 4], dry_run=dry_run).warnings
+        assert "keeps 'Tristan da Cunha' as a category of 'region'" in warning
+    assert not wh.forget("id", [6]).warnings
+    assert "'Pitcairn'" in wh.forget("id", [5]).warnings[0]
 
 
 def test_the_manual_accounts_for_every_table_of_the_catalog(used):

@@ -14,10 +14,12 @@ import duckdb
 
 from trustsql.analysis.explain_model import explain_model
 from trustsql.analysis.what_if import what_if
+from trustsql.catalog.compact import compact
 from trustsql.catalog.configure import configure
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
 from trustsql.engines.database_file import open_database
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine, Tracer, translated_errors
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
@@ -62,7 +64,6 @@ if TYPE_CHECKING:
 
 DEFAULT_WAIT = 60
 _log = logging.getLogger("trustsql")
-_CHANGES_SOMETHING = {"Count", "Success"}  # the one column that DuckDB gives for such a statement
 
 
 class Warehouse:
@@ -98,6 +99,7 @@ class Warehouse:
     publish = Operation(publish, only_reads=True)
     prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
     forget = Operation(forget, only_reads=lambda given: bool(given.get("dry_run")))
+    compact = Operation(compact)
     configure = Operation(
         configure,
         may_create=lambda given: "model" not in given,
@@ -189,8 +191,7 @@ class Warehouse:
             columns = [column[0] for column in cursor.description or ()]
             with translated_errors():
                 rows = cursor.fetchall()
-        is_query = len(columns) > 1 or not _CHANGES_SOMETHING.issuperset(columns)
-        return Rows(columns, rows, is_query=is_query)
+        return Rows(columns, rows, is_query=statement.is_query(columns))
 
     def _call(self, call: Call) -> Result:
         if call.operation not in OPERATIONS:
@@ -263,7 +264,7 @@ def connect(
         confirm: Shown what a threshold would change, says whether to go on.
         is_one_shot: Favour start-up time, for a process that does one small job.
     """
-    make_engine = Engine if spark is None else _spark_engine(spark)
+    make_engine = DuckDBEngine if spark is None else _spark_engine(spark)
     if isinstance(database, duckdb.DuckDBPyConnection):
         connection = database
     else:
@@ -283,6 +284,18 @@ def connect(
         if owns_connection:
             connection.close()
         raise
+
+
+def connect_upgrading(path: str, *, read_only: bool, **options: Any) -> Warehouse:
+    """`connect` for a command. One that only reads still upgrades an older catalog first."""
+    try:
+        return connect(path, read_only=read_only, **options)
+    except TrustError as error:
+        is_writable = os.access(Path(path).expanduser(), os.W_OK)
+        if error.code != "catalog_format" or not read_only or not is_writable:
+            raise
+    connect(path, **options).close()
+    return connect(path, read_only=True, **options)
 
 
 def _spark_engine(spark: "SparkSession | str") -> Callable[..., Engine]:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from trustsql.catalog import audit
+from trustsql.catalog.compact import compact
+from trustsql.catalog.forgetting import is_empty, stored_versions
 from trustsql.catalog.version import DamagedVersionError, find_model, read_version
 from trustsql.errors import TrustError, counted, listed
 from trustsql.results import Result, Row, Table
 from trustsql.runs.forgetting.backgrounds import Backgrounds
+from trustsql.runs.forgetting.categories import Categories
 from trustsql.runs.forgetting.copies import forget_in_flags, forget_in_outcomes
 from trustsql.runs.forgetting.runs import forget_in_runs
-from trustsql.runs.forgetting.search import Search
+from trustsql.runs.forgetting.search import Match, Search
 from trustsql.runs.forgetting.texts import forget_in_texts
 from trustsql.runs.forgetting.versions import forget_in_damaged, forget_in_version
 from trustsql.runs.forgetting.wanted import open_wanted
@@ -19,15 +22,13 @@ from trustsql.session import Session
 from trustsql.sources.opening import Source
 
 _OWNERS_NAMED = 8
-_BEYOND_REACH = (
-    "Your own tables and files, backups and published copies are not touched. Deleted values stay"
-    " in the database file's bytes until it is copied anew: see docs/personal-data.md."
-)
+_BEYOND_REACH = "Your own tables and files, backups and published copies are not touched."
 
 
 @dataclass(kw_only=True)
 class ForgetResult(Result):
     dry_run: bool
+    is_finished: bool  # the removed values are no longer in the bytes of the database file
     key_count: int
     found_keys: int
     row_count: int
@@ -40,6 +41,8 @@ class ForgetResult(Result):
             f" {counted(len(self.places), 'place')}, for {self.found_keys:,} of"
             f" {counted(self.key_count, 'key')}."
         )
+        if self.is_finished:
+            yield "No copy of them is left in the database file's bytes."
         if self.places:
             yield Table(self.places)
 
@@ -55,6 +58,8 @@ def forget(
 ) -> ForgetResult:
     """Remove people's rows from scored outputs and from everything that the catalog keeps.
 
+    It ends with `compact`, which takes the removed values out of the file's bytes.
+
     Args:
         keys: The columns that identify a person.
         values: Whom to forget. With several key columns, a list or a mapping for each.
@@ -65,11 +70,14 @@ def forget(
     engine = session.engine
     if model is not None:
         find_model(engine, model)
-    if not engine.count(engine.table("_models")) and not engine.count(engine.table("_ablations")):
-        raise TrustError("This database has no models, so it keeps no rows. Is it the right one?")
+    if is_empty(engine):
+        raise TrustError(
+            "This database has no models, so it keeps no rows. Is it the right one?",
+            code="not_found",
+        )
     with open_wanted(engine, keys, values, source) as wanted, engine.transaction():
         search = Search(session, wanted, model, dry_run)
-        _everywhere(search)
+        _forget_everywhere(search)
         counts: Row = {
             "key_count": engine.count(wanted.numbered.table),
             "found_keys": len(search.found_keys),
@@ -82,8 +90,10 @@ def forget(
         search.notes.append(
             f"Found nowhere: {counted(absent, 'key')}. Letter case and leading zeros count in text."
         )
+    is_finished = not dry_run and _compacted(search)
     return ForgetResult(
         dry_run=dry_run,
+        is_finished=is_finished,
         **counts,
         places=search.places,
         notes=[*search.notes, _BEYOND_REACH],
@@ -91,24 +101,44 @@ def forget(
     )
 
 
-def _everywhere(search: Search) -> None:
+def _forget_everywhere(search: Search) -> None:
     engine = search.session.engine
     versions = []
-    for row in engine.select("_versions", ["version_id"]):
-        if search.covers(row["model"]):
+    for stored in stored_versions(engine):
+        if search.covers(stored.model):
             try:
-                versions.append(read_version(engine, row["model"], row["version"]))
+                versions.append(read_version(engine, stored.model, stored.version))
             except DamagedVersionError:
-                forget_in_damaged(search, row)
-    backgrounds = Backgrounds(search, versions)
-    forget_in_runs(search, backgrounds.notice)
-    fitted = [str(each) for each in versions if forget_in_version(search, each, backgrounds)]
+                forget_in_damaged(search, stored)
+    backgrounds, categories = Backgrounds(search, versions), Categories(search, versions)
+
+    def before_removal(match: Match) -> None:
+        backgrounds.notice(match)
+        categories.notice(match)
+
+    forget_in_runs(search, before_removal)
+    fitted = [
+        str(each) for each in versions if forget_in_version(search, each, backgrounds, categories)
+    ]
     backgrounds.forget()
     forget_in_outcomes(search)
     forget_in_flags(search)
     forget_in_texts(search)
     if fitted:
         search.notes.append(f"Fitted on some of these rows, and not retrained: {_some(fitted)}.")
+
+
+def _compacted(search: Search) -> bool:
+    """The rows are already removed, so a failure here is a warning and undoes nothing."""
+    try:
+        compact(search.session)
+    except TrustError as error:
+        search.warnings.append(
+            "Forgetting is not finished: no query can see the rows, but their values stay in the"
+            f" database file's bytes until `compact` has run. {error}"
+        )
+        return False
+    return True
 
 
 def _unsearched(search: Search) -> Iterator[str]:

@@ -40,6 +40,10 @@ run_id in ({% for run_id in run_ids %}{{ run_id }}{% if not loop.last %}, {% end
 select run_id, count(*) as row_count from {{ rows }} group by run_id
 {% endmacro %}
 
+{% macro runs_in(table) %}
+select distinct run_id from {{ table }}
+{% endmacro %}
+
 {% macro both(first, second) -%}
 {{ first }} and {{ second }}
 {%- endmacro %}
@@ -53,26 +57,10 @@ order by ablation_id
 
 {% macro flagged_rows(ablation_id, shape) %}
 select row_id as _trust_row, unnest(from_json(row_values, {{ shape }}))
-from {{ trust }}._ablation_flags
+from {{ trust }}.ablation_flags
 where ablation_id = {{ ablation_id }}
-{% endmacro %}
-
-{% macro remove_flags(ablation_id, rows) %}
-delete from {{ trust }}._ablation_flags
-where ablation_id = {{ ablation_id }} and row_id in (select _trust_row from {{ rows }})
 {% endmacro %}
 
 {% macro first(table, count) -%}
 ({{ tables.first_rows(table, count) }})
 {%- endmacro %}
-
-{% macro grids(version_id) %}
-select method, feature, texts
-from {{ trust }}._curves
-inner join {{ trust }}._features using (version_id, position)
-where version_id = {{ version_id }}
-union all
-select method, feature, texts from {{ trust }}._surfaces where version_id = {{ version_id }}
-union all
-select method, other_feature, other_texts from {{ trust }}._surfaces where version_id = {{ version_id }}
-{% endmacro %}

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
-from trustsql.engines.engine import Engine, Tracer
+from trustsql.engines.duckdb_engine import DuckDBEngine
+from trustsql.engines.engine import Tracer
 from trustsql.errors import TrustError
-from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, connect
+from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, connect_upgrading
 
 _TURN_SECONDS = 120
 
@@ -28,7 +29,7 @@ class Visit:
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
-        self.engine = Engine(warehouse.connection)
+        self.engine = DuckDBEngine(warehouse.connection)
 
     def do(self, name: str, /, **arguments: Any) -> Any:
         """An operation, with its arguments checked as for any front."""
@@ -59,7 +60,9 @@ class Database:
 
     def _open(self, *, writes: bool) -> Warehouse:
         try:
-            return connect(self.path, read_only=not writes, show_sql=self.show_sql, wait=self.wait)
+            return connect_upgrading(
+                self.path, read_only=not writes, show_sql=self.show_sql, wait=self.wait
+            )
         except TrustError as error:
             raise UnavailableError(str(error)) from error
 

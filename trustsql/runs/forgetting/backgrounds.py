@@ -1,16 +1,17 @@
-"""Forgets rows of the SHAP backgrounds that users chose. These keep no keys, so values decide."""
+"""Forgets rows of SHAP backgrounds that users chose. They have no keys, so values are matched."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from trustsql.catalog.forgetting import background_rows, set_background_rows
 from trustsql.catalog.version import Version
+from trustsql.catalog.views import read_view
 from trustsql.coded_rows import Floats
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
 from trustsql.models.backgrounds import FIRST_BACKGROUND
 from trustsql.models.explanations.finding import remove_finding
-from trustsql.results import Row
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
@@ -20,10 +21,10 @@ class Backgrounds:
     def __init__(self, search: Search, versions: Sequence[Version]) -> None:
         self._search, self._engine = search, search.session.engine
         self._chosen = [
-            (version, stored, set[bytes]())
+            (version, number, np.array(rows, np.float64), set[bytes]())
             for version in versions
-            for stored in self._engine.select("_backgrounds", version_id=version.version_id)
-            if stored["background"] != FIRST_BACKGROUND and stored["coded_rows"]
+            for number, rows in background_rows(self._engine, version).items()
+            if number != FIRST_BACKGROUND and rows
         ]
         self._notice(search.wanted.given, search.wanted.given.table)
 
@@ -32,21 +33,19 @@ class Backgrounds:
         self._notice(match.place, match.rows)
 
     def _notice(self, place: Relation, rows: TableName | Sql) -> None:
-        for version, _, theirs in self._chosen:
+        for version, _, _, theirs in self._chosen:
             if _has_features(place, version):
                 coded = fetch_coded(self._engine, rows, bind(version.features, place, version))
                 theirs.update(_comparable(coded))
 
     def forget(self) -> None:
         search, unsure = self._search, []
-        for version, stored, theirs in self._chosen:
-            number, rows = stored["background"], np.array(stored["coded_rows"], np.float64)
+        for version, number, rows, theirs in self._chosen:
             kept = rows[[row not in theirs for row in _comparable(rows)]]
             if len(kept) < len(rows):
                 search.record(f"SHAP background {number}", str(version), len(rows) - len(kept))
                 if not search.dry_run:
-                    which: Row = {"version_id": version.version_id, "background": number}
-                    self._engine.update("_backgrounds", which, coded_rows=kept.tolist())
+                    set_background_rows(self._engine, version, number, kept.tolist())
                 remove_findings(search, version, (), number)
             if not _has_features(search.wanted.given, version):
                 unsure.append(f"background {number} of {version}")
@@ -62,7 +61,7 @@ def _has_features(rows: Relation, version: Version) -> bool:
 
 
 def _comparable(rows: Floats) -> list[bytes]:
-    """Missing values and zeros each have several bit patterns."""
+    """Each row as bytes, with one bit pattern for NaN and one for zero."""
     return [row.tobytes() for row in np.where(np.isnan(rows), np.nan, rows + 0.0)]
 
 
@@ -71,7 +70,7 @@ def remove_findings(
 ) -> None:
     """Remove what these methods found, and whatever was measured against this background."""
     engine = search.session.engine
-    stored = engine.select("_explanations", version_id=version.version_id)
+    stored = read_view(engine, "explanations", model=version.model, version=version.version)
     against = [row["method"] for row in stored if background and row["background"] == background]
     stale = sorted({*methods, *against})
     if not stale or search.dry_run:

@@ -2,6 +2,8 @@
 
 import json
 
+from trustsql.catalog.forgetting import is_in_catalog, remove_flags
+from trustsql.catalog.views import read_view
 from trustsql.engines.names import find_table
 from trustsql.runs.forgetting.search import Search
 from trustsql.sources.opening import is_name, open_in_place
@@ -10,10 +12,10 @@ from trustsql.sources.opening import is_name, open_in_place
 def forget_in_outcomes(search: Search) -> None:
     """Only outcomes that came as a data frame were copied. The rest are the user's own."""
     engine = search.session.engine
-    for row in engine.select("_outcome_sources"):
+    for row in read_view(engine, "outcome_sources"):
         source = json.loads(row["definition"])["source"]
         found = is_name(source) and search.covers(row["model"]) and find_table(engine, source)
-        if found and found.table == engine.table(found.table.name) and not found.is_view:
+        if found and is_in_catalog(engine, found.table) and not found.is_view:
             search.remove(search.find_in("copied outcomes", found.table, f"'{row['model']}'"))
 
 
@@ -26,6 +28,4 @@ def forget_in_flags(search: Search) -> None:
         query = engine.render("runs/forgetting/search.flagged_rows", **ablation)
         with open_in_place(engine, query, f"ablation {number}") as flagged:
             if (match := search.find("flagged rows", flagged)) and not search.dry_run:
-                engine.run(
-                    "runs/forgetting/search.remove_flags", ablation_id=number, rows=match.rows
-                )
+                remove_flags(engine, number, match.rows)

@@ -3,41 +3,39 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from trustsql.engines.engine import Engine
+from trustsql.catalog.forgetting import note_removal
+from trustsql.catalog.kept_rows import define_run_rows, is_intact
+from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import TableName
-from trustsql.errors import counted
 from trustsql.runs.forgetting.search import Match, Search
-from trustsql.runs.kept_rows import define_run_rows, fingerprint_of
+from trustsql.runs.kept_rows import removing_from_output
 from trustsql.sources.relation import Relation
-from trustsql.sources.run_rows import HeldRows, copy_name, held_rows, is_intact
 
 
 def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> None:
     engine = search.session.engine
-    runs = [held for held in held_rows(engine) if search.covers(held.model)]
-    for held in runs:
-        if not engine.reaches(held.output):
-            tables = [held.output] * held.in_output
-            tables += [copy_name(engine, held.run_id, held.output)] * held.has_copy
-            search.in_spark.update(dict.fromkeys(tables))
-    runs = [held for held in runs if engine.reaches(held.output)]
+    runs = [held for held in read_run_rows(engine) if search.covers(held.model)]
     by_output = defaultdict(list)
     for held in runs:
-        if held.in_output:
+        for table in (held.output if held.in_output else None, held.copy):
+            if table and not engine.reaches(table):
+                search.in_spark[table] = None
+        if held.is_output_missing and held.output:
+            _warn_of_missing(search, held.output)
+        if held.in_output and held.output and engine.reaches(held.output):
             by_output[held.output].append(held)
     for output, its_runs in by_output.items():
         _in_output(search, output, its_runs, before_removal)
     for held in runs:
-        if held.has_copy:
-            copy = Relation(
-                copy_name(engine, held.run_id, held.output), held.columns, f"run {held.run_id}"
-            )
-            if match := search.find("kept rows", copy):
+        if held.copy and engine.reaches(held.copy):
+            copy = Relation(held.copy, held.columns, f"run {held.run_id}")
+            own = engine.render("runs/forgetting/search.in_runs", run_ids=[held.run_id])
+            if match := search.find("kept rows", copy, own):
                 before_removal(match)
                 search.remove(match)
                 if not search.dry_run:
-                    _restate(engine, held, copy.table, match.row_count)
+                    note_removal(engine, held.run_id, match.row_count)
     if search.places and not search.dry_run:
         define_run_rows(engine)
 
@@ -45,19 +43,19 @@ def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> N
 def _in_output(
     search: Search,
     output: TableName,
-    runs: Sequence[HeldRows],
+    runs: Sequence[RunRows],
     before_removal: Callable[[Match], None],
 ) -> None:
     engine = search.session.engine
     found = find_exactly(engine, output)
     columns = engine.columns(output) if found and not found.is_view else {}
     if "run_id" not in columns:
-        search.warnings.append(
-            f"The output '{output}' was dropped, renamed or replaced outside trustsql. If its rows"
-            " live on, remove them there yourself."
-        )
+        _warn_of_missing(search, output)
         return
-    # What else the table has come to hold is the user's own.
+    present = {row["run_id"] for row in engine.rows("runs/forgetting/search.runs_in", table=output)}
+    if any(held.row_count and held.run_id not in present for held in runs):
+        _warn_of_missing(search, output)
+    # Rows with another run_id were added by the user, and are left alone.
     own = engine.render("runs/forgetting/search.in_runs", run_ids=[held.run_id for held in runs])
     match = search.find("output", Relation(output, columns, f"'{output}'"), own)
     if match is None:
@@ -69,20 +67,20 @@ def _in_output(
         row["run_id"]: row["row_count"]
         for row in engine.rows("runs/forgetting/search.rows_by_run", rows=match.rows)
     }
-    # A run with a copy follows its copy. One that was altered must not be made to look whole.
+    # A run with a copy is counted from its copy. One whose rows the user changed stays lost.
     only_here = [
         held
         for held in runs
-        if held.run_id in removed and not held.has_copy and is_intact(engine, held, columns)
+        if held.run_id in removed and not held.copy and is_intact(engine, held, columns)
     ]
-    search.remove(match)
+    with removing_from_output(engine, runs, output):
+        search.remove(match)
     for held in only_here:
-        _restate(engine, held, output, removed[held.run_id])
+        note_removal(engine, held.run_id, removed[held.run_id])
 
 
-def _restate(engine: Engine, held: HeldRows, table: TableName, removed: int) -> None:
-    which = {"run_id": held.run_id}
-    engine.update("_run_rows", which, **fingerprint_of(engine, table, held.columns, held.run_id))
-    (run,) = engine.select("_runs", (), **which)
-    note = f"`forget` removed {counted(removed, 'row')}. Earlier measurements are unchanged."
-    engine.update("_runs", which, row_count=held.row_count - removed, notes=[*run["notes"], note])
+def _warn_of_missing(search: Search, output: TableName) -> None:
+    search.warnings.append(
+        f"The output '{output}' was dropped, renamed or replaced outside trustsql. If its rows"
+        " live on under another name, remove them there yourself."
+    )

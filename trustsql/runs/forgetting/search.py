@@ -1,4 +1,4 @@
-"""Looks for the wanted keys in one place after another, and keeps the account."""
+"""Looks for the keys to forget in one table after another, and records what was found."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from trustsql.sources.relation import Relation
 
 @dataclass(frozen=True)
 class Match:
-    """The wanted rows of one place."""
+    """The rows to forget in one table."""
 
     place: Relation
     condition: Sql
@@ -39,7 +39,10 @@ class Search:
         return self.model in {None, model}
 
     def find(self, kind: str, place: Relation, among: Sql | None = None) -> Match | None:
-        """None if no row is wanted. A place that lacks a key is noted, for it may hold them."""
+        """The rows to forget, or None. A table that lacks a key column is recorded as unsearched.
+
+        `among` is a condition that limits the search.
+        """
         engine, wanted = self.session.engine, self.wanted.numbered
         if not all(map(place.find, self.wanted.keys)):
             self.keyless[kind].append(place.description)
@@ -50,7 +53,8 @@ class Search:
             ]
         except TrustError as error:
             raise TrustError(
-                f"The keys cannot be compared with the {kind} of {place.description}. {error}"
+                f"The keys cannot be compared with the {kind} of {place.description}. {error}",
+                code=error.code,
             ) from error
         condition = engine.render(
             "runs/forgetting/search.is_wanted", wanted=wanted.table, pairs=pairs
@@ -72,6 +76,14 @@ class Search:
 
     def find_in(self, kind: str, table: TableName, owner: str) -> Match | None:
         return self.find(kind, Relation(table, self.session.engine.columns(table), owner))
+
+    def other_rows(self, match: Match) -> Sql:
+        """A subquery for the rows of the same table that stay."""
+        engine = self.session.engine
+        condition = engine.render("engines/tables.negated", condition=match.condition)
+        return engine.render(
+            "runs/forgetting/search.matching", rows=match.place.table, condition=condition
+        )
 
     def record(self, kind: str, owner: str, row_count: int) -> None:
         self.places.append({"place": kind, "belongs_to": owner, "row_count": row_count})

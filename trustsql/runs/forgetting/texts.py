@@ -3,14 +3,20 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
+from trustsql.catalog.recorded_sources import (
+    VERSION_SOURCE,
+    recorded_sources,
+    rewrite_source,
+    sources_in_use,
+    stored_texts,
+)
 from trustsql.column_names import name_key
 from trustsql.errors import listed
-from trustsql.results import Row
 from trustsql.runs.forgetting.search import Search
 from trustsql.sources.opening import is_query
 
@@ -57,90 +63,51 @@ class _Keys:
 
 def forget_in_texts(search: Search) -> None:
     keys = _Keys(search)
-    withheld = _withhold_sources(search, keys)
-    _name_the_rest(search, keys, withheld)
+    _remove_queries(search, keys)
+    _warn_of_queries_in_use(search, keys)
+    _warn_of_other_texts(search, keys)
 
 
-def _withhold_sources(search: Search, keys: _Keys) -> set[str]:
-    """A query that only records where rows came from can go. Gives those that do."""
-    engine, withheld = search.session.engine, set()
-    for table in ("_runs", "_versions", "_backgrounds", "_ablations"):
-        for source in filter(keys.are_quoted_by, _texts(search, table, "source")):
-            withheld.add(source)
-            own = [where | {"source": source} for where in _scopes(search, table)]
-            row_count = sum(len(engine.select(table, **where)) for where in own)
-            if row_count:
-                search.record("query text", f"trust.{table[1:]}", row_count)
-            if search.dry_run or not row_count:
-                continue
-            for where in own:
-                engine.update(table, where, source=WITHHELD)
-            if table == "_backgrounds":  # notes on SHAP values name their background's source
-                for noted in ("_runs", "_explanations"):
-                    engine.run(
-                        "runs/forgetting/texts.replace_in_notes",
-                        table=engine.table(noted),
-                        old=" ".join(source.split()),
-                        new=WITHHELD,
-                    )
-            if table == "_versions":
+def _remove_queries(search: Search, keys: _Keys) -> None:
+    """A query that only records where rows came from is replaced, if it quotes a key."""
+    engine = search.session.engine
+    for recorded in recorded_sources(engine, search.model):
+        if not keys.are_quoted_by(recorded.source):
+            continue
+        search.record("query text", recorded.place.view, recorded.row_count)
+        if not search.dry_run:
+            rewrite_source(engine, recorded, WITHHELD, search.model)
+            if recorded.place == VERSION_SOURCE:
                 search.warnings.append(
                     "A version's source was a query that quoted a key, and is removed. To ablate"
                     " or retrain that version, pass `source`."
                 )
-    for version in engine.select("_versions"):
-        recipe = json.loads(version["recipe"])
-        if keys.are_quoted_by(recipe.get("holdout")):
-            withheld.add(version["recipe"])
-            if search.covers(version["model"]):
-                search.record("query text", "trust.versions", 1)
-                if not search.dry_run:
-                    where = {"version_id": version["version_id"]}
-                    engine.update("_versions", where, recipe=recipe | {"holdout": WITHHELD})
-    return withheld
 
 
-def _scopes(search: Search, table: str) -> list[Row]:
-    """Conditions for the table's rows that belong to the models in question."""
-    if search.model is None:
-        return [{}]
-    if table != "_backgrounds":
-        return [{"model": search.model}]
-    versions = search.session.engine.select("_versions", model=search.model)
-    return [{"version_id": version["version_id"]} for version in versions]
-
-
-def _name_the_rest(search: Search, keys: _Keys, withheld: set[str]) -> None:
-    engine = search.session.engine
-    in_use = {
-        "set_outcomes": map(json.loads, _texts(search, "_outcome_sources", "definition")),
-        "schedule": map(json.loads, _texts(search, "_schedules", "arguments")),
-    }
-    for operation, definitions in in_use.items():
-        if _any_quotes(keys, definitions):
+def _warn_of_queries_in_use(search: Search, keys: _Keys) -> None:
+    for use in sources_in_use(search.session.engine):
+        if use.operation != "train" and keys.are_quoted_by(use.source):
             search.warnings.append(
-                f"A query that was given to `{operation}` quotes a key. It is in use, so it stays:"
-                f" replace it with `{operation}`."
+                f"A query that was given to `{use.operation}` quotes a key. It is in use, so it"
+                f" stays: replace it with `{use.operation}`."
             )
+
+
+def _warn_of_other_texts(search: Search, keys: _Keys) -> None:
+    engine = search.session.engine
+    # A dry run has left these in place, and so has a run for another model.
+    queries = [each.source for each in recorded_sources(engine) if keys.are_quoted_by(each.source)]
+    spellings = [*queries, *(json.dumps(query, ensure_ascii=False) for query in queries)]
     naming = [
-        f"trust.{table}.{column}"
-        for table, column in map(
-            dict.values, engine.rows("runs/forgetting/texts.text_columns", database=engine.database)
+        column
+        for column, texts in stored_texts(engine)
+        if any(
+            keys.are_named_in(text) and not any(each in text for each in spellings)
+            for text in texts
         )
-        if any(map(keys.are_named_in, set(_texts(search, table, column)) - withheld))
     ]
     if naming:
         search.warnings.append(
             f"A key is also written in {listed(naming)}, as a note or a category may have it."
             " `forget` does not rewrite those."
         )
-
-
-def _any_quotes(keys: _Keys, definitions: Iterable[Row]) -> bool:
-    return any(keys.are_quoted_by(each.get("source")) for each in definitions)
-
-
-def _texts(search: Search, table: str, column: str) -> list[str]:
-    engine = search.session.engine
-    found = engine.rows("runs/forgetting/texts.different", table=engine.table(table), column=column)
-    return [row["text"] for row in found]

@@ -40,7 +40,7 @@ def open_wanted(
 
 
 def _as_table(keys: Sequence[str], values: Sequence[Any]) -> Source:
-    """All as text, so that a key means the same through every front."""
+    """All as text, so that a key means the same through every interface."""
     import pyarrow as pa
 
     if len(keys) > 1 and not any(isinstance(each, Mapping | list | tuple) for each in values):

@@ -1,0 +1,113 @@
+"""The reads and writes that `forget` makes in the catalog's tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from trustsql.catalog.version import Version
+from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import counted
+from trustsql.results import Row
+
+
+class StoredVersion(NamedTuple):
+    """What is known of a version without reading its details, which may be damaged."""
+
+    version_id: int
+    model: str
+    version: int
+    row_tables: dict[str, TableName]
+
+
+class Grid(NamedTuple):
+    """The values of one feature at which a stored curve or surface is drawn."""
+
+    method: str
+    feature: str
+    texts: set[str]
+
+
+def is_empty(engine: Engine) -> bool:
+    return not engine.count(engine.table("_models")) and not engine.count(
+        engine.table("_ablations")
+    )
+
+
+def is_in_catalog(engine: Engine, table: TableName) -> bool:
+    return table == engine.table(table.name)
+
+
+def stored_versions(engine: Engine) -> list[StoredVersion]:
+    versions = []
+    for row in engine.select("_versions", ["version_id"]):
+        is_kept = {
+            "fitted": row["model_hash"] is not None,
+            "reference": True,
+            "holdout": row["holdout_rows"] > 0,
+        }
+        number = row["version_id"]
+        tables = {part: engine.table(f"_{part}_{number}") for part in is_kept if is_kept[part]}
+        versions.append(StoredVersion(number, row["model"], row["version"], tables))
+    return versions
+
+
+def note_removal(engine: Engine, run_id: int, removed: int) -> None:
+    note = f"`forget` removed {counted(removed, 'row')}. Earlier measurements are unchanged."
+    engine.run("catalog/forgetting.note_removal", run_id=run_id, removed=removed, note=note)
+
+
+def background_rows(engine: Engine, version: Version) -> dict[int, list[list[float]]]:
+    """Each SHAP background's coded rows, by its number."""
+    stored = engine.select("_backgrounds", version_id=version.version_id)
+    return {row["background"]: row["coded_rows"] for row in stored}
+
+
+def set_background_rows(
+    engine: Engine, version: Version, background: int, coded_rows: list[list[float]]
+) -> None:
+    which = {"version_id": version.version_id, "background": background}
+    engine.update("_backgrounds", which, coded_rows=coded_rows)
+
+
+def grids(engine: Engine, version: Version) -> list[Grid]:
+    found = engine.rows("catalog/forgetting.grids", version_id=version.version_id)
+    return [Grid(row["method"], row["feature"], set(row["texts"])) for row in found]
+
+
+def remove_backgrounds_and_curves(engine: Engine, version_id: int) -> None:
+    for table in ("_backgrounds", "_curves", "_surfaces"):
+        engine.delete(table, {"version_id": version_id})
+
+
+def remove_flags(engine: Engine, ablation_id: int, rows: Sql) -> None:
+    """`rows` is a subquery whose `_trust_row` has the flags' `row_id`."""
+    engine.run("catalog/forgetting.remove_flags", ablation_id=ablation_id, rows=rows)
+
+
+def remove_holdout_figures(engine: Engine, version: Version) -> list[float]:
+    """Returns the thresholds that had been measured."""
+    identity = {"version_id": version.version_id}
+    thresholds = [row["threshold"] for row in engine.select("_thresholds", (), **identity)]
+    for table in ("_holdout_metrics", "_reliability", "_thresholds"):
+        engine.delete(table, identity)
+    return thresholds
+
+
+def save_holdout_figures(
+    engine: Engine,
+    version: Version,
+    row_count: int,
+    metrics: Mapping[str, float | None],
+    reliability: Sequence[Row],
+) -> None:
+    identity = {"version_id": version.version_id}
+    engine.insert(
+        "_holdout_metrics",
+        [identity | {"metric": name, "value": value} for name, value in metrics.items()],
+    )
+    columns = ("bin", "predicted", "observed", "row_count")
+    engine.insert(
+        "_reliability", [identity | {name: row[name] for name in columns} for row in reliability]
+    )
+    baseline = metrics.get(version.target.primary_metric)
+    engine.update("_versions", identity, holdout_rows=row_count, baseline=baseline)
