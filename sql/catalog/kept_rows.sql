@@ -69,12 +69,16 @@ where starts_with(copy_schema, {{ mark }}) or (in_output and starts_with(output_
 {# DuckDB does not tell a macro which database it is in. So the macro carries a `revision`, and uses
    the database that has the same one. json_serialize_plan binds a query and returns its error, if
    any, as text, so this is false for a database that is not attached or has no catalog. #}
-{% macro has_revision(database, revision) -%}
-contains(json_serialize_plan('select ' || {{ database }} || '.trust._kept_rows_revision()'), {{ revision }})
+{% macro has_revision(database, macro, revision) -%}
+contains(json_serialize_plan('select ' || {{ database }} || '.trust.' || {{ macro }} || '()'), {{ revision }})
+{%- endmacro %}
+
+{% macro quoted(name) -%}
+'"' || replace({{ name }}, '"', '""') || '"'
 {%- endmacro %}
 
 {% macro current_database() -%}
-'"' || replace(current_database(), '"', '""') || '"'
+{{ quoted("current_database()" | safe) }}
 {%- endmacro %}
 
 {# Tables are named only inside text, so dropping one never breaks an export of the database. #}
@@ -98,8 +102,8 @@ from query(replace(
     end,
     {{ placeholder }},
     case
-        when {{ has_revision(current_database(), revision) }} then {{ current_database() }}
-        when {{ has_revision(database, revision) }} then {{ database }}
+        when {{ has_revision(current_database(), "_kept_rows_revision", revision) }} then {{ current_database() }}
+        when {{ has_revision(database, "_kept_rows_revision", revision) }} then {{ database }}
         else error('This trust.run_rows belongs to an attached database that was last written under'
             || ' the name ' || {{ database }} || '. Make it the current database first, with USE.')
     end

@@ -58,9 +58,8 @@ group by {% if target.labels %}{{ answer(target) }}, {% endif %}{{ reason }}
 {% endfor %}
 {% endmacro %}
 
-{% macro repeated_rows(source, held, columns) %}
-select count(*) from {{ source }}
-where {{ engine.row_hash(columns) }} in (
-    select {{ engine.row_hash(columns) }} from {{ held.output }} where run_id = {{ held.run_id }}
-)
+{# How many of an output's rows none of these runs wrote. #}
+{% macro other_rows(output, run_ids) %}
+select count(*) from {{ output }}
+where run_id is null or run_id not in ({% for run_id in run_ids %}{{ run_id }}{% if not loop.last %}, {% endif %}{% endfor %})
 {% endmacro %}

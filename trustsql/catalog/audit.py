@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from trustsql.catalog.table_functions import define_table_functions
 from trustsql.results import Row
 from trustsql.session import Session
 
@@ -17,6 +18,8 @@ def record(
 ) -> None:
     """Log an event. Its details must hold no source rows."""
     session.engine.insert("_audit", [entry(session, event, model, details, is_alert=is_alert)])
+    if not is_alert:  # every change to the catalog is logged, and needs a new revision
+        define_table_functions(session.engine)
 
 
 def entry(

@@ -77,10 +77,15 @@ def configure(
 
 def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> None:
     if name not in SETTING_FIELDS:
-        raise TrustError(f"There is no setting named '{name}'. {suggestion(name, SETTING_FIELDS)}")
+        raise TrustError(
+            f"There is no setting named '{name}'. {suggestion(name, SETTING_FIELDS)}",
+            code="invalid_argument",
+        )
     least, most = (SETTING_FIELDS[name].metadata[bound] for bound in ("least", "most"))
     if isinstance(value, int | float) and not least <= value <= most:
-        raise TrustError(f"`{name}` must be from {least:,} to {most:,}, not {value}.")
+        raise TrustError(
+            f"`{name}` must be from {least:,} to {most:,}, not {value}.", code="invalid_argument"
+        )
     if name == "drift_ignore" and model is not None:
         known = {
             name_key(row["feature"]): row["feature"]
@@ -90,7 +95,8 @@ def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> 
             if name_key(feature) not in known:
                 raise TrustError(
                     f"'{model}' has no feature named '{feature}'."
-                    f" {suggestion(feature, known.values())}"
+                    f" {suggestion(feature, known.values())}",
+                    code="not_found",
                 )
 
 
@@ -100,5 +106,6 @@ def _require_ordered_levels(engine: Engine) -> None:
         if settings.drift_moderate > settings.drift_shifted:
             raise TrustError(
                 f"`drift_moderate` ({settings.drift_moderate}) cannot be above `drift_shifted`"
-                f" ({settings.drift_shifted}). Change both together."
+                f" ({settings.drift_shifted}). Change both together.",
+                code="invalid_argument",
             )

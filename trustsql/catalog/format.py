@@ -4,6 +4,7 @@ A migration changes tables only, and never changes once it is released. Views an
 made anew from today's definitions.
 """
 
+import warnings
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -12,10 +13,16 @@ import duckdb
 
 from trustsql.catalog.glossary import describe_tables
 from trustsql.catalog.kept_rows import copy_unkept_runs, define_run_rows
+from trustsql.catalog.table_functions import define_table_functions
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, TrustWarning
 
 FORMAT_VERSION = 2
+_NAMED_TRUST = (
+    "This database is named `trust`, like the catalog's schema, so DuckDB finds names such as"
+    " trust.runs ambiguous. Rename the file, or write trust.trust.runs."
+)
 
 
 def open_catalog(engine: Engine) -> bool:
@@ -26,7 +33,10 @@ def open_catalog(engine: Engine) -> bool:
     if engine.value("catalog/format.is_read_only", database=engine.database):
         if found is None:
             return False
-        raise TrustError("The catalog needs an upgrade. Open the database once for writing.")
+        raise TrustError(
+            "The catalog needs an upgrade. Open the database once for writing.",
+            code="catalog_format",
+        )
     with engine.transaction():
         found = _format_version(engine)  # another thread may have been first
         if found is None:
@@ -36,8 +46,11 @@ def open_catalog(engine: Engine) -> bool:
         _run_folder(engine, "catalog/views")
         copy_unkept_runs(engine)
         define_run_rows(engine)
+        define_table_functions(engine)
         describe_tables(engine, engine.database)
         engine.update("_format", {}, format_version=FORMAT_VERSION)
+    if found is None and engine.database.lower() == "trust":
+        warnings.warn(_NAMED_TRUST, TrustWarning, stacklevel=4)
     return True
 
 
@@ -48,7 +61,7 @@ def _run_folder(engine: Engine, folder: str) -> None:
 
 def remove_if_unused(connection: duckdb.DuckDBPyConnection, file: Path) -> None:
     """Close and delete a database that holds nothing but an empty catalog."""
-    engine = Engine(connection)
+    engine = DuckDBEngine(connection)
     with suppress(TrustError):  # the failure that left it unused is the one to report
         if engine.value("catalog/format.is_unused"):
             engine.execute("checkpoint")
@@ -62,13 +75,15 @@ def _format_version(engine: Engine) -> int | None:
         if contents["tables"]:
             raise TrustError(
                 "This database has a schema named `trust` that trustsql did not make."
-                " Move its tables to another schema, or use another database."
+                " Move its tables to another schema, or use another database.",
+                code="catalog_format",
             )
         return None
     found: int = engine.select("_format")[0]["format_version"]
     if found > FORMAT_VERSION:
         raise TrustError(
             f"This catalog has format {found}, which is newer than this trustsql can read"
-            f" ({FORMAT_VERSION}). Upgrade trustsql. Nothing was changed."
+            f" ({FORMAT_VERSION}). Upgrade trustsql. Nothing was changed.",
+            code="catalog_format",
         )
     return found

@@ -11,10 +11,10 @@ from uuid import uuid4
 
 from trustsql.catalog.run_rows import NO_ROWS, Fingerprint, RunRows, read_run_rows
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.table_names import stored_name
+from trustsql.catalog.table_names import IN_SPARK, stored_name
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly
-from trustsql.engines.quoting import IN_SPARK, Sql, TableName, identifier
+from trustsql.engines.quoting import Sql, TableName, identifier
 
 # Stands for the database in stored SQL, because its name changes with the file's.
 _ANY_DATABASE = "\x1fdatabase"

@@ -3,13 +3,18 @@
 import json
 from dataclasses import dataclass
 
+from trustsql.catalog.table_names import StoredName
+from trustsql.catalog.version import hash_of
 from trustsql.durations import Duration, read_duration
 from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import TableName
+from trustsql.results import Row
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes:
     source: str
+    table: StoredName | None = None  # the parts of the source's name, if it is a table or a view
     keys: list[str]
     outcome: str | None
     outcome_time: str | None
@@ -23,6 +28,44 @@ class Outcomes:
         return read_duration(self.horizon or 0, "`horizon`")
 
 
+def outcomes_json(outcomes: Outcomes) -> Row:
+    """The definition as it is stored."""
+    return {
+        "source": outcomes.source,
+        "table": outcomes.table,
+        "keys": outcomes.keys,
+        "outcome": outcomes.outcome,
+        "outcome_time": outcomes.outcome_time,
+        "horizon": outcomes.horizon,
+        "latest_by": outcomes.latest_by,
+        "absent_means": outcomes.absent_means,
+        "observed_when": outcomes.observed_when,
+    }
+
+
+def save_outcomes(engine: Engine, model: str, outcomes: Outcomes) -> None:
+    engine.delete("_outcome_sources", {"model": model})
+    engine.insert("_outcome_sources", [{"model": model, "definition": outcomes_json(outcomes)}])
+
+
 def read_outcomes(engine: Engine, model: str) -> Outcomes | None:
     found = engine.select("_outcome_sources", model=model)
-    return Outcomes(**json.loads(found[0]["definition"])) if found else None
+    if not found:
+        return None
+    stored = json.loads(found[0]["definition"])
+    return Outcomes(
+        source=stored["source"],
+        table=stored.get("table"),  # format 1 had only the text
+        keys=stored["keys"],
+        outcome=stored["outcome"],
+        outcome_time=stored["outcome_time"],
+        horizon=stored["horizon"],
+        latest_by=stored["latest_by"],
+        absent_means=stored["absent_means"],
+        observed_when=stored["observed_when"],
+    )
+
+
+def outcomes_copy(engine: Engine, model: str) -> TableName:
+    """The table for a model's outcomes, which exists only if they were given as a data frame."""
+    return engine.table(f"_outcomes_{hash_of(model.encode())[:16]}")

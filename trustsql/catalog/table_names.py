@@ -6,6 +6,7 @@ The catalog's own database is stored as NULL, because its name changes with the 
 from typing import TypedDict
 
 from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import IN_SPARK as IN_SPARK
 from trustsql.engines.quoting import TableName
 
 

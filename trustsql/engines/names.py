@@ -1,5 +1,7 @@
-"""Finds the table that a user's name stands for."""
+"""Finds the table that a user's name stands for, and writes a table's name for users."""
 
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sqlglot import exp
@@ -7,11 +9,11 @@ from sqlglot.errors import SqlglotError
 
 from trustsql.engines.engine import Engine, Found
 from trustsql.engines.quoting import Sql, TableName, identifier
-from trustsql.errors import TrustError, suggestion
+from trustsql.errors import TrustError, listed, suggestion
 from trustsql.results import Row
 
 
-def _parts(text: str) -> list[str]:
+def name_parts(text: str) -> list[str]:
     """`a."b c"` is two names. Text that is not a dotted name, such as `my table`, is one."""
     if "." in text or '"' in text:
         try:
@@ -25,7 +27,28 @@ def _parts(text: str) -> list[str]:
 
 
 def quoted_name(text: str) -> Sql:
-    return Sql(".").join(map(identifier, _parts(text)))
+    return Sql(".").join(map(identifier, name_parts(text)))
+
+
+def spelled(parts: Iterable[str]) -> str:
+    """A dotted name for a query, with every part quoted."""
+    return ".".join(str(identifier(part)) for part in parts)
+
+
+def shown_name(engine: Engine, table: TableName) -> str:
+    """A name that no other table has. Only the catalog's own database and `main` are left out."""
+    if table.in_spark:
+        return str(table)
+    parts = [table.database, table.schema, table.name]
+    if table.database == engine.database:
+        parts = parts[2:] if table.schema == "main" else parts[1:]
+    return ".".join(part if re.fullmatch(r"\w+", part) else spelled([part]) for part in parts)
+
+
+def spark_full_name(table: TableName) -> str:
+    """A name by which Spark finds the table, whatever its current schema."""
+    name = exp.to_identifier(table.name, quoted=True).sql("spark")
+    return ".".join(filter(None, [table.schema.removeprefix("spark:"), name]))
 
 
 def _found(row: Row) -> Found:
@@ -33,37 +56,53 @@ def _found(row: Row) -> Found:
 
 
 def find_table(engine: Engine, text: str) -> Found | None:
-    """A cluster's tables come before the file's."""
-    return engine.find_remote(text) or _find_in_file(engine, text)
+    """Spark's tables come before DuckDB's."""
+    return engine.find_remote(text) or find_by_parts(engine, name_parts(text))
 
 
-def _find_in_file(engine: Engine, text: str) -> Found | None:
-    *place, name = _parts(text)
+def find_by_parts(engine: Engine, parts: Sequence[str]) -> Found | None:
+    """The table that DuckDB would read for this name, under the current `use` and search path."""
+    *place, name = parts
     wanted = [part.lower() for part in place]
-    for row in engine.rows("engines/tables.listing", name=name):
+    in_schema, in_database = [], []
+    for row in engine.rows("engines/names.candidates", name=name):
         database, schema = row["database_name"].lower(), row["schema_name"].lower()
-        ways = [[database, schema], [schema], *([[database]] if schema == "main" else [])]
-        if wanted in ways or (not wanted and row["is_on_path"]):
+        if wanted == [database, schema] or (not wanted and row["is_on_path"]):
             return _found(row)
-    return None
+        if wanted == [schema] and row["is_database_on_path"]:
+            in_schema.append(_found(row))
+        elif wanted == [database] and (row["is_on_path"] or schema == "main"):
+            in_database.append(_found(row))
+    if in_schema and in_database:
+        both = [each[0].table for each in (in_schema, in_database)]
+        raise TrustError(
+            f"'{place[0]}' is both a schema and a database. Name the table in full:"
+            f" {listed(f'{each.database}.{each.schema}.{each.name}' for each in both)}.",
+            code="ambiguous",
+        )
+    return next(iter(in_schema or in_database), None)
 
 
 def find_exactly(engine: Engine, table: TableName) -> Found | None:
-    return engine.find_remote(table) if table.in_spark else _find_in_file(engine, str(table.sql))
+    if table.in_spark:
+        return engine.find_remote(table)
+    return find_by_parts(engine, [table.database, table.schema, table.name])
 
 
 def no_such_table(engine: Engine, text: str) -> TrustError:
-    tables = [_found(row).table for row in engine.rows("engines/tables.listing")]
-    names = [str(table) for table in tables if table.schema != "trust"]
+    tables = [_found(row).table for row in engine.rows("engines/names.candidates")]
+    names = [shown_name(engine, table) for table in tables if table.schema != "trust"]
     names = [name for name in [*engine.remote_names(), *names] if "_trust_" not in name]
-    return TrustError(f"There is no table or view named '{text}'. {suggestion(text, names)}")
+    return TrustError(
+        f"There is no table or view named '{text}'. {suggestion(text, names)}", code="not_found"
+    )
 
 
 def new_table(engine: Engine, text: str) -> TableName:
     """Where a table of this name would be made."""
     if remote := engine.place_remote(text):
         return remote
-    *place, name = _parts(text)
+    *place, name = name_parts(text)
     here = engine.row("engines/tables.place")
     wanted = [part.lower() for part in place or [here["schema_name"]]]
     if len(wanted) == 1:
@@ -76,7 +115,8 @@ def new_table(engine: Engine, text: str) -> TableName:
                 return TableName(database, schema, name)
     raise TrustError(
         f"'{text}' is read as the table '{name}' in the schema '{'.'.join(place)}', which does not"
-        " exist. Create the schema, or name a table; to get a file, `copy` the table afterwards."
+        " exist. Create the schema, or name a table; to get a file, `copy` the table afterwards.",
+        code="not_found",
     )
 
 

@@ -11,12 +11,13 @@ from dbt.adapters.events.logging import AdapterLogger
 from dbt_common.exceptions import DbtRuntimeError
 
 from trustsql.catalog import audit
+from trustsql.catalog.dbt_views import create_evaluations_view, create_versions_view, runs_into
 from trustsql.catalog.runs import read_run
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.functions import attach
 from trustsql.engines.names import find_table, no_such_table
 from trustsql.engines.quoting import TableName
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, UsageError
 from trustsql.interfaces.terminal import printable
 from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, connect
 from trustsql.monitoring.evaluate import evaluate_run
@@ -34,9 +35,8 @@ class Plugin(BasePlugin):  # type: ignore[misc]
         self._thread = threading.local()
 
     def configure_connection(self, conn: Any) -> None:
-        # The functions only: the catalog is made by the first build, so `dbt compile` writes
-        # nothing.
-        attach(Engine(conn), plan)
+        # This adds only the UDFs. The first build makes the catalog, so `compile` writes nothing.
+        attach(DuckDBEngine(conn), plan)
 
     def configure_cursor(self, cursor: Any) -> None:
         self._thread.cursor = cursor  # it has the profile's settings
@@ -50,7 +50,7 @@ class Plugin(BasePlugin):  # type: ignore[misc]
         try:
             request = _REQUEST.search(sql)
             if request is None:
-                raise TrustError(
+                raise UsageError(
                     "Begin the model with trustsql.train, trustsql.score or trustsql.evaluate."
                 )
             node = _Node(connect(self._thread.cursor), table, _REQUEST.sub("", sql).strip())
@@ -84,11 +84,12 @@ class _Node:
             "train", options, source=self._sql, model=self._table.name, if_changed=not force
         )
         with self._engine.transaction():
-            self._engine.run(
-                "interfaces/dbt.versions_view", view=self._table, model=self._table.name
-            )
+            create_versions_view(self._engine, self._table, self._table.name)
 
-    def score(self, options: Row, *, append: bool = False) -> Iterator[Result]:
+    def score(self, options: Row, *, append: bool | None = None) -> Iterator[Result]:
+        """`append` is None unless the node is incremental, and False when that is built anew."""
+        if append is False:
+            options.pop("supersede", None)
         if groups := options.pop("fairness", None):
             yield self._perform("set_fairness", groups, model=options["model"])
         yield self._perform(
@@ -96,7 +97,7 @@ class _Node:
             options,
             source=self._sql,
             output=str(self._table.sql),
-            append=append,
+            append=bool(append),
             replace=not append,
         )
 
@@ -104,21 +105,24 @@ class _Node:
         """Measure the scored node's latest run, and earlier ones that still await outcomes."""
         engine, session, scored = self._engine, self._warehouse.session, options.pop("scored")
         found = find_table(engine, scored)
-        runs = engine.rows("interfaces/dbt.runs_into", output=str(found.table)) if found else []
         if found is None:
             raise no_such_table(engine, scored)
+        runs = runs_into(engine, found.table)
         if not runs:
             raise TrustError(
-                f"'{found.table}' was not built by trustsql.score, so it has no runs to evaluate."
+                f"'{found.table}' was not built by trustsql.score, so it has no runs to evaluate.",
+                code="not_found",
             )
-        model = runs[0]["model"]
-        yield self._perform("set_outcomes", options, source=self._sql, model=model)
+        latest = runs[-1]
+        yield self._perform("set_outcomes", options, source=self._sql, model=latest.model)
         calendar, now = Calendar(engine), audit.now()
-        for row in runs[::-1]:
-            is_awaited = calendar.awaits_outcomes(model, row["run_id"], row["as_of"], now)
-            if row is runs[0] or (row["model"] == model and is_awaited):
-                run = read_run(engine, model, row["run_id"])
+        for run_id, model, as_of in runs:
+            is_awaited = model == latest.model and calendar.awaits_outcomes(
+                model, run_id, as_of, now
+            )
+            if run_id == latest.run_id or is_awaited:
+                run = read_run(engine, model, run_id)
                 yield evaluate_run(session, run, needs_a_match=False)
                 yield from filter(None, [recheck(session, run)])
         with engine.transaction():
-            engine.run("interfaces/dbt.evaluations_view", view=self._table, output=str(found.table))
+            create_evaluations_view(engine, self._table, found.table)

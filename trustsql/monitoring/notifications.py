@@ -1,5 +1,6 @@
-"""Sends each new cause to its model's owner. Addresses hold secrets, so they stay in the
-environment.
+"""Sends each new cause to its model's owner.
+
+Addresses hold secrets, so they are read from the environment and never stored.
 """
 
 import os
@@ -9,14 +10,14 @@ from datetime import timedelta
 from itertools import groupby
 
 from trustsql.catalog import audit
+from trustsql.catalog.sweeps import UndeliveredCause, record_delivery, undelivered_causes
 from trustsql.catalog.version import hash_of
 from trustsql.credentials import unlogged
 from trustsql.errors import counted
-from trustsql.results import Row
 from trustsql.session import Session
 
 VARIABLE = "TRUSTSQL_NOTIFY"
-_STILL_NEWS = timedelta(days=7)
+_RECENT = timedelta(days=7)
 
 
 def addresses_of(owner: str) -> list[str]:
@@ -27,15 +28,15 @@ def addresses_of(owner: str) -> list[str]:
 def deliver(session: Session) -> tuple[int, list[str]]:
     """How many causes were delivered, and what failed. What failed is tried again next time."""
     engine, delivered, failures = session.engine, 0, []
-    waiting = engine.rows("monitoring/sweep.undelivered", since=audit.now() - _STILL_NEWS)
-    for model, group in groupby(waiting, lambda cause: cause["model"]):
+    waiting = undelivered_causes(engine, since=audit.now() - _RECENT)
+    for model, group in groupby(waiting, lambda cause: cause.model):
         causes = list(group)
-        owner = causes[0]["owner"]
+        owner = causes[0].owner
         addresses = {hash_of(address.encode())[:12]: address for address in addresses_of(owner)}
         if not addresses:
             continue
         for number, (digest, address) in enumerate(addresses.items(), 1):
-            unsent = [cause for cause in causes if digest not in cause["delivered_to"]]
+            unsent = [cause for cause in causes if digest not in cause.delivered_to]
             if unsent and (problem := _send(address, model, unsent)):
                 failures.append(
                     f"The alerts of '{model}' did not reach address {number} of {owner}:"
@@ -43,21 +44,13 @@ def deliver(session: Session) -> tuple[int, list[str]]:
                 )
                 continue
             for cause in unsent:
-                cause["delivered_to"].append(digest)
+                cause.delivered_to.append(digest)
         with engine.transaction():
             done = [
-                cause["cause_id"]
-                for cause in causes
-                if addresses.keys() <= set(cause["delivered_to"])
+                cause.cause_id for cause in causes if addresses.keys() <= set(cause.delivered_to)
             ]
             for cause in causes:
-                engine.update(
-                    "_causes",
-                    {"cause_id": cause["cause_id"]},
-                    delivered_to=cause["delivered_to"],
-                    delivered_at=audit.now() if cause["cause_id"] in done else None,
-                    attempts=cause["attempts"] + 1,
-                )
+                record_delivery(engine, cause, audit.now() if cause.cause_id in done else None)
             audit.record(
                 session,
                 "ml.notify",
@@ -71,7 +64,7 @@ def deliver(session: Session) -> tuple[int, list[str]]:
 
 
 @unlogged("apprise", "urllib3.connectionpool")
-def _send(address: str, model: str, causes: Sequence[Row]) -> str | None:
+def _send(address: str, model: str, causes: Sequence[UndeliveredCause]) -> str | None:
     """Send one message, or say why not, in words that do not repeat the address."""
     try:
         import apprise
@@ -81,12 +74,12 @@ def _send(address: str, model: str, causes: Sequence[Row]) -> str | None:
     if not sender.add(address):
         return "Apprise does not understand it"
     lines = [
-        (f"Version {cause['version']}. " if cause["version"] else "")
-        + cause["message"]
-        + (" It has since recovered." if cause["recovered_at"] else "")
+        (f"Version {cause.version}. " if cause.version else "")
+        + cause.message
+        + (" It has since recovered." if cause.has_recovered else "")
         for cause in causes
     ]
-    kinds = ", ".join(sorted({cause["kind"] for cause in causes}))
+    kinds = ", ".join(sorted({cause.kind for cause in causes}))
     was_sent = sender.notify(
         title=f"trustsql: {counted(len(causes), 'alert')} for '{model}' ({kinds})",
         body="\n".join(lines),

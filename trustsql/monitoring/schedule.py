@@ -1,24 +1,36 @@
 """The `schedule` operation, and what a schedule does when it is due."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.schedules import (
+    Schedule,
+    delete_schedule,
+    list_schedules,
+    mark_done,
+    read_schedules,
+    save_schedule,
+    set_tables,
+)
+from trustsql.catalog.table_names import read_name, stored_name
 from trustsql.catalog.version import Version, read_version
 from trustsql.durations import read_duration
+from trustsql.engines.names import shown_name
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.models.comparison import IF_BETTER, read_promote
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.models.train import train
 from trustsql.results import Listing, Result, Row, Table
+from trustsql.scoring.output import place_output, require_append
 from trustsql.scoring.score import score
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, bind
-from trustsql.sources.opening import DATA_FRAME, open_source
+from trustsql.sources.opening import DATA_FRAME, named_table, open_source
 from trustsql.sources.storable import require_storable
+from trustsql.sources.stored import StoredSource
 
 _JOBS = {"score": "score", "retrain": "retrain", "train": "retrain"}
 # Cron does not start to the second, so a job is due a little before a whole period has passed.
@@ -54,6 +66,7 @@ def schedule(
     toward: Label | None = None,
     as_of: str | None = None,
     append: bool = False,
+    supersede: bool | None = None,
     promote: bool | str | None = None,
     allow_threshold_drop: bool = False,
     remove: bool = False,
@@ -69,27 +82,24 @@ def schedule(
         reasons: How many reasons each row gets.
         as_of: The column that dates each scored row.
         append: Add to the output instead of replacing it.
+        supersede: With append, whether each run replaces the output's rows for its dates.
         promote: For a retraining: if-better (the default), true or false.
         remove: Remove the schedule.
     """
     engine = session.engine
     if job is not None and job.lower() not in _JOBS:
         raise UsageError(f"There is no job named '{job}'. {suggestion(job, ['score', 'retrain'])}")
-    job = (
-        _JOBS[job.lower()]
-        if job
-        else "score"
-        if output
-        else "retrain"
-        if promote is not None
-        else None
-    )
+    if job:
+        job = _JOBS[job.lower()]
+    elif output or promote is not None:
+        job = "score" if output else "retrain"
     scoring = {
         "output": output,
         "reasons": reasons,
         "toward": toward,
         "as_of": as_of,
         "append": append or None,
+        "supersede": supersede,
     }
     training = {
         "promote": read_promote(promote),
@@ -111,9 +121,7 @@ def schedule(
             if value is not None
         }
         _add(session, name or f"{model} {job}", read_version(engine, model), job, every, arguments)
-    return Schedules(
-        records=engine.select("schedules", ["name"], **({"model": model} if model else {}))
-    )
+    return Schedules(records=list_schedules(engine, model))
 
 
 def _add(
@@ -126,36 +134,44 @@ def _add(
 ) -> None:
     engine, period = session.engine, read_duration(every, "`every`")
     if not period:
-        raise UsageError("`every` must be longer than nothing.")
+        raise UsageError("`every` must be longer than zero.")
+    output = None
     if job == "score":
         if not {"source", "output"} <= arguments.keys():
             raise UsageError("A schedule to score needs `source` and `output`.")
         require_reason_count(arguments.get("reasons", 0))
+        require_append(arguments.get("supersede"), append="append" in arguments)
         ask(engine, version, 0, arguments.get("toward"), None)
+        output = place_output(engine, arguments["output"])
+        arguments["output"] = shown_name(engine, output)
     else:
         _training_arguments(version, arguments)
-    with open_source(engine, arguments.get("source", version.source)) as rows:
+    source = arguments.get("source")
+    with open_source(engine, source or StoredSource(version.source)) as rows:
         bind(version.features, rows, version)
     require_storable(rows.description)
-    if "source" in arguments:
+    if source:
         arguments["source"] = rows.description  # a file's whole path, since cron starts elsewhere
-    row = {
-        "name": name,
-        "model": version.model,
-        "job": job,
-        "every": str(period),
-        "arguments": arguments,
-    }
+    wanted = Schedule(
+        name=name,
+        model=version.model,
+        job=job,
+        every=str(period),
+        arguments=arguments,
+        source_table=named_table(engine, source) if source else None,
+        output_table=stored_name(engine, output) if output else None,
+    )
     with engine.transaction():
-        before = engine.select("_schedules", name=name)
-        if before and (
-            before[0]["every"],
-            json.loads(before[0]["arguments"]),
-            before[0]["model"],
-        ) == (row["every"], arguments, version.model):
-            return  # a script that sets its schedules each time must not make them due each time
-        engine.delete("_schedules", {"name": name})
-        engine.insert("_schedules", [row | {"due_at": audit.now(), "created_by": session.actor}])
+        before = read_schedules(engine).get(name)
+        # A script that sets its schedules each time must not make them due each time.
+        if before and (before.model, before.every, before.arguments) == (
+            wanted.model,
+            wanted.every,
+            wanted.arguments,
+        ):
+            set_tables(engine, wanted)
+            return
+        save_schedule(engine, wanted, audit.now(), session.actor)
         audit.record(
             session, "ml.schedule.set", version.model, name=name, job=job, every=str(period)
         )
@@ -164,19 +180,22 @@ def _add(
 def _remove(session: Session, name: str) -> None:
     engine = session.engine
     with engine.transaction():
-        known = {row["name"]: row["model"] for row in engine.select("_schedules")}
+        known = read_schedules(engine)
         if name not in known:
-            raise TrustError(f"There is no schedule named '{name}'. {suggestion(name, known)}")
-        engine.delete("_schedules", {"name": name})
-        causes.update(engine, known[name], 0, "failure", {name: None})
-        audit.record(session, "ml.schedule.remove", known[name], name=name)
+            raise TrustError(
+                f"There is no schedule named '{name}'. {suggestion(name, known)}", code="not_found"
+            )
+        delete_schedule(engine, name)
+        causes.update(engine, known[name].model, 0, "failure", {name: None})
+        audit.record(session, "ml.schedule.remove", known[name].model, name=name)
 
 
 def _training_arguments(version: Version, given: Row) -> dict[str, Any]:
-    """How the version was trained, to do it again."""
+    """The arguments of `train` that repeat how the version was trained."""
     if "request" not in version.recipe:
         raise TrustError(
-            f"{version} was registered, not trained here, so there is nothing to repeat."
+            f"{version} was registered, not trained here, so there is nothing to repeat.",
+            code="unsupported",
         )
     target, recipe = version.target, version.recipe
     arguments = {
@@ -195,30 +214,33 @@ def _training_arguments(version: Version, given: Row) -> dict[str, Any]:
     if DATA_FRAME in (arguments["source"], arguments["holdout"]):
         raise TrustError(
             f"{version} was trained on a data frame, which cannot be read again. Give a `source`,"
-            " or train from tables."
+            " or train from tables.",
+            code="unsupported",
         )
+    arguments["source"] = StoredSource(arguments["source"])
+    if isinstance(arguments["holdout"], str):
+        arguments["holdout"] = StoredSource(arguments["holdout"])
     return arguments
 
 
-def run_schedule(session: Session, due: Row, now: datetime) -> Result:
-    """Do the job and move its time on, together or not at all."""
-    engine, arguments = session.engine, json.loads(due["arguments"])
-    period = read_duration(due["every"], "`every`")
+def run_schedule(session: Session, due: Schedule, due_at: datetime, now: datetime) -> Result:
+    """Do the job and set when it is next due, in one transaction."""
+    engine, period = session.engine, read_duration(due.every, "`every`")
     with engine.transaction():
-        if due["job"] == "score":
+        if due.job == "score":
+            arguments = dict(due.arguments)
+            if output := due.output_table:
+                arguments["output"] = read_name(
+                    engine, output["database"], output["schema"], output["name"]
+                )
             if arguments.get("append") and not period.is_whole_days:
-                arguments.setdefault(
-                    "as_of", due["due_at"]
-                )  # so that one batch does not stand in for the last
-            result: Result = score(session, due["model"], **arguments)
+                arguments.setdefault("as_of", due_at)  # so that a day's batches are not retries
         else:
-            result = train(
-                session,
-                due["model"],
-                **_training_arguments(read_version(engine, due["model"]), arguments),
-            )
+            arguments = _training_arguments(read_version(engine, due.model), due.arguments)
+        if "source" in due.arguments:
+            arguments["source"] = StoredSource(due.arguments["source"], due.source_table)
+        job = score if due.job == "score" else train
+        result: Result = job(session, due.model, **arguments)
         grace = min((period.after(now) - now) * _GRACE_SHARE, _LONGEST_GRACE)
-        engine.update(
-            "_schedules", {"name": due["name"]}, last_run_at=now, due_at=period.after(now) - grace
-        )
+        mark_done(engine, due.name, now, period.after(now) - grace)
     return result

@@ -1,12 +1,13 @@
 """The `set_outcomes` operation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from trustsql.catalog import audit
-from trustsql.catalog.outcomes import Outcomes
-from trustsql.catalog.version import Version, hash_of, read_version
+from trustsql.catalog.outcomes import Outcomes, outcomes_copy, outcomes_json, save_outcomes
+from trustsql.catalog.table_names import stored_name
+from trustsql.catalog.version import Version, read_version
 from trustsql.durations import read_duration
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed
@@ -16,7 +17,7 @@ from trustsql.results import Result, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, code_of
 from trustsql.sources.features.times import read_time
-from trustsql.sources.opening import DATA_FRAME, Source, is_query, open_source
+from trustsql.sources.opening import DATA_FRAME, Source, is_query, named_table, open_source
 from trustsql.sources.storable import require_storable
 
 MAX_KEYS = 8
@@ -86,6 +87,7 @@ def set_outcomes(
             read_time(engine, rows, rows.column(outcome_time))
         definition = Outcomes(
             source=rows.description,
+            table=named_table(engine, source),
             keys=list(dict.fromkeys(rows.column(key, "key") for key in keys)),
             outcome=outcome and rows.column(outcome),
             outcome_time=outcome_time and rows.column(outcome_time),
@@ -94,7 +96,7 @@ def set_outcomes(
             absent_means=absent_means,
             observed_when=observed_when,
         )
-        copy = engine.table(f"_outcomes_{hash_of(model.encode())[:16]}")
+        copy = outcomes_copy(engine, model)
         engine.run("engines/tables.drop", table=copy)
         if rows.description == DATA_FRAME:
             engine.run(
@@ -102,28 +104,27 @@ def set_outcomes(
                 table=copy,
                 query=engine.render("engines/tables.select", table=rows.table),
             )
-            definition = replace(definition, source=str(copy))
+            definition = replace(definition, source=str(copy), table=stored_name(engine, copy))
             notes.append(
                 "A data frame cannot be read again, so it was copied. Later outcomes need"
                 " `set_outcomes` again."
             )
-        if (
-            rows.query is None
-            and rows.description == rows.table.name
-            and rows.table.database == "temp"
-        ):
-            notes.append(
-                "That is a temporary table, which no later connection, such as a sweep's, can read."
-            )
-        engine.delete("_outcome_sources", {"model": model})
-        engine.insert("_outcome_sources", [{"model": model, "definition": asdict(definition)}])
-        # A query's text may hold rows, which the audit trail never does.
+        if definition.table and definition.table["database"]:
+            notes.append(_note_on_reach(definition.table["database"]))
+        save_outcomes(engine, model, definition)
+        # A query's text may contain personal values, which the audit trail must never hold.
         logged = (
             replace(definition, source="a query") if is_query(definition.source) else definition
         )
-        audit.record(session, "ml.outcomes.set", model, **asdict(logged))
+        audit.record(session, "ml.outcomes.set", model, **outcomes_json(logged))
     shown = {name: getattr(definition, name) for name in ("source", "keys", "outcome", "horizon")}
     return OutcomesResult(model=model, **shown, notes=notes)
+
+
+def _note_on_reach(database: str) -> str:
+    if database == "temp":
+        return "That is a temporary table, which no later connection, such as a sweep's, can read."
+    return f"Each later connection, such as a sweep's, must attach that database as '{database}'."
 
 
 def _require_observable(engine: Engine, version: Version, observed_when: str | None) -> None:
@@ -137,5 +138,6 @@ def _require_observable(engine: Engine, version: Version, observed_when: str | N
             raise TrustError(
                 "`observed_when` must also work on the holdout, to restrict the baseline alike."
                 " It can use the training source's columns, `prediction` and the probabilities."
-                f" {error}"
+                f" {error}",
+                code=error.code,
             ) from error

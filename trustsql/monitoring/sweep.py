@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from trustsql.catalog import audit, causes
+from trustsql.catalog import audit, causes, sweeps
 from trustsql.catalog.runs import read_run
+from trustsql.catalog.schedules import Schedule, due_schedules
 from trustsql.catalog.settings import read_settings
 from trustsql.engines.engine import translated_errors
 from trustsql.errors import TrustError, counted
@@ -18,6 +19,7 @@ from trustsql.monitoring.fairness import recheck
 from trustsql.monitoring.notifications import deliver
 from trustsql.monitoring.schedule import run_schedule
 from trustsql.results import Result, Row, Table
+from trustsql.runs.prune import prune
 from trustsql.runs.waiting import Calendar
 from trustsql.session import Session
 
@@ -47,30 +49,32 @@ class SweepResult(Result):
 
 
 def sweep(session: Session) -> SweepResult:
-    """Run the schedules that are due, measure runs, explain new versions, and send alerts."""
-    pass_ = _Pass(session)
-    pass_.run_schedules()
-    pass_.measure_runs()
-    pass_.explain_versions()
-    return pass_.finish()
+    """Run the schedules that are due, measure runs, explain new versions, and send alerts.
+
+    If `retention_days` is set, it also prunes the kept rows of older runs.
+    """
+    steps = _Sweep(session)
+    steps.run_schedules()
+    steps.measure_runs()
+    steps.explain_versions()
+    steps.apply_retention()
+    return steps.finish()
 
 
-class _Pass:
+class _Sweep:
     def __init__(self, session: Session) -> None:
         self._session, self._engine = session, session.engine
         self._now = audit.now()
         self._result = SweepResult()
 
     def run_schedules(self) -> None:
-        # Retraining first, so that scoring uses whichever version wins.
-        for due in self._engine.select("_schedules", ["job", "name"]):
-            if due["due_at"] <= self._now:
-                self._attempt(due["model"], due["name"], None, partial(self._run_schedule, due))
+        for due, due_at in due_schedules(self._engine, self._now):
+            self._attempt(due.model, due.name, None, partial(self._run_schedule, due, due_at))
 
-    def _run_schedule(self, due: Row) -> str:
-        done = run_schedule(self._session, due, self._now)
+    def _run_schedule(self, due: Schedule, due_at: datetime) -> str:
+        done = run_schedule(self._session, due, due_at, self._now)
         self._absorb(done)
-        if due["job"] == "retrain":
+        if due.job == "retrain":
             self._result.notes += [note for note in done.notes if note.startswith("Version ")]
         return next(part for part in done.summary() if isinstance(part, str))
 
@@ -78,21 +82,19 @@ class _Pass:
         calendar = Calendar(self._engine)
         due: list[tuple[datetime, int, str]] = []
         expired = []
-        for run in self._engine.rows("monitoring/sweep.watched_runs"):
-            model, swept_at = run["model"], run["swept_at"]
-            matures, expires = calendar.window(model, run["as_of"])
-            if self._now >= expires or run["row_storage"] in {"pruned", "lost"}:
+        for run in sweeps.watched_runs(self._engine):
+            matures, expires = calendar.window(run.model, run.as_of)
+            was_swept_today = run.swept_at is not None and run.swept_at.date() >= self._now.date()
+            if self._now >= expires or not run.has_rows:
                 expired.append(run)
-            elif self._now >= matures and (
-                run["outcome"] != "measured" or swept_at.date() < self._now.date()
-            ):
-                due.append((swept_at or matures, run["run_id"], model))
+            elif self._now >= matures and not (run.outcome == "measured" and was_swept_today):
+                due.append((run.swept_at or matures, run.run_id, run.model))
         if expired:
             self._expire(expired)
         most = read_settings(self._engine, None).sweep_runs
         for _, run_id, model in sorted(due)[:most]:
             if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
-                with self._engine.transaction():  # or it would stay first in line
+                with self._engine.transaction():  # or it would stay first in the queue
                     self._mark([run_id], "failed")
         if len(due) > most:
             self._result.notes.append(
@@ -111,13 +113,9 @@ class _Pass:
         return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
 
     def explain_versions(self) -> None:
-        for row in self._engine.rows(
-            "monitoring/sweep.unexplained",
-            methods=len(METHODS),
-            first_background=FIRST_BACKGROUND,
-            step=_EXPLAINING,
+        for model, number in sweeps.unexplained_versions(
+            self._engine, len(METHODS), FIRST_BACKGROUND, _EXPLAINING
         ):
-            model, number = row["model"], row["version"]
             self._attempt(
                 model, f"{_EXPLAINING}{number}", None, partial(self._explain, model, number)
             )
@@ -125,20 +123,31 @@ class _Pass:
     def _explain(self, model: str, number: int) -> str:
         return ", ".join(fill_missing(self._session, model, number))
 
-    def _expire(self, runs: list[Row]) -> None:
-        """Together, as a first sweep may find years of them."""
-        unmeasured = [(run["model"], run["run_id"]) for run in runs if not run["was_measured"]]
+    def apply_retention(self) -> None:
+        for model in sweeps.models_with_kept_rows(self._engine):
+            if days := read_settings(self._engine, model).retention_days:
+                self._attempt(model, "prune", None, partial(self._prune, model, days))
+
+    def _prune(self, model: str, days: int) -> str | None:
+        done = prune(self._session, days, model=model)
+        if not done.run_count:
+            return None
+        return f"removed {counted(done.row_count, 'kept row')} of {counted(done.run_count, 'run')}"
+
+    def _expire(self, runs: list[sweeps.WatchedRun]) -> None:
+        """Expire them in one transaction, as a first sweep may find years of them."""
+        unmeasured = [(run.model, run.run_id) for run in runs if not run.was_measured]
         entries = [
             audit.entry(self._session, "ml.run.expired", model, {"run_id": run_id})
             for model, run_id in unmeasured
         ]
         with self._engine.transaction():
-            self._mark([run["run_id"] for run in runs], "expired")
-            self._engine.insert("_audit", entries)
+            self._mark([run.run_id for run in runs], "expired")
+            sweeps.log_events(self._engine, entries)
         for model, run_id in unmeasured[-_EXPIRIES_SHOWN:]:
             self._step(model, "expire", run_id, "expired unmeasured")
             self._result.warnings.append(
-                f"Run {run_id} of '{model}' expired unmeasured: no outcome met it in time. While"
+                f"Run {run_id} of '{model}' expired unmeasured: no outcome arrived in time. While"
                 " its rows are kept, `evaluate` can still measure it."
             )
         if earlier := len(unmeasured[:-_EXPIRIES_SHOWN]):
@@ -146,8 +155,8 @@ class _Pass:
                 f"So did {counted(earlier, 'earlier run')}; see ml.run.expired in trust.audit."
             )
 
-    def _mark(self, run_ids: list[int], outcome: str) -> None:
-        self._engine.run("monitoring/sweep.mark", run_ids=run_ids, now=self._now, outcome=outcome)
+    def _mark(self, run_ids: list[int], outcome: sweeps.SweepOutcome) -> None:
+        sweeps.mark_swept(self._engine, run_ids, self._now, outcome)
 
     def _attempt(
         self, model: str, step: str, run_id: int | None, work: Callable[[], str | None]
@@ -155,7 +164,7 @@ class _Pass:
         """Do one step. Its failure is recorded and reported, and stops nothing else."""
         message = None
         try:
-            with translated_errors():  # Ctrl-C is no failure, whatever a library makes of it
+            with translated_errors():  # Ctrl-C stops the sweep, even if a library wraps it
                 outcome = work()
         except Exception as error:
             cause = (
@@ -163,8 +172,7 @@ class _Pass:
             )
             self._result.warnings.append(f"'{step}' failed for '{model}'. {cause}")
             self._result.alerts.append(FAILURE)
-            # The cause may quote a row's value, which neither an alert nor the audit trail may
-            # hold.
+            # The error may quote a row's value, so it stays out of alerts and the audit trail.
             outcome, message = "failed", f"The sweep's step '{step}' failed. Its output says why."
         with self._engine.transaction():
             if message:
@@ -194,7 +202,7 @@ class _Pass:
         result = self._result
         result.delivered, undelivered = deliver(self._session)
         result.warnings += undelivered
-        result.open_causes = self._engine.rows("monitoring/sweep.open_in_production")
+        result.open_causes = sweeps.open_in_production(self._engine)
         still_open = {cause["kind"] for cause in result.open_causes} - {FAILURE}
         result.alerts = sorted({*result.alerts, *still_open})
         return result

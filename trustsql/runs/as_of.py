@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 
 from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError, counted, suggestion
+from trustsql.engines.quoting import Sql
+from trustsql.errors import TrustError, UsageError, counted, suggestion
 from trustsql.sources.features.times import read_time
 from trustsql.sources.relation import Relation
 
@@ -18,6 +19,7 @@ class AsOf:
     first: datetime | None
     last: datetime | None
     column: str | None = None
+    moment: Sql | None = None  # the column, as a timestamp
     is_given: bool = True
 
 
@@ -31,13 +33,14 @@ def read_as_of(engine: Engine, given: date | str | None, source: Relation, now: 
         if extent["missing"]:
             raise TrustError(
                 f"`as_of` is the column '{column}', which has no date in"
-                f" {counted(extent['missing'], 'row')}. Fill those in, or pass one date."
+                f" {counted(extent['missing'], 'row')}. Fill those in, or pass one date.",
+                code="invalid_value",
             )
-        return AsOf(_plausible(extent["first"]), _plausible(extent["last"]), column)
+        return AsOf(_plausible(extent["first"]), _plausible(extent["last"]), column, moment)
     try:
         parsed = datetime.fromisoformat(str(given).strip())
     except ValueError:
-        raise TrustError(
+        raise UsageError(
             f"`as_of` is '{given}', which is neither a date such as 2025-01-31 nor a column."
             f" {suggestion(str(given), source.columns)}"
         ) from None
@@ -49,7 +52,8 @@ def read_as_of(engine: Engine, given: date | str | None, source: Relation, now: 
 def _plausible(moment: datetime | None) -> datetime | None:
     if moment and moment.year not in _YEARS:
         raise TrustError(
-            f"`as_of` has {moment.date()}, which stands for no real day. Give each row its own"
-            " date."
+            f"`as_of` has {moment.date()}, which looks like a placeholder. Give each row its real"
+            " date.",
+            code="invalid_value",
         )
     return moment

@@ -235,7 +235,7 @@ def _past_rows(
             has = f"the keys {listed(known)}" if known else "no key"
             raise TrustError(f'{version} has {has}. Give `key` with column names: {{"id": 7}}.')
         key = {known[0]: key}
-    with open_run(engine, past.run_id) as rows, open_row(engine, key) as wanted:
+    with open_run(engine, past.run_id, as_written=True) as rows, open_row(engine, key) as wanted:
         pairs = [key_pair(engine, name, rows, wanted) for name in key]
         query = engine.render(
             "scoring/explain.by_key", rows=rows.table, wanted=wanted.table, pairs=pairs

@@ -1,70 +1,75 @@
-"""Decides whether a table may be written, and makes room for the new rows."""
+"""Decides whether a table may be written, and prepares it for a run's rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import duckdb
-
 from trustsql.catalog.kept_rows import is_intact
-from trustsql.catalog.run_rows import RunRows, mark_superseded, read_run_rows
+from trustsql.catalog.outcomes import read_outcomes
+from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly, find_table, new_table
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import TrustError, listed
+from trustsql.errors import TrustError, UsageError, listed
 from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import release
-from trustsql.sources.opening import DATA_FRAME
+from trustsql.scoring.superseding import Append
+from trustsql.sources.opening import tables_read
 from trustsql.sources.relation import Relation
 
 
 @dataclass
-class Room:
+class OutputTable:
     """Where the rows go, and what happened to the ones that were there."""
 
     table: TableName
     earlier_columns: dict[str, Sql] = field(default_factory=dict)
-    exists: bool = False
+    is_read_by_source: bool = False
+    exists: bool = False  # once it is prepared
     superseded: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def locate_output(engine: Engine, output: str, source: Relation, *, append: bool) -> Room:
-    table = new_table(engine, output)
+def place_output(engine: Engine, output: str | TableName) -> TableName:
+    """The table that an output's name stands for, whether or not it exists yet."""
+    table = output if isinstance(output, TableName) else new_table(engine, output)
     if table.database != engine.database or table.schema == "trust":
-        raise TrustError(
+        raise UsageError(
             f"The output must be in the database '{engine.database}', outside the schema `trust`,"
             " so that it is saved together with its run. Copy it elsewhere afterwards."
         )
-    found = find_table(engine, output)
-    if found and (
-        found.table == source.table or (not append and _reads(engine, source, found.table))
-    ):
-        raise TrustError(f"'{output}' is the source, which is never replaced. Name another output.")
-    if found and (found.is_view or found.table.database == "temp"):
+    return table
+
+
+def locate_output(
+    engine: Engine, output: str | TableName, source: Relation, *, append: bool
+) -> OutputTable:
+    table = place_output(engine, output)
+    existing = find_exactly(engine, table)
+    # A temporary table of the same name would hide the output from the user's next query.
+    hiding = find_table(engine, output) if isinstance(output, str) else None
+    found = hiding if hiding and hiding.table.database == "temp" else existing
+    if found is None:
+        return OutputTable(table)
+    is_read = found.table in tables_read(engine, source)
+    if found.table == source.table or (is_read and not append):
+        raise TrustError(
+            f"'{output}' is the source, which is never replaced. Name another output.",
+            code="would_lose_data",
+        )
+    if found.is_view or found.table.database == "temp":
         kind = "view" if found.is_view else "temporary table"
-        raise TrustError(f"'{output}' is a {kind}. Drop it, or name another output.")
-    if not found or found.table != table:
-        found = find_exactly(engine, table)
-    return Room(found.table, engine.columns(found.table)) if found else Room(table)
+        raise TrustError(
+            f"'{output}' is a {kind}. Drop it, or name another output.", code="already_exists"
+        )
+    return OutputTable(found.table, engine.columns(found.table), is_read_by_source=is_read)
 
 
-def _reads(engine: Engine, source: Relation, table: TableName) -> bool:
-    if source.query is None:
-        return False
-    try:
-        names = engine.connection.get_table_names(str(source.query))
-    except duckdb.Error:  # such as a relation over a data frame, whose SQL cannot be read back
-        names = set(re.findall(r'\w+|"[^"]+"', source.query))
-    return table.name.lower() in {name.strip('"').lower() for name in names}
-
-
-def make_room(
+def prepare_output(
     engine: Engine,
-    room: Room,
+    output: OutputTable,
     version: Version,
     source: Relation,
     added: Sequence[str],
@@ -72,78 +77,107 @@ def make_room(
     *,
     append: bool,
     replace: bool,
+    supersede: bool | None,
 ) -> None:
-    table, columns = room.table, room.earlier_columns
-    earlier = read_run_rows(engine, output=table)
-    is_own = bool(earlier) and all(held.model == version.model for held in earlier)
-    if columns and append:
-        if not is_own:
-            raise TrustError(
-                f"'{table}' is not an earlier output of '{version.model}', so nothing can be added"
-                " to it. Name another output, or use `replace` without `append`."
-            )
-        _require_same_columns(engine, table, columns, source, added)
-        if columns["prediction"] != version.target.sql_type:
-            raise TrustError(
-                f"Cannot append to '{table}': its predictions are {columns['prediction']}, and"
-                f" those of {version} are {version.target.sql_type}. Name another output."
-            )
-        room.exists = True
-        # A source that reads the output picks what is new itself, so it repeats no run.
-        if _reads(engine, source, table):
-            return
-        if not engine.count(source.table):
-            room.warnings.append("The source has no rows, so nothing was added or superseded.")
-            return
-        for held in earlier:
-            if _is_repeated(engine, held, source, columns, as_of):
-                room.warnings += release(engine, held, columns)
-                engine.run("engines/tables.delete", table=table, where={"run_id": held.run_id})
-                mark_superseded(engine, held.run_id)
-                room.superseded.append(held.run_id)
-                room.notes.append(f"This run supersedes run {held.run_id}.")
-            else:
-                room.warnings += _overlap(engine, held, source, columns, as_of)
+    """Drop the output or, with `append`, remove only the rows that this run supersedes."""
+    require_append(supersede, append=append)
+    earlier = read_run_rows(engine, output=output.table)
+    is_own = bool(earlier) and all(run.model == version.model for run in earlier)
+    if not (append and output.earlier_columns):
+        if output.earlier_columns and not replace:
+            _require_replaceable(engine, output, version, earlier, is_own=is_own)
+        for run in earlier:
+            output.warnings += release(engine, run, output.earlier_columns)
+        engine.run("engines/tables.drop", table=output.table)
         return
-    if columns and not replace and not (is_own and _is_unaltered(engine, table, columns, earlier)):
+    if not is_own:
+        raise TrustError(
+            f"'{output.table}' is not an earlier output of '{version.model}', so nothing can be"
+            " added to it. Name another output, or use `replace` without `append`.",
+            code="already_exists",
+        )
+    _require_same_columns(engine, output, version, source, added)
+    output.exists = True
+    # A source that reads the output picks the new rows itself, so it repeats no run.
+    if supersede is False or (supersede is None and output.is_read_by_source):
+        return
+    if not engine.count(source.table):
+        output.warnings.append("The source has no rows, so nothing was added or superseded.")
+        return
+    keys = _keys(engine, version, source)
+    batch = Append(engine, output.table, output.earlier_columns, source, keys, as_of)
+    for run in earlier:
+        (batch.supersede_dates if supersede else batch.supersede_if_retry)(run)
+    output.superseded += batch.superseded
+    output.notes += batch.notes
+    output.warnings += batch.warnings
+
+
+def require_append(supersede: bool | None, *, append: bool) -> None:
+    if supersede is not None and not append:
+        raise UsageError(
+            "`supersede` says what `append` does with earlier rows. Pass `append` too."
+        )
+
+
+def _keys(engine: Engine, version: Version, source: Relation) -> list[str]:
+    """The first of these that the source has: the version's keys, the outcomes', or an id."""
+    outcomes = read_outcomes(engine, version.model)
+    choices = [version.keys, outcomes.keys if outcomes else [], *([n] for n in version.id_columns)]
+    usable = (names for names in choices if names and all(map(source.find, names)))
+    return [source.column(name) for name in next(usable, ())]
+
+
+def _require_replaceable(
+    engine: Engine,
+    output: OutputTable,
+    version: Version,
+    earlier: Sequence[RunRows],
+    *,
+    is_own: bool,
+) -> None:
+    if not is_own or not _is_unaltered(engine, output, earlier):
         why = (
             "was changed after it was scored"
             if is_own
             else f"is not an output of '{version.model}'"
         )
-        raise TrustError(f"'{table}' exists and {why}. Name another output, or pass `replace`.")
-    if columns and len(earlier) > 1 and not replace:
-        room.notes.append(
-            f"'{table}' held {len(earlier)} runs, and now holds only this one. Pass `append` to add"
-            " to it. trust.run_rows still gives the earlier rows."
+        raise TrustError(
+            f"'{output.table}' exists and {why}. Name another output, or pass `replace`.",
+            code="already_exists",
         )
-    for held in earlier:
-        room.warnings += release(engine, held, columns)
-    engine.run("engines/tables.drop", table=table)
+    if len(earlier) > 1:
+        output.notes.append(
+            f"'{output.table}' held {len(earlier)} runs, and now holds only this one. Pass `append`"
+            " to add to it. trust.run_rows still gives the earlier rows."
+        )
 
 
-def _is_unaltered(
-    engine: Engine, table: TableName, columns: dict[str, Sql], earlier: Sequence[RunRows]
-) -> bool:
+def _is_unaltered(engine: Engine, output: OutputTable, earlier: Sequence[RunRows]) -> bool:
+    columns, run_ids = output.earlier_columns, [run.run_id for run in earlier]
     return (
         columns == earlier[-1].columns
-        and engine.count(table) == sum(held.row_count for held in earlier)
-        and all(is_intact(engine, held, columns) for held in earlier)
+        and not engine.value("scoring/output.other_rows", output=output.table, run_ids=run_ids)
+        and all(is_intact(engine, run, columns) for run in earlier)
     )
 
 
 def _require_same_columns(
-    engine: Engine,
-    table: TableName,
-    columns: dict[str, Sql],
-    source: Relation,
-    added: Sequence[str],
+    engine: Engine, output: OutputTable, version: Version, source: Relation, added: Sequence[str]
 ) -> None:
-    types = {name_key(name): sql_type for name, sql_type in columns.items()}
+    types = {name_key(name): sql_type for name, sql_type in output.earlier_columns.items()}
+    cannot = f"Cannot append to '{output.table}':"
     if differing := types.keys() ^ set(map(name_key, [*source.columns, *added])):
         raise TrustError(
-            f"Cannot append to '{table}': {listed(sorted(differing))} would be on one side only."
-            " Use the same source columns and number of reasons as before, or another output."
+            f"{cannot} {listed(sorted(differing))} would be on one side only. Use the same source"
+            " columns and number of reasons as before, or another output.",
+            code="missing_column",
+        )
+    if types["prediction"] != version.target.sql_type:
+        raise TrustError(
+            f"{cannot} its predictions are {types['prediction']}, and those of {version} are"
+            f" {version.target.sql_type}. Name another output.",
+            code="invalid_value",
         )
     conversions = {
         name: (sql_type, types[name_key(name)])
@@ -156,56 +190,7 @@ def _require_same_columns(
         )
     ):
         raise TrustError(
-            f"Cannot append to '{table}': its column '{lossy}' is {conversions[lossy][1]}, which"
-            f" cannot hold the source's {conversions[lossy][0]} values. Widen it with ALTER TABLE."
+            f"{cannot} its column '{lossy}' is {conversions[lossy][1]}, which cannot hold the"
+            f" source's {conversions[lossy][0]} values. Widen it with ALTER TABLE.",
+            code="would_lose_data",
         )
-
-
-def _as_in_output(source: Relation, columns: dict[str, Sql]) -> dict[str, Sql]:
-    types = {name_key(name): sql_type for name, sql_type in columns.items()}
-    return {name: types[name_key(name)] for name in sorted(source.columns)}
-
-
-def _overlap(
-    engine: Engine, held: RunRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
-) -> list[str]:
-    """A run is superseded whole or not at all, so dates that two runs share may be doubled."""
-    if not (as_of.is_given and as_of.first and as_of.last and held.as_of and held.as_of_first):
-        return []
-    if as_of.last < held.as_of_first or held.as_of < as_of.first:
-        return []
-    dates = f"Run {held.run_id} covers {held.as_of_first:%Y-%m-%d} to {held.as_of:%Y-%m-%d}"
-    shared = _as_in_output(source, columns)
-    if repeats := engine.value(
-        "scoring/output.repeated_rows", source=source.table, held=held, columns=shared
-    ):
-        raise TrustError(
-            f"{dates}, and already has {repeats:,} of these rows. Leave them out, or score that"
-            " run's whole range of dates again to supersede it."
-        )
-    return [f"{dates}, which overlaps this run's dates. Both runs' rows are in the output."]
-
-
-def _is_repeated(
-    engine: Engine, held: RunRows, source: Relation, columns: dict[str, Sql], as_of: AsOf
-) -> bool:
-    """Whether this run stands in for an earlier one."""
-    if (held.as_of_first, held.as_of) != (as_of.first, as_of.last):
-        return False
-    if as_of.is_given:
-        return True
-    # The same day is no proof of a retry: it may be the day's second batch.
-    shared = _as_in_output(source, columns)
-    before = engine.row(
-        "engines/tables.fingerprint", table=held.output, columns=shared, run_id=held.run_id
-    )
-    with engine.beside(source.table, held.output or source.table) as rows:
-        if before == engine.row("engines/tables.fingerprint", table=rows, columns=shared):
-            return True
-    if held.source == source.description != DATA_FRAME:
-        raise TrustError(
-            f"Run {held.run_id} already added other rows from this source today. To stand in for"
-            f" it, pass as_of='{as_of.last:%Y-%m-%d}'; to add to it, pass an `as_of` with a time"
-            " of day."
-        )
-    return False

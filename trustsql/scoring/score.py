@@ -22,7 +22,7 @@ from trustsql.results import Result, Row, Table
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.kept_rows import keep_rows
 from trustsql.scoring.hidden_drivers import hidden_drivers
-from trustsql.scoring.output import locate_output, make_room
+from trustsql.scoring.output import locate_output, prepare_output
 from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, bind, bind_output, text_columns
@@ -80,6 +80,7 @@ def score(
     as_of: date | str | None = None,
     append: bool = False,
     replace: bool = False,
+    supersede: bool | None = None,
 ) -> ScoreResult:
     """Score a source into a table, with reasons for every row and drift for the batch.
 
@@ -87,8 +88,9 @@ def score(
         output: The table to write.
         reasons: How many reasons each row gets.
         as_of: The date that the rows describe, or a column of dates. By default, today.
-        append: Add to the model's earlier output. A repeat with the same as_of supersedes that run.
+        append: Add to the model's earlier output. A retry with the same as_of supersedes that run.
         replace: Replace a table that is not this model's own, unaltered output.
+        supersede: With append, true replaces the output's rows for these dates; false keeps them.
     """
     engine, started = session.engine, audit.now()
     require_reason_count(reasons)
@@ -106,7 +108,17 @@ def score(
         _refuse_clashes(batch, added)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
-        make_room(engine, room, stored, batch, added, moment, append=append, replace=replace)
+        prepare_output(
+            engine,
+            room,
+            stored,
+            batch,
+            added,
+            moment,
+            append=append,
+            replace=replace,
+            supersede=supersede,
+        )
 
         run_id = next_run_id(engine)
         inputs, failure = write(session, scoring, batch, row_count, room, run_id)

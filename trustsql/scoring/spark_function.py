@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from trustsql.catalog.version import Version, read_version
 from trustsql.column_names import name_key
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import attach, running
 from trustsql.engines.quoting import Sql
 from trustsql.engines.spark.dialect import nearest_type
 from trustsql.engines.spark.workers import connection
-from trustsql.errors import TrustError, UsageError
+from trustsql.errors import UsageError
 from trustsql.models.prediction import remote_job
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.scoring.table_functions import plan
@@ -57,7 +58,7 @@ def define_function(
 
 @cache
 def _worker_engine() -> Engine:
-    engine = Engine(connection())
+    engine = DuckDBEngine(connection())
     attach(engine, plan)
     return engine
 
@@ -71,7 +72,7 @@ class _Function:
 
     def __call__(self, batch: pa.Array) -> pa.Array:
         if not pa.types.is_struct(batch.type):
-            raise TrustError(f"{self.version} takes one struct of its features, as in struct(*).")
+            raise UsageError(f"{self.version} takes one struct of its features, as in struct(*).")
         engine = _worker_engine()
         given = pa.Table.from_struct_array(batch)
         names = {name_key(feature.name) for feature in self.version.features}

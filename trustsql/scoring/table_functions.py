@@ -8,12 +8,14 @@ from functools import partial
 from typing import Any
 
 from trustsql.catalog.settings import Settings, read_settings
+from trustsql.catalog.table_functions import database_with
 from trustsql.catalog.version import Version, read_version
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import Job, start_job
 from trustsql.engines.names import quoted_name
 from trustsql.engines.usual_sql import require_usual_sql
-from trustsql.errors import TrustError
+from trustsql.errors import UsageError
 from trustsql.metrics.drift.comparison import compare
 from trustsql.models.backgrounds import read_background
 from trustsql.models.prediction import model_for
@@ -34,8 +36,12 @@ _jobs: dict[Hashable, int] = {}
 def plan(engine: Engine, request: dict[str, Any]) -> str:
     require_usual_sql(engine)
     function = request["function"]
+    if not request.get("is_current"):
+        engine = DuckDBEngine(
+            engine.connection, database=database_with(engine, request.get("revision"))
+        )
     if not isinstance(request["source"], str) or not is_name(request["source"]):
-        raise TrustError(
+        raise UsageError(
             f"trust.{function} takes the name of a table, view or CTE. Put a query or file in a"
             " CTE."
         )
@@ -52,7 +58,7 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     question = ask(engine, version, reasons, request["toward"], request["method"])
     scoring = Scoring(version, question, bounds)
     asked = scoring.asked if function == "predict" else question
-    # By its rows, because another database gives the same number to another background.
+    # The background is identified by its rows, since its number is unique only in one database.
     background = question.needs_shap and read_background(engine, version).rows.tobytes()
     identity = (version.model_hash, version.features, tuple(version.typical), asked, background)
     job = _job(identity, lambda: Scorer(model_for(engine, version, asked), asked))

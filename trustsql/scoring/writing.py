@@ -13,7 +13,7 @@ from trustsql.errors import TrustError
 from trustsql.models.prediction import answering, is_brief, model_for_job
 from trustsql.models.reason_codes import gives_codes, with_spare_reasons
 from trustsql.models.scored_columns import added_columns
-from trustsql.scoring.output import Room
+from trustsql.scoring.output import OutputTable
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, require_numbers
 from trustsql.sources.features.counting import Counted, count_bins
@@ -60,20 +60,27 @@ class Scoring:
 
 
 def write(
-    session: Session, scoring: Scoring, source: Relation, row_count: int, room: Room, run_id: int
+    session: Session,
+    scoring: Scoring,
+    source: Relation,
+    row_count: int,
+    output: OutputTable,
+    run_id: int,
 ) -> tuple[Counted, str | None]:
-    """Write the scored rows. Gives their bins' counts, and why the reasons failed if they did."""
+    """Write the scored rows. Returns the counts in each feature's bins, and any reasons' error."""
     engine, version = session.engine, scoring.version
     if is_brief(session, version, scoring.asked, row_count):
         (inputs,) = count_bins(engine, source.table, scoring.bounds)
-        return inputs, _write(session, scoring, source, row_count, room, run_id, None)
+        return inputs, _write(session, scoring, source, row_count, output, run_id, None)
     from trustsql.scoring.bin_counts import Tally  # slow to import
 
     tally = Tally(version.features)
-    failure = _write(session, scoring, source, row_count, room, run_id, tally)
+    failure = _write(session, scoring, source, row_count, output, run_id, tally)
     if tally.has_refused:
         require_numbers(engine, source.table, scoring.bounds)
-        raise TrustError(f"The source has a value that {version} cannot score.")
+        raise TrustError(
+            f"The source has a value that {version} cannot score.", code="invalid_value"
+        )
     if tally.row_count != row_count:  # Spark Connect's workers cannot send their counts back
         return count_bins(engine, source.table, scoring.bounds)[0], failure
     return tally.counted(), failure
@@ -84,19 +91,19 @@ def _write(
     scoring: Scoring,
     source: Relation,
     row_count: int,
-    room: Room,
+    output: OutputTable,
     run_id: int,
     tally: "Tally | None",
 ) -> str | None:
-    """If the reasons fail, leave them all NULL and give the cause."""
+    """If the reasons fail, leave them all NULL and return the error's text."""
     engine = session.engine
     model = model_for_job(session, scoring.version, scoring.asked, row_count)
     added = scoring.added_columns
-    if not room.exists:
-        create_scored_table(engine, room.table, source.columns | added)
-        describe_scored(engine, room.table, added)
-    elif room.table.in_spark:  # a kill between Spark's commit and the catalog's may have left some
-        engine.run("engines/tables.delete", table=room.table, where={"run_id": run_id})
+    if not output.exists:
+        create_scored_table(engine, output.table, source.columns | added)
+        describe_scored(engine, output.table, added)
+    elif output.table.in_spark:  # a job killed before the catalog's commit may have left rows
+        engine.run("engines/tables.delete", table=output.table, where={"run_id": run_id})
     with session.progress("Scoring", row_count) as advance:
         admit = tally.admit if tally else lambda rows: True
         scorer = Scorer(
@@ -104,9 +111,9 @@ def _write(
         )
         with answering(engine, scoring.version, scorer, tally) as job:
             query = scoring.query(engine, source.table, job, run_id)
-            engine.run("engines/tables.append", table=room.table, query=query)
+            engine.run("engines/tables.append", table=output.table, query=query)
     if scorer.reasons_failure is None:
         return None
     reasons = [name for name in added if name.startswith("reason_")]
-    engine.run("scoring/output.clear", output=room.table, run_id=run_id, columns=reasons)
+    engine.run("scoring/output.clear", output=output.table, run_id=run_id, columns=reasons)
     return f"{type(scorer.reasons_failure).__name__}: {scorer.reasons_failure}"

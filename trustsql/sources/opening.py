@@ -4,23 +4,32 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 import duckdb
 
+from trustsql.catalog.table_names import StoredName, stored_name
 from trustsql.column_names import name_key
 from trustsql.credentials import without_credentials
-from trustsql.engines.engine import Engine, translated_errors
-from trustsql.engines.names import find_table, no_such_table
+from trustsql.engines.engine import Engine, Found, Remote, translated_errors
+from trustsql.engines.names import (
+    find_exactly,
+    find_table,
+    no_such_table,
+    shown_name,
+    spark_full_name,
+)
+from trustsql.engines.query_tables import tables_scanned
 from trustsql.engines.quoting import Sql, TableName, identifier
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, UsageError
 from trustsql.sources.file_source import FILE, file_source
 from trustsql.sources.files import open_file
 from trustsql.sources.relation import Relation
 from trustsql.sources.run_rows import rows_query
 from trustsql.sources.storable import require_storable
+from trustsql.sources.stored import StoredSource, query_to_run, query_to_store, stored_table
 
 
 class DataFrame(Protocol):
@@ -42,52 +51,123 @@ _WHOLE_TABLE = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class _RemoteRelation(Relation):
+    reads: frozenset[TableName] = frozenset()
+
+
 @contextmanager
-def open_source(engine: Engine, source: Source, as_text: Sequence[str] = ()) -> Iterator[Relation]:
+def open_source(
+    engine: Engine,
+    source: Source | StoredSource,
+    as_text: Sequence[str] = (),
+    *,
+    used: Sequence[str] | None = None,
+) -> Iterator[Relation]:
     """A table is read where it is. Anything else is copied once, so that every pass agrees.
 
-    A delimited file's `as_text` columns stay text even if they look like numbers.
+    A delimited file's `as_text` columns stay text even if they look like numbers. If `used` is
+    given, its other columns keep their values as they are written.
     """
-    require_storable(source)
-    with _open(engine, source, as_text) as relation:
+    require_storable(source.text if isinstance(source, StoredSource) else source)
+    with _open(engine, source, as_text, used) as relation:
         yield replace(relation, description=without_credentials(relation.description))
 
 
-@contextmanager
-def _open(engine: Engine, source: Source, as_text: Sequence[str]) -> Iterator[Relation]:
-    opened: AbstractContextManager[Relation]
+def reopen_source(
+    engine: Engine, text: str, as_text: Sequence[str] = (), table: StoredName | None = None
+) -> AbstractContextManager[Relation]:
+    """Open a source by its stored description, whatever `use` or search path is now in force."""
+    return open_source(engine, StoredSource(text, table), as_text)
+
+
+def named_table(engine: Engine, source: Source) -> StoredName | None:
+    """The table or view that a source names, in the form that is stored beside its description."""
+    found = isinstance(source, str) and not is_query(source) and find_table(engine, source)
+    return stored_name(engine, found.table) if found else None
+
+
+def tables_read(engine: Engine, source: Relation) -> frozenset[TableName]:
+    """The tables that a query, a view or a relation took its rows from."""
+    if isinstance(source, _RemoteRelation):
+        return source.reads
+    return tables_scanned(engine, source.query) if source.query else frozenset()
+
+
+def _open(
+    engine: Engine,
+    source: Source | StoredSource,
+    as_text: Sequence[str],
+    used: Sequence[str] | None,
+) -> AbstractContextManager[Relation]:
+    is_stored = isinstance(source, StoredSource)
+    if isinstance(source, StoredSource):
+        if source.table or (is_name(source.text) and not _is_path(source.text)):
+            return _stored_table(engine, stored_table(engine, source))
+        source = source.text
     if remote := engine.open_remote(source, is_query=isinstance(source, str) and is_query(source)):
-        with remote as (table, description, query):
-            yield Relation(table, engine.columns(table), description or DATA_FRAME, query)
-        return
+        return _remote(engine, remote)
     if isinstance(source, os.PathLike):
-        opened = open_file(engine, file_source(os.fspath(source)), as_text)
+        source = os.fspath(source)
     elif not isinstance(source, str):
-        opened = _data_frame(engine, source)
+        return _data_frame(engine, source)
     elif is_query(source):
         query = _one_select(source)
-        whole = _WHOLE_TABLE.fullmatch(query.strip("; \n"))
-        if whole and (found := find_table(engine, whole[1])) and not found.is_view:
-            yield Relation(found.table, engine.columns(found.table), source.strip(), query)
-            return
-        opened = _copy(engine, query, source.strip(), is_users=True)
-    elif found := find_table(engine, source):
-        if not found.is_view:
-            yield Relation(found.table, engine.columns(found.table), _as_source(found.table))
-            return
-        query = engine.render("engines/tables.select", table=found.table)
-        opened = _copy(engine, query, _as_source(found.table), is_users=True)
-    elif FILE.search(source) or "/" in source:
-        opened = open_file(engine, file_source(source), as_text)
-    else:
+        if is_stored:
+            return _query(engine, query_to_run(engine, query), source)
+        return _query(engine, query, query_to_store(engine, source.strip()))
+    elif not is_stored and (found := find_table(engine, source)):
+        return _table(engine, found)
+    elif not FILE.search(source) and "/" not in source:
         raise no_such_table(engine, source)
-    with opened as relation:
-        yield relation
+    return open_file(engine, file_source(source), as_text, used)
+
+
+@contextmanager
+def _remote(engine: Engine, remote: AbstractContextManager[Remote]) -> Iterator[Relation]:
+    with remote as rows:
+        names = engine.connection.get_table_names(rows.query) if rows.query else ()
+        yield _RemoteRelation(
+            rows.table,
+            engine.columns(rows.table),
+            rows.description or DATA_FRAME,
+            reads=frozenset(found.table for name in names if (found := engine.find_remote(name))),
+        )
+
+
+def _stored_table(engine: Engine, table: TableName) -> AbstractContextManager[Relation]:
+    found = find_exactly(engine, table)
+    if found is None:
+        if table.database not in {engine.database, "temp"}:
+            raise TrustError(
+                f"There is no table or view named '{shown_name(engine, table)}'. Attach its"
+                f" database as '{table.database}' first.",
+                code="not_found",
+            )
+        raise no_such_table(engine, shown_name(engine, table))
+    if table.in_spark and (remote := engine.open_remote(spark_full_name(table), is_query=False)):
+        return _remote(engine, remote)
+    return _table(engine, found)
+
+
+def _table(engine: Engine, found: Found) -> AbstractContextManager[Relation]:
+    description = shown_name(engine, found.table)
+    if found.is_view:
+        query = engine.render("engines/tables.select", table=found.table)
+        return _copy(engine, query, description, is_users=True)
+    return nullcontext(Relation(found.table, engine.columns(found.table), description))
+
+
+def _query(engine: Engine, query: str, description: str) -> AbstractContextManager[Relation]:
+    whole = _WHOLE_TABLE.fullmatch(query.strip("; \n"))
+    if whole and (found := find_table(engine, whole[1])) and not found.is_view:
+        return nullcontext(Relation(found.table, engine.columns(found.table), description, query))
+    return _copy(engine, query, description, is_users=True)
 
 
 @contextmanager
 def open_in_place(engine: Engine, query: Sql, description: str) -> Iterator[Relation]:
-    """A query of trustsql's own over tables, which is steady enough to be read without a copy."""
+    """Open one of trustsql's own queries as a view. It gives the same rows on every read."""
     with engine.temporary(query, kind="view") as view:
         yield Relation(view, engine.columns(view), description)
 
@@ -99,10 +179,9 @@ def open_run(
     return open_in_place(engine, rows_query(engine, run_id, as_written=as_written), f"run {run_id}")
 
 
-def _as_source(table: TableName) -> str:
-    """A table's name, in a form that opens the same table when it is stored and read again."""
-    parts = [table.name] if table.schema == "main" else [table.schema, table.name]
-    return ".".join(part if re.fullmatch(r"\w+", part) else str(identifier(part)) for part in parts)
+def _is_path(description: str) -> bool:
+    """A file's description is its whole path. A table's name has a slash only within quotes."""
+    return "/" in description.partition('"')[0]
 
 
 def is_query(text: str) -> bool:
@@ -115,7 +194,7 @@ def is_name(text: str) -> bool:
 
 def open_row(engine: Engine, row: Mapping[str, Any]) -> AbstractContextManager[Relation]:
     if not row:
-        raise TrustError("`row` is empty. Give it a value for each feature.")
+        raise UsageError("`row` is empty. Give it a value for each feature.")
     # A row taken from a data frame holds that library's own scalars.
     texts = {
         name: None if value is None or str(value) in {"<NA>", "NaT"} else str(value)
@@ -146,7 +225,7 @@ def _one_select(text: str) -> str:
     with translated_errors():
         statements = duckdb.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise TrustError("A query given as a source must be a single SELECT statement.")
+        raise UsageError("A query given as a source must be a single SELECT statement.")
     return statements[0].query
 
 
@@ -167,7 +246,7 @@ def _data_frame(engine: Engine, frame: DataFrame) -> Iterator[Relation]:
             names: Any = getattr(given, "column_names", None) or getattr(given, "columns", ())
             yield replace(
                 relation,
-                query=given.sql_query() if is_relation else None,
+                query=query if is_relation else None,
                 repeated=_repeated(names),
             )
     finally:

@@ -10,7 +10,7 @@ select
     run_id in (select run_id from {{ trust }}._evaluations where matched_rows > 0) as was_measured
 from {{ trust }}.runs
 left join {{ trust }}._sweeps using (run_id)
-where kind = 'score'
+where kind <> 'drift'
     and status = 'succeeded'
     and as_of is not null
     and outcome is distinct from 'expired'
@@ -24,7 +24,7 @@ insert into {{ trust }}._sweeps by name
 select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ outcome }} as outcome
 {% endmacro %}
 
-{# So that a sweep need not read every old version. One whose step failed must be seen to recover. #}
+{# The versions that lack an explanation. One whose step failed is included, so that its cause can close. #}
 {% macro unexplained(methods, first_background, step) %}
 select model, version
 from {{ trust }}._versions
@@ -39,7 +39,7 @@ where {{ methods }} > (
 order by model, version
 {% endmacro %}
 
-{# A cause that came and went long ago is not news to an owner who has only now set an address. #}
+{# An owner who has only now set an address is not sent old causes that have since recovered. #}
 {% macro undelivered(since) %}
 select _causes.*, owner
 from {{ trust }}._causes
@@ -54,4 +54,8 @@ from {{ trust }}.causes
 inner join {{ trust }}._models using (model)
 where is_open and (version = production_version or kind in ('failure', 'promotion'))
 order by cause_id
+{% endmacro %}
+
+{% macro models_with_kept_rows() %}
+select distinct model from {{ trust }}.runs where row_storage = 'kept' order by model
 {% endmacro %}

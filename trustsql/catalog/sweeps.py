@@ -1,0 +1,107 @@
+"""What `sweep` has done, and what it still has to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from trustsql.engines.engine import Engine
+from trustsql.results import Row
+
+SweepOutcome = Literal["measured", "failed", "expired"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchedRun:
+    """A run of a model that has outcomes, which has not expired."""
+
+    run_id: int
+    model: str
+    as_of: datetime
+    swept_at: datetime | None
+    outcome: SweepOutcome | None
+    has_rows: bool
+    was_measured: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndeliveredCause:
+    cause_id: int
+    model: str
+    owner: str
+    version: int
+    kind: str
+    message: str
+    has_recovered: bool
+    delivered_to: list[str]  # digests of the addresses that have it
+    attempts: int
+
+
+def watched_runs(engine: Engine) -> list[WatchedRun]:
+    return [
+        WatchedRun(
+            run_id=row["run_id"],
+            model=row["model"],
+            as_of=row["as_of"],
+            swept_at=row["swept_at"],
+            outcome=row["outcome"],
+            has_rows=row["row_storage"] not in {"pruned", "lost"},
+            was_measured=row["was_measured"],
+        )
+        for row in engine.rows("catalog/sweeps.watched_runs")
+    ]
+
+
+def mark_swept(engine: Engine, run_ids: list[int], now: datetime, outcome: SweepOutcome) -> None:
+    engine.run("catalog/sweeps.mark", run_ids=run_ids, now=now, outcome=outcome)
+
+
+def log_events(engine: Engine, entries: Sequence[Row]) -> None:
+    """Add many rows from `audit.entry` to the audit trail, in one statement."""
+    engine.insert("_audit", entries)
+
+
+def unexplained_versions(
+    engine: Engine, methods: int, first_background: int, step: str
+) -> list[tuple[str, int]]:
+    """The model and number of each version that lacks an explanation, or whose `step` failed."""
+    rows = engine.rows(
+        "catalog/sweeps.unexplained", methods=methods, first_background=first_background, step=step
+    )
+    return [(row["model"], row["version"]) for row in rows]
+
+
+def models_with_kept_rows(engine: Engine) -> list[str]:
+    return [row["model"] for row in engine.rows("catalog/sweeps.models_with_kept_rows")]
+
+
+def open_in_production(engine: Engine) -> list[Row]:
+    return engine.rows("catalog/sweeps.open_in_production")
+
+
+def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause]:
+    return [
+        UndeliveredCause(
+            cause_id=row["cause_id"],
+            model=row["model"],
+            owner=row["owner"],
+            version=row["version"],
+            kind=row["kind"],
+            message=row["message"],
+            has_recovered=row["recovered_at"] is not None,
+            delivered_to=row["delivered_to"],
+            attempts=row["attempts"],
+        )
+        for row in engine.rows("catalog/sweeps.undelivered", since=since)
+    ]
+
+
+def record_delivery(engine: Engine, cause: UndeliveredCause, done_at: datetime | None) -> None:
+    """Count an attempt. `done_at` is None while some address still lacks the cause."""
+    engine.update(
+        "_causes",
+        {"cause_id": cause.cause_id},
+        delivered_to=cause.delivered_to,
+        delivered_at=done_at,
+        attempts=cause.attempts + 1,
+    )

@@ -1,0 +1,76 @@
+"""Finds the tables in a user's query, with DuckDB's own parser and planner."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import duckdb
+
+from trustsql.engines.engine import Engine
+from trustsql.engines.names import name_parts
+from trustsql.engines.quoting import Sql, TableName
+from trustsql.errors import TrustError
+
+
+def tables_scanned(engine: Engine, query: str) -> frozenset[TableName]:
+    """The tables that a query reads, through any views and macros."""
+    before = engine.value("engines/names.explain_output")
+    engine.run("engines/names.set_explain_output", value="all")
+    try:
+        plans = engine.rows("engines/names.plan", query=Sql(query))
+    finally:
+        with suppress(TrustError):  # a failure may have aborted the transaction
+            engine.run("engines/names.set_explain_output", value=before)
+    # The optimized plans leave out a table whose statistics already give the answer.
+    (plan,) = (row["explain_value"] for row in plans if row["explain_key"] == "logical_plan")
+    names = (name_parts(name) for name in _scans(json.loads(plan)))
+    return frozenset(TableName(*parts) for parts in names if len(parts) == 3)
+
+
+def _scans(operators: list[dict[str, Any]]) -> Iterator[str]:
+    for operator in operators:
+        if table := operator["extra_info"].get("Table"):
+            yield table
+        yield from _scans(operator["children"])
+
+
+def rename_tables(engine: Engine, query: str, rename: Callable[[list[str]], str | None]) -> str:
+    """The query with some tables' names replaced, and the rest of its text as it was.
+
+    `rename` gets the parts of each name that is not a CTE's, and returns None to leave it.
+    """
+    tree = json.loads(engine.value("engines/names.syntax_tree", query=str(query)))
+    names = dict(_table_names(tree, frozenset()))
+    text = query.encode()  # DuckDB's positions count bytes
+    tokens = [start for start, _ in duckdb.tokenize(query)]
+    for start in sorted(names.keys() & tokens, reverse=True):
+        if (new_name := rename(names[start])) is not None:
+            last = tokens[tokens.index(start) + 2 * (len(names[start]) - 1)]
+            end = last + _written_length(text[last:], names[start][-1])
+            text = text[:start] + new_name.encode() + text[end:]
+    return text.decode()
+
+
+def _written_length(text: bytes, name: str) -> int:
+    """How many bytes a name takes at the start of the text, with its quotes if it has them."""
+    quote, written = text[:1], name.encode()
+    return len(written) + (written.count(quote) + 2 if quote in {b'"', b"'"} else 0)
+
+
+def _table_names(node: Any, ctes: frozenset[str]) -> Iterator[tuple[int, list[str]]]:
+    """The position and the parts of each table's name. `ctes` are the CTEs that are in scope."""
+    if isinstance(node, list):
+        for each in node:
+            yield from _table_names(each, ctes)
+    elif isinstance(node, dict):
+        for cte in node.get("cte_map", {}).get("map", ()):
+            yield from _table_names(cte["value"], ctes)
+            ctes |= {cte["key"].lower()}
+        if node.get("type") == "RECURSIVE_CTE_NODE":
+            ctes |= {node["cte_name"].lower()}
+        if node.get("type") == "BASE_TABLE":
+            parts = node["qualified_name"]["path"]
+            if len(parts) > 1 or parts[0].lower() not in ctes:
+                yield node["query_location"], parts
+        yield from _table_names([each for key, each in node.items() if key != "cte_map"], ctes)
