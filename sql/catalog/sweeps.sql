@@ -55,7 +55,3 @@ inner join {{ trust }}._models using (model)
 where is_open and (version = production_version or kind in ('failure', 'promotion'))
 order by cause_id
 {% endmacro %}
-
-{% macro models_with_kept_rows() %}
-select distinct model from {{ trust }}.runs where row_storage = 'kept' order by model
-{% endmacro %}

@@ -1,6 +1,6 @@
 import duckdb
 import pytest
-from support import value_of
+from support import frame_of, value_of
 
 from trustsql import TrustError, TrustWarning
 
@@ -69,3 +69,64 @@ def test_prune_removes_kept_rows_and_nothing_else(shop):
         value_of(shop, "select count(*) from trust.audit where event in ('ml.score', 'ml.prune')")
         == 3
     )
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["drop table scored", "alter table scored rename to old", "delete from scored where id = 7"],
+)
+def test_a_large_run_outlasts_its_output(shop, change):
+    large = "select * replace (range as id), from (from customers, range(250_001) limit 250_001)"
+    source = f"select * exclude (range) from ({large})"
+    shop.score("churn", source, "scored", reasons=0)
+    summary = "select count(*), sum(hash(t)) from {} t"
+    written = shop.sql(summary.format("scored")).fetchall()
+    shop.sql(change)
+    assert shop.sql(summary.format("trust.run_rows(1)")).fetchall() == written
+    assert written[0][0] == 250_001
+
+
+def test_runs_share_a_table_only_with_runs_of_the_same_columns(shop):
+    sources = [
+        "customers",
+        "select *, 'x' as note from customers limit 9",
+        "from customers limit 5",
+    ]
+    written = []
+    for source in sources:
+        shop.score("churn", source, "scored")
+        written.append(frame_of(shop, "from scored"))
+    for run_id, rows in enumerate(written, 1):
+        assert frame_of(shop, f"from trust.run_rows({run_id})").equals(rows)
+    kept = "select count(*) from duckdb_tables() where starts_with(table_name, '_kept_')"
+    assert value_of(shop, kept) == 2
+    shop.prune(0)
+    assert value_of(shop, kept) == 0
+    assert shop.score("churn", "customers", "scored").run_id == 4, "the output counts as unaltered"
+
+
+def test_a_run_of_100_rows_adds_under_30_kb(shop, shop_file):
+    def size_after(runs):
+        for run in runs:
+            shop.score("churn", f"from customers limit 100 offset {run * 10}", "scored")
+            shop.sql("checkpoint")
+        return shop_file.stat().st_size
+
+    before = size_after(range(3))
+    assert size_after(range(3, 33)) - before < 30 * 30_000
+
+
+def test_sweep_prunes_only_once_a_retention_is_set(shop):
+    for _ in range(2):
+        shop.score("churn", "customers", "scored")
+    shop.sql("update trust._runs set started_at = started_at - interval 100 day where run_id = 1")
+    shop.sweep()
+    assert storage(shop) == ["kept", "kept"]
+    shop.configure(retention_days=90)
+    shop.configure(model="churn", retention_days=120)
+    shop.sweep()
+    assert storage(shop) == ["kept", "kept"]
+    shop.configure(model="churn", reset=["retention_days"])
+    assert [step["step"] for step in shop.sweep().steps] == ["prune"]
+    assert storage(shop) == ["pruned", "kept"]
+    assert value_of(shop, "select count(*) from trust.run_rows(2)") == 600

@@ -13,6 +13,7 @@ import duckdb
 
 from trustsql.catalog.glossary import describe_tables
 from trustsql.catalog.kept_rows import copy_unkept_runs, define_run_rows
+from trustsql.catalog.recorded_sources import hide_recorded_credentials
 from trustsql.catalog.table_functions import define_table_functions
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
@@ -43,8 +44,10 @@ def open_catalog(engine: Engine) -> bool:
             engine.run("catalog/format.create")
         for step in range((found or 0) + 1, FORMAT_VERSION + 1):
             _run_folder(engine, f"catalog/migrations/{step:03}")
+        if found == 1:
+            hide_recorded_credentials(engine)
+            copy_unkept_runs(engine)
         _run_folder(engine, "catalog/views")
-        copy_unkept_runs(engine)
         define_run_rows(engine)
         define_table_functions(engine)
         describe_tables(engine, engine.database)

@@ -42,10 +42,6 @@ class RunRows:
     fingerprint: Fingerprint | None  # of its rows in the output; None while they equal the copy
 
     @property
-    def has_copy(self) -> bool:
-        return self.copy is not None
-
-    @property
     def lost_message(self) -> str:
         """What to say if the rows were only in the output, and have changed there."""
         return (

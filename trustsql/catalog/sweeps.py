@@ -71,8 +71,8 @@ def unexplained_versions(
     return [(row["model"], row["version"]) for row in rows]
 
 
-def models_with_kept_rows(engine: Engine) -> list[str]:
-    return [row["model"] for row in engine.rows("catalog/sweeps.models_with_kept_rows")]
+def model_names(engine: Engine) -> list[str]:
+    return [row["model"] for row in engine.select("_models", ["model"])]
 
 
 def open_in_production(engine: Engine) -> list[Row]:

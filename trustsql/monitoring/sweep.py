@@ -124,13 +124,13 @@ class _Sweep:
         return ", ".join(fill_missing(self._session, model, number))
 
     def apply_retention(self) -> None:
-        for model in sweeps.models_with_kept_rows(self._engine):
-            if days := read_settings(self._engine, model).retention_days:
-                self._attempt(model, "prune", None, partial(self._prune, model, days))
+        for model in sweeps.model_names(self._engine):
+            self._attempt(model, "prune", None, partial(self._prune, model))
 
-    def _prune(self, model: str, days: int) -> str | None:
-        done = prune(self._session, days, model=model)
-        if not done.run_count:
+    def _prune(self, model: str) -> str | None:
+        days = read_settings(self._engine, model).retention_days
+        done = prune(self._session, days, model=model) if days else None
+        if not done or not done.run_count:
             return None
         return f"removed {counted(done.row_count, 'kept row')} of {counted(done.run_count, 'run')}"
 

@@ -97,10 +97,3 @@ def removing_from_output(
     yield
     for run in intact:
         set_fingerprint(engine, run.run_id, fingerprint_in(engine, output, run))
-
-
-# Until `forget` calls removing_from_output.
-def fingerprint_of(engine: Engine, table: TableName, columns: object, run_id: int) -> object:
-    (run,) = read_run_rows(engine, run_id=run_id)
-    now = fingerprint_in(engine, table, run)
-    return {"output_row_count": now[0], "fingerprint": now[1], "hash_probe": now[2]}

@@ -71,9 +71,12 @@ def prune(
             audit.record(session, "ml.prune", model, **totals, runs=[run.run_id for run in old])
     shown = ("run_id", "model", "started_at", "row_count")
     runs = [{name: getattr(run, name) for name in shown} for run in old]
+    notes = [f"These runs await outcomes, so their rows stay: {listed(spared)}."] if spared else []
+    if old and not dry_run:
+        notes.append("DuckDB reuses the space. To make the file smaller, run `compact`.")
     return PruneResult(
         dry_run=dry_run,
         **totals,
         runs=runs,
-        notes=[f"Spared, as they await outcomes: the runs {listed(spared)}."] if spared else [],
+        notes=notes,
     )

@@ -12,7 +12,7 @@ import duckdb
 
 from trustsql.catalog.table_names import StoredName, stored_name
 from trustsql.column_names import name_key
-from trustsql.credentials import without_credentials
+from trustsql.credentials import is_address, without_credentials
 from trustsql.engines.engine import Engine, Found, Remote, translated_errors
 from trustsql.engines.names import (
     find_exactly,
@@ -116,6 +116,12 @@ def _open(
         if is_stored:
             return _query(engine, query_to_run(engine, query), source)
         return _query(engine, query, query_to_store(engine, source.strip()))
+    elif is_address(source):
+        raise TrustError(
+            "A source cannot be an address. Read it in a SELECT or a view, with any credential in a"
+            " DuckDB secret.",
+            code="unsupported",
+        )
     elif not is_stored and (found := find_table(engine, source)):
         return _table(engine, found)
     elif not FILE.search(source) and "/" not in source:

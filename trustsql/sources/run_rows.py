@@ -34,11 +34,3 @@ def moment_of(engine: Engine, run: RunRows, query: Sql) -> Sql:
     with engine.temporary(query, kind="view") as view:
         rows = Relation(view, engine.columns(view), f"run {run.run_id}")
         return read_time(engine, rows, rows.column(run.as_of_column or ""))
-
-
-# Until `forget` reads catalog.run_rows itself.
-HeldRows, held_rows = RunRows, read_run_rows
-
-
-def copy_name(engine: Engine, run_id: int, output: object) -> object:
-    return read_run_rows(engine, run_id=run_id)[0].copy
