@@ -6,8 +6,26 @@
 select * from read_parquet({{ pattern }}, union_by_name = true{% if is_one_file %}, hive_partitioning = false{% endif %})
 {% endmacro %}
 
-{% macro json(pattern, is_one_file) %}
-select * from read_json({{ pattern }}, sample_size = -1, union_by_name = true{% if is_one_file %}, hive_partitioning = false{% endif %})
+{% macro json(pattern, is_one_file, types=none) %}
+select * from read_json(
+    {{ pattern }},
+{% if types %}
+    format = 'auto',
+    columns = { {% for column, type in types.items() %}{{ column | name }}: {{ type }}, {% endfor %} }
+{% else %}
+    sample_size = -1,
+    union_by_name = true
+{% endif %}
+{% if is_one_file %}    , hive_partitioning = false{% endif +%}
+)
+{% endmacro %}
+
+{% macro are_iso_dates(query, columns) %}
+select
+{% for column in columns %}
+    coalesce(bool_and(regexp_matches(cast({{ column | name }} as varchar), '^\d{4}-')), true) as is_iso_{{ loop.index }},
+{% endfor %}
+from ({{ query }})
 {% endmacro %}
 
 {% macro pandas_sample() %}

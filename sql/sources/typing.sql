@@ -20,7 +20,7 @@ end
 {%- endmacro %}
 
 {# Without its unit, in ASCII, and with a minus in front in place of brackets or one behind. #}
-{% macro undressed(value) -%}
+{% macro unformatted(value) -%}
 regexp_replace(
     regexp_replace(
         translate({{ value }}, '−–－．，０１２３４５６７８９', '---.,0123456789'),
@@ -38,7 +38,7 @@ with cells as (
     {% if not loop.last %}union all{% endif +%}
 {% endfor %}
 ),
-{# Most numbers can be read in only one way, so three of them stand for all. #}
+{# For speed, each number that can be read in only one way is replaced by one of three examples. #}
 kinds as (
     select distinct
         position,
@@ -54,14 +54,14 @@ valued as (
     select
         position,
         cell,
-        {{ trimmed("cell" | name) }} as filling,
-        case when not {{ text.is_marker("filling" | name) }} then filling end as value
+        {{ trimmed("cell" | name) }} as trimmed_cell,
+        case when not {{ text.is_marker("trimmed_cell" | name) }} then trimmed_cell end as value
     from kinds
 ),
 read as (
     select
         *,
-        {{ undressed("value" | name) }} as number,
+        {{ unformatted("value" | name) }} as number,
 {% for mark, pattern in spellings.items() %}
         regexp_full_match(number, {{ pattern }}) as {{ ("fits_" ~ mark) | name }},
 {% endfor %}
@@ -69,14 +69,14 @@ read as (
 )
 select
     position,
-    count(filling) as filled,
-    count(value) as valued,
+    count(trimmed_cell) as filled,
+    count(value) as present,
     max(value) as example,
-    bool_or(lower(filling) = 'none') as has_none,
-    bool_and(lower(value) in ('true', 'false')) as truth,
+    bool_or(lower(trimmed_cell) = 'none') as has_none,
+    bool_and(lower(value) in ('true', 'false')) as is_boolean,
     bool_and(fits_point) as point,
     bool_and(fits_comma) as comma,
-    count(*) filter ((fits_point or fits_comma) and regexp_matches(value, {{ ",|^\\(|-$|−|" ~ unit }})) as dressed,
+    count(*) filter ((fits_point or fits_comma) and regexp_matches(value, {{ ",|^\\(|-$|−|" ~ unit }})) as formatted,
     min(value) filter (not (fits_point or fits_comma)) as no_number,
     bool_and(regexp_full_match(cell, ' *[-+]?[\w.]+([-+]\d+)? *')) filter (value is not null) as is_bare,
     min(value) filter (contains(number, '.')) as with_point,
@@ -94,7 +94,7 @@ from read
 group by position
 {% endmacro %}
 
-{% macro has_twins(cells, at) %}
+{% macro has_collisions(cells, at) %}
 select count(distinct trim(cell)) > count(distinct number)
 from (select distinct c{{ at }} as cell, try_cast(c{{ at }} as double) as number from {{ cells }})
 where isfinite(number)
@@ -104,7 +104,7 @@ where isfinite(number)
 {% if column.decimal is none %}{{ cell }}
 {%- else -%}
 replace(regexp_replace(
-    {{ undressed(trimmed(cell)) }},
+    {{ unformatted(trimmed(cell)) }},
     {{ "[" ~ ("." if column.decimal == "comma" else ",") ~ "'’\\pZ]" }}, '', 'g'
 ), ',', '.')
 {# Dividing by 100 would be off in the last digit. #}
@@ -118,29 +118,34 @@ select count(distinct number) <= 200 and count_if(number = 0) = 0
 from (select try_cast({{ number(("c%d" % column.position) | name, column) }} as bigint) as number from {{ cells }})
 {% endmacro %}
 
-{# Whether an integer or a double shows each number as it is written. If not, a decimal does, when
-   all of them have the same `scale`. A decimal comma counts as a point. #}
-{% macro written_forms(cells, column) %}
+{# A number as it is written, except that a decimal comma counts as a point. #}
+{% macro written(column) -%}
 {% set cell = ("c%d" % column.position) | name %}
-with written as (
-    select nullif({{ number(cell, column) if column.decimal == "comma" else trimmed(cell) }}, '') as text
+nullif({{ number(cell, column) if column.decimal == "comma" else trimmed(cell) }}, '')
+{%- endmacro %}
+
+{# Whether an integer or a double would show any number otherwise than it is written. #}
+{% macro would_change(cells, column) %}
+{% set is_whole = column.kind == "whole" %}
+{% set plain = "0|-?[1-9]\\d*" if is_whole else "-?(0|[1-9]\\d*)(\\.0|\\.\\d*[1-9])?([eE][-+]\\d+)?" %}
+{% set longest = 20 if is_whole else 16 %}
+select count(*) > 0
+from (
+    select {{ written(column) }} as text
     from {{ cells }}
+    where not (strlen(c{{ column.position }}) <= {{ longest }} and regexp_full_match(c{{ column.position }}, {{ plain }}))
 )
-select
-    bool_and(case
-{% if column.kind == "whole" %}
-        when true then regexp_full_match(text, '0|-?[1-9]\d*')
-{% else %}
-        when strlen(text) <= 16 and regexp_full_match(text, '-?(0|[1-9]\d*)(\.0|\.\d*[1-9])?([eE][-+]\d+)?') then true
-        else cast(try_cast(text as double) as varchar) is not distinct from text
-{% endif %}
-    end) as is_shortest,
-    case
-        when bool_and(strlen(text) <= 19 and regexp_full_match(text, '-?(0|[1-9]\d*)\.\d+'))
-            and min(strlen(split_part(text, '.', 2))) = max(strlen(split_part(text, '.', 2)))
-        then min(strlen(split_part(text, '.', 2)))
-    end as scale
-from written
+where not (strlen(text) <= {{ longest }} and regexp_full_match(text, {{ plain }}))
+    and text is distinct from cast(try_cast(text as double) as varchar)
+{% endmacro %}
+
+{# The number of decimals, if every number has the same and fits a DECIMAL. #}
+{% macro common_scale(cells, column) %}
+select case
+    when bool_and(strlen(text) <= 19 and regexp_full_match(text, '-?(0|[1-9]\d*)\.\d+')) and min(scale) = max(scale)
+    then min(scale)
+end
+from (select {{ written(column) }} as text, strlen(split_part(text, '.', 2)) as scale from {{ cells }})
 where text is not null
 {% endmacro %}
 

@@ -1,3 +1,5 @@
+import json
+from datetime import date
 from unicodedata import normalize
 
 import pandas as pd
@@ -57,6 +59,19 @@ def test_a_folders_name_does_not_change_a_files_column(wh, tmp_path):
 def test_json_text_beside_numbers_has_no_quotes(wh, tmp_path):
     (tmp_path / "a.json").write_text('{"c": "a"}\n{"c": 1}\n')
     assert read(wh, "a.json")[1] == [("a",), ("1",)]
+
+
+@pytest.mark.parametrize("source", ["g=1/a.json", "g=1/*.json"])
+def test_json_text_is_a_date_only_if_its_year_comes_first(wh, tmp_path, source):
+    row = {"code": "10-11-12", "day": "01-02-2024", "iso": "2024-02-01", "parts": {"a b": [1]}}
+    (tmp_path / "g=1").mkdir()
+    (tmp_path / "g=1" / "a.json").write_text(json.dumps([row]))
+    assert read(wh, source)[1][0][:4] == ("10-11-12", "01-02-2024", date(2024, 2, 1), {"a b": [1]})
+
+
+def test_an_encoding_is_not_ignored_for_a_pattern(wh):
+    with refused("invalid_argument", "#encoding"):
+        read(wh, "*.json#encoding=windows-1252")
 
 
 def test_options_pass_through_every_interface_and_are_kept_for_later(

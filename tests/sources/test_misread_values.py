@@ -192,6 +192,16 @@ def test_a_column_that_is_not_used_keeps_its_values(wh, cells, options, expected
     assert list(map(repr, found)) == list(map(repr, expected or cells))
 
 
+def test_scoring_copies_a_files_other_columns_as_written(shop):
+    frame = frame_of(shop, "from customers limit 2")
+    frame.assign(release=["1.10", "2.5"], discount=["none", "5"]).to_csv("a.csv", index=False)
+    shop.score("churn", "a.csv", "scored")
+    assert shop.sql("select release, discount, spend from scored").fetchall() == [
+        ("1.10", "none", frame.spend[0]),
+        ("2.5", "5", frame.spend[1]),
+    ]
+
+
 def test_rows_without_data_are_counted(shop):
     header, *lines = frame_of(shop, "from customers").to_csv(index=False).splitlines()
     fillers = ["-" + ",-" * header.count(",")] * 2 + [header, "," * header.count(",")]

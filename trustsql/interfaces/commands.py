@@ -148,6 +148,10 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
         file = Path(database_path(invocation.db, invocation.profile)).expanduser()
         is_new = not file.exists()
         creates = is_new and operation.may_create(arguments)
+        if is_new and operation.name == "compact":
+            raise TrustError(
+                f"There is no database at '{file}'. Name yours with --db.", code="not_found"
+            )
         if is_new and not creates and arguments.get("model"):
             raise TrustError(
                 f"There is no database at '{file}', so no model named '{arguments['model']}'."

@@ -4,22 +4,22 @@ from collections.abc import Iterable
 
 from trustsql.results import Row
 
-UNSETTLED = "unsettled"
+AMBIGUOUS = "ambiguous"
 
 
 class DecimalMarks:
-    """What a file's columns show about each other. `named` is the mark that the user gave."""
+    """Uses a file's clear columns to decide its ambiguous ones. `named` is the user's choice."""
 
     def __init__(self, surveys: Iterable[Row], separator: str, named: str | None) -> None:
         shown = {_only_mark(survey) for survey in surveys} - {None}
         self._separator = separator
         self._usual = named or (next(iter(shown)) if len(shown) == 1 else None)
-        # Only semicolons vouch for decimal commas. Elsewhere 1,2 may be a list.
+        # Decimal commas are certain only in a file with semicolons. Elsewhere 1,2 may be a list.
         self._is_unsure = self._usual == "comma" and separator != ";" and not named
         self._has_lists = named == "point" or (not named and len(shown) == 2 and separator == ",")
 
     def of(self, survey: Row) -> str | None:
-        """The mark, None for text, or UNSETTLED where 1,234 could be a thousand or about one."""
+        """The mark, None for text, or AMBIGUOUS where 1,234 could be a thousand or about one."""
         has_marks = survey["with_point"] or survey["with_comma"]
         if survey["point"] and not (survey["comma"] and has_marks):
             return "point"
@@ -28,7 +28,7 @@ class DecimalMarks:
         is_english = self._separator == "," or (survey["with_point"] and self._separator != ";")
         mark = None if self._is_unsure else self._usual or ("point" if is_english else None)
         if mark is None:
-            return UNSETTLED if survey["point"] else None
+            return AMBIGUOUS if survey["point"] else None
         return mark if survey[mark] else None
 
 

@@ -1,4 +1,8 @@
-"""Writes a text file again as the engine reads it: in UTF-8, with one kind of line end."""
+"""Copies a text file into UTF-8, with one kind of line end and no lines of only spaces.
+
+DuckDB cannot do this itself. Without an extension it lacks most encodings, it refuses mixed line
+ends and lines of spaces, and with `strict_mode = false` it drops cells silently.
+"""
 
 import gzip
 import re

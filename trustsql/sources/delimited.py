@@ -1,4 +1,4 @@
-"""Reads the cases of a delimited file as text, and refuses rows that only look like cases."""
+"""Reads the cells of a delimited file as text, and refuses a row of units or of totals."""
 
 import mmap
 import os
@@ -38,8 +38,8 @@ def cut_footer(text: Path, lines: int) -> None:
     os.truncate(text, end)
 
 
-def _blot_out(text: Path, lines: int) -> None:
-    """DuckDB skips rows, not lines, so a quote in the first lines could cost a case."""
+def _blank_quotes(text: Path, lines: int) -> None:
+    """Remove quotes from the lines to skip, where a stray one makes DuckDB drop data rows too."""
     with text.open("r+b") as stream:
         first = b"".join(islice(stream, lines))
         stream.seek(0)
@@ -50,7 +50,7 @@ def _blot_out(text: Path, lines: int) -> None:
 def read_cells(engine: Engine, file: FileSource, text: Path, layout: Layout) -> Iterator[TableName]:
     """A table of the cells, as they are written, in columns c0, c1..."""
     skip = layout.header.line + (file.skip or 0)
-    _blot_out(text, skip)
+    _blank_quotes(text, skip)
     query = engine.render(
         "sources/readers.delimited", pattern=pattern_for(text), layout=layout, skip=skip
     )
@@ -71,7 +71,7 @@ def read_cells(engine: Engine, file: FileSource, text: Path, layout: Layout) -> 
 
 
 def _refuse_units(file: FileSource, layout: Layout, row: list[str | None]) -> None:
-    """A first row with words, and no number, in the columns of numbers."""
+    """Refuse a first row that has words, and no number, in the columns of numbers."""
     below = [list(filter(None, column)) for column in zip(*layout.sample[1:], strict=True)]
     over_numbers = [
         cell
@@ -82,13 +82,13 @@ def _refuse_units(file: FileSource, layout: Layout, row: list[str | None]) -> No
         raise TrustError(
             f"The first row of '{file.name}' has words such as '{over_numbers[0]}' in place of"
             " numbers, as a row of units does. To leave it out, read"
-            f" {file.asking('skip', (file.skip or 0) + 1)}; if it is a case, use #skip=0.",
+            f" {file.asking('skip', (file.skip or 0) + 1)}; if it is data, use #skip=0.",
             code="ambiguous",
         )
 
 
 def _refuse_footer(file: FileSource, layout: Layout, row: list[str | None]) -> None:
-    """A spreadsheet pads its totals and its footnotes with empty cells, so they pass for cases."""
+    """Refuse a last row of totals or a footnote, which a spreadsheet pads to look like data."""
     filled = [(at, cell) for at, cell in enumerate(row) if cell]
     if not filled or len(row) == 1:
         return
@@ -102,8 +102,8 @@ def _refuse_footer(file: FileSource, layout: Layout, row: list[str | None]) -> N
     )
     if (is_total and (at == 0 or len(filled) < len(row))) or is_note:
         raise TrustError(
-            f"The last row of '{file.name}' is labelled '{label:.80}', so it looks like no case."
-            f" To leave it out, read {_without_footer(file)}; if it is a case, use #footer=0.",
+            f"The last row of '{file.name}' is labelled '{label:.80}', so it may be a footer."
+            f" To leave it out, read {_without_footer(file)}; if it is data, use #footer=0.",
             code="ambiguous",
         )
 
@@ -117,7 +117,7 @@ def _unreadable(file: FileSource, layout: Layout, message: str) -> TrustError:
     if line and "Expected Number of Columns" in message:
         return TrustError(
             f"Line {line[1]} of '{file.name}' does not have the {len(layout.names)} cells of the"
-            f" header on line {layout.header.line}. Mend that line or, if it is a footer, read"
+            f" header on line {layout.header.line}. Correct that line or, if it is a footer, read"
             f" {_without_footer(file)}.",
             code="malformed_file",
         )

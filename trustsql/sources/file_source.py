@@ -1,6 +1,6 @@
 """A file's name, and the options that may follow it: `sales.csv#encoding=windows-1252`.
 
-They are part of the source's text, so they pass through every front and are stored with it.
+They are part of the source's text, so they pass through every interface and are stored with it.
 """
 
 import re

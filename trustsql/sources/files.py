@@ -9,14 +9,17 @@ from tempfile import TemporaryDirectory
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import TrustError, counted, listed
+from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.notes import add_note
+from trustsql.sources.column_types import ColumnType, find_column_types
 from trustsql.sources.decoding import write_decoded
 from trustsql.sources.delimited import cut_footer, pattern_for, read_cells
 from trustsql.sources.file_source import JSON, WORKBOOKS, FileSource
 from trustsql.sources.layout import find_layout
-from trustsql.sources.readings import Reading, find_readings
 from trustsql.sources.relation import Relation
+
+_TEXT = "VARCHAR"
+_DATE_TYPES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +50,16 @@ def open_file(
     if not is_one_file and (file.is_tabular_text or "*" not in str(file.path)):
         hint = " Only Parquet and JSON files can be read by a pattern." * ("*" in file.name)
         raise TrustError(f"There is no file at '{file.path}'.{hint}", code="not_found")
-    columns: list[Reading] = []
+    if not is_one_file and file.encoding.lower() != "utf-8":
+        raise UsageError("The option #encoding is for one file. Files of a pattern must be UTF-8.")
+    columns: list[ColumnType] = []
     with ExitStack() as kept:
         with ExitStack() as reading:
             if file.kind == "parquet":
                 query = _scan(engine, "parquet", file.path)
             elif file.kind in JSON:
                 text = reading.enter_context(_decoded(file)) if is_one_file else file.path
-                query = _scan(engine, "json", text)
-                types = engine.columns(engine.render("sources/readers.subquery", query=query))
-                query = engine.render("sources/readers.unwrapped", query=query, types=types)
+                query = _json(engine, text)
             else:
                 cells, columns = reading.enter_context(_cells(engine, file, as_text, used))
                 query = engine.render("sources/typing.typed", cells=cells, columns=columns)
@@ -72,10 +75,32 @@ def open_file(
         )
 
 
-def _scan(engine: Engine, reader: str, path: Path) -> Sql:
+def _json(engine: Engine, path: Path) -> Sql:
+    """A query for JSON rows, in which text stays text unless its type is beyond doubt.
+
+    DuckDB would take the code 10-11-12 for a date, and guess the month of 01-02-2024.
+    """
+    query = _scan(engine, "json", path)
+    found = engine.columns(engine.render("sources/readers.subquery", query=query))
+    types = {name: str(kind) for name, kind in found.items()}  # as text, for `read_json`
+    guessed = {name: kind for name, kind in types.items() if kind in _DATE_TYPES}
+    if guessed:
+        as_text = _scan(engine, "json", path, types=types | dict.fromkeys(guessed, _TEXT))
+        is_iso = engine.row("sources/readers.are_iso_dates", query=as_text, columns=list(guessed))
+        types |= {
+            name: _TEXT for name, sure in zip(guessed, is_iso.values(), strict=True) if not sure
+        }
+        if not all(is_iso.values()):
+            query = _scan(engine, "json", path, types=types)
+    return engine.render("sources/readers.unwrapped", query=query, types=types)
+
+
+def _scan(engine: Engine, reader: str, path: Path, **options: object) -> Sql:
     is_one_file = path.is_file()
     pattern = pattern_for(path) if is_one_file else str(path)
-    return engine.render(f"sources/readers.{reader}", pattern=pattern, is_one_file=is_one_file)
+    return engine.render(
+        f"sources/readers.{reader}", pattern=pattern, is_one_file=is_one_file, **options
+    )
 
 
 def _partial_columns(engine: Engine, files: FileSource) -> dict[str, TrustError]:
@@ -101,14 +126,14 @@ def _partial_columns(engine: Engine, files: FileSource) -> dict[str, TrustError]
 @contextmanager
 def _cells(
     engine: Engine, file: FileSource, as_text: Sequence[str], used: Sequence[str] | None
-) -> Iterator[tuple[TableName, list[Reading]]]:
+) -> Iterator[tuple[TableName, list[ColumnType]]]:
     """The cells of delimited text or a sheet, as text, and how each column is to be read."""
     with ExitStack() as stack:
         with _decoded(file) as text:
             cut_footer(text, file.footer or 0)
             layout = find_layout(file, text)
             cells = stack.enter_context(read_cells(engine, file, text, layout))
-        yield cells, find_readings(engine, file, layout, cells, as_text, used)
+        yield cells, find_column_types(engine, file, layout, cells, as_text, used)
 
 
 @contextmanager

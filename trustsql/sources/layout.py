@@ -1,4 +1,8 @@
-"""Finds a delimited file's separator and header, below any title."""
+"""Finds a delimited file's separator and header, below any title.
+
+DuckDB's own detection can take a data row for the header, and reads a file with a footer as one
+column.
+"""
 
 import csv
 import re
@@ -42,7 +46,7 @@ def find_layout(file: FileSource, text: Path) -> Layout:
     if lines and lines[0].count("\0") > len(lines[0]) / 4:
         raise wrong_encoding(file, 1, "utf-16le")
     separators = "," if file.kind in WORKBOOKS else _SEPARATORS
-    separator = max(separators, key=lambda each: _fit(_records(lines, each, first)))
+    separator = max(separators, key=lambda each: _separator_score(_records(lines, each, first)))
     records = _records(lines, separator, first)
     if not records:
         raise TrustError(
@@ -57,7 +61,7 @@ def find_layout(file: FileSource, text: Path) -> Layout:
             code="ambiguous",
         )
     below = [each.cells for each in records if each.line > header.line + (file.skip or 0)]
-    names = _fitted(file, header, [cells for cells in below if len(cells) == width])
+    names = _column_names(file, header, [cells for cells in below if len(cells) == width])
     repeated = [name for name, count in Counter(map(name_key, names)).items() if name and count > 1]
     if repeated:
         raise TrustError(
@@ -75,24 +79,25 @@ def _header(records: list[Record], width: int) -> Record:
         filled[0] = width  # pandas gives its index no name
     has_numbers = [any(map(NUMBER.fullmatch, each.cells)) for each in records]
     markers = set(macros("sources/values/text").markers) - {""}
-    has_gaps = [not markers.isdisjoint(map(str.lower, each.cells)) for each in records]
+    has_missing = [not markers.isdisjoint(map(str.lower, each.cells)) for each in records]
     # A title fills few cells, even when a spreadsheet has padded it.
     enough = max(min(2, max(filled)), max(filled) * 2 // 3)
     for at, record in enumerate(records):
         if filled[at] < enough or len(record.cells) < width - 1:
             continue
-        # Above a narrow table, a note may fill enough. Then a row of words follows, and numbers.
+        # Above a narrow table, a note can fill as many cells as a header. The real header then
+        # follows it: a row with no numbers, above a row with some.
         could_be_note = record.cells[0].startswith("# ") or not any(record.cells[width - 1 :])
         is_above_header = has_numbers[at + 1 : at + 3] == [False, True] and not (
-            has_gaps[at + 1] or filled[at + 1] < filled[at + 2]
+            has_missing[at + 1] or filled[at + 1] < filled[at + 2]
         )
         if not (could_be_note and is_above_header):
             return record
     return records[0]
 
 
-def _fitted(file: FileSource, header: Record, rows: list[list[str]]) -> list[str]:
-    """The names, made as many as a row's cells where it is plain which column has none."""
+def _column_names(file: FileSource, header: Record, rows: list[list[str]]) -> list[str]:
+    """The header's names, one for each cell of a row. A column with no name gets an empty one."""
     names = header.cells
     if not rows:
         return names
@@ -118,7 +123,7 @@ def _records(lines: list[str], separator: str, first: int) -> list[Record]:
     return [each for each in records[first - 1 :] if any(each.cells)]
 
 
-def _fit(records: list[Record]) -> tuple[int, int]:
+def _separator_score(records: list[Record]) -> tuple[int, int]:
     """The right separator splits the most rows, header included, into one number of cells."""
     widths = Counter(len(each.cells) for each in records if len(each.cells) > 1)
     width, rows = widths.most_common(1)[0] if widths else (0, 0)

@@ -6,7 +6,7 @@
 {% if bound.feature.kind == "number" %}{{ number(bound) }}{% else %}{{ category(bound) }}{% endif %}
 {%- endmacro %}
 
-{# Slow readings stay inside a `case`, after its first `when`. Anywhere else, DuckDB would compute
+{# Slow conversions stay inside a `case`, after its first `when`. Anywhere else, DuckDB would compute
    their shared parts for every row. #}
 
 {# Text that is no number becomes infinity, which is refused along with the true ones. #}

@@ -1,4 +1,4 @@
-"""Ties features to a source's columns, and reads them as coded rows."""
+"""Matches features to a source's columns, and reads them as coded rows."""
 
 import re
 from collections.abc import Sequence
@@ -65,6 +65,7 @@ def bind_output(output: Feature, prefix: str = "") -> Bound:
 
 
 def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
+    """Each feature with the column of its own name, where the source's types are not known."""
     return [Bound(feature, feature.name) for feature in features]
 
 

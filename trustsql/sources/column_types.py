@@ -13,7 +13,7 @@ from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, suggestion
 from trustsql.results import Row
 from trustsql.sources.dates import BY_ORDER, NAMED_MONTHS, Spelling, survey_dates
-from trustsql.sources.decimal_marks import UNSETTLED, DecimalMarks
+from trustsql.sources.decimal_marks import AMBIGUOUS, DecimalMarks
 from trustsql.sources.file_source import WORKBOOKS, FileSource
 from trustsql.sources.layout import Layout
 
@@ -29,7 +29,9 @@ _MAYBE_A_DATE = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d( .*)?")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnType:
+    """How one column of a file is converted from text."""
+
     position: int
     name: str
     kind: str = "text"  # a case of the `typed` template
@@ -41,14 +43,14 @@ class Reading:
     has_none_class: bool = False  # it has a few whole numbers, no 0 among them, and 'None'
 
 
-def find_readings(
+def find_column_types(
     engine: Engine,
     file: FileSource,
     layout: Layout,
     cells: TableName,
     as_text: Sequence[str],
     used: Sequence[str] | None,
-) -> list[Reading]:
+) -> list[ColumnType]:
     """How to read each column. See `open_file` for `as_text` and `used`."""
     names = [name or f"column{at}" for at, name in enumerate(layout.names)]
     for name in file.text:
@@ -64,63 +66,62 @@ def find_readings(
     surveys = _survey(engine, cells, typed)
     named_mark = file.decimal or ("point" if file.kind in WORKBOOKS else None)
     marks = DecimalMarks(surveys.values(), layout.separator, named_mark)
-    readings = []
+    columns = []
     for at, name in enumerate(names):
-        reading, survey = Reading(at, name), surveys.get(at)
-        if survey and survey["valued"]:
-            reading = _typed(engine, cells, reading, survey, file, marks)
+        column, survey = ColumnType(at, name), surveys.get(at)
+        if survey and survey["present"]:
+            column = _typed(engine, cells, column, survey, file, marks)
             if name_key(name) not in needed:
-                reading = _without_loss(engine, cells, reading, survey, file)
+                column = _without_loss(engine, cells, column, survey, file)
         if layout.names[at] or not survey or survey["filled"]:
-            readings.append(reading)
-    return readings
+            columns.append(column)
+    return columns
 
 
 def _typed(
     engine: Engine,
     cells: TableName,
-    reading: Reading,
+    column: ColumnType,
     survey: Row,
     file: FileSource,
     marks: DecimalMarks,
-) -> Reading:
-    if survey["truth"]:
-        return replace(reading, kind="boolean")
+) -> ColumnType:
+    if survey["is_boolean"]:
+        return replace(column, kind="boolean")
     if survey["point"] or survey["comma"]:
-        reading = _as_number(reading, survey, file, marks.of(survey))
-        if reading.kind == "whole" and survey["has_none"]:
-            is_class = engine.value("sources/typing.are_classes", cells=cells, column=reading)
-            return replace(reading, has_none_class=bool(is_class))
-        return _unless_twins(engine, cells, reading, survey)
-    if survey["dressed"] > _MOSTLY * survey["valued"]:
-        return replace(reading, problem=_spoiled(reading.name, survey, file))
-    return _as_date(engine, cells, reading, survey["example"], file)
+        column = _as_number(column, survey, file, marks.of(survey))
+        if column.kind == "whole" and survey["has_none"]:
+            is_class = engine.value("sources/typing.are_classes", cells=cells, column=column)
+            return replace(column, has_none_class=bool(is_class))
+        return _unless_colliding(engine, cells, column, survey)
+    if survey["formatted"] > _MOSTLY * survey["present"]:
+        return replace(column, problem=_stray_text_error(column.name, survey, file))
+    return _as_date(engine, cells, column, survey["example"], file)
 
 
 def _without_loss(
-    engine: Engine, cells: TableName, reading: Reading, survey: Row, file: FileSource
-) -> Reading:
-    """A reading that changes no value, for a column that is only passed through.
+    engine: Engine, cells: TableName, column: ColumnType, survey: Row, file: FileSource
+) -> ColumnType:
+    """A type that changes no value, for a column that is only passed through.
 
     An option that says how to read numbers, percentages or dates still applies to the column.
     """
-    is_number, is_date = reading.kind in {"whole", "fraction"}, reading.kind in {"day", "moment"}
+    is_number, is_date = column.kind in {"whole", "fraction"}, column.kind in {"day", "moment"}
     is_percent = survey["units"] == ["%"]
     if (is_date and file.dates) or (is_number and (file.decimal or is_percent)):
-        return reading
-    as_text = Reading(reading.position, reading.name, problem=reading.problem)
-    if survey["filled"] > survey["valued"] or survey["units"]:
+        return column
+    as_text = ColumnType(column.position, column.name, problem=column.problem)
+    if survey["filled"] > survey["present"] or survey["units"]:
         return as_text
-    if not is_number:
-        return reading
-    forms = engine.row("sources/typing.written_forms", cells=cells, column=reading)
-    if forms["is_shortest"]:
-        return reading
-    return replace(reading, kind="fixed", scale=forms["scale"]) if forms["scale"] else as_text
+    arguments = {"cells": cells, "column": column}
+    if not is_number or not engine.value("sources/typing.would_change", **arguments):
+        return column
+    scale = engine.value("sources/typing.common_scale", **arguments)
+    return replace(column, kind="fixed", scale=scale) if scale else as_text
 
 
 def _survey(engine: Engine, cells: TableName, positions: list[int]) -> dict[int, Row]:
-    """The first rows rule out most columns of text, which would be slow to go through."""
+    """Facts about each column. One that its first rows show to be text is not read in full."""
 
     def survey(positions: list[int], limit: int | None) -> dict[int, Row]:
         arguments = {"cells": cells, "positions": positions, "limit": limit}
@@ -130,19 +131,19 @@ def _survey(engine: Engine, cells: TableName, positions: list[int]) -> dict[int,
     first = survey(positions, _FIRST_ROWS)
     if engine.count(cells) <= _FIRST_ROWS:
         return first
-    unsettled = [
+    undecided = [
         at
         for at, row in first.items()
-        if not row["valued"] or row["point"] or row["comma"] or row["truth"]
+        if not row["present"] or row["point"] or row["comma"] or row["is_boolean"]
     ]
-    return first | survey(unsettled, None)
+    return first | survey(undecided, None)
 
 
-def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None) -> Reading:
-    about = f"The column '{reading.name}' of '{file.name}' has numbers such as"
-    if mark == UNSETTLED:
+def _as_number(column: ColumnType, survey: Row, file: FileSource, mark: str | None) -> ColumnType:
+    about = f"The column '{column.name}' of '{file.name}' has numbers such as"
+    if mark == AMBIGUOUS:
         return replace(
-            reading,
+            column,
             problem=TrustError(
                 f"{about} '{survey['with_point'] or survey['with_comma']}', where the mark"
                 " could set off thousands or decimals. Name the decimal mark:"
@@ -151,18 +152,18 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
             ),
         )
     if mark is None:
-        return reading
+        return column
     units, has_fraction = survey["units"] or [], bool(survey[f"with_{mark}"])
     is_whole = not (has_fraction or survey["is_scientific"])
     if len(units) > 1 or (units and survey["is_scientific"]):
-        return reading
+        return column
     if not (units or has_fraction) and _is_code(survey):
-        return reading
+        return column
     if units == ["%"] and file.percent == "text":
-        return reading
+        return column
     if units == ["%"] and file.percent is None:
         return replace(
-            reading,
+            column,
             problem=TrustError(
                 f"{about} '{survey['with_unit']}'. To read 12% as 0.12, use"
                 f" {file.asking('percent', 'fraction')}; to read it as 12, #percent=number; to keep"
@@ -172,7 +173,7 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
         )
     is_percent = units == ["%"] and file.percent == "fraction"
     return replace(
-        reading,
+        column,
         kind="whole" if is_whole and not is_percent else "fraction",
         decimal=None if survey["is_bare"] and mark == "point" else mark,
         is_percent=is_percent,
@@ -180,14 +181,14 @@ def _as_number(reading: Reading, survey: Row, file: FileSource, mark: str | None
 
 
 def _is_code(survey: Row) -> bool:
-    """An id that is too long for a number, one such as 12E3, a phone number or an IP address."""
+    """Whether the values are long ids, codes such as 12E3, phone numbers or IP addresses."""
     is_phone = survey["has_plus"] and not survey["has_minus"]
     is_long = survey["digits"] > _LONGEST_WHOLE
     return bool(is_long or survey["could_be_hex"] or is_phone or survey["is_address"])
 
 
-def _spoiled(name: str, survey: Row, file: FileSource) -> TrustError:
-    """As text, numbers such as 12,5 would be taken for categories."""
+def _stray_text_error(name: str, survey: Row, file: FileSource) -> TrustError:
+    """The error for formatted numbers among other text, which would else pass for categories."""
     fault = f"has '{survey['no_number']}'" if survey["no_number"] else "mixes decimal marks"
     return TrustError(
         f"The column '{name}' of '{file.name}' holds numbers, but {fault}. Correct those values,"
@@ -196,23 +197,26 @@ def _spoiled(name: str, survey: Row, file: FileSource) -> TrustError:
     )
 
 
-def _unless_twins(engine: Engine, cells: TableName, reading: Reading, survey: Row) -> Reading:
+def _unless_colliding(
+    engine: Engine, cells: TableName, column: ColumnType, survey: Row
+) -> ColumnType:
     """Keep a column as text if two of its values, such as 1.1 and 1.10, would become one number."""
-    could_have = survey["may_merge"] and reading.kind == "fraction" and not reading.decimal
-    if could_have and engine.value("sources/typing.has_twins", cells=cells, at=reading.position):
-        return replace(reading, kind="text")
-    return reading
+    could_collide = survey["may_merge"] and column.kind == "fraction" and not column.decimal
+    if could_collide and engine.value(
+        "sources/typing.has_collisions", cells=cells, at=column.position
+    ):
+        return replace(column, kind="text")
+    return column
 
 
 def _as_date(
-    engine: Engine, cells: TableName, reading: Reading, example: str, file: FileSource
-) -> Reading:
+    engine: Engine, cells: TableName, column: ColumnType, example: str, file: FileSource
+) -> ColumnType:
     if not (_SURELY_A_DATE.fullmatch(example) or (file.dates and _MAYBE_A_DATE.fullmatch(example))):
-        return reading
+        return column
     orders = [BY_ORDER[file.dates]] if file.dates else BY_ORDER.values()
-    column = f"c{reading.position}"
-    found = survey_dates(engine, cells, column, [None, NAMED_MONTHS, *orders])
+    found = survey_dates(engine, cells, f"c{column.position}", [None, NAMED_MONTHS, *orders])
     if found["unread"] is not None or found["is_ambiguous"] or found["lacks_century"]:
-        return reading  # `read_time` says why, if the dates are needed
+        return column  # `read_time` says why, if the dates are needed
     kind = "moment" if found["has_clock"] else "day"
-    return replace(reading, kind=kind, spelling=found["spelling"])
+    return replace(column, kind=kind, spelling=found["spelling"])
