@@ -202,6 +202,28 @@ def test_scoring_copies_a_files_other_columns_as_written(shop):
     ]
 
 
+def test_a_key_that_is_kept_as_written_still_finds_its_outcome(shop):
+    frame = frame_of(shop, "from customers")
+    frame.assign(id=frame.id.map("{:,}".format)).to_csv("a.csv", index=False)
+    shop.score("churn", "a.csv", "scored")
+    assert value_of(shop, "select min(id) from scored") == "10,000"
+    shop.set_outcomes("churn", "outcomes", "id", "churned")
+    assert shop.evaluate("churn").matched_rows == 600
+
+
+@pytest.mark.parametrize("first", ["5", "1.50"])
+def test_appending_never_changes_a_value_to_fit_its_column(shop, first):
+    frame = frame_of(shop, "from customers limit 2")
+    frame.assign(discount=first).to_csv("a.csv", index=False)
+    frame.assign(discount=["7", "none"]).to_csv("b.csv", index=False)
+    shop.score("churn", "a.csv", "scored", as_of="2024-01-01")
+    with refused("would_lose_data", "'discount'"):
+        shop.score("churn", "b.csv", "scored", as_of="2024-01-02", append=True)
+    shop.score("churn", "b.csv#decimal=point", "scored", as_of="2024-01-02", append=True)
+    found = [each for (each,) in shop.sql("select discount from scored")]
+    assert found == [float(first), float(first), 7, None]
+
+
 def test_rows_without_data_are_counted(shop):
     header, *lines = frame_of(shop, "from customers").to_csv(index=False).splitlines()
     fillers = ["-" + ",-" * header.count(",")] * 2 + [header, "," * header.count(",")]

@@ -18,7 +18,7 @@ from trustsql.interfaces.arguments import convert, kinds_of
 from trustsql.interfaces.location import database_path
 from trustsql.interfaces.operation import Operation
 from trustsql.interfaces.rows import Rows
-from trustsql.interfaces.warehouse import DEFAULT_WAIT, Warehouse, connect
+from trustsql.interfaces.warehouse import DEFAULT_WAIT, Warehouse, connect_upgrading
 from trustsql.monitoring.sweep import FAILURE
 from trustsql.results import Result, Table
 from trustsql.session import never_ask
@@ -73,7 +73,7 @@ class Invocation:
     def warehouse(
         self, *, read_only: bool = False, is_one_shot: bool = False
     ) -> Iterator[Warehouse]:
-        with connect(
+        with connect_upgrading(
             database_path(self.db, self.profile),
             spark=self.spark,
             read_only=read_only,

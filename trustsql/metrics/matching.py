@@ -19,7 +19,7 @@ from trustsql.sources.features.fitted_rows import was_fitted
 from trustsql.sources.features.keys import key_pair, ordering
 from trustsql.sources.features.profiling import unknown_labels
 from trustsql.sources.features.times import read_time
-from trustsql.sources.opening import open_source
+from trustsql.sources.opening import reopen_source
 from trustsql.sources.relation import Relation
 
 
@@ -62,7 +62,10 @@ def match_outcomes(
         as_text = [key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"]
         if outcomes.outcome:
             as_text += label_columns(version.target.column, outcomes.outcome)
-        source = stack.enter_context(open_source(engine, outcomes.source, as_text))
+        source = stack.enter_context(
+            reopen_source(engine, outcomes.source, as_text, outcomes.table)
+        )
+        run = replace(run, row_count=engine.count(scored.table))  # without any superseded days
         join = _Join(engine, run, version, scored, outcomes, source)
         # Most tables have one row per key. Only if the join shows otherwise are they grouped first.
         for may_repeat in (outcomes.outcome_time is not None or not engine.can_stop_early, True):

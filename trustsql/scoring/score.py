@@ -98,8 +98,11 @@ def score(
         raise UsageError("`append` adds to the output and `replace` discards it. Pass only one.")
     stored, settings = read_version(engine, model, version), read_settings(engine, model)
     question = ask(engine, stored, reasons, toward, method)
+    used = [feature.name for feature in stored.features] + (
+        [stored.weight] if stored.weight else []
+    )
     with (
-        open_source(engine, source, text_columns(stored.features)) as batch,
+        open_source(engine, source, text_columns(stored.features), used=used) as batch,
         engine.transaction(),
     ):
         room = locate_output(engine, output, batch, append=append)

@@ -1,7 +1,12 @@
 {% import "sources/values/text.sql" as text %}
 
+{# A key that a spreadsheet wrote with thousands set off, as in 1,234, stays so in a scored table. #}
 {% macro as_number(column) -%}
-try_cast({{ text.trimmed(column | name) }} as decimal(38, 9))
+coalesce(
+    try_cast({{ text.trimmed(column | name) }} as decimal(38, 9)),
+    case when regexp_matches({{ text.trimmed(column | name) }}, {{ "^[1-9]\\d{0,2}([,'’\\pZ]\\d{3})+$" }})
+    then try_cast(regexp_replace(cast({{ column | name }} as varchar), '\D', '', 'g') as decimal(38, 9)) end
+)
 {%- endmacro %}
 
 {% macro as_plain_number(column) -%}
