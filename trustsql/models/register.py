@@ -1,7 +1,7 @@
 """The `register` operation."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +48,13 @@ def register(
     promote: bool | str | None = None,
     allow_threshold_drop: bool = False,
     allow_pickle: bool = False,
+    categories: Mapping[str, Any] | None = None,
+    missing: float | None = None,
+    sparse: bool = False,
+    offset: str | None = None,
+    exposure: str | None = None,
+    iterations: int | None = None,
+    check_fit: bool = True,
 ) -> RegisterResult:
     """Store a model that was fitted elsewhere as a new version, if it gives the same answers here.
 
@@ -58,8 +65,16 @@ def register(
         features: The source's column for each of the model's, in order, if it does not name them.
         labels: The target's label for each of the model's classes, in order, if they differ.
         allow_pickle: Load a pickle, which runs whatever code it holds.
+        categories: Each column that a booster got as a pandas category, with its values in order.
+        missing: The value that XGBoost was told is missing, such as -999.
+        sparse: XGBoost was fitted on a sparse matrix, so it takes zeros as missing.
+        offset: The column that a booster got as its `base_margin` or `init_score`.
+        exposure: The column whose logarithm a booster got as its `base_margin` or `init_score`.
+        iterations: Use only this many of a booster's rounds.
+        check_fit: Refuse a booster that fits the target better with `missing` or an offset.
     """
     from trustsql.models.registration import drafting  # scikit-learn and onnx are slow to import
+    from trustsql.models.registration.boosters import BoosterOptions
 
     require_model_name(model)
     read_promote(promote)
@@ -68,7 +83,14 @@ def register(
             "`holdout` must be a source of other rows, not a share: the model was fitted on all of"
             " `source`, and a baseline is never taken from training rows."
         )
-    request = drafting.Request(model, source, target, holdout, keys, features, labels, positive)
+    lists = {
+        str(name): values.tolist() if hasattr(values, "tolist") else values
+        for name, values in (categories or {}).items()
+    }
+    options = BoosterOptions(lists, missing, sparse, offset, exposure, iterations)
+    request = drafting.Request(
+        model, source, target, holdout, keys, features, labels, positive, options, check_fit
+    )
     with ExitStack() as stack:
         draft = drafting.make_draft(session, stack, request, artifact, allow_pickle=allow_pickle)
         found = stack.enter_context(

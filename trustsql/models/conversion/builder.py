@@ -35,6 +35,14 @@ class Flag(NamedTuple):
     on: float = 1.0
 
 
+class BoosterCall(NamedTuple):
+    """The arguments that a model's final LightGBM or XGBoost booster predicts with."""
+
+    missing: float | None = None
+    iterations: int | None = None
+    offset: str | None = None  # a tensor, which takes the place of the starting margin
+
+
 class GraphBuilder:
     """Tensors are known by name. The graph has one [rows, 1] input per raw column."""
 
@@ -48,6 +56,7 @@ class GraphBuilder:
         self._opsets = opsets
         self.has_current_opsets = opsets[""] >= _OPSETS[""]
         self.sums_in_float32 = sums_in_float32  # where the original does, as XGBoost does
+        self.booster_call = BoosterCall()
         self.ties: list[str] = []  # true for a row whose nearest neighbours are not unique
         self.flags: dict[str, Flag] = {}  # tensors that get their nodes only if a node reads them
         self._flag_cells = self._size = 0

@@ -55,5 +55,6 @@ def refusing() -> Iterator[None]:
         raise TrustError(
             f"The model cannot be converted: its step {error.step} {error}. Nothing was stored."
             " Replace that step, or do its work in a SELECT and fit on the result; docs/register.md"
-            " lists what is supported."
+            " lists what is supported.",
+            code="unsupported_model",
         ) from error

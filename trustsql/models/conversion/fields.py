@@ -1,7 +1,7 @@
 """The columns that flow from step to step of a model."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -24,8 +24,13 @@ class Answer(NamedTuple):
 class Usage:
     """How a model uses one raw column. Converters fill it in."""
 
-    name: str
+    name: str  # as the model knows it
+    column: str = ""  # as the source does
     texts: Sequence[str] | None = None  # its values in the source, unless they are numbers
+    read_values: Callable[[], Sequence[str]] = tuple  # the same for any column, at a query's cost
+    stated_categories: list[Any] | None = None  # from the option `categories`
+    frame_categories: list[Any] | None = None  # if the source is a data frame with that dtype
+    is_offset: bool = False
     is_read: bool = False
     is_number: bool = False
     is_category: bool = False
@@ -33,7 +38,6 @@ class Usage:
     is_partly_known: bool = False  # a booster lists only the codes that it splits on
     has_numeric_dtype: bool = False
     dtype_categories: list[Any] | None = None  # if it must arrive as a pandas Categorical
-    warning: str | None = None
 
 
 @dataclass(frozen=True)

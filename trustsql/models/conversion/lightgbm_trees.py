@@ -1,6 +1,5 @@
 """LightGBM, read from its text format, which holds every double in full."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,19 +8,19 @@ from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.encoders import add_dtype_codes, add_integer_codes
 from trustsql.models.conversion.ensemble import Tree, add_ensemble, lone_leaf, split_on
 from trustsql.models.conversion.fields import Answer, Field, matrix, number
+from trustsql.models.conversion.lightgbm_categories import declared_codes, find_owners
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a node's decision type
 _NOTHING_MISSING, _ZERO_MISSING = 0, 1  # the two bits above those
 _PLAIN = {"regression", "regression_l1", "huber", "fair", "quantile", "mape"}
-_FLAGS = {"yes", "no", "true", "false"}
 
 Section = dict[str, str]
 
 
-def read_sections(booster: Any) -> list[Section]:
-    """The header, then each tree up to the best iteration."""
-    text = booster.model_to_string().partition("\nend of trees")[0]
+def read_sections(booster: Any, iterations: int | None = None) -> list[Section]:
+    """The header, then each tree up to this iteration, which is by default the best one."""
+    text = booster.model_to_string(num_iteration=iterations).partition("\nend of trees")[0]
     return [
         dict(line.partition("=")[::2] for line in section.splitlines())
         for section in text.split("\nTree=")
@@ -30,7 +29,7 @@ def read_sections(booster: Any) -> list[Section]:
 
 def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
     booster = getattr(model, "booster_", model)
-    header, *sections = read_sections(booster)
+    header, *sections = read_sections(booster, graph.booster_call.iterations)
     if any(section.get("is_linear") == "1" for section in sections):
         raise UnsupportedError("has linear leaves, from `linear_tree`")
     columns = _with_categories(graph, columns, header, booster.pandas_categorical or [])
@@ -40,6 +39,8 @@ def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answe
         columns = columns + [_zero_as_missing(graph, column) for column in columns]
     columns, trees = split_on(graph, columns, trees)
     margins = add_ensemble(graph, matrix(graph, columns), trees, width)
+    if graph.booster_call.offset is not None:
+        margins = graph.add("Add", margins, graph.booster_call.offset)
     if "average_output" in header:
         averaged = graph.by("Div", margins, len(trees) // width)
         return Answer(_link(graph, averaged, header, width), margins)
@@ -66,43 +67,15 @@ def _link(graph: GraphBuilder, margins: str, header: Section, width: int) -> str
 def _with_categories(
     graph: GraphBuilder, columns: list[Field], header: Section, dtypes: list[list[Any]]
 ) -> list[Field]:
-    """LightGBM lists each pandas dtype's categories in order, but not whose they are."""
     infos = header["feature_infos"].split()
-    declared = {
-        at: [int(code) for code in info.split(":") if code != "-1"]
-        for at, info in enumerate(infos)
-        if info[0] not in "[n"  # a number has a range, and a constant has "none"
-    }
-    texts = {at for at, each in enumerate(columns) if _holds_words(each)}
-    # An ordered dtype of numbers is not declared, but its range is that of its codes.
-    largest = max(map(len, dtypes), default=0)
-    coded = {at for at, info in enumerate(infos) if _could_be_codes(info, largest)}
-    flags = {at for at, each in enumerate(columns) if each.usage and each.usage.texts} - texts
-    certain = texts | declared.keys()
-    guesses = (certain, certain | flags, certain | coded, texts, set[int]())
-    owners = next((sorted(each) for each in guesses if len(each) == len(dtypes)), None)
-    if owners is None:
-        raise UnsupportedError(
-            f"was fitted on {len(dtypes)} pandas categories, and does not say which columns they"
-            " were: give it text or unordered ones only"
-        )
+    owners = find_owners([each.usage for each in columns], infos, dtypes)
     changed = list(columns)
     for at, categories in zip(owners, dtypes, strict=True):
         changed[at] = add_dtype_codes(graph, columns[at], categories)
-    for at in declared.keys() - owners:
-        changed[at] = add_integer_codes(graph, columns[at], declared[at])
+    for at, codes in enumerate(map(declared_codes, infos)):
+        if codes is not None and at not in owners:
+            changed[at] = add_integer_codes(graph, columns[at], codes)
     return changed
-
-
-def _holds_words(column: Field) -> bool:
-    """Yes and No are not words here, since the model may have had them as Booleans."""
-    texts = column.usage.texts if column.usage else None
-    return any(text.strip().lower() not in _FLAGS for text in texts or ())
-
-
-def _could_be_codes(info: str, count: int) -> bool:
-    found = re.fullmatch(r"\[\d+:(\d+)\]", info)
-    return info == "none" or bool(found and int(found[1]) < count)
 
 
 def _zero_as_missing(graph: GraphBuilder, column: Field) -> Field:

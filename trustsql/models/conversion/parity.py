@@ -70,7 +70,8 @@ def require_parity(
         }
         raise TrustError(
             f"The ONNX graph differs from the model by {errors.max():.3g}, above the bound of"
-            f" {PARITY_BOUND}, for the row {row}. Nothing was stored. Try another `algorithm`."
+            f" {PARITY_BOUND}, for the row {row}. Nothing was stored. Try another `algorithm`.",
+            code="parity_failed",
         )
     check_rows = synthetic_rows(features, values)
     check = check_of(check_rows, original(check_rows), PARITY_BOUND * scale)

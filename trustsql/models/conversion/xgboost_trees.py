@@ -1,7 +1,6 @@
 """XGBoost, read from its JSON format. It computes in float32."""
 
 import json
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from trustsql.models.conversion.encoders import add_dtype_codes, add_integer_cod
 from trustsql.models.conversion.ensemble import Tree, add_ensemble, lone_leaf, split_on
 from trustsql.models.conversion.fields import Answer, Field, is_nan, matrix, number
 from trustsql.models.conversion.weights import require_one_target
+from trustsql.models.conversion.xgboost_categories import read_categories
 
 _LOGISTIC = {"binary:logistic", "reg:logistic"}
 _LOGGED = {"count:poisson", "reg:gamma", "reg:tweedie"}
@@ -34,25 +34,32 @@ def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
         raise UnsupportedError("has booster='gblinear'")
     forest = booster.get("gbtree", booster)["model"]
     count = len(forest["trees"])
-    if is_wrapped and "best_iteration" in learner["attributes"]:  # a bare Booster uses all trees
+    call = graph.booster_call
+    if call.iterations:
+        count = forest["iteration_indptr"][call.iterations]
+    elif is_wrapped and "best_iteration" in learner["attributes"]:  # a bare Booster uses all trees
         count = forest["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
     weights = booster.get("weight_drop") or forest.get("weight_drop") or [1] * count
     trees = [
         _tree(forest["trees"][at], forest["tree_info"][at], weights[at]) for at in range(count)
     ]
 
-    columns = _with_categories(graph, columns, learner["feature_types"], forest, trees)
+    columns = _with_categories(graph, columns, learner, forest, trees)
     columns, trees = split_on(graph, columns, trees)
-    marker = getattr(model, "missing", None)
+    marker = getattr(model, "missing", None) if call.missing is None else call.missing
     rows = matrix(graph, [_with_missing(graph, column, marker) for column in columns])
     width = max(int(sizes["num_class"]), 1)
-    start = np.broadcast_to(_starting_margin(sizes["base_score"], objective), width)
+    start = np.broadcast_to(starting_margin(sizes["base_score"], objective), width)
+    if call.offset is not None:
+        start = np.zeros(width, np.float32)
     if graph.sums_in_float32:
         leading = [lone_leaf(value, output) for output, value in enumerate(start)]
         sums = add_ensemble(graph, graph.single(rows), leading + trees, width, np.float32)
         margins = graph.double(sums)
     else:
         margins = graph.by("Add", add_ensemble(graph, graph.rounded(rows), trees, width), start)
+    if call.offset is not None:
+        margins = graph.add("Add", margins, graph.rounded(call.offset))
     return Answer(_link(graph, margins, objective, width))
 
 
@@ -70,7 +77,7 @@ def _link(graph: GraphBuilder, margins: str, objective: str, width: int) -> str:
     return graph.add("Sigmoid" if objective in _LOGISTIC else "Exp", margins)
 
 
-def _starting_margin(text: str, objective: str) -> Array:
+def starting_margin(text: str, objective: str) -> Array:
     score = np.array(text.strip("[]").split(","), np.float32)
     if objective in _LOGISTIC:
         return np.asarray(-np.log((1 / score - 1).astype(np.float64)), np.float32)
@@ -89,11 +96,16 @@ def _with_missing(graph: GraphBuilder, column: Field, marker: Any) -> Field:
 
 
 def _with_categories(
-    graph: GraphBuilder, columns: list[Field], types: list[str], forest: Any, trees: list[Tree]
+    graph: GraphBuilder, columns: list[Field], learner: Any, forest: Any, trees: list[Tree]
 ) -> list[Field]:
-    changed, stored = list(columns), forest.get("cats", {}).get("enc")
-    for at in (at for at, kind in enumerate(types) if kind == "c"):
-        categories = _categories(stored[at] if stored else {}, columns[at])
+    changed, stored = list(columns), forest.get("cats", {}).get("enc", [])
+    for at in (at for at, kind in enumerate(learner["feature_types"]) if kind == "c"):
+        categories = read_categories(
+            stored[at] if stored else {},
+            columns[at].usage,
+            holds_any=any(each.get("values") for each in stored),
+            has_names=bool(learner["feature_names"]),
+        )
         if categories is not None:
             changed[at] = add_dtype_codes(graph, columns[at], categories)
             continue
@@ -106,35 +118,6 @@ def _with_categories(
         }
         changed[at] = add_integer_codes(graph, columns[at], sorted(members))
     return changed
-
-
-def _categories(stored: dict[str, Any], column: Field) -> list[Any] | None:
-    """The categories of a column's pandas dtype, or None if it was given as codes."""
-    usage, values = column.usage, stored.get("values")
-    if values and "offsets" not in stored:
-        return list(values)
-    kept = np.array(values or []).astype(np.uint8).tobytes()
-    texts = [
-        kept[start:end].decode(errors="replace")
-        for start, end in pairwise(stored.get("offsets", []))
-    ]
-    if values and (kept.isascii() or (usage and set(texts) <= set(usage.texts or ()))):
-        return texts
-    if usage is None:
-        return None
-    if values:
-        # Release 3.2 counts characters where it means bytes, so text beyond ASCII is cut short.
-        guess = sorted(usage.texts or ())
-        ends = [0, *accumulate(map(len, guess))]
-        if ends == stored["offsets"] and "".join(guess).encode().startswith(kept):
-            return guess
-        raise UnsupportedError(f"has lost the ends of the categories of '{usage.name}'")
-    reading = "values are taken as its codes" if usage.texts is None else "are taken in sort order"
-    usage.warning = (
-        f"The model does not hold the categories of '{usage.name}', so the source's {reading}."
-        " XGBoost 3.1 and later store those of a pandas dtype."
-    )
-    return None if usage.texts is None else sorted(usage.texts)
 
 
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:

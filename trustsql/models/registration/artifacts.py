@@ -1,7 +1,13 @@
 """Reads a model's file. Its contents decide what it is, and nothing in it runs unless allowed."""
 
+import bz2
+import gzip
 import io
+import json
+import lzma
 import zipfile
+import zlib
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,9 +19,22 @@ from trustsql.models.conversion.builder import LARGEST_GRAPH
 from trustsql.models.conversion.dispatch import class_path
 from trustsql.models.conversion.estimators import ESTIMATORS
 from trustsql.models.conversion.transformers import TRANSFORMERS
+from trustsql.models.registration.library_versions import (
+    require_readable_lightgbm,
+    require_readable_xgboost,
+    require_same_sklearn_in_schema,
+    requiring_same_sklearn,
+)
 
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib", ".sav"}
-_PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")  # joblib may compress one
+# How joblib may have compressed a pickle, by the file's first bytes.
+_COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
+    b"\x78": zlib.decompress,
+    b"\x1f\x8b": gzip.decompress,
+    b"BZh": bz2.decompress,
+    b"\xfd7zXZ": lzma.decompress,
+}
+_PICKLE_STARTS = (b"\x80", *_COMPRESSIONS)
 # What supported models hold, beyond the types that skops itself trusts.
 _TRUSTED_MODULES = (
     "sklearn._loss.",
@@ -46,7 +65,8 @@ def optional_module(name: str, needed_by: str) -> Any:
     except ImportError:
         raise TrustError(
             f"{needed_by} needs the package {name.partition('.')[0]}. In a clone:"
-            " pip install '.[models]'"
+            " pip install '.[models]'",
+            code="missing_dependency",
         ) from None
 
 
@@ -54,10 +74,14 @@ def read_file(path: Path, *, allow_pickle: bool) -> Any:
     """An ONNX model, an estimator or a booster."""
     try:
         if path.stat().st_size > LARGEST_GRAPH:
-            raise TrustError(f"'{path.name}' is over 2 GB, the most that a model may be.")
+            raise TrustError(
+                f"'{path.name}' is over 2 GB, the most that a model may be.", code="limit_exceeded"
+            )
         content = path.read_bytes()
     except OSError as error:
-        raise TrustError(f"Cannot read the model '{path}': {error.strerror}.") from error
+        raise TrustError(
+            f"Cannot read the model '{path}': {error.strerror}.", code="file_error"
+        ) from error
     try:
         return _read(path, content, allow_pickle=allow_pickle)
     except TrustError:
@@ -66,7 +90,8 @@ def read_file(path: Path, *, allow_pickle: bool) -> Any:
         cause = str(error).strip().partition("\n")[0][:300]
         raise TrustError(
             f"Cannot read the model '{path.name}': {cause}. Save it again, or check that the"
-            " libraries here are as new as those that saved it."
+            " libraries here are the same releases as those that saved it.",
+            code="malformed_file",
         ) from error
 
 
@@ -74,16 +99,17 @@ def _read(path: Path, content: bytes, *, allow_pickle: bool) -> Any:
     if content.startswith(b"PK"):
         return _read_skops(path.name, content, allow_pickle=allow_pickle)
     if content.startswith((b"tree\n", b"tree\r\n")):
-        return _read_lightgbm(content)
+        return _read_lightgbm(path.name, content)
     if content.lstrip().startswith(b"{") and b"learner" in content[:200]:
-        return _read_xgboost(content)
+        return _read_xgboost(path.name, content)
     if content.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_SUFFIXES:
         if not allow_pickle:
             raise TrustError(
                 f"'{path.name}' is a pickle, and loading one runs whatever code it holds. If you"
-                " trust it, pass `allow_pickle` (--allow-pickle); or save the model with skops."
+                " trust it, pass `allow_pickle` (--allow-pickle); or save the model with skops.",
+                code="unsupported_model",
             )
-        return import_module("joblib").load(io.BytesIO(content))
+        return _read_pickle(path.name, content)
     return read_onnx(content, f"'{path.name}'")
 
 
@@ -96,33 +122,57 @@ def read_onnx(content: bytes, name: str) -> onnx.ModelProto:
     if not model.graph.node:
         raise TrustError(
             f"{name} is damaged, or is not a model. A model's file is ONNX, skops, LightGBM's text,"
-            " XGBoost's JSON or UBJSON from `save_model`, or a pickle with `allow_pickle`."
+            " XGBoost's JSON or UBJSON from `save_model`, or a pickle with `allow_pickle`.",
+            code="malformed_file",
         )
     return model
 
 
-def _read_lightgbm(content: bytes) -> Any:
+def _read_lightgbm(name: str, content: bytes) -> Any:
     # LightGBM ends the process, rather than raise, on some files that are cut short.
     text = content.decode().replace("\r\n", "\n")
     if "\nend of trees" not in text:
         raise ValueError("it is cut short")
+    lightgbm = optional_module("lightgbm", "A LightGBM file")
+    require_readable_lightgbm(name, text)
     lines = (line for line in text.split("\n") if not line.startswith("tree_sizes="))
-    return optional_module("lightgbm", "A LightGBM file").Booster(model_str="\n".join(lines))
+    return lightgbm.Booster(model_str="\n".join(lines))
 
 
-def _read_xgboost(content: bytes) -> Any:
-    """A file from the scikit-learn interface gets it back, and with it its early stopping."""
+def _read_xgboost(name: str, content: bytes) -> Any:
+    """The class that saved the file loads it, since only an estimator stops at its best round."""
     xgboost = optional_module("xgboost", "An XGBoost file")
+    require_readable_xgboost(name, content)
     booster = xgboost.Booster(model_file=bytearray(content.lstrip()))
-    best = booster.attr("best_iteration")
-    is_wrapped = b"scikit_learn" in content[:1_000]
-    return booster[: int(best) + 1] if best is not None and is_wrapped else booster
+    if (saved := booster.attr("scikit_learn")) is None:
+        return booster
+    settings = json.loads(saved)
+    kind = settings.get("_estimator_type") or settings.get("type", "")
+    estimator = xgboost.XGBClassifier() if "classifier" in kind.lower() else xgboost.XGBRegressor()
+    if kind == "ranker":
+        return booster  # whose objective is refused by name
+    estimator.load_model(bytearray(content.lstrip()))
+    if settings.get("missing") is not None:  # releases before 2.0 saved it
+        estimator.missing = settings["missing"]
+    return estimator
+
+
+def _read_pickle(name: str, content: bytes) -> Any:
+    unpack = next((how for start, how in _COMPRESSIONS.items() if content.startswith(start)), bytes)
+    content = unpack(content)
+    require_readable_xgboost(name, content)
+    with requiring_same_sklearn(name):
+        return import_module("joblib").load(io.BytesIO(content))
 
 
 def _read_skops(name: str, content: bytes, *, allow_pickle: bool) -> Any:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if "schema.json" not in archive.namelist():
             raise ValueError("it is an archive, but not one from skops")
+        require_same_sklearn_in_schema(name, archive.read("schema.json"))
+        for member in archive.namelist():
+            if member.endswith(".bin"):
+                require_readable_xgboost(name, archive.read(member))
     skops = optional_module("skops.io", "A skops file")
     supported = {
         kind if isinstance(kind, str) else class_path(kind) for kind in (*ESTIMATORS, *TRANSFORMERS)
@@ -132,9 +182,11 @@ def _read_skops(name: str, content: bytes, *, allow_pickle: bool) -> Any:
     if strange and not allow_pickle:
         raise TrustError(
             f"'{name}' holds {listed(strange)}, which no supported model needs, and loading it"
-            " could run their code. If you trust the file, pass `allow_pickle` (--allow-pickle)."
+            " could run their code. If you trust the file, pass `allow_pickle` (--allow-pickle).",
+            code="unsupported_model",
         )
-    return skops.loads(content, trusted=found)
+    with requiring_same_sklearn(name):
+        return skops.loads(content, trusted=found)
 
 
 def _is_trusted(path: str) -> bool:

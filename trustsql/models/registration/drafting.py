@@ -5,19 +5,24 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from onnx import ModelProto
 
+from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
+from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
 from trustsql.models.conversion.dispatch import class_path
 from trustsql.models.registration.artifacts import read_file, read_onnx
+from trustsql.models.registration.boosters import BoosterOptions, require_applicable
 from trustsql.models.registration.columns import survey_usage
-from trustsql.models.registration.fitted import Booster, Estimator
+from trustsql.models.registration.fit_check.check import require_fit
+from trustsql.models.registration.fitted import Booster, Estimator, Fitted
 from trustsql.models.registration.foreign import Foreign
 from trustsql.models.registration.gate import Gate, Passed
 from trustsql.models.registration.labels import confirm_guess, pair_labels
@@ -32,6 +37,7 @@ from trustsql.sources.features.binding import (
     Label,
     bind,
     fetch_coded,
+    is_number_type,
     require_numbers,
     text_columns,
 )
@@ -57,6 +63,8 @@ class Request:
     features: Sequence[str] | None
     labels: Sequence[Label] | None
     positive: Label | None
+    booster_options: BoosterOptions
+    check_fit: bool
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ def make_draft(
     session: Session, stack: ExitStack, request: Request, artifact: Any, *, allow_pickle: bool
 ) -> Draft:
     engine, tables = session.engine, Tables(session.engine, stack)
-    original, description = _open(artifact, allow_pickle=allow_pickle)
+    original, description = _open(artifact, request.booster_options, allow_pickle=allow_pickle)
     source, columns, dropped = _read_columns(tables, original, request)
     keys = [source.column(key) for key in request.keys]
     fitted = tables.shuffled(tables.scorable(source, columns))
@@ -95,10 +103,16 @@ def make_draft(
         holdout = tables.gathered(holdout, most, "The holdout is")
 
     gate = Gate(tables, original, columns, paired, sample)
-    if paired.is_guess:
-        actual = fetch_coded(
-            engine, sample.table, bind([paired.target.column], sample, "the model")
+    actual = fetch_coded(engine, sample.table, bind([paired.target.column], sample, "the model"))
+    if request.check_fit and isinstance(original, Fitted):
+        require_fit(
+            original,
+            gate.given,
+            paired.in_model_order(actual[:, 0]),
+            partial(_numeric_columns, engine, sample, target),
+            {each.name for each in features},
         )
+    if paired.is_guess:
         tables.notes.append(confirm_guess(paired, actual[:, 0], gate.reference.expected))
     passed = gate.convert()
     counts = _report(tables, gate, passed)
@@ -119,16 +133,17 @@ def make_draft(
         time_column=None,
         reference_rows=reference_rows,
         recipe={"artifact": description, "holdout": holdout and holdout.description, **counts}
+        | request.booster_options.recorded
         | {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules},
         notes=([f"Not features, as the model drops them: {listed(dropped)}."] if dropped else [])
         + tables.notes
         + _limit_notes(columns),
-        warnings=tables.warnings + [each.usage.warning for each in columns if each.usage.warning],
+        warnings=tables.warnings + list(original.warnings),
     )
     return Draft(gate.require_same_in_sql(session, version, passed), fitted, holdout, counts)
 
 
-def _open(artifact: Any, *, allow_pickle: bool) -> tuple[Original, str]:
+def _open(artifact: Any, options: BoosterOptions, *, allow_pickle: bool) -> tuple[Original, str]:
     description = f"a {type(artifact).__name__} object"
     if isinstance(artifact, str | os.PathLike):
         path = Path(artifact).expanduser().absolute()
@@ -136,9 +151,10 @@ def _open(artifact: Any, *, allow_pickle: bool) -> tuple[Original, str]:
     elif isinstance(artifact, bytes):
         artifact = read_onnx(artifact, "`artifact`")
     if isinstance(artifact, ModelProto):
+        require_applicable(options, set(), None)
         return Foreign(artifact), description
     is_booster = class_path(type(artifact)) in _BOOSTERS
-    return Booster(artifact) if is_booster else Estimator(artifact), description
+    return (Booster if is_booster else Estimator)(artifact, options), description
 
 
 def _read_columns(
@@ -148,9 +164,18 @@ def _read_columns(
     engine, stack = tables.engine, tables.stack
     source = stack.enter_context(open_source(engine, request.source))
     if not engine.count(source.table):
-        raise TrustError("The source has no rows. Give the rows that the model was fitted on.")
+        raise TrustError(
+            "The source has no rows. Give the rows that the model was fitted on.",
+            code="not_enough_data",
+        )
     used, dropped = survey_usage(
-        engine, original, source, source.column(request.target), request.features
+        engine,
+        original,
+        source,
+        source.column(request.target),
+        request.features,
+        request.booster_options,
+        request.source,
     )
     texts = [
         name for name, usage in used.items() if any(isinstance(one, str) for one in usage.known)
@@ -165,10 +190,20 @@ def _read_columns(
         require_numbers(engine, source.table, bounds)
     except TrustError as error:
         raise TrustError(
-            f"{error} If the column was encoded before fitting, put that step in the pipeline."
+            f"{error} If the column was encoded before fitting, put that step in the pipeline.",
+            code=error.code,
         ) from None
     rows = fetch_coded(engine, source.table, bounds, _DESCRIBING_ROWS)
     return source, with_limits(original, columns, rows), dropped
+
+
+def _numeric_columns(engine: Engine, sample: Relation, target: str) -> dict[str, Floats]:
+    names = [
+        name for name, kind in sample.columns.items() if name != target and is_number_type(kind)
+    ]
+    bounds = bind([Feature(name, "number") for name in names], sample, "the model")
+    values = fetch_coded(engine, sample.table, bounds).T if names else []
+    return dict(zip(names, values, strict=True))
 
 
 def _report(tables: Tables, gate: Gate, passed: Passed) -> Row:

@@ -1,15 +1,15 @@
 """A fitted Python object: a scikit-learn estimator, or a LightGBM or XGBoost booster."""
 
-import json
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from onnx import TensorProto
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -18,16 +18,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from trustsql.coded_rows import Floats, Integers
 from trustsql.errors import TrustError
-from trustsql.models.conversion.builder import DryRun, GraphBuilder
+from trustsql.models.conversion.builder import BoosterCall, DryRun, GraphBuilder
 from trustsql.models.conversion.convert import add_codes, add_outputs, outputs_of
-from trustsql.models.conversion.dispatch import class_path, refusing, step_name
-from trustsql.models.conversion.estimators import WRAPPERS, add_estimator
-from trustsql.models.conversion.fields import Field, Usage, matrix
-from trustsql.models.conversion.lightgbm_trees import read_sections
+from trustsql.models.conversion.dispatch import refusing, step_name
+from trustsql.models.conversion.estimators import add_estimator
+from trustsql.models.conversion.fields import Field, Usage, matrix, number
 from trustsql.models.conversion.transformers import add_steps
 from trustsql.models.conversion.weights import dense
 from trustsql.models.registration.artifacts import optional_module
-from trustsql.models.registration.original import Given, Original, Outputs, spell
+from trustsql.models.registration.boosters import (
+    BoosterOptions,
+    FinalBooster,
+    libraries_in,
+    library_of,
+    require_applicable,
+    unwrapped,
+)
+from trustsql.models.registration.original import OFFSET_ONLY, Given, Original, Outputs, spell
 from trustsql.models.registration.spelling import Spelled
 from trustsql.udfs.general import GeneralModel
 
@@ -35,25 +42,51 @@ from trustsql.udfs.general import GeneralModel
 class Fitted(Original):
     """What all Python models share: their conversion, and the frame that they are given."""
 
-    def __init__(self, model: Any, names: Any, width: int | None) -> None:
+    def __init__(self, model: Any, options: BoosterOptions, names: Any, width: int | None) -> None:
         self._model, self._usages = model, list[Usage]()
         is_made_up = names is None or list(names) == [f"Column_{at}" for at in range(len(names))]
         self.names, self.width = None if is_made_up else list(map(str, names)), width
-        self.algorithm = _algorithm(model)
+        self.algorithm, self.options = _algorithm(model), options
+        self.libraries, self.booster = set(libraries_in(model)), FinalBooster.of(model)
+        self._offset: Usage | None = None
+        require_applicable(options, self.libraries, self.booster)
+
+    def with_options(self, options: BoosterOptions) -> Self:
+        changed = copy.copy(self)
+        changed.options = options
+        return changed
+
+    def own_name(self, column: str) -> str:
+        return column.replace(" ", "_") if "lightgbm" in self.libraries else column
 
     def survey(self, usages: list[Usage]) -> None:
-        self._usages = usages
+        self._usages = [each for each in usages if each.name != OFFSET_ONLY]
+        self._offset = next((each for each in usages if each.is_offset), None)
         with refusing():
-            add_estimator(DryRun([]), self._model, [Field("", usage=each) for each in usages])
+            add_estimator(DryRun([]), self._model, [Field("", usage=each) for each in self._usages])
 
-    def _frame(self, given: Given) -> Any:
-        """A column that the model drops is all zeros."""
+    def offsets(self, given: Given) -> Floats | None:
+        if self._offset is None:
+            return None
+        values = given[self._offset.name].astype(np.float64)
+        with np.errstate(all="ignore"):
+            return values if self.options.exposure is None else np.log(values)
+
+    def frame(self, given: Given) -> Any:
+        """The rows as the model takes them. A column that it drops is all zeros."""
         unread = np.zeros(len(next(iter(given.values()))))
         columns = {each.name: given.get(each.name, unread) for each in self._usages}
         for usage in self._usages:
             if usage.has_numeric_dtype and columns[usage.name].dtype == object:
                 with suppress(TypeError, ValueError):
                     columns[usage.name] = np.array(columns[usage.name].tolist()) + 0
+        for usage in self._usages:
+            if usage.dtype_categories is not None and self.names is None:  # a matrix holds codes
+                codes = {value: float(at) for at, value in enumerate(usage.dtype_categories)}
+                own = columns[usage.name]
+                columns[usage.name] = np.array([codes.get(value, np.nan) for value in own])
+        if self.options.sparse:
+            return sparse.csr_matrix(np.column_stack(list(columns.values())) + 0.0)
         if self.names is None:
             return np.column_stack(list(columns.values()))
         pandas = optional_module("pandas", "A model that was fitted on a data frame")
@@ -61,8 +94,8 @@ class Fitted(Original):
         for usage in self._usages:
             if usage.dtype_categories is not None:
                 known = pandas.Index(usage.dtype_categories)
-                codes = known.astype(object).get_indexer(frame[usage.name])
-                frame[usage.name] = pandas.Categorical.from_codes(codes, known)
+                positions = known.astype(object).get_indexer(frame[usage.name])
+                frame[usage.name] = pandas.Categorical.from_codes(positions, known)
         return pandas.DataFrame(frame)
 
     def _fields(self, graph: GraphBuilder, columns: Sequence[Spelled]) -> list[Field]:
@@ -72,7 +105,14 @@ class Fitted(Original):
             else Field(add_codes(graph, each.feature.input), each.values, each.usage)
             for each in columns
         }
-        return [fields.get(each.name, Field("", np.zeros(1))) for each in self._usages]
+        offset = self._offset and number(graph, fields[self._offset.name])
+        if offset and self.options.exposure is not None:
+            offset = graph.add("Log", offset)
+        graph.booster_call = BoosterCall(self.options.missing, self.options.iterations, offset)
+        return [
+            replace(fields.get(each.name, Field("", np.zeros(1))), is_sparse=self.options.sparse)
+            for each in self._usages
+        ]
 
     def graphs(
         self, columns: Sequence[Spelled], labels: Sequence[str], order: Sequence[int]
@@ -86,7 +126,7 @@ class Fitted(Original):
             yield graph.finish()
 
     def failing_step(self, columns: Sequence[Spelled], row: Floats) -> str:
-        model, inputs = _unwrapped(self._model), [each.feature.input for each in columns]
+        model, inputs = unwrapped(self._model), [each.feature.input for each in columns]
         if type(model) is not Pipeline:
             return step_name(model, None)
         for count, (name, step) in enumerate(model.steps[:-1], 1):
@@ -96,42 +136,56 @@ class Fitted(Original):
                 made = add_steps(graph, model.steps[:count], self._fields(graph, columns))
                 graph.output("encoded", matrix(graph, made), TensorProto.DOUBLE, len(made))
                 ours = GeneralModel(graph.finish(), inputs, row).predict(row[None])
-                theirs = dense(model[:count].transform(self._frame(spell(columns, row[None]))))
+                theirs = dense(model[:count].transform(self.frame(spell(columns, row[None]))))
                 if not np.allclose(ours, theirs.astype(np.float64), 1e-9, 1e-12, equal_nan=True):
                     return step_name(step, name)
         return step_name(model.steps[-1][1], model.steps[-1][0])
 
 
 class Estimator(Fitted):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, options: BoosterOptions) -> None:
         try:
             check_is_fitted(model)
         except NotFittedError:
-            raise TrustError(f"This {type(model).__name__} is not fitted. Fit it first.") from None
+            raise TrustError(
+                f"This {type(model).__name__} is not fitted. Fit it first.",
+                code="unsupported_model",
+            ) from None
         except (AttributeError, TypeError):
             raise TrustError(
-                f"`artifact` must be a fitted model or a model's file, not {type(model).__name__}."
+                f"`artifact` must be a fitted model or a model's file, not {type(model).__name__}.",
+                code="invalid_argument",
             ) from None
-        first = _unwrapped(model)
+        first = unwrapped(model)
         while type(first) is Pipeline:
             first = next(step for _, step in first.steps if step not in (None, "passthrough"))
         names = getattr(first, "feature_names_in_", None)
-        super().__init__(model, names, getattr(first, "n_features_in_", None))
+        super().__init__(model, options, names, getattr(first, "n_features_in_", None))
 
     def describe_outputs(self, given: Given, *, is_target_binary: bool) -> Outputs:
         if not is_classifier(self._model):
             return Outputs(())
         return Outputs(self._model.classes_.tolist(), hasattr(self._model, "predict_proba"))
 
-    def outputs(self, given: Given) -> Floats:
-        return _outputs(self._model, self._frame(given))
+    @property
+    def _passes_arguments(self) -> bool:
+        """Whether the final booster must be called by itself, to give it the user's options."""
+        return bool(self.options.given.keys() - {"categories", "sparse"})
 
-    def decisions(self, given: Given) -> Integers:
-        return _decisions(self._model, self._frame(given))
+    def outputs(self, given: Given) -> Floats:
+        if self.booster and self._passes_arguments:
+            with warnings.catch_warnings(action="ignore"):
+                return self.booster.outputs(self.frame(given), self.options, self.offsets(given))
+        return _outputs(self._model, self.frame(given))
+
+    def decisions(self, given: Given) -> Integers | None:
+        return None if self._passes_arguments else _decisions(self._model, self.frame(given))
 
     def answering(self, given: Given) -> Callable[[Integers], Floats]:
         """A pipeline's first steps run once, for as long as they take all the rows."""
-        model, taken = _unwrapped(self._model), self._frame(given)
+        if self._passes_arguments:
+            return super().answering(given)
+        model, taken = unwrapped(self._model), self.frame(given)
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             while type(model) is Pipeline and len(model) > 1:
                 taken, model = model[:1].transform(taken), model[1:]
@@ -158,50 +212,32 @@ def _decisions(model: Any, frame: Any) -> Integers:
 class Booster(Fitted):
     """LightGBM's or XGBoost's own model. It numbers its classes from 0."""
 
-    def __init__(self, booster: Any) -> None:
-        self._is_lightgbm = class_path(type(booster)).startswith("lightgbm")
-        if self._is_lightgbm:
-            super().__init__(booster, booster.feature_name(), booster.num_feature())
-            header = read_sections(booster)[0]
-            self._objective, classes = (
-                header.get("objective", "").split(" ")[0],
-                header["num_class"],
-            )
-        else:
-            super().__init__(booster, booster.feature_names, booster.num_features())
-            learner = json.loads(booster.save_config())["learner"]
-            self._objective = learner["objective"]["name"]
-            classes = learner["learner_model_param"]["num_class"]
-        is_binary = self._objective.startswith("binary")
-        self._class_count = 2 if is_binary else int(classes) if int(classes) > 1 else 0
+    booster: FinalBooster
+
+    def __init__(self, booster: Any, options: BoosterOptions) -> None:
+        if library_of(booster) == "lightgbm":
+            super().__init__(booster, options, booster.feature_name(), booster.num_feature())
+            return
+        super().__init__(booster, options, booster.feature_names, booster.num_features())
+        used = int(booster.attr("best_iteration") or self.booster.rounds) + 1
+        if options.iterations is None and used < self.booster.rounds:
+            self.warnings = [
+                f"The model uses all {self.booster.rounds:,} of its rounds, as XGBoost's `Booster`"
+                f" does. To stop at its best one, pass `iterations={used}`."
+            ]
 
     def describe_outputs(self, given: Given, *, is_target_binary: bool) -> Outputs:
-        return Outputs(range(self._class_count))
+        return Outputs(range(self.booster.class_count))
 
     def outputs(self, given: Given) -> Floats:
-        frame = self._frame(given)
-        if self._is_lightgbm:
-            found = self._model.predict(frame)
-        elif self._objective == "multi:softmax":
-            found = softmax(self._model.inplace_predict(frame, predict_type="margin"), axis=1)
-        else:
-            found = self._model.inplace_predict(frame)
-        found = np.asarray(found, np.float64).reshape(len(frame), -1)
-        return np.hstack([1 - found, found]) if found.shape[1] < self._class_count else found
+        return self.booster.outputs(self.frame(given), self.options, self.offsets(given))
 
     def decisions(self, given: Given) -> None:
         return None
 
 
-def _unwrapped(model: Any) -> Any:
-    attribute = WRAPPERS.get(class_path(type(model)))
-    if attribute and not hasattr(model, attribute):
-        raise TrustError(f"This {type(model).__name__} kept no model. Fit it with refit=True.")
-    return _unwrapped(getattr(model, attribute)) if attribute else model
-
-
 def _algorithm(model: Any) -> str:
-    model = _unwrapped(model)
+    model = unwrapped(model)
     if type(model) is Pipeline:
         return _algorithm(model[-1])
     if folds := getattr(model, "calibrated_classifiers_", None):

@@ -1,5 +1,6 @@
 """An ONNX model from another tool, wrapped so that it takes raw columns."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -57,6 +58,10 @@ class Foreign(Original):
             self._session = reading.tapped(
                 model, [*filter(None, (self._scores, self._label)), *watched]
             )
+
+    def own_name(self, column: str) -> str:
+        """skl2onnx replaces spaces and signs, and puts an underscore before a leading digit."""
+        return re.sub(r"^(?=[0-9])", "_", re.sub(r"[^\w+]", "_", column))
 
     def _owned(self, columns: Sequence[Any]) -> Iterator[tuple[_Inlet, Sequence[Any]]]:
         """Each input, with its share of these, which are one for each column."""
@@ -119,7 +124,8 @@ class Foreign(Original):
         if not (self._has_probabilities or self._label):
             raise TrustError(
                 f"The ONNX model's output '{self._scores}' has {width} columns that are not"
-                " probabilities, and it gives no label. End it in a softmax, or in one prediction."
+                " probabilities, and it gives no label. End it in a softmax, or in one prediction.",
+                code="unsupported_model",
             )
         return Outputs(self._classes, self._has_probabilities)
 
@@ -168,14 +174,17 @@ def _loading() -> Iterator[None]:
     except TrustError:
         raise
     except Exception as error:
-        raise TrustError(f"onnxruntime cannot load this ONNX model: {error}") from error
+        raise TrustError(
+            f"onnxruntime cannot load this ONNX model: {error}", code="unsupported_model"
+        ) from error
 
 
 def _inlet(value: ValueInfoProto) -> _Inlet:
     if not value.type.HasField("tensor_type"):
         raise TrustError(
             f"The ONNX model's input '{value.name}' is not a tensor. Export it with one input for"
-            " each column, or with one matrix."
+            " each column, or with one matrix.",
+            code="unsupported_model",
         )
     tensor = value.type.tensor_type
     shape = [each.dim_value for each in tensor.shape.dim[1:]] if tensor.HasField("shape") else [0]
@@ -192,7 +201,8 @@ def _outlets(model: ModelProto) -> tuple[str | None, str | None, list[Any]]:
     if len(scores) > 1 or not (scores or labels):
         raise TrustError(
             f"The ONNX model has the outputs {listed(kinds)}, and must have one of probabilities or"
-            " one prediction. Export it with just that, or name the right one 'probabilities'."
+            " one prediction. Export it with just that, or name the right one 'probabilities'.",
+            code="unsupported_model",
         )
     named = [*(node.output[0] for node in zipped), *labels]
     classes = reading.classes_behind(model, named[0]) if named else None

@@ -64,11 +64,11 @@ class Gate:
         self._inputs = [each.input for each in self._features]
         self._typical = np.array([each.typical for each in self._features])
         rows = fetch_coded(self._engine, sample.table, bounds_of(columns, sample))
-        self._given = {
+        self.given = {
             each.usage.name: self._as_given(each, sample, own)
             for each, own in zip(columns, rows.T, strict=True)
         }
-        self.reference = Trial(sample, rows, self._expected(self._given))
+        self.reference = Trial(sample, rows, self._expected(self.given))
 
     def _as_given(self, column: Spelled, sample: Relation, coded: Floats) -> Array:
         """A category goes to the original by its raw text, so a wrong code cannot go unnoticed."""
@@ -100,7 +100,7 @@ class Gate:
     def other_decisions(self) -> int:
         """For how many reference rows the original's `predict` is not its most probable class."""
         target, expected = self._paired.target, self.reference.expected
-        decided = self._original.decisions(self._given) if target.labels else None
+        decided = self._original.decisions(self.given) if target.labels else None
         if decided is None:
             return 0
         return int((np.argsort(self._paired.order)[decided] != expected.argmax(axis=1)).sum())
@@ -120,7 +120,9 @@ class Gate:
                 general = GeneralModel(graph, self._inputs, self._typical)
                 errors = self._errors(general.predict(rows), expected)
             except Exception as error:
-                raise TrustError(f"The converted model does not run: {error}") from error
+                raise TrustError(
+                    f"The converted model does not run: {error}", code="parity_failed"
+                ) from error
             is_exempt = np.zeros(len(rows), bool)
             if TIE_OUTPUT in general.output_names:
                 is_exempt = general.output(TIE_OUTPUT, rows)[:, 0] > 0
@@ -221,7 +223,8 @@ class Gate:
             f"The model fails the parity check at its step"
             f" {self._original.failing_step(self._columns, row)}: the converted model is off by"
             f" {errors.max():.3g}, above the bound of {PARITY_BOUND}, for the row ({shown})."
-            " Nothing was stored. Replace that step; docs/register.md lists what is supported."
+            " Nothing was stored. Replace that step; docs/register.md lists what is supported.",
+            code="parity_failed",
         )
 
 

@@ -26,6 +26,12 @@ class Paired(NamedTuple):
     scale: float = 1.0  # of the parity bound
     is_guess: bool = False
 
+    def in_model_order(self, coded: Floats) -> Floats:
+        """A coded target, with each label as its position among the model's classes, or NaN."""
+        if not self.target.labels:
+            return coded
+        return np.array([*self.order, np.nan, np.nan])[coded.astype(np.intp)]
+
 
 def pair_labels(
     engine: Engine,
@@ -39,7 +45,8 @@ def pair_labels(
     if labels is not None and len(labels) != len(classes):
         raise TrustError(
             f"`labels` has {counted(len(labels), 'label')}, and the model has"
-            f" {listed(classes) or 'no classes'}. Give one for each, in that order."
+            f" {listed(classes) or 'no classes'}. Give one for each, in that order.",
+            code="invalid_argument",
         )
     if not classes:
         quantity = Feature(column, "number")
@@ -48,7 +55,10 @@ def pair_labels(
         spread = engine.value("models/registration/values.spread", source=source.table, bound=bound)
         return Paired(read_target(engine, source, quantity, positive), [0], spread or 1.0)
     if not 2 <= len(classes) <= MAX_CLASSES:
-        raise TrustError(f"A classifier has from 2 to {MAX_CLASSES} classes, not {len(classes)}.")
+        raise TrustError(
+            f"A classifier has from 2 to {MAX_CLASSES} classes, not {len(classes)}.",
+            code="limit_exceeded",
+        )
 
     found = read_categories(engine, source.table, column)
     spelled = list(labels or classes)
@@ -60,13 +70,16 @@ def pair_labels(
         spelled = sorted((row["spelling"] for row in found), key=order)
         keys = _keys(engine, spelled)
     if None in keys or len(set(keys)) < len(keys):
-        raise TrustError(f"The labels {listed(spelled)} are not all different, or one is blank.")
+        raise TrustError(
+            f"The labels {listed(spelled)} are not all different, or one is blank.",
+            code="invalid_argument",
+        )
     known = Target(Feature(column, "category", tuple(map(text_of, spelled)), tuple(keys)), "")
     try:
         require_known_labels(engine, source, known, "The source")
     except TrustError as error:
         raise TrustError(
-            f"{error} Or pass `labels`, one for each of the model's classes."
+            f"{error} Or pass `labels`, one for each of the model's classes.", code=error.code
         ) from None
 
     query = engine.render(
@@ -82,7 +95,8 @@ def pair_labels(
         if {row["match_key"] for row in read_categories(engine, table, column)} != set(keys):
             raise TrustError(
                 f"The column '{column}' is of type {source.columns[column]}, which cannot hold all"
-                f" of the model's labels, {listed(spelled)}. Cast it in a SELECT."
+                f" of the model's labels, {listed(spelled)}. Cast it in a SELECT.",
+                code="invalid_value",
             )
         target = read_target(
             engine, replace(source, table=table), Feature(column, "category"), positive
@@ -105,6 +119,7 @@ def confirm_guess(paired: Paired, actual: Floats, outputs: Floats) -> str:
     if means[rows, best].sum() > means[rows, met].sum() + 1e-9:
         raise TrustError(
             f"The model numbers its classes from 0, and its answers do not fit {taken} in that"
-            " order. Pass `labels`: the target's label for each class, from class 0 on."
+            " order. Pass `labels`: the target's label for each class, from class 0 on.",
+            code="ambiguous",
         )
     return f"The model's classes, from 0 on, are taken as {taken}. `labels` changes that."

@@ -31,7 +31,8 @@ def prepared(model: ModelProto) -> ModelProto:
     if any(each.data_location == TensorProto.EXTERNAL for each in _tensors(model)):
         raise TrustError(
             "This ONNX model points to outside data, and a stored model must be one self-contained"
-            " graph. Save it again without external data."
+            " graph. Save it again without external data.",
+            code="unsupported_model",
         )
     model = onnx.inliner.inline_local_functions(model) if model.functions else _copy(model)
     for node in model.graph.node:
@@ -54,7 +55,8 @@ def _require_few_levels(encoder: NodeProto) -> None:
     if levels**2 > MOST_FLAG_CELLS:
         raise TrustError(
             f"This ONNX model has a one-hot encoding of {levels:,} levels, and a file's may have at"
-            f" most {isqrt(MOST_FLAG_CELLS):,}. Register the fitted pipeline, or its skops file."
+            f" most {isqrt(MOST_FLAG_CELLS):,}. Register the fitted pipeline, or its skops file.",
+            code="limit_exceeded",
         )
 
 
@@ -119,7 +121,8 @@ def texts_known(
         else:
             raise TrustError(
                 f"The model cannot be converted: its step {node.op_type} reads free text, and text"
-                " can only be a category here. Nothing was stored."
+                " can only be a category here. Nothing was stored.",
+                code="unsupported_model",
             )
     return known
 

@@ -13,6 +13,7 @@ from trustsql.models.registration.spelling import Spelled
 
 Given = Mapping[str, Array]  # columns, by the model's name for each and in its spelling
 
+OFFSET_ONLY = "\x1foffset"  # the name of an offset column that is not one of the model's own
 _MOST_FAILED_CALLS = 10_000
 _PARTS = 4  # as few calls as halving where failures are rare, and fewer where they are not
 
@@ -26,6 +27,11 @@ class Original(ABC):
     algorithm: str
     names: list[str] | None  # of its columns, if it knows them
     width: int | None  # how many it takes
+    warnings: Sequence[str] = ()
+
+    @abstractmethod
+    def own_name(self, column: str) -> str:
+        """The name that the model's library gives to a column of this name."""
 
     @abstractmethod
     def survey(self, usages: list[Usage]) -> None:
@@ -80,5 +86,6 @@ def scorable(original: Original, given: Given) -> Array:
 def cannot_run(error: object) -> TrustError:
     return TrustError(
         f"The model itself fails on the source's rows: {str(error).strip()[:400]}. Give as `source`"
-        " the rows that it was fitted on, with the columns that its first step takes."
+        " the rows that it was fitted on, with the columns that its first step takes.",
+        code="user_code_failed",
     )

@@ -64,7 +64,9 @@ class Tables:
         )
         count, kept_count = engine.count(rows.table), engine.count(kept.table)
         if kept_count <= count / 2:
-            raise TrustError(f"The model cannot score most of the source's rows. {problem}")
+            raise TrustError(
+                f"The model cannot score most of the source's rows. {problem}", code="invalid_value"
+            )
         self.warnings.append(
             f"The reference leaves out {counted(count - kept_count, 'row')} that the model cannot"
             f" score, and a run with such rows will be refused. {problem}"
@@ -131,7 +133,10 @@ class Tables:
         )
         count = engine.count(rows.table)
         if not count:
-            raise TrustError(f"The holdout has no row with a value in '{outcome.column}'.")
+            raise TrustError(
+                f"The holdout has no row with a value in '{outcome.column}'.",
+                code="not_enough_data",
+            )
         if unlabelled := engine.count(held.table) - count:
             self.notes.append(
                 f"The holdout leaves out {counted(unlabelled, 'row')} with no value in"
@@ -156,7 +161,8 @@ class Tables:
                 f"{shared:,} of the holdout's {counted(count, 'row')} are in `source`, the rows"
                 " that the model was fitted on, and a baseline is never taken from those. Give"
                 " only the fitted rows as `source` and others as `holdout`, or leave `holdout`"
-                " out."
+                " out.",
+                code="invalid_argument",
             )
         if shared and keys:
             self.notes.append(

@@ -104,7 +104,8 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
     if len({each.text for each in known}) < len(known):
         raise TrustError(
             f"The model tells a number from the same number as text in '{column}', and a column"
-            " has one type. Fit it again with that column in one type."
+            " has one type. Fit it again with that column in one type.",
+            code="unsupported_model",
         )
     has_text = not known or any(isinstance(value, str) for value in present)
     found = read_categories(engine, source.table, column)
@@ -115,7 +116,8 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
         raise TrustError(
             f"The model knows none of the values of '{column}', such as"
             f" {listed(row['category'] for row in found[:3])}. It knows {listed(present)}. Map them"
-            " in a SELECT, or put the encoding inside the pipeline."
+            " in a SELECT, or put the encoding inside the pipeline.",
+            code="invalid_value",
         )
     values = {each.value for each in matched if each.is_known}
     numbers = [each.value for each in [*matched, *known] if isinstance(each.value, int | float)]
