@@ -127,12 +127,14 @@ def _holds_text(engine: Engine, source: Relation, column: str) -> bool:
 
 
 def _values(engine: Engine, source: Relation, column: str) -> list[str]:
-    """A column's different values, as text."""
+    """A column's different values as text, or the commonest of them if there are very many."""
     if column not in source.columns:
         return []
-    limit = MAX_CATEGORIES if _holds_text(engine, source, column) else _MOST_NUMBERS
     found = engine.rows(
-        "sources/features/profile.categories", source=source.table, column=column, limit=limit
+        "sources/features/profile.spellings",
+        source=source.table,
+        column=column,
+        limit=MAX_CATEGORIES if _holds_text(engine, source, column) else _MOST_NUMBERS,
     )
     return [row["spelling"] for row in found]
 

@@ -31,6 +31,7 @@ from trustsql.models.registration.original import Original, spell
 from trustsql.models.registration.reference import Tables, bounds_of
 from trustsql.models.registration.spelling import Spelled, read_column
 from trustsql.models.training.columns import choose_features, survey_column
+from trustsql.models.training.labelled_source import open_labelled
 from trustsql.results import Row
 from trustsql.session import Session
 from trustsql.sources.features.binding import (
@@ -38,6 +39,7 @@ from trustsql.sources.features.binding import (
     bind,
     fetch_coded,
     is_number_type,
+    label_columns,
     require_numbers,
     text_columns,
 )
@@ -98,7 +100,8 @@ def make_draft(
     fitted = tables.gathered(fitted, most, "Of its fitted rows, `evaluate` can leave out only")
     holdout = None
     if request.holdout is not None:
-        held = stack.enter_context(open_source(engine, request.holdout, text_columns(features)))
+        texts = text_columns(features) + label_columns(paired.target.column, target)
+        held = stack.enter_context(open_source(engine, request.holdout, texts))
         holdout = tables.holdout(held, source, columns, paired.target, keys)
         holdout = tables.gathered(holdout, most, "The holdout is")
 
@@ -162,7 +165,7 @@ def _read_columns(
 ) -> tuple[Relation, list[Spelled], list[str]]:
     """The source, the columns that the model reads with their limits, and those that it drops."""
     engine, stack = tables.engine, tables.stack
-    source = stack.enter_context(open_source(engine, request.source))
+    source = stack.enter_context(open_labelled(engine, request.source, request.target))
     if not engine.count(source.table):
         raise TrustError(
             "The source has no rows. Give the rows that the model was fitted on.",
@@ -183,7 +186,10 @@ def _read_columns(
     is_file = isinstance(request.source, str | os.PathLike) and source.query is None
     if is_file and any(source.columns[name] != "VARCHAR" for name in texts):
         # To this model, 1.50 is text.
-        source = stack.enter_context(open_source(engine, request.source, texts))
+        labels = [
+            name for name in source.among([request.target]) if source.columns[name] == "VARCHAR"
+        ]
+        source = stack.enter_context(open_source(engine, request.source, texts + labels))
     columns = [read_column(engine, source, name, usage) for name, usage in used.items()]
     bounds = bounds_of(columns, source)
     try:
@@ -201,9 +207,10 @@ def _numeric_columns(engine: Engine, sample: Relation, target: str) -> dict[str,
     names = [
         name for name, kind in sample.columns.items() if name != target and is_number_type(kind)
     ]
+    if not names:
+        return {}
     bounds = bind([Feature(name, "number") for name in names], sample, "the model")
-    values = fetch_coded(engine, sample.table, bounds).T if names else []
-    return dict(zip(names, values, strict=True))
+    return dict(zip(names, fetch_coded(engine, sample.table, bounds).T, strict=True))
 
 
 def _report(tables: Tables, gate: Gate, passed: Passed) -> Row:

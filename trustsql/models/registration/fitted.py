@@ -105,7 +105,7 @@ class Fitted(Original):
             else Field(add_codes(graph, each.feature.input), each.values, each.usage)
             for each in columns
         }
-        offset = self._offset and number(graph, fields[self._offset.name])
+        offset = number(graph, fields[self._offset.name]) if self._offset else None
         if offset and self.options.exposure is not None:
             offset = graph.add("Log", offset)
         graph.booster_call = BoosterCall(self.options.missing, self.options.iterations, offset)
