@@ -240,7 +240,7 @@ def test_a_file_that_points_to_outside_data_is_refused(wh, real_data):
 def test_an_exported_version_registers_again(shop):
     shop.export("churn", path="churn.onnx")
     result = shop.register("copy", "churn.onnx", "history", "churned")
-    assert result.path == version_of(shop, "churn").path
+    assert result.path == version_of(shop, "churn").predictor.path
     ours, theirs = (
         shop.sql(
             f"select probability, prediction from trust.predict('{name}', 'customers') order by id"

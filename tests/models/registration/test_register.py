@@ -210,6 +210,21 @@ def test_numbered_classes_are_paired_with_labels_only_if_the_answers_agree(wh):
     np.testing.assert_allclose(score(wh, table.batch).positive_probability, expected)
 
 
+def test_the_class_none_beside_numbers_in_a_file(wh):
+    levels = {"basic": "None", "plus": "1", "pro": "2"}
+    table = shop_table(lambda rows: rows.assign(level=rows.plan.map(levels))[[*NUMBERS, "level"]])
+    model = logistic().fit(table.fitted[NUMBERS], table.fitted.level)
+    table.fitted.to_csv("fitted.csv", index=False)
+    table.batch.to_csv("held.csv", index=False)
+    result = wh.register("own", model, "fitted.csv", "level", holdout="held.csv")
+    predicted = model.predict(table.batch[NUMBERS])
+    assert result.holdout_rows == 60
+    assert result.baseline == pytest.approx(
+        metrics.f1_score(table.batch.level, predicted, average="macro")
+    )
+    assert score(wh, table.batch).prediction.tolist() == predicted.tolist()
+
+
 def test_the_baseline_is_the_metric_on_the_holdout(wh):
     table = shop_table()
     model = by_plan(table)

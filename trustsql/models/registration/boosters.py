@@ -72,12 +72,14 @@ def unwrapped(model: Any) -> Any:
     return unwrapped(getattr(model, attribute)) if attribute else model
 
 
-def libraries_in(model: Any) -> Iterator[str]:
-    """The library of each estimator that contributes to the model's prediction."""
+def boosters_in(model: Any, steps: Sequence[Any] = ()) -> Iterator["InnerBooster"]:
+    """Each booster that contributes to the model's prediction."""
     model = unwrapped(model)
-    yield library_of(model)
+    if library_of(model) in {"lightgbm", "xgboost"}:
+        yield InnerBooster(model, steps)
+        return
     if type(model) is Pipeline:
-        members = [model[-1]]
+        members, steps = [model[-1]], [*steps, model[:-1]] if len(model) > 1 else steps
     elif hasattr(model, "calibrated_classifiers_"):
         members = [fold.estimator for fold in model.calibrated_classifiers_]
     elif hasattr(model, "regressor_"):
@@ -85,11 +87,19 @@ def libraries_in(model: Any) -> Iterator[str]:
     else:
         members = getattr(model, "estimators_", [])
     for member in members:
-        yield from libraries_in(member)
+        yield from boosters_in(member, steps)
 
 
-class FinalBooster:
-    """A booster whose prediction is the whole model's: a bare one, or a pipeline's last step."""
+def final_booster(model: Any) -> "InnerBooster | None":
+    """The booster whose prediction is the whole model's: a bare one, or a pipeline's last step."""
+    last = unwrapped(model)
+    while type(last) is Pipeline:
+        last = unwrapped(last[-1])
+    return next((each for each in boosters_in(model) if each.model is last), None)
+
+
+class InnerBooster:
+    """A LightGBM or XGBoost model, with the preprocessing steps that come before it."""
 
     def __init__(self, model: Any, steps: Sequence[Any]) -> None:
         self.model, self.steps = model, steps
@@ -110,14 +120,6 @@ class FinalBooster:
             self.is_estimator and is_classifier(model) and self.width == 1
         )
         self.class_count = 2 if is_binary else self.width if self.width > 1 else 0
-
-    @classmethod
-    def of(cls, model: Any) -> "FinalBooster | None":
-        model, steps = unwrapped(model), []
-        while type(model) is Pipeline:
-            steps += [model[:-1]] if len(model) > 1 else []
-            model = unwrapped(model[-1])
-        return cls(model, steps) if library_of(model) in {"lightgbm", "xgboost"} else None
 
     @property
     def recorded_missing(self) -> float | None:
@@ -175,7 +177,7 @@ class FinalBooster:
 
 
 def require_applicable(
-    options: BoosterOptions, libraries: set[str], booster: FinalBooster | None
+    options: BoosterOptions, libraries: set[str], booster: InnerBooster | None
 ) -> None:
     """Refuse an option that this model has no use for."""
     final = "alone or as the last step of a pipeline"

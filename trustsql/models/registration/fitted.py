@@ -28,8 +28,9 @@ from trustsql.models.conversion.weights import dense
 from trustsql.models.registration.artifacts import optional_module
 from trustsql.models.registration.boosters import (
     BoosterOptions,
-    FinalBooster,
-    libraries_in,
+    InnerBooster,
+    boosters_in,
+    final_booster,
     library_of,
     require_applicable,
     unwrapped,
@@ -47,7 +48,8 @@ class Fitted(Original):
         is_made_up = names is None or list(names) == [f"Column_{at}" for at in range(len(names))]
         self.names, self.width = None if is_made_up else list(map(str, names)), width
         self.algorithm, self.options = _algorithm(model), options
-        self.libraries, self.booster = set(libraries_in(model)), FinalBooster.of(model)
+        self.boosters, self.booster = list(boosters_in(model)), final_booster(model)
+        self.libraries = {library_of(each.model) for each in self.boosters}
         self._offset: Usage | None = None
         require_applicable(options, self.libraries, self.booster)
 
@@ -212,7 +214,7 @@ def _decisions(model: Any, frame: Any) -> Integers:
 class Booster(Fitted):
     """LightGBM's or XGBoost's own model. It numbers its classes from 0."""
 
-    booster: FinalBooster
+    booster: InnerBooster
 
     def __init__(self, booster: Any, options: BoosterOptions) -> None:
         if library_of(booster) == "lightgbm":

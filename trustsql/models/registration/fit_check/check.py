@@ -24,7 +24,7 @@ def require_fit(
     `actual` is the target of the rows in `given`: a value, or the position of a row's class among
     the model's, and NaN if unknown. `read_numbers` gives the source's numeric columns.
     """
-    if "xgboost" not in model.libraries and model.booster is None:
+    if not model.boosters:
         return
     is_known = np.isfinite(actual)
     given, actual = {name: values[is_known] for name, values in given.items()}, actual[is_known]

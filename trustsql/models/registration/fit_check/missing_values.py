@@ -17,7 +17,7 @@ from trustsql.models.conversion.xgboost_trees import starting_margin
 from trustsql.models.registration.boosters import (
     LOGIT_OBJECTIVES,
     BoosterOptions,
-    FinalBooster,
+    InnerBooster,
 )
 from trustsql.models.registration.fit_check.evidence import (
     OTHERWISE,
@@ -28,22 +28,25 @@ from trustsql.models.registration.original import Given
 
 _MOST_MARKERS = 12
 _USUAL_MARKER = re.compile(r"0|-1|-?9+8?")
-_TREES_COMPARED = 30
+_MOST_BOOSTERS, _TREES_COMPARED = 5, 30
 _CLEAR_MISFIT = 50.0  # in units of a chi-squared statistic
 
 
 def require_same_missing(model: Fitted, given: Given, actual: Floats, outputs: Floats) -> None:
     """Refuse the model if a value read as missing better explains its trees, or the target."""
-    leaves = _Leaves(model.booster) if model.booster else None
-    misfit = leaves.misfit(model, given) if leaves else 0.0
+    readings = list(_other_readings(model, given))
+    if not readings:
+        return
+    leaves = [_Leaves(each) for each in model.boosters if not each.is_lightgbm][:_MOST_BOOSTERS]
+    misfit = sum(each.misfit(model, given) for each in leaves)
     losses, better = _rescaled_losses(actual, outputs), []
-    for options in _other_readings(model, given):
+    for options in readings:
         reading = model.with_options(options)
         try:
             other_losses = _rescaled_losses(actual, reading.outputs(given))
         except (TypeError, ValueError):  # a step takes no sparse matrix, so it was not given one
             continue
-        other_misfit = leaves.misfit(reading, given) if leaves else 0.0
+        other_misfit = sum(each.misfit(reading, given) for each in leaves)
         is_exact = other_misfit < 1e-3 and misfit > 0.1
         fills_leaves = is_exact or other_misfit < min(misfit / 2, misfit - _CLEAR_MISFIT)
         if fills_leaves or (is_clearly_lower(other_losses, losses) and other_misfit <= misfit):
@@ -66,7 +69,7 @@ def require_same_missing(model: Fitted, given: Given, actual: Floats, outputs: F
 class _Leaves:
     """XGBoost records each leaf's cover: the sum of the hessians of the rows that reached it."""
 
-    def __init__(self, booster: FinalBooster) -> None:
+    def __init__(self, booster: InnerBooster) -> None:
         self._booster, self._rounds = booster, min(booster.rounds, _TREES_COMPARED)
         learner = json.loads(booster.booster.save_raw("json"))["learner"]
         forest = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]

@@ -15,7 +15,7 @@ from trustsql.models.conversion.lightgbm_trees import read_sections
 from trustsql.models.registration.boosters import (
     LOG_OBJECTIVES,
     LOGIT_OBJECTIVES,
-    FinalBooster,
+    InnerBooster,
 )
 from trustsql.models.registration.fit_check.evidence import (
     OTHERWISE,
@@ -57,13 +57,13 @@ class _Start(NamedTuple):
     skipped_average: bool = False  # it was set to start from the average, and did not
 
 
-def _link_of(booster: FinalBooster) -> _Link:
+def _link_of(booster: InnerBooster) -> _Link:
     if booster.objective in LOG_OBJECTIVES:
         return _LOG
     return _LOGIT if booster.objective in LOGIT_OBJECTIVES else _IDENTITY
 
 
-def _lightgbm_start(booster: FinalBooster) -> _Start:
+def _lightgbm_start(booster: InnerBooster) -> _Start:
     """LightGBM folds the average into its first tree, which then has a shrinkage of 1."""
     first = read_sections(booster.booster, 1)[1]
     text = booster.booster.model_to_string(num_iteration=1)
@@ -73,7 +73,7 @@ def _lightgbm_start(booster: FinalBooster) -> _Start:
     return _Start(0.0, has_folded, would_fold and not has_folded)
 
 
-def _xgboost_start(booster: FinalBooster, actual: Floats) -> _Start:
+def _xgboost_start(booster: InnerBooster, actual: Floats) -> _Start:
     """From the target's average, the gradients at the first tree's root add up to 0."""
     learner = json.loads(booster.booster[:1].save_raw("json"))["learner"]
     score = np.array([float(learner["learner_model_param"]["base_score"].strip("[]"))])
@@ -84,7 +84,7 @@ def _xgboost_start(booster: FinalBooster, actual: Floats) -> _Start:
 
 
 def require_no_offset(
-    booster: FinalBooster,
+    booster: InnerBooster,
     actual: Floats,
     predicted: Floats,
     first_round: Floats,
