@@ -9,6 +9,8 @@ from awkward import SEEDS, Names, quoted
 from forked_dbt import run_dbt
 from support import ROOT, copy_repository
 
+import trustsql
+
 
 class Project:
     def __init__(self, folder, package=None):
@@ -165,3 +167,30 @@ def test_awkward_names_pass_through_the_macros(tmp_path, seed):
         None,
     }
     assert project.rows("select distinct matched_rows from judged") == [(150,)]
+
+
+def test_schemas_and_a_copied_file_keep_their_own_tables(shop_file, tmp_path):
+    project = Project(tmp_path / "project")
+    shutil.copy(shop_file, project.folder / "warehouse.duckdb")
+    shutil.rmtree(folder := project.folder / "models")
+    folder.mkdir()
+    score = "trustsql.score('churn', incremental=true, as_of='2025-01-01', **var('options', {}))"
+    (folder / "scored.sql").write_text(
+        f"{{{{ config(schema='marts', alias='customers') }}}}{{{{ {score} }}}}\n"
+        "select * from main.customers where id < {{ var('below', 10100) }}"
+    )
+    (folder / "judged.sql").write_text(
+        "{{ trustsql.evaluate(ref('scored'), keys=['id'], outcome='churned') }}\n"
+        "select id, churned from {{ this.database }}.main.outcomes"
+    )
+    by_run = "select run_id, count(*) from main_marts.customers group by 1 order by 1"
+    project.dbt("run", options={"supersede": True})
+    project.dbt("run")
+    assert project.rows(by_run) == [(2, 100)]
+    project.dbt("run", options={"supersede": True}, below=10_050)
+    assert project.rows(by_run) == [(3, 50)]
+
+    copy = shutil.copy(project.folder / "warehouse.duckdb", tmp_path / "copy.duckdb")
+    with trustsql.connect(copy) as warehouse:
+        assert warehouse.evaluate("churn").matched_rows == 50
+        assert warehouse.sql("select max(run_id) from judged").fetchall() == [(3,)]

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 from pages import local_inbox
-from support import value_of
+from support import refused, value_of
 
 import trustsql
 from trustsql import TrustError, TrustWarning
@@ -226,3 +226,8 @@ def test_a_measurement_that_failed_is_tried_again_by_the_next_sweep(shop):
     shop.sql("alter table away rename to outcomes")
     again = shop.sweep()
     assert (measured(again), again.open_causes, measured(shop.sweep())) == ([1], [], [])
+
+
+def test_a_limit_on_the_whole_sweep_cannot_be_set_for_one_model(shop):
+    with refused("invalid_argument", "`sweep_runs`"):
+        shop.configure(model="churn", sweep_runs=1)

@@ -7,7 +7,7 @@ from trustsql import TrustError, TrustWarning
 
 @pytest.fixture
 def large_runs(shop):
-    """Every run counts as large, so its rows are only in its output at first."""
+    """No run is copied at once, so its rows are only in its output at first."""
     shop.configure(copy_rows=0)
     return shop
 
@@ -33,6 +33,8 @@ def test_rows_changed_in_the_output_are_never_given_as_the_runs(large_runs, chan
     large_runs.sql(change)
     with pytest.raises(TrustError, match="rows of run 1 are lost"):
         large_runs.sql("select count(*) from trust.run_rows(1)")
+    with refused("rows_unavailable", "run 1"):
+        large_runs.evaluate("churn")
     with pytest.warns(TrustWarning, match="rows of run 1 are lost"):
         large_runs.score("churn", "customers", "scored", replace=True)
     assert storage(large_runs) == ["lost", "in output"]
@@ -56,7 +58,7 @@ def test_prune_removes_kept_rows_and_nothing_else(shop):
     for _ in range(2):
         shop.score("churn", "customers", "scored")
     shop.sql("update trust._runs set started_at = started_at - interval 100 day where run_id = 1")
-    with pytest.raises(TrustError, match="older_than"):
+    with refused("invalid_argument", "older_than"):
         shop.prune()
     assert shop.prune("90 days", dry_run=True).row_count == 600
     assert storage(shop) == ["kept", "kept"]
@@ -76,8 +78,7 @@ def test_prune_removes_kept_rows_and_nothing_else(shop):
     ["drop table scored", "alter table scored rename to old", "delete from scored where id = 7"],
 )
 def test_a_large_run_outlasts_its_output(shop, change):
-    large = "select * replace (range as id), from (from customers, range(250_001) limit 250_001)"
-    source = f"select * exclude (range) from ({large})"
+    source = "select one.* replace (n as id) from (from customers limit 1) one, range(250_001) t(n)"
     shop.score("churn", source, "scored", reasons=0)
     summary = "select count(*), sum(hash(t)) from {} t"
     written = shop.sql(summary.format("scored")).fetchall()
@@ -105,15 +106,15 @@ def test_runs_share_a_table_only_with_runs_of_the_same_columns(shop):
     assert shop.score("churn", "customers", "scored").run_id == 4, "the output counts as unaltered"
 
 
-def test_a_run_of_100_rows_adds_under_30_kb(shop, shop_file):
-    def size_after(runs):
+def test_a_run_of_100_rows_adds_under_30_kb(shop):
+    def bytes_used_after(runs):
         for run in runs:
             shop.score("churn", f"from customers limit 100 offset {run * 10}", "scored")
-            shop.sql("checkpoint")
-        return shop_file.stat().st_size
+        shop.sql("checkpoint")
+        return value_of(shop, "select max(used_blocks * block_size) from pragma_database_size()")
 
-    before = size_after(range(3))
-    assert size_after(range(3, 33)) - before < 30 * 30_000
+    before = bytes_used_after(range(3))
+    assert bytes_used_after(range(3, 33)) - before < 30 * 30_000
 
 
 def test_sweep_prunes_only_once_a_retention_is_set(shop):

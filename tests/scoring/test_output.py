@@ -1,6 +1,6 @@
 import duckdb
 import pytest
-from support import snapshot, value_of
+from support import refused, snapshot, value_of
 
 from trustsql import TrustError, TrustWarning
 from trustsql.udfs.tuned import TunedModel
@@ -40,16 +40,31 @@ def test_more_reasons_than_features_leaves_the_last_slots_null(shop):
 
 
 @pytest.mark.parametrize(
+    ("source", "output", "code", "named"),
+    [
+        ("customers", "CUSTOMERS", "would_lose_data", "CUSTOMERS"),
+        ("select * from customers where id > 0", "customers", "would_lose_data", "customers"),
+        ("a_view", "main.customers", "would_lose_data", "main.customers"),
+        ("customers", "a_view", "already_exists", "view"),
+        ("customers", "a_temp", "already_exists", "temporary"),
+        ("customers", "trust.mine", "invalid_argument", "`trust`"),
+        ("customers", "scored.csv", "not_found", "schema 'scored'"),
+        ("custmers", "scored", "not_found", "Did you mean 'customers'"),
+        ("select 1; drop table customers", "scored", "invalid_argument", "SELECT"),
+    ],
+)
+def test_a_bad_source_or_output_is_named_and_changes_nothing(shop, source, output, code, named):
+    shop.sql("create view a_view as from customers; create temp table a_temp as select 1")
+    before = snapshot(shop)
+    with refused(code, named):
+        shop.score("churn", source, output, replace=True)
+    assert snapshot(shop) == before
+
+
+@pytest.mark.parametrize(
     ("source", "output", "message"),
     [
-        ("customers", "CUSTOMERS", "is the source"),
-        ("select * from customers where id > 0", "customers", "is the source"),
-        ("a_view", "main.customers", "is the source"),
-        ("customers", "a_view", "is a view"),
-        ("customers", "trust.mine", "outside the schema"),
-        ("customers", "scored.csv", "schema 'scored'"),
         ("select *, 1 as Prediction from customers", "scored", r"exclude \(Prediction\)"),
-        ("custmers", "scored", "Did you mean 'customers'"),
         ("select * exclude (age), age as agee from customers", "scored", "lacks 'age'.*'agee'"),
         (
             "select * replace (if(id < 10007, 'n.a', '1') as age) from customers",
@@ -61,11 +76,9 @@ def test_more_reasons_than_features_leaves_the_last_slots_null(shop):
             "scored",
             "'spend'.*'inf'.*: 600",
         ),
-        ("select 1; drop table customers", "scored", "single SELECT"),
     ],
 )
-def test_bad_input_is_named_and_changes_nothing(shop, source, output, message):
-    shop.sql("create view a_view as from customers")
+def test_a_bad_column_is_named_and_changes_nothing(shop, source, output, message):
     before = snapshot(shop)
     with pytest.raises(TrustError, match=message):
         shop.score("churn", source, output, replace=True)
@@ -86,7 +99,7 @@ def test_an_altered_output_needs_replace_and_its_run_keeps_its_rows(shop, change
     shop.score("churn", "customers", "scored")
     given = shop.sql("from scored").fetchall()
     shop.sql(change)
-    with pytest.raises(TrustError, match=r"changed after it was scored.*`replace`"):
+    with refused("already_exists", "changed.*`replace`"):
         shop.score("churn", "customers", "scored")
     shop.score("churn", "customers", "scored", replace=True)
     assert shop.sql("from trust.run_rows(1)").fetchall() == given
@@ -95,9 +108,9 @@ def test_an_altered_output_needs_replace_and_its_run_keeps_its_rows(shop, change
 def test_another_models_output_needs_replace(shop):
     shop.train("other", "history", "churned", algorithm="linear", parameters={})
     shop.score("other", "customers", "scored")
-    with pytest.raises(TrustError, match="not an output of 'churn'"):
+    with refused("already_exists", "'churn'"):
         shop.score("churn", "customers", "scored")
-    with pytest.raises(TrustError, match="nothing can be added"):
+    with refused("already_exists", "'churn'"):
         shop.score("churn", "customers", "scored", append=True)
 
 
@@ -121,13 +134,13 @@ def test_without_as_of_a_retry_doubles_nothing_and_a_second_batch_loses_nothing(
     shop.score("churn", "from customers offset 550", "scored", append=True)
     assert rows_by_run(shop) == {2: 100, 3: 50}
     shop.sql("delete from batch where id = 10000")
-    with pytest.raises(TrustError, match="already added other rows"):
+    with refused("ambiguous", "Run 2"):
         shop.score("churn", "batch", "scored", append=True)
 
 
 def test_append_never_rounds_a_value(shop):
     shop.score("churn", "customers", "scored")
-    with pytest.raises(TrustError, match="'age' is BIGINT"):
+    with refused("would_lose_data", "'age' is BIGINT"):
         shop.score(
             "churn",
             "select * replace (age + 0.5e0 as age) from customers",
@@ -135,7 +148,7 @@ def test_append_never_rounds_a_value(shop):
             append=True,
             as_of="2020-01-01",
         )
-    with pytest.raises(TrustError, match="'reason_3'"):
+    with refused("missing_column", "'reason_3'"):
         shop.score("churn", "customers", "scored", append=True, reasons=2)
 
 
@@ -183,7 +196,7 @@ def test_no_rows_is_not_measured(shop):
 
 
 def test_a_relation_over_the_output_is_its_source_too(shop):
-    with pytest.raises(TrustError, match="is the source"):
+    with refused("would_lose_data", "'customers'"):
         shop.score("churn", shop.connection.table("customers").limit(5), "customers", replace=True)
     over_a_frame = shop.connection.from_df(shop.connection.table("customers").df())
     assert [shop.score("churn", over_a_frame, "scored").row_count for _ in range(2)] == [600] * 2
@@ -194,7 +207,7 @@ def test_part_of_a_dated_run_is_not_doubled_and_an_empty_retry_removes_nothing(s
         "create table dated as select *, date '2024-03-01' + (id % 2)::int as day from customers"
     )
     shop.score("churn", "dated", "scored", as_of="day", append=True)
-    with pytest.raises(TrustError, match="already has 300 of these rows"):
+    with refused("ambiguous", "300"):
         shop.score("churn", "from dated where id % 2 = 0", "scored", as_of="day", append=True)
     shop.score("churn", "from dated limit 9", "scored", as_of="2024-04-01", append=True)
     with pytest.warns(TrustWarning, match="no rows"):
@@ -211,7 +224,7 @@ def test_append_needs_predictions_of_one_type(shop):
         algorithm="linear",
         parameters={},
     )
-    with pytest.raises(TrustError, match="predictions are VARCHAR"):
+    with refused("invalid_value", "VARCHAR"):
         shop.score("churn", "customers", "scored", version=2, append=True)
 
 

@@ -86,6 +86,8 @@ def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> 
         raise TrustError(
             f"`{name}` must be from {least:,} to {most:,}, not {value}.", code="invalid_argument"
         )
+    if name == "sweep_runs" and model is not None and value is not None:
+        raise UsageError("`sweep_runs` limits a whole sweep, so set it without `model`.")
     if name == "drift_ignore" and model is not None:
         known = {
             name_key(row["feature"]): row["feature"]
