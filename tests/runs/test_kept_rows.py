@@ -1,6 +1,6 @@
 import duckdb
 import pytest
-from support import frame_of, value_of
+from support import frame_of, refused, value_of
 
 from trustsql import TrustError, TrustWarning
 

@@ -70,7 +70,9 @@ def _table_names(node: Any, ctes: frozenset[str]) -> Iterator[tuple[int, list[st
         if node.get("type") == "RECURSIVE_CTE_NODE":
             ctes |= {node["cte_name"].lower()}
         if node.get("type") == "BASE_TABLE":
-            parts = node["qualified_name"]["path"]
+            parts = [
+                node[key] for key in ("catalog_name", "schema_name", "table_name") if key in node
+            ]
             if len(parts) > 1 or parts[0].lower() not in ctes:
                 yield node["query_location"], parts
         yield from _table_names([each for key, each in node.items() if key != "cte_map"], ctes)

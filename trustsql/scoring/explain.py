@@ -240,5 +240,5 @@ def _past_rows(
         query = engine.render(
             "scoring/explain.by_key", rows=rows.table, wanted=wanted.table, pairs=pairs
         )
-        with open_source(engine, str(query)) as found:
+        with open_source(engine, query) as found:
             yield found

@@ -191,6 +191,7 @@ def _require_same_columns(
     ):
         raise TrustError(
             f"{cannot} its column '{lossy}' is {conversions[lossy][1]}, which cannot hold the"
-            f" source's {conversions[lossy][0]} values. Widen it with ALTER TABLE.",
+            f" source's {conversions[lossy][0]} values. Widen it with ALTER TABLE or, for a"
+            " file with text such as NA among its numbers, put #decimal=point after its name.",
             code="would_lose_data",
         )
