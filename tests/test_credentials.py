@@ -1,10 +1,12 @@
 """What may be a credential is hidden by where it stands. All of these credentials are made up."""
 
+import lzma
 import traceback
 from pathlib import Path
 
+import duckdb
 import pytest
-from support import refused, value_of
+from support import ROOT, refused, value_of
 
 import trustsql
 from trustsql import TrustError
@@ -152,3 +154,28 @@ def test_a_table_functions_argument_reaches_no_file_trace_or_error(shop_file, cl
     assert HIDDEN in done.err
     assert [each for each in [*traced, done.out, done.err] if "s3cret" in each] == []
     assert b"s3cret" not in shop_file.read_bytes()
+
+
+def test_an_upgrade_hides_what_format_1_recorded(tmp_path):
+    file = tmp_path / "shop.duckdb"
+    file.write_bytes(lzma.decompress((ROOT / "tests/catalog/format_1/shop.duckdb.xz").read_bytes()))
+    source = "from remote('password = s3cret')"
+    with duckdb.connect(file) as old:
+        old.sql("delete from trust._schedules")
+        for table in ("_runs", "_versions", "_backgrounds", "_ablations"):
+            old.execute(f"update trust.{table} set source = ?", [source])
+        patch = "json_merge_patch({0}, json_object('{1}', ?))"
+        for table, column, key in [
+            ("_versions", "recipe", "holdout"),
+            ("_evaluations", "definition", "source"),
+            ("_outcome_sources", "definition", "source"),
+        ]:
+            old.execute(
+                f"update trust.{table} set {column} = {patch.format(column, key)}", [source]
+            )
+    with trustsql.connect(file) as shop:
+        assert value_of(shop, "select min(source) from trust.runs") == f"from remote('{HIDDEN}')"
+        assert all("`set_outcomes`" in each for each in shop.compact().warnings or [""])
+        shop.sql("delete from trust._outcome_sources")
+        assert not shop.compact().warnings
+    assert b"s3cret" not in file.read_bytes()

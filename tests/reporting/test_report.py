@@ -48,11 +48,12 @@ def test_a_measured_model_shows_its_figures_and_no_rows(shop):
     assert ["f1_macro", f"{f1_score(rows.churned, rows.prediction, average='macro'):.3f}"] in [
         row[:2] for row in page.rows("accuracy")
     ]
-    north = rows[rows.region == "north"]
-    assert ["north", str(len(north)), f"{(north.prediction == 'no').mean():.1%}"] in [
+    name = rows.region.mode()[0]
+    group = rows[rows.region == name]
+    assert [name, str(len(group)), f"{(group.prediction == 'no').mean():.1%}"] in [
         row[:3] for row in page.rows("groups")
     ]
-    assert [row[:2] for row in page.rows("groups", "small")] == [["isle", "5"]]
+    assert [row[:2] for row in page.rows("groups", "small")] == [["(withheld)", "5"]]
     assert page.rows("calibration", "current")[0][0] == "0.4"
     assert f"{rows[rows.prediction == 'yes'].reason_1.count()} rows with a reason" in page.text(
         "reasons"

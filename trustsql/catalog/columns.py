@@ -1,9 +1,23 @@
 """What a version remembers of its source's columns: names, types and cardinalities."""
 
 import re
+from typing import NamedTuple
 
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
+
+
+class SourceColumn(NamedTuple):
+    name: str
+    sql_type: str
+    cardinality: int
+
+
+def read_columns(engine: Engine, version: Version) -> list[SourceColumn]:
+    return [
+        SourceColumn(row["column_name"], row["column_type"], row["cardinality"])
+        for row in engine.select("_columns", ["position"], version_id=version.version_id)
+    ]
 
 
 def remember_columns(engine: Engine, version: Version) -> None:

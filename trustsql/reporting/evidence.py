@@ -1,11 +1,15 @@
-"""Reads all that a model's page shows. It is all aggregates, so a run's size costs nothing."""
+"""Reads what a model's page shows: stored aggregates only, without the figures of small groups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trustsql.catalog.evidence import accuracy_statuses, latest_runs
+from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import find_model
+from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
+from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 
 _RUNS = 60
@@ -56,32 +60,33 @@ class Evidence:
 
 def shown_version(engine: Engine, model: str) -> Row:
     find_model(engine, model)
-    return engine.select("versions", ["is_production", "version"], model=model)[-1]
+    return read_view(engine, "versions", ["is_production", "version"], model=model)[-1]
 
 
 def read_evidence(engine: Engine, model: str) -> Evidence:
     version = shown_version(engine, model)
-    (health,) = engine.select("health", model=model)
+    shown, statuses = Disclosure(engine, model), accuracy_statuses(engine, model)
+    (health,) = shown.rows("health", model=model)
     number, metric = version["version"], version["primary_metric"]
 
     def of_version(view: str, *order_by: str) -> list[Row]:
-        return engine.select(view, order_by, model=model, version=number)
+        return shown.rows(view, order_by, model=model, version=number)
 
     def of_run(view: str, run_id: int | None, *order_by: str, **where: object) -> list[Row]:
-        return [] if run_id is None else engine.select(view, order_by, run_id=run_id, **where)
+        return [] if run_id is None else shown.rows(view, order_by, run_id=run_id, **where)
 
     def over_time(name: str) -> list[Row]:
-        rows = engine.rows("reporting/evidence.accuracy", model=model, metric=name, limit=_RUNS)
-        return rows[::-1]
-
-    def latest_in(view: str) -> int | None:
-        found: int | None = engine.value(
-            "reporting/evidence.latest_run_in", view=view, model=model, version=number
+        rows = engine.rows(
+            "reporting/evidence.accuracy",
+            evaluations=shown.query("evaluations"),
+            model=model,
+            metric=name,
+            limit=_RUNS,
         )
-        return found
+        return [row | {"status": statuses[row["run_id"]]} for row in reversed(rows)]
 
-    drifted, scored, checked = map(latest_in, ("runs", "_run_rows", "_fairness"))
-    evaluated = health["evaluated_run_id"] or latest_in("_evaluations")
+    drifted, scored, evaluated, checked = latest_runs(engine, model, number)
+    evaluated = health["evaluated_run_id"] or evaluated
     ablation = _first(engine.rows("reporting/evidence.latest_ablation", model=model))
     slices = of_run("evaluation_slices", evaluated, "period", metric=metric, segment=None)
     return Evidence(
@@ -90,21 +95,27 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         settings=read_settings(engine, model),
         causes=[
             cause
-            for cause in engine.select("causes", ["cause_id"], model=model, is_open=True)
+            for cause in shown.rows("causes", ["cause_id"], model=model, is_open=True)
             if cause["version"] == health["version"] or cause["kind"] in {"failure", "promotion"}
         ],
-        versions=engine.select("versions", ["version"], model=model)[::-1],
+        versions=shown.rows("versions", ["version"], model=model)[::-1],
         version=version,
-        has_outcomes=bool(engine.select("outcome_sources", model=model)),
-        has_groups=bool(engine.select("_fairness_settings", model=model)),
-        runs=engine.rows("reporting/evidence.runs", model=model, limit=_RUNS)[::-1],
+        has_outcomes=bool(read_view(engine, "outcome_sources", model=model)),
+        has_groups=read_fairness(engine, model) is not None,
+        runs=engine.rows(
+            "reporting/evidence.runs", runs=shown.query("runs"), model=model, limit=_RUNS
+        )[::-1],
         drift_run=_first(of_run("runs", drifted)),
         drift=sorted(
             of_run("drift", drifted), key=lambda row: (row["is_ignored"], -(row["psi"] or 0))
         ),
         drift_bins=of_run("drift_bins", drifted, "bin"),
         output_bins=of_run("output_drift_bins", drifted, "bin"),
-        drift_by_period=engine.rows("reporting/evidence.drift_by_period", run_id=drifted),
+        drift_by_period=engine.rows(
+            "reporting/evidence.drift_by_period",
+            drift_slices=shown.query("drift_slices"),
+            run_id=drifted,
+        ),
         accuracy=over_time(metric),
         gini=over_time("gini"),
         metrics=sorted(
@@ -116,7 +127,9 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         reliability=of_version("reliability", "bin"),
         thresholds=of_version("thresholds", "threshold"),
         scoring_run=_first(of_run("runs", scored)),
-        reasons=engine.rows("reporting/evidence.reasons", run_id=scored),
+        reasons=engine.rows(
+            "reporting/evidence.reasons", reason_counts=shown.query("reason_counts"), run_id=scored
+        ),
         groups=of_run("fairness", checked),
         gaps=of_run("fairness_gaps", checked, "metric"),
         narratives=of_run("fairness_narratives", checked),
@@ -127,12 +140,14 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         interactions=of_version("interactions", "strength_rank"),
         surfaces=of_version("interaction_effects", "label", "point", "other_point"),
         ablation=ablation,
-        ablation_effects=engine.select(
+        ablation_effects=shown.rows(
             "ablation_effects", ablation_id=ablation["ablation_id"], metric=ablation["metric"]
         )
         if ablation
         else [],
-        audit=engine.rows("reporting/evidence.audit", model=model, limit=_EVENTS),
+        audit=engine.rows(
+            "reporting/evidence.audit", audit=shown.query("audit"), model=model, limit=_EVENTS
+        ),
     )
 
 

@@ -127,7 +127,7 @@ def reasons(evidence: Evidence) -> Iterator[Figure]:
 
 def selection_rates(groups: Sequence[Row], limit: float) -> Figure:
     shown, inks = groups[: 2 * MOST_BARS], {REVIEW: charts.RED, NO_FLAG: charts.BLUE}
-    rates = [row["selection_rate"] for row in groups if row["status"] in inks]
+    rates = [row["selection_rate"] for row in groups if row["ratio"] == 1]
     drawing = charts.bars(
         [row["group_value"] for row in shown],
         {"selected": column(shown, "selection_rate")},

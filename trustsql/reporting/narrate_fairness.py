@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trustsql.catalog import audit
+from trustsql.catalog.assistant import save_narrative
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.column_names import name_key
-from trustsql.errors import TrustError, suggestion
+from trustsql.errors import Code, TrustError, suggestion
 from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
+from trustsql.monitoring.disclosure import Disclosure
+from trustsql.monitoring.small_groups import ROUNDED, TOO_FEW_ROWS
 from trustsql.reporting.assistant.client import NARRATE, Prompt, RejectedError, consult, require_on
 from trustsql.reporting.assistant.vetting import objection
 from trustsql.results import Result, Row, Table
@@ -54,29 +56,33 @@ def narrate_fairness(
     require_on()
     past = read_scoring_run(session.engine, model, run)
     checks: dict[str, list[Row]] = {}
-    for row in session.engine.select("fairness", run_id=past.run_id):
+    for row in Disclosure(session.engine, model).rows("fairness", run_id=past.run_id):
         if row["group_value"] is not None:
             checks.setdefault(row["attribute"], []).append(row)
     if not checks:
         raise TrustError(
             f"Run {past.run_id} has no measured groups to explain. Run `set_fairness`, then"
-            " `fairness`."
+            " `fairness`.",
+            code="not_configured",
         )
     chosen = [name for name in checks if attribute is None or name_key(name) == name_key(attribute)]
     if attribute is not None and not chosen:
         raise TrustError(
-            f"Run {past.run_id} has no check of '{attribute}'. {suggestion(attribute, checks)}"
+            f"Run {past.run_id} has no check of '{attribute}'. {suggestion(attribute, checks)}",
+            code="not_found",
         )
     result = Narratives(model=model, run_id=past.run_id)
+    code: Code = "assistant_failed"
     for name in chosen:
         try:
             result.narratives.append(_narrate(session, past, checks[name]))
         except TrustError as error:
-            result.warnings.append(f"There are no words for '{name}'. {error}")
+            code = error.code
+            result.warnings.append(f"There is no narrative for '{name}'. {error}")
             if not isinstance(error, RejectedError):
                 break  # the next would fail in the same way, and as slowly
     if not result.narratives:
-        raise TrustError(" ".join([*result.warnings, "The figures are unchanged."]))
+        raise TrustError(" ".join([*result.warnings, "The figures are unchanged."]), code=code)
     return result
 
 
@@ -91,8 +97,7 @@ def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:
         if fault:
             raise RejectedError(f"The assistant's text {fault}, so it is not shown.")
         row = check | {"narrative": text, "language_model": answer.language_model}
-        engine.delete("_narratives", check)
-        engine.insert("_narratives", [row | {"written_at": audit.now()}])
+        save_narrative(engine, **row)
     return row
 
 
@@ -111,15 +116,23 @@ def _figures(groups: Sequence[Row]) -> str:
 
 
 def _group_line(row: Row) -> str:
+    if row["withheld"] == TOO_FEW_ROWS:
+        flag = " One of them is flagged for review." if row["status"] == REVIEW else ""
+        return f"Some groups are too small to be named or described.{flag}"
     parts = [f"Group '{row['group_value']}': {row['row_count']:,} rows"]
     if row["status"] not in {REVIEW, NO_FLAG}:
         return f"{parts[0]}, not enough data to compare."
-    parts += [f"{row['selection_rate']:.1%} selected", f"ratio {row['ratio']:.3f}"]
+    if row["selection_rate"] is not None:
+        parts.append(f"{row['selection_rate']:.1%} selected")
+    if row["ratio"] is not None:
+        parts.append(f"ratio {row['ratio']:.3f}")
     parts += [
         f"{name.replace('_', ' ')} {row[name]:.1%}"
         for name in _ERROR_RATES
         if row[name] is not None
     ]
+    if row["withheld"]:
+        parts.append("rates are rounded" if row["withheld"] == ROUNDED else "figures are withheld")
     chance = "could" if row["could_be_chance"] else "does not"
     flag = f"flagged for review, and chance {chance} explain the gap"
     return ", ".join([*parts, flag if row["status"] == REVIEW else "not flagged"]) + "."

@@ -14,6 +14,7 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_table, is_own_file, no_such_table
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, counted
+from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -40,6 +41,8 @@ def publish(
 ) -> Published:
     """Write the named outputs and the catalog's aggregates elsewhere, swapped in all at once.
 
+    Figures and names of groups under `min_group_rows` rows are withheld from the aggregates.
+
     Args:
         path: A .duckdb file, or else a folder of Parquet files.
         outputs: The tables or views to publish. No other rows are.
@@ -47,12 +50,12 @@ def publish(
     engine, place = session.engine, Path(path).expanduser().absolute()
     _require_free(engine, place)
     tables = list(dict.fromkeys(_find(engine, name) for name in outputs))
-    views = aggregate_views()
+    views, shown = aggregate_views(), Disclosure(engine)
     contents = {
         table: engine.render("reporting/publish.rows", table=table, withheld=[]) for table in tables
     } | {
         engine.table(view): engine.render(
-            "reporting/publish.rows", table=engine.table(view), withheld=withheld
+            "reporting/publish.rows", table=shown.query(view), withheld=withheld
         )
         for view, withheld in views.items()
     }
@@ -62,7 +65,9 @@ def publish(
                 engine, contents, folder, place
             )
     except OSError as error:
-        raise TrustError(f"Cannot publish to '{place}': {error.strerror}.") from error
+        raise TrustError(
+            f"Cannot publish to '{place}': {error.strerror}.", code="file_error"
+        ) from error
     counts = [{"output": str(table), "row_count": engine.count(table)} for table in tables]
     return Published(path=str(place), outputs=counts, views=list(views))
 
@@ -73,31 +78,37 @@ def _find(engine: Engine, name: str) -> TableName:
         raise no_such_table(engine, name)
     if found.table.in_spark:
         raise TrustError(
-            f"'{name}' is in Spark, where BI tools can read it as it is. Leave it out of `outputs`."
+            f"'{name}' is in Spark, where BI tools can read it as it is. Leave it out of"
+            " `outputs`.",
+            code="unsupported",
         )
     return found.table
 
 
-def _workshop(place: Path) -> Path:
-    """Where copies are made. It marks the place as trustsql's, even while a reader locks it."""
+def _state_folder(place: Path) -> Path:
+    """The hidden folder where copies are made. It also records that `publish` wrote the path."""
     return place.with_name(f".{place.name}.trustsql")
 
 
 def _require_free(engine: Engine, place: Path) -> None:
     if is_own_file(engine, place):
-        raise TrustError("That is the warehouse itself. Publish to another file.")
-    mark = _workshop(place) / "published"
+        raise TrustError(
+            "That is the warehouse itself. Publish to another file.", code="would_lose_data"
+        )
+    mark = _state_folder(place) / "published"
     if place.exists() and not (mark.exists() and mark.read_text() == _identity(place)):
         is_empty = place.is_dir() and not place.is_symlink() and not any(place.iterdir())
         if not is_empty:
             raise TrustError(
                 f"'{place}' exists, and is not as `publish` left it. Remove it, or name another"
-                " path."
+                " path.",
+                code="already_exists",
             )
     if place.with_name(f"{place.name}.wal").exists():
         raise TrustError(
             f"A program has written to '{place}' and not finished. Close it, and have it connect"
-            " read-only."
+            " read-only.",
+            code="database_locked",
         )
 
 
@@ -108,17 +119,17 @@ def _identity(place: Path) -> str:
 
 @contextmanager
 def _staging(place: Path) -> Iterator[Path]:
-    """A new folder. Afterwards only it and the one before remain, which a reader may be in."""
-    workshop, before = _workshop(place), place.resolve()
-    workshop.mkdir(exist_ok=True)
-    folder = Path(mkdtemp(dir=workshop))
-    folder.chmod(workshop.stat().st_mode)
+    """A new folder. Afterwards, older ones are removed but for the last, which a reader may use."""
+    state, before = _state_folder(place), place.resolve()
+    state.mkdir(exist_ok=True)
+    folder = Path(mkdtemp(dir=state))
+    folder.chmod(state.stat().st_mode)
     try:
         yield folder
-        (workshop / "published").write_text(_identity(place))
+        (state / "published").write_text(_identity(place))
     finally:
         in_use = {before, place.resolve()}
-        for old in workshop.iterdir():
+        for old in state.iterdir():
             if old.is_dir() and old.resolve() not in in_use:
                 shutil.rmtree(old, ignore_errors=True)
 
@@ -127,7 +138,7 @@ def _to_database(engine: Engine, contents: dict[TableName, Sql], folder: Path, p
     file = folder / "new.duckdb"
     engine.run("reporting/publish.attach", path=str(file), name=_ATTACHED_AS)
     try:
-        with engine.transaction():  # one moment of the warehouse
+        with engine.transaction():  # so that all tables are of the same moment
             for table, rows in contents.items():
                 engine.run(
                     "reporting/publish.into_database",

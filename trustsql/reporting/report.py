@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from trustsql.catalog.views import read_view
 from trustsql.errors import TrustError, counted
 from trustsql.reporting.evidence import read_evidence
 from trustsql.results import Result, Table
@@ -31,10 +32,15 @@ def report(
     """
     engine, path = session.engine, Path(output).expanduser()
     if path.is_dir() or (path.exists() and path.suffix.lower() not in {".html", ".htm"}):
-        raise TrustError(f"'{output}' exists, and is not an HTML file. Name a file such as a.html.")
-    known = [row["model"] for row in engine.select("models", ["model"])]
+        raise TrustError(
+            f"'{output}' exists, and is not an HTML file. Name a file such as a.html.",
+            code="already_exists",
+        )
+    known = [row["model"] for row in read_view(engine, "models", ["model"])]
     if not known:
-        raise TrustError("There are no models to report on. Check --db, or `train` one.")
+        raise TrustError(
+            "There are no models to report on. Check --db, or `train` one.", code="not_found"
+        )
     evidence = [read_evidence(engine, name) for name in (known if model is None else [model])]
 
     from trustsql.reporting.pages import render  # slow to import
@@ -44,7 +50,7 @@ def report(
 
 
 def _write(path: Path, text: str) -> None:
-    """Whole or not at all, so that a failure leaves an earlier report as it was."""
+    """Write a draft and rename it, so that a failure leaves an earlier report as it was."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,4 +60,4 @@ def _write(path: Path, text: str) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise TrustError(f"Cannot write '{path}': {error.strerror}.") from error
+        raise TrustError(f"Cannot write '{path}': {error.strerror}.", code="file_error") from error

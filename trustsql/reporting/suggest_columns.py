@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trustsql.catalog import audit
+from trustsql.catalog.assistant import save_suggestions
+from trustsql.catalog.columns import read_columns
 from trustsql.catalog.version import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import counted
@@ -45,11 +46,10 @@ class Suggestions(Result):
 def suggest_columns(session: Session, model: str, *, version: int | None = None) -> Suggestions:
     """Ask the assistant for sensitive attributes and proxies. It sees no value."""
     engine, stored = session.engine, read_version(session.engine, model, version)
-    identity = {"version_id": stored.version_id}
     columns = [
-        {"name": row["column_name"], "type": row["column_type"], "distinct": row["cardinality"]}
-        for row in engine.select("_columns", ["position"], **identity)
-        if row["column_name"] != stored.target.column.name
+        {"name": column.name, "type": column.sql_type, "distinct": column.cardinality}
+        for column in read_columns(engine, stored)
+        if column.name != stored.target.column.name
     ]
     prompt = Prompt(_INSTRUCTIONS, json.dumps(columns, ensure_ascii=False), reply_tokens=1_000)
     with consult(session, model, SUGGEST, prompt, version=stored.version) as answer:
@@ -60,9 +60,7 @@ def suggest_columns(session: Session, model: str, *, version: int | None = None)
                 "The assistant named no column of the schema with a usable reason. Try another"
                 " language model."
             )
-        stamp = {"language_model": answer.language_model, "suggested_at": audit.now()}
-        engine.delete("_suggestions", identity)
-        engine.insert("_suggestions", [identity | row | stamp for row in kept])
+        save_suggestions(engine, stored, kept, answer.language_model)
     dropped = len(offered) - len(kept)
     note = (
         f"Dropped {counted(dropped, 'suggestion')}: unknown, repeated or without a usable reason."

@@ -9,10 +9,13 @@ from fastapi import APIRouter, Depends, Path
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
+from trustsql.catalog.evidence import accuracy_statuses
 from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.errors import TrustError, listed
 from trustsql.interfaces.web.database import NotFoundError, TheDatabase
+from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind, require_numbers
 from trustsql.sources.opening import open_source
@@ -134,7 +137,8 @@ def _table(version: Version, rows: Sequence[Row]) -> pa.Table:
         if absent := [name for name in columns if name not in row and name_key(name) not in given]:
             raise TrustError(
                 f"Row {number} lacks {listed(absent)}, which {version} needs. Give null for a"
-                " missing value."
+                " missing value.",
+                code="missing_column",
             )
         for name, values in columns.items():
             value = row[name] if name in row else given[name_key(name)]
@@ -156,13 +160,14 @@ def run_status(database: TheDatabase, run_id: Annotated[int, Path(ge=1, lt=2**63
     """A run, with its drift and its latest evaluation."""
     with database.visit() as visit:
         engine = visit.engine
-        found = engine.select("runs", run_id=run_id)
+        found = read_view(engine, "runs", run_id=run_id)
         if not found:
             raise NotFoundError(f"There is no run {run_id}.")
-        judged = engine.select("_evaluations", ["evaluation_id"], run_id=run_id)
+        model = found[0]["model"]
+        shown = Disclosure(engine, model)
         return RunStatus(
-            **found[0],
-            accuracy_status=judged[-1]["status"] if judged else "not measured",
-            drift=[FeatureDrift(**row) for row in engine.select("drift", run_id=run_id)],
-            metrics=[Metric(**row) for row in engine.select("evaluations", run_id=run_id)],
+            **shown.rows("runs", run_id=run_id)[0],
+            accuracy_status=accuracy_statuses(engine, model).get(run_id, "not measured"),
+            drift=[FeatureDrift(**row) for row in shown.rows("drift", run_id=run_id)],
+            metrics=[Metric(**row) for row in shown.rows("evaluations", run_id=run_id)],
         )

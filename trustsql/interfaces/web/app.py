@@ -63,7 +63,8 @@ def listen(port: int) -> socket.socket:
     except OSError as error:
         raise TrustError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another with"
-            " --port, or 0 for any that is free."
+            " --port, or 0 for any that is free.",
+            code="invalid_argument",
         ) from error
 
 
@@ -80,10 +81,13 @@ def serve(database: Database, port: int, say: Callable[[str], None]) -> None:
     if 0 < len(given) < _SHORTEST_TOKEN:
         raise TrustError(
             f"TRUSTSQL_TOKEN needs at least {_SHORTEST_TOKEN} characters. Unset it, to have one"
-            " made."
+            " made.",
+            code="invalid_argument",
         )
     if not Path(database.path).expanduser().is_file():
-        raise TrustError(f"There is no database at '{database.path}'. Name yours with --db.")
+        raise TrustError(
+            f"There is no database at '{database.path}'. Name yours with --db.", code="not_found"
+        )
     with database.visit() as visit:
         visit.do("models")  # says so, if the file has no catalog
     token = given or secrets.token_urlsafe(24)

@@ -1,4 +1,4 @@
-"""The app's way to the database, which is open only while a request needs it."""
+"""The app's connection to the database, which is open only while a request needs it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from trustsql.catalog.views import read_view
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Tracer
 from trustsql.errors import TrustError
@@ -19,9 +20,13 @@ _TURN_SECONDS = 120
 class UnavailableError(TrustError):
     """The database cannot be opened just now."""
 
+    code = "database_locked"
+
 
 class NotFoundError(TrustError):
     """There is no such model or run."""
+
+    code = "not_found"
 
 
 class Visit:
@@ -32,7 +37,7 @@ class Visit:
         self.engine = DuckDBEngine(warehouse.connection)
 
     def do(self, name: str, /, **arguments: Any) -> Any:
-        """An operation, with its arguments checked as for any front."""
+        """An operation, with its arguments checked as for every interface."""
         operation = OPERATIONS[name]
         return self._warehouse.perform(operation, operation.bind((), arguments))
 
@@ -52,7 +57,7 @@ class Database:
         try:
             with self._open(writes=writes) as warehouse:
                 visit = Visit(warehouse)
-                if model is not None and not visit.engine.select("models", model=model):
+                if model is not None and not read_view(visit.engine, "models", model=model):
                     raise NotFoundError(f"There is no model named '{model}'.")
                 yield visit
         finally:
@@ -64,7 +69,7 @@ class Database:
                 self.path, read_only=not writes, show_sql=self.show_sql, wait=self.wait
             )
         except TrustError as error:
-            raise UnavailableError(str(error)) from error
+            raise UnavailableError(str(error), code=error.code) from error
 
 
 def _database(request: Request) -> Database:

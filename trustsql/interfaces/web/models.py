@@ -4,6 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from trustsql.catalog.fairness import read_fairness
+from trustsql.catalog.views import read_view
 from trustsql.interfaces.web import choices
 from trustsql.interfaces.web.database import TheDatabase
 from trustsql.interfaces.web.showing import Notice, attempt, page, then_show
@@ -16,7 +18,7 @@ _RUNS_OFFERED = 50
 @router.get("/")
 def index(request: Request, database: TheDatabase) -> Response:
     with database.visit() as visit:
-        models = visit.engine.select("health", ["model"])
+        models = read_view(visit.engine, "health", ["model"])
     return page(request, "index", models=models)
 
 
@@ -31,7 +33,8 @@ def evidence(request: Request, database: TheDatabase, model: str) -> Response:
 def measure_form(request: Request, database: TheDatabase, model: str) -> Response:
     with database.visit(model) as visit:
         engine = visit.engine
-        runs = engine.select("runs", ["run_id"], model=model, kind="score", status="succeeded")
+        runs = read_view(engine, "runs", ["run_id"], model=model, status="succeeded")
+        runs = [run for run in runs if run["kind"] != "drift"]
         version, tables = shown_version(engine, model), choices.tables(engine)
     return page(request, "measure", version=version, runs=runs[::-1][:_RUNS_OFFERED], tables=tables)
 
@@ -52,11 +55,11 @@ def measure(
             notices.append(
                 attempt(lambda: visit.do("drift", model=model, source=source, version=version))
             )
-        if engine.select("outcome_sources", model=model):
+        if read_view(engine, "outcome_sources", model=model):
             notices.append(attempt(lambda: visit.do("evaluate", model=model, run=run)))
         else:
             notices.append(Notice("Accuracy is not measured: name the outcomes in Settings.", True))
-        if engine.select("_fairness_settings", model=model):
+        if read_fairness(engine, model):
             notices.append(
                 attempt(
                     lambda: visit.do("fairness", model=model, run=run),

@@ -1,6 +1,7 @@
 """The settings page: outcomes, groups, and help in choosing them."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -8,7 +9,9 @@ from pydantic import BaseModel
 
 from trustsql.catalog.fairness import check_name, read_fairness
 from trustsql.catalog.outcomes import read_outcomes
+from trustsql.catalog.run_rows import read_run_rows
 from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.interfaces.web.choices import as_source, one_of, table_named, tables
 from trustsql.interfaces.web.database import TheDatabase, Visit
@@ -44,8 +47,8 @@ def settings(request: Request, database: TheDatabase, model: str, table: str = "
             "columns": list(engine.columns(table_named(engine, table))) if table else [],
             "checks": _checks(engine, stored),
             "checked": list(map(check_name, groups.checks)) if groups else [],
-            "suggestions": engine.select("suggestions", model=model, version=stored.version),
-            "proxies": engine.select("proxies", model=model, version=stored.version),
+            "suggestions": read_view(engine, "suggestions", model=model, version=stored.version),
+            "proxies": read_view(engine, "proxies", model=model, version=stored.version),
         }
     shown |= {"outcomes": outcomes, "groups": groups, "tables": known, "table": table}
     return page(request, "settings", version=version, stored=stored, sides=SIDES, **shown)
@@ -101,10 +104,9 @@ def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
     """By name: the checks that are set, then the columns of training and of the latest run."""
     groups = read_fairness(engine, version.model)
     columns = list(engine.columns(version.row_table(engine, "reference")))
-    latest = engine.value("catalog/numbers.latest_run", model=version.model)
-    for run in engine.select("_run_rows", run_id=latest):
-        brought = run["column_names"]
-        columns += brought[: brought.index("prediction")]
+    if latest := engine.value("catalog/numbers.latest_run", model=version.model):
+        for run in read_run_rows(engine, run_id=latest):
+            columns += takewhile(lambda name: name != "prediction", run.columns)
     unwanted = {version.target.column.name, *version.keys, *version.id_columns}
     singles = [[name] for name in columns if name not in unwanted]
     return {check_name(check): check for check in [*(groups.checks if groups else ()), *singles]}

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, Request, Response
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.analysis.what_if import Profiles
 from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.views import read_view
 from trustsql.errors import TrustError
 from trustsql.interfaces.web.database import TheDatabase
 from trustsql.interfaces.web.showing import Notice, page
@@ -43,8 +44,11 @@ def answer(
     with database.visit(model) as visit:
         stored = read_version(visit.engine, model, version)
         if len(value) != len(stored.features):
-            raise TrustError(f"{stored} needs a value for each feature. Open Try it again.")
-        (listed,) = visit.engine.select("versions", model=model, version=version)
+            raise TrustError(
+                f"{stored} needs a value for each feature. Open Try it again.",
+                code="invalid_argument",
+            )
+        (listed,) = read_view(visit.engine, "versions", model=model, version=version)
         shown: Row = {"version": listed, "stored": stored, "values": value, "answer": None}
         row = {each.name: text or None for each, text in zip(stored.features, value, strict=True)}
         try:

@@ -1,4 +1,4 @@
-"""The one way to a language model: allowed models, a token budget, a time limit and the audit."""
+"""The client for the language model. It enforces allowed models, a token budget and a timeout."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from trustsql.catalog import audit
+from trustsql.catalog.assistant import tokens_used
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.errors import TrustError, listed
 from trustsql.results import Row
@@ -20,6 +21,8 @@ _THINKING = re.compile(r"(?s)^<think>.*?</think>\s*")
 
 class RejectedError(TrustError):
     """The language model answered, and its answer may not be shown."""
+
+    code = "assistant_failed"
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ def require_on() -> None:
     if not endpoint_url():
         raise TrustError(
             "The assistant is off. Set TRUSTSQL_ASSISTANT_URL to an OpenAI-compatible endpoint,"
-            " and allow a model with `configure --assistant-models NAME`."
+            " and allow a model with `configure --assistant-models NAME`.",
+            code="not_configured",
         )
 
 
@@ -52,12 +56,12 @@ def require_on() -> None:
 def consult(
     session: Session, model: str, event: str, prompt: Prompt, **details: object
 ) -> Iterator[Answer]:
-    """Ask. The block checks and stores the answer, in one transaction with the audit row.
+    """Send the prompt. The `with` block stores the answer, in one transaction with the audit row.
 
     A request that is refused, fails or is rejected is audited too, without its text.
     """
     require_on()
-    from trustsql.reporting.assistant.endpoint import UnspentError, complete  # an extra
+    from trustsql.reporting.assistant.endpoint import NoTokensUsedError, complete  # an extra
 
     engine, settings = session.engine, read_settings(session.engine, model)
     name = os.environ.get("TRUSTSQL_ASSISTANT_MODEL") or next(iter(settings.assistant_models), "")
@@ -68,7 +72,7 @@ def consult(
     estimate = len(json.dumps(messages)) // _BYTES_PER_TOKEN + prompt.reply_tokens
     logged: Row = details | {"language_model": name, "outcome": "refused", "tokens": 0}
     try:
-        _admit(session, settings, name, estimate)
+        _require_allowed(session, settings, name, estimate)
         logged |= {"outcome": "failed", "tokens": estimate}
         request = {"model": name, "messages": messages, "max_tokens": prompt.reply_tokens}
         reply = complete(endpoint_url(), request | {"temperature": 0}, settings.assistant_seconds)
@@ -80,7 +84,7 @@ def consult(
             accepted: Row = logged | {"outcome": "accepted"}
             audit.record(session, event, model, **accepted)
     except TrustError as error:
-        if isinstance(error, UnspentError):
+        if isinstance(error, NoTokensUsedError):
             logged["tokens"] = 0
         elif isinstance(error, RejectedError):
             logged["outcome"] = "rejected"
@@ -89,7 +93,7 @@ def consult(
         raise
 
 
-def _admit(session: Session, settings: Settings, name: str, estimate: int) -> None:
+def _require_allowed(session: Session, settings: Settings, name: str, estimate: int) -> None:
     allowed = settings.assistant_models
     if name not in allowed:
         cause = (
@@ -97,14 +101,15 @@ def _admit(session: Session, settings: Settings, name: str, estimate: int) -> No
             if allowed
             else "No language model is allowed yet."
         )
-        raise TrustError(f"{cause} Allow one with `configure --assistant-models NAME`.")
+        raise TrustError(
+            f"{cause} Allow one with `configure --assistant-models NAME`.", code="not_configured"
+        )
     midnight = audit.now().replace(hour=0, minute=0, second=0, microsecond=0)
-    used = session.engine.value(
-        "catalog/assistant_usage.tokens_since", events=[SUGGEST, NARRATE], since=midnight
-    )
+    used = tokens_used(session.engine, [SUGGEST, NARRATE], midnight)
     if used + estimate > settings.assistant_tokens:
         raise TrustError(
             f"This request may take {estimate:,} tokens, and {used:,} of today's"
             f" {settings.assistant_tokens:,} are used. Wait for the next day (UTC), or raise"
-            " `assistant_tokens` with `configure`."
+            " `assistant_tokens` with `configure`.",
+            code="limit_exceeded",
         )

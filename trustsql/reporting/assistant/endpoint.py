@@ -15,7 +15,8 @@ try:
     import httpx2
 except ModuleNotFoundError as error:
     raise TrustError(
-        "The assistant needs the `assistant` extra. In a clone: pip install '.[assistant]'"
+        "The assistant needs the `assistant` extra. In a clone: pip install '.[assistant]'",
+        code="missing_dependency",
     ) from error
 
 _ATTEMPTS = 3
@@ -30,7 +31,7 @@ _ADVICE = {
 }
 
 
-class UnspentError(TrustError):
+class NoTokensUsedError(TrustError):
     """A failure that is known to have used no tokens."""
 
 
@@ -52,13 +53,15 @@ def complete(url: str, request: Row, seconds: float) -> Reply:
         except TimeoutError:
             raise TrustError(
                 f"The assistant did not answer within {seconds:g} seconds. Try again, or raise"
-                " `assistant_seconds` with `configure`."
+                " `assistant_seconds` with `configure`.",
+                code="assistant_failed",
             ) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             is_unsent = isinstance(error, httpx2.ConnectError | httpx2.UnsupportedProtocol)
-            raise (UnspentError if is_unsent else TrustError)(
+            raise (NoTokensUsedError if is_unsent else TrustError)(
                 f"Cannot reach the assistant ({type(error).__name__}). Check"
-                " TRUSTSQL_ASSISTANT_URL, and that its server is running."
+                " TRUSTSQL_ASSISTANT_URL, and that its server is running.",
+                code="assistant_failed",
             ) from None
 
 
@@ -78,7 +81,9 @@ async def _post(url: str, request: Row, seconds: float) -> bytes:
                 break
             await asyncio.sleep(pause)
     advice = _ADVICE.get(status, "Its own log may say why.")
-    raise UnspentError(f"The assistant's endpoint answered with HTTP {status}. {advice}")
+    raise NoTokensUsedError(
+        f"The assistant's endpoint answered with HTTP {status}. {advice}", code="assistant_failed"
+    )
 
 
 async def _body(response: httpx2.Response) -> bytes:
@@ -86,7 +91,10 @@ async def _body(response: httpx2.Response) -> bytes:
     async for chunk in response.aiter_bytes():
         body += chunk
         if len(body) > _LARGEST_REPLY:
-            raise TrustError("The assistant's reply is far too long. Check TRUSTSQL_ASSISTANT_URL.")
+            raise TrustError(
+                "The assistant's reply is far too long. Check TRUSTSQL_ASSISTANT_URL.",
+                code="assistant_failed",
+            )
     return body
 
 
@@ -102,5 +110,6 @@ def _read(body: bytes) -> Reply:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise TrustError(
             "The assistant's reply is not a chat completion. TRUSTSQL_ASSISTANT_URL must be an"
-            " OpenAI-compatible endpoint."
+            " OpenAI-compatible endpoint.",
+            code="assistant_failed",
         ) from None

@@ -1,0 +1,136 @@
+{# Each view as it may leave the database. `least` is SQL for the row's model's `min_group_rows`. #}
+
+{% macro least(by_model, default) -%}
+case when false then 0{% for model, rows in by_model.items() %} when model = {{ model }} then {{ rows }}{% endfor %} else {{ default }} end
+{%- endmacro %}
+
+{% macro whole(view) -%}
+{{ trust }}.{{ view | name }}
+{%- endmacro %}
+
+{% macro from_json(rows, columns) -%}
+(select
+{% for column, type in columns.items() %}
+    cast(_row ->> {{ column }} as {{ type }}) as {{ column | name }}{% if not loop.last %},{% endif +%}
+{% endfor %}
+from (select unnest(json_extract({{ rows }}, '$[*]')) as _row))
+{%- endmacro %}
+
+{% macro only_if(condition, columns) -%}
+{% for column in columns %}case when {{ condition }} then {{ column | name }} end as {{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}
+{%- endmacro %}
+
+{% macro at_least(column, least) -%}
+{{ column | name }} >= {{ least }}
+{%- endmacro %}
+
+{% macro is_category(feature) -%}
+(model, version, {{ feature | name }}) in (select (model, version, feature) from {{ trust }}.features where kind = 'category')
+{%- endmacro %}
+
+{% macro is_not_rare(feature, value, common) -%}
+(
+    {{ value | name }} is null
+    or not {{ is_category(feature) }}
+    or [model, cast(version as varchar), {{ feature | name }}, {{ value | name }}] in (select unnest(cast({{ common }} as varchar[][])))
+)
+{%- endmacro %}
+
+{# Slices with few outcomes and, while those are few in all, the next smallest: the run's figures
+   less those of the other slices would give theirs. #}
+{% macro hidden_slices(least) %}
+with slices as (
+    select distinct run_id, period, segment, matched_rows, matched_rows < {{ least }} as is_small, {{ least }} as least
+    from {{ trust }}.evaluation_slices
+    where matched_rows > 0
+)
+select run_id, period, segment
+from slices
+qualify is_small or (
+    sum(matched_rows) filter (is_small) over (partition by run_id) < least
+    and row_number() over (partition by run_id, is_small order by matched_rows, period, segment) = 1
+)
+{% endmacro %}
+
+{% macro is_shown_slice(least) -%}
+not exists (
+    select 1 from ({{ hidden_slices(least) }}) as hidden
+    where hidden.run_id = shown.run_id
+        and hidden.period is not distinct from shown.period
+        and hidden.segment is not distinct from shown.segment
+)
+{%- endmacro %}
+
+{% macro shareable(view, least, common, withheld_name) %}
+{% set has_rows, has_outcomes = at_least("row_count", least), at_least("matched_rows", least) %}
+{% set run_has_rows %}run_id in (select run_id from {{ trust }}.runs where {{ has_rows }}){% endset %}
+{% set shown %}{{ whole(view) }} as shown{% endset %}
+(
+{% if view == "runs" %}
+select * replace ({{ only_if(has_rows, ["max_psi", "output_psi"]) }}) from {{ shown }}
+{% elif view == "health" %}
+select * replace ({{ only_if(has_rows, ["max_psi"]) }}, {{ only_if(has_outcomes, ["value", "decay"]) }})
+from {{ shown }}
+{% elif view == "drift" %}
+select * replace ({{ only_if(has_rows, ["psi", "missing_rows", "unseen_rows"]) }}) from {{ shown }}
+{% elif view == "output_drift" %}
+select * replace ({{ only_if(has_rows, ["psi"]) }}) from {{ shown }}
+{% elif view == "drift_slices" %}
+select * from {{ shown }} where {{ has_rows }}
+{% elif view == "drift_bins" %}
+select * replace (
+    case
+        when greatest(reference_count, row_count) < {{ least }}
+            and label not in ('(other)', '(missing)')
+            and {{ is_category("feature") }}
+            then {{ withheld_name }}
+        else label
+    end as label
+)
+from {{ shown }}
+where {{ run_has_rows }}
+{% elif view in ["output_drift_bins", "coverage", "estimates"] %}
+select * from {{ shown }} where {{ run_has_rows }}
+{% elif view == "reason_counts" %}
+select * from {{ shown }}
+qualify sum(row_count) over (partition by run_id, prediction, reason_rank) >= {{ least }}
+{% elif view in ["evaluations", "evaluation_history"] %}
+select * replace ({{ only_if(has_outcomes, ["value", "decay"]) }}) from {{ shown }}
+{% elif view == "confusion" %}
+select * from {{ shown }} qualify sum(row_count) over (partition by run_id) >= {{ least }}
+{% elif view == "evaluation_slices" %}
+{# A segment's baseline is of the same segment of the holdout, which may be as small. #}
+select * exclude (is_shown) replace ({{ only_if("is_shown" | name, ["value", "baseline", "decay"]) }})
+from (select *, matched_rows > 0 and {{ is_shown_slice(least) }} as is_shown from {{ shown }})
+where scored_rows >= {{ least }}
+{% elif view == "confusion_slices" %}
+select * from {{ shown }} where {{ is_shown_slice(least) }}
+{% elif view == "features" %}
+select * replace ({{ only_if(is_not_rare("feature", "typical", common), ["typical"]) }}) from {{ shown }}
+{% elif view == "effects" %}
+select * from {{ shown }} where {{ is_not_rare("feature", "value", common) }}
+{% elif view == "interaction_effects" %}
+select * from {{ shown }}
+where {{ is_not_rare("feature", "value", common) }} and {{ is_not_rare("other_feature", "other_value", common) }}
+{% elif view in ["ablation_effects", "ablation_scores"] %}
+select * from {{ shown }}
+where (ablation_id, variant) not in (
+    select (ablation_id, variant) from {{ trust }}.ablation_effects
+    where kind = 'drop_groups' and rows_removed < {{ least }}
+)
+{% elif view in ["audit", "alerts"] %}
+{# These events repeat figures that their own views show or withhold. #}
+select * replace (
+    case
+        when event like 'ml.fairness.%' then json_merge_patch(details, '{"groups": null}')
+        when event = 'ml.decay.alert' and cast(details ->> 'matched_rows' as bigint) < {{ least }}
+            then json_merge_patch(details, '{"value": null, "decay": null}')
+        else details
+    end as details
+)
+from {{ shown }}
+{% else %}
+select * from {{ shown }}
+{% endif %}
+)
+{% endmacro %}
