@@ -96,6 +96,13 @@ def test_the_callers_own_connection_keeps_its_format_and_search_path():
         ).fetchall() == [("own", "marts", "v2.0.0+", 16384)]
 
 
+def test_a_catalog_that_was_made_on_this_connection_is_copied():
+    with trustsql.connect("new.duckdb") as warehouse:
+        warehouse.sql("create view mine as select cast(0.5e0 as double) as half")
+        warehouse.compact()
+        assert value_of(warehouse, "from mine") == 0.5
+
+
 def test_a_database_in_memory_has_no_file():
     with trustsql.connect(":memory:") as warehouse:
         assert warehouse.compact().path is None

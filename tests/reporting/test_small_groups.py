@@ -64,7 +64,7 @@ def test_a_group_of_one_is_not_named_or_described_anywhere(lone, monkeypatch):
             *("fairness", "fairness_history", "fairness_narratives", "drift_bins", "drift_slices"),
             *("evaluation_slices", "confusion_slices", "effects", "ablation_effects"),
         }
-        lone.configure("churn", min_group_rows=10)
+        lone.configure(model="churn", min_group_rows=10)
         assert RARE not in report_of(lone)
         assert naming(published(lone), RARE) == set()
         lone.narrate_fairness("churn")

@@ -6,7 +6,6 @@ is only read, so a kill or a full disk at any point leaves a whole database at t
 """
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -143,8 +142,6 @@ def _contents(engine: Engine, database: str) -> set[tuple[object, ...]]:
         if row["kind"] == "table":
             table = TableName(database, row["schema_name"], row["name"])
             row |= engine.row("catalog/compact.checksum", table=table)
-        # DuckDB writes the columns of an `exclude` in any order.
-        row["definition"] = tuple(sorted(re.findall(r"\w+|\S", row["definition"] or "")))
         contents.add(tuple(row.values()))
     return contents
 
