@@ -1,17 +1,21 @@
 {# Generic tests. Each returns the offending rows. What was not measured fails too, as one row of
    NULLs if there is nothing else to show, unless `allow_unmeasured` is set. #}
 
-{# On a scored node: its latest run. #}
+{# On a scored or monitored node: its latest run. #}
 {% test no_drift(model, max_psi=none, allow_unmeasured=false) %}
     {% call trustsql._gate(
         "status = 'shifted'" if max_psi is none else "status <> 'inconclusive' and psi > " ~ max_psi | float,
         "psi is not null", allow_unmeasured
     ) %}
         select * from trust.drift where not is_ignored and run_id = (select max(run_id) from {{ model }})
+        {# A score with no features is judged by its own drift. #}
+        union all by name
+        select * rename (output as feature) from trust.output_drift
+        where run_id = (select max(run_id) from {{ model }}) and run_id not in (select run_id from trust.drift)
     {% endcall %}
 {% endtest %}
 
-{# On a scored node: its latest run. A group too small to judge fails only if its whole attribute is. #}
+{# On a scored or monitored node: its latest run. A group too small to judge fails only if its whole attribute is. #}
 {% test selection_ratio(model, min_ratio=none, allow_unmeasured=false) %}
     {% call trustsql._gate(
         "status = 'review'" if min_ratio is none else "status <> 'not enough data' and ratio < " ~ min_ratio | float,

@@ -12,6 +12,10 @@
     {{ return(trustsql._build('table', append=trustsql.is_incremental())) }}
 {% endmaterialization %}
 
+{% materialization trust_monitoring, adapter='duckdb' %}
+    {{ return(trustsql._build('view')) }}
+{% endmaterialization %}
+
 {% materialization trust_evaluation, adapter='duckdb' %}
     {{ return(trustsql._build('view')) }}
 {% endmaterialization %}

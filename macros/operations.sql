@@ -11,6 +11,11 @@
     {{- trustsql._request('score', dict(kwargs, model=trustsql._model_name(model))) -}}
 {% endmacro %}
 
+{% macro monitor(model) %}
+    {{- config(materialized='trust_monitoring') -}}
+    {{- trustsql._request('monitor', dict(kwargs, model=trustsql._model_name(model))) -}}
+{% endmacro %}
+
 {% macro evaluate(scored, keys, outcome=none) %}
     {{- config(materialized='trust_evaluation') -}}
     {{- trustsql._request('evaluate', dict(kwargs, scored=scored, keys=keys, outcome=outcome)) -}}

@@ -1,23 +1,30 @@
-{# The views that a trained or an evaluated dbt node builds, for other nodes to ref(). They leave out
+{# The views that a trained, monitored or evaluated dbt node builds, for other nodes to ref(). They leave out
    the database, so that they go on working in a copy of the file. #}
 {% macro versions(view, model) %}
 create or replace view {{ view }} as select * from trust.versions where model = {{ model }}
 {% endmacro %}
 
-{% macro evaluations(view, output) %}
-create or replace view {{ view }} as
-select * from trust.evaluations
-where run_id in (select run_id from trust._run_rows where {{ wrote_to(output) }})
+{% macro runs(view, run_ids) %}
+create or replace view {{ view }} as select * from trust.runs where run_id in (select unnest({{ run_ids }}))
 {% endmacro %}
 
-{% macro wrote_to(output) -%}
-lower(output_schema) = lower({{ output["schema"] }}) and lower(output_table) = lower({{ output["name"] }})
-{%- endmacro %}
+{% macro evaluations(view, run_ids) %}
+create or replace view {{ view }} as select * from trust.evaluations where run_id in ({{ run_ids }})
+{% endmacro %}
 
-{% macro runs_into(output) %}
+{% macro written_to(node) %}
+select run_id from trust._run_rows
+where lower(output_schema) = lower({{ node["schema"] }}) and lower(output_table) = lower({{ node["name"] }})
+{% endmacro %}
+
+{% macro listed_in(node) %}
+select run_id from {{ node["schema"] | name }}.{{ node["name"] | name }}
+{% endmacro %}
+
+{% macro evaluable(run_ids) %}
 select run_id, model, as_of
 from {{ trust }}.runs
-where run_id in (select run_id from {{ trust }}._run_rows where {{ wrote_to(output) }})
+where run_id in ({{ run_ids }})
     and status = 'succeeded'
     and row_count > 0
     and row_storage in ('kept', 'in output')

@@ -12,7 +12,7 @@ select coalesce(max(run_id), 0) + 1 from {{ trust }}._runs
 {% macro latest_run(model) %}
 select max(run_id)
 from {{ trust }}._runs
-where model = {{ model }} and kind = 'score' and status = 'succeeded'
+where model = {{ model }} and kind <> 'drift' and status = 'succeeded'
 {% endmacro %}
 
 {% macro newest_version(model) %}

@@ -24,11 +24,11 @@ insert into {{ trust }}._sweeps by name
 select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ outcome }} as outcome
 {% endmacro %}
 
-{# The versions that lack an explanation. One whose step failed is included, so that its cause can close. #}
+{# The predictors that lack an explanation. One whose step failed is included, so that its cause can close. #}
 {% macro unexplained(methods, first_background, step) %}
 select model, version
 from {{ trust }}._versions
-where {{ methods }} > (
+where model_hash is not null and {{ methods }} > (
         select count(*) from {{ trust }}._explanations
         where _explanations.version_id = _versions.version_id and (
             background is null

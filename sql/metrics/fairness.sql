@@ -1,9 +1,6 @@
 {% import "sources/values/text.sql" as text %}
+{% import "metrics/performance.sql" as metrics %}
 {% from "sources/features/keys.sql" import as_number_or_null as number %}
-
-{% macro next_check() %}
-select coalesce(max(check_id), 0) + 1 from {{ trust }}._fairness
-{% endmacro %}
 
 {% macro survey(rows, column) %}
 with found as (select distinct {{ column | name }} as value from {{ rows }})
@@ -28,24 +25,34 @@ case
 end
 {%- endmacro %}
 
-{# Counts for each combination of these columns' values as they are spelled. #}
-{% macro count_groups(matched, columns, target, favourable, errors_about, limit) %}
+{# The rows that meet a condition and, if rows have weights, the sums of those and of their squares. #}
+{% macro tally(name, is_weighted) -%}
+count_if({{ caller() }}) as {{ name | name }}
+{%- if is_weighted %},
+sum(case when {{ caller() }} then weight end) as {{ (name + "_weight") | name }},
+sum(case when {{ caller() }} then weight * weight end) as {{ (name + "_squared_weight") | name }}
+{%- endif %}
+{%- endmacro %}
+
+{# Counts for each combination of these columns' values as they are spelled. A regression's rows are
+   selected by their side of `middle`. #}
+{% macro count_groups(matched, columns, target, favourable, errors_about, middle, is_weighted, limit) %}
 with counted as (
     select
         {% for column in columns %}{{ column | name }}, {% endfor +%}
-        count(*) as row_count,
+        {% call tally("row_count", is_weighted) %}true{% endcall %},
+        {% call tally("matched_rows", is_weighted) %}actual is not null{% endcall %},
 {% if target.labels %}
-        count_if(predicted = {{ favourable }}) as selected_rows,
-        count(actual) as matched_rows,
-        count_if(actual = {{ errors_about }}) as actual_positives,
-        count_if(actual = {{ errors_about }} and predicted <> {{ errors_about }}) as false_negatives,
-        count_if(actual <> {{ errors_about }} and predicted = {{ errors_about }}) as false_positives
+        {% call tally("selected_rows", is_weighted) %}predicted = {{ favourable }}{% endcall %},
+        {% call tally("actual_positives", is_weighted) %}actual = {{ errors_about }}{% endcall %},
+        {% call tally("actual_negatives", is_weighted) %}actual <> {{ errors_about }}{% endcall %},
+        {% call tally("false_negatives", is_weighted) %}actual = {{ errors_about }} and predicted <> {{ errors_about }}{% endcall %},
+        {% call tally("false_positives", is_weighted) %}actual <> {{ errors_about }} and predicted = {{ errors_about }}{% endcall +%}
 {% else %}
-        count_if((predicted > (select median(predicted) from {{ matched }})) = {{ favourable == 1 }}) as selected_rows,
-        count(actual) as matched_rows,
-        sum(predicted - actual) as error,
-        sum(abs(predicted - actual)) as absolute_error,
-        sum((predicted - actual) * (predicted - actual)) as squared_error
+        {% call tally("selected_rows", is_weighted) %}(predicted > {{ middle }}) = {{ favourable == 1 }}{% endcall %},
+        {% call metrics.total(is_weighted) %}predicted - actual{% endcall %} as error,
+        {% call metrics.total(is_weighted) %}abs(predicted - actual){% endcall %} as absolute_error,
+        {% call metrics.total(is_weighted) %}(predicted - actual) * (predicted - actual){% endcall %} as squared_error
 {% endif %}
     from (select *, case when is_judged then outcome end as actual from {{ matched }})
     group by {% for column in columns %}{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor +%}

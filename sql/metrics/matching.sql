@@ -1,5 +1,6 @@
 {% import "sources/values/text.sql" as text %}
 {% import "sources/values/coding.sql" as coding %}
+{% import "sources/features/weights.sql" as weights %}
 
 {% macro later_by(moment, duration) -%}
 ({{ moment }} + to_months({{ duration.months }}) + to_seconds({{ duration.seconds }}))
@@ -41,7 +42,7 @@ select {{ group }}, _trust_outcome as low, _trust_outcome as high from latest
 {% endmacro %}
 
 {# Each scored row with its outcome, if it has one, and whether it may be judged. #}
-{% macro match(scored, keys, outcomes, answer_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, limit) %}
+{% macro match(scored, keys, outcomes, case_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, limit) %}
 with scored as (
     select
 {% for key in keys %}
@@ -50,7 +51,7 @@ with scored as (
 {% for column, expression in carried.items() %}
         {{ expression }} as {{ column | name }},
 {% endfor %}
-        {{ answer_columns }},
+        {{ case_columns }},
         {{ as_of }} as _trust_from,
         {{ later_by(as_of, horizon) }} as _trust_until,
         {{ was_fitted }} as is_fitted,
@@ -121,10 +122,11 @@ from {{ matched }}
 (select * exclude (outcome), outcome as actual from {{ matched }} where is_judged and outcome is not null)
 {%- endmacro %}
 
-{% macro coverage(matched, target, middle, by=[]) %}
+{# Rows and outcomes for each predicted class or, with `split_by`, for each side of a column's middle. #}
+{% macro coverage(matched, split_by, middle, by=[]) %}
 select
     {% for column in by %}{{ column | name }}, {% endfor +%}
-    {% if target.labels %}predicted{% else %}cast(predicted > {{ middle }} as integer){% endif %} as answer,
+    {% if split_by %}cast({{ split_by | name }} > {{ middle }} as integer){% else %}predicted{% endif %} as answer,
     count(*) as scored_rows,
     count(*) filter (is_judged) as judged_rows,
     count(outcome) filter (is_judged) as matched_rows
@@ -133,16 +135,20 @@ group by all
 order by all
 {% endmacro %}
 
-{% macro median_prediction(matched) %}
-select median(predicted) from {{ matched }}
+{% macro median(matched, column, is_weighted) %}
+{% if is_weighted %}
+select ({{ weights.quantiles(matched, column | name, "weight" | name, [0.5]) }})[1]
+{% else %}
+select median({{ column | name }}) from {{ matched }}
+{% endif %}
 {% endmacro %}
 
-{% macro without_outcomes(scored, answer_columns, carried) %}
+{% macro without_outcomes(scored, case_columns, carried) %}
 select
 {% for column, expression in carried.items() %}
     {{ expression }} as {{ column | name }},
 {% endfor %}
-    {{ answer_columns }},
+    {{ case_columns }},
     false as is_fitted, true as is_mature, true as is_judged, cast(null as integer) as outcome,
     false as has_key, cast(null as varchar) as conflict
 from {{ scored }}

@@ -2,9 +2,20 @@
 {% import "sources/values/coding.sql" as coding %}
 {% import "engines/tables.sql" as tables %}
 
-{# `cases` has a row per case: `actual` and `predicted`, which are numbers or class positions, and
-   for a classifier with probabilities `score` (the positive class's) or `scores` (every class's).
-   Each query gives its figures for every value of the columns `by`. #}
+{# `cases` has a row per case: `actual` and `predicted`, which are numbers or class positions; for a
+   classifier with scores, `score` (higher for the positive class) or `scores` (every class's
+   probability); and `weight`, if the rows have weights. Each query gives its figures for every value
+   of the columns `by`. #}
+
+{% macro total(is_weighted) -%}
+sum({% if is_weighted %}weight * {% endif %}({{ caller() }}))
+{%- endmacro %}
+
+{% macro sizes(is_weighted) -%}
+count(*) as row_count,
+{% if is_weighted %}sum(weight) as weight, sum(weight * weight) as squared_weight
+{%- else %}count(*) as weight, count(*) as squared_weight{% endif %}
+{%- endmacro %}
 
 {% macro leading(by) %}{% for column in by %}{{ column | name }}, {% endfor %}{% endmacro %}
 
@@ -18,20 +29,20 @@ end
 {% else %}{{ coding.code(bound) }}{% endif %}
 {%- endmacro %}
 
-{% macro from_labels(judged, target, actual, predicted, probabilities) -%}
+{% macro from_labels(judged, target, actual, predicted, others) -%}
 (
     select {{ position(target, actual) }} as actual, {{ position(target, predicted) }} as predicted
-{% for column in probabilities %}, {{ column | name }}{% endfor +%}
+{% for column in others %}, {{ column | name }}{% endfor +%}
     from {{ judged }}
 )
 {%- endmacro %}
 
 {# Bins are (low, high], as in scikit-learn's calibration_curve; 0 is in the first. #}
-{% macro cells(cases, target, has_scores, by) %}
+{% macro cells(cases, target, has_probabilities, by, is_weighted) %}
 with read as (
     select
-        {{ leading(by) }}actual, predicted,
-{% if not has_scores %}
+        {{ leading(by) }}actual, predicted,{% if is_weighted %} weight,{% endif +%}
+{% if not has_probabilities %}
         0e0 as stated, 0e0 as is_right, 0e0 as squared, 1e0 as likelihood
 {% elif target.task == "binary" %}
         score as stated,
@@ -49,11 +60,11 @@ with read as (
 select
     {{ leading(by) }}actual, predicted,
     greatest(1, least(10, cast(ceil(stated * 10) as integer))) as bin,
-    count(*) as row_count,
-    sum(stated) as stated,
-    sum(is_right) as is_right,
-    sum(squared) as squared,
-    -sum(ln(greatest(2.220446049250313e-16, least(1 - 2.220446049250313e-16, likelihood)))) as surprise
+    {{ sizes(is_weighted) }},
+    {% call total(is_weighted) %}stated{% endcall %} as stated,
+    {% call total(is_weighted) %}is_right{% endcall %} as is_right,
+    {% call total(is_weighted) %}squared{% endcall %} as squared,
+    -{% call total(is_weighted) %}ln(greatest(2.220446049250313e-16, least(1 - 2.220446049250313e-16, likelihood))){% endcall %} as log_loss
 from read
 group by {{ leading(by) }}actual, predicted, bin
 {% endmacro %}
@@ -68,76 +79,118 @@ from {{ cases }}
 {% endmacro %}
 
 {# What the probabilities themselves say about each class among the rows given each answer. #}
-{% macro expected_cells(cases, target) %}
-select class, predicted, sum(score) as expected, count(*) as row_count
-from ({{ by_class(cases, target, [], ["predicted"]) }})
+{% macro expected_cells(cases, target, is_weighted) %}
+select class, predicted, {% call total(is_weighted) %}score{% endcall %} as expected, {{ sizes(is_weighted) }}
+from ({{ by_class(cases, target, [], ["predicted"] + (["weight"] if is_weighted else [])) }})
 group by class, predicted
 {% endmacro %}
 
-{# Each class against the rest. The AUC is from the sum of its rows' ranks, ties sharing theirs.
+{# Each class against the rest. The AUC comes from the sum of its rows' ranks, and tied rows share a rank.
+   Weighted rows are first added up by score, so that a rank is a running sum of weights.
    `in_bands` ranks within narrow bands of scores, so that no one task has to sort all the rows. #}
-{% macro ranking(cases, target, by, in_bands, is_expected=false) %}
+{% macro ranking(cases, target, by, in_bands, is_weighted, is_expected=false) %}
 {% set group = (by | list) + ([] if target.task == "binary" else ["class"]) %}
 {% set within %}{% if group %}partition by {{ tables.names(group) }}{% endif %}{% endset %}
-with weighted as not materialized (
+{% set is_positive %}{% if is_expected %}score{% else %}cast(actual = class as integer){% endif %}{% endset %}
+with scored as not materialized (
     select
-        *,
-        {% if is_expected %}score{% else %}cast(actual = class as integer){% endif %} as weight,
-        {% if in_bands %}cast(floor(sqrt(greatest(score, 0e0)) * 1024) as integer){% else %}0{% endif %} as band
-    from ({{ by_class(cases, target, by, [] if is_expected else ["actual"]) }})
+        {{ leading(group) }}score,
+{% if is_weighted %}
+        sum(weight) as mass,
+        sum(weight * {{ is_positive }}) as positive,
+        sum(weight * (1 - {{ is_positive }})) as negative,
+{% else %}
+        {{ is_positive }} as positive,
+{% endif %}
+        {% if in_bands %}cast(floor(sqrt(least(greatest(score, 0e0), 1e6)) * 1024) as integer){% else %}0{% endif %} as band
+    from ({{ by_class(cases, target, by, ([] if is_expected else ["actual"]) + (["weight"] if is_weighted else [])) }})
+{% if is_weighted %}
+    group by {{ leading(group) }}score
+{% endif %}
 ),
 bands as (
     select
         {{ leading(group) }}band,
         band_rows,
-        cast(sum(band_rows) over ({{ within }}) as double) as all_rows,
         sum(band_positives) over ({{ within }}) as positives,
+        sum(band_negatives) over ({{ within }}) as negatives,
         cast(sum(band_rows) over ({{ within }} order by band) - band_rows as double) as rows_before,
         sum(band_positives) over ({{ within }} order by band) - band_positives as positives_before
     from (
-        select {{ leading(group) }}band, count(*) as band_rows, cast(sum(weight) as double) as band_positives
-        from weighted
+        select
+            {{ leading(group) }}band,
+            cast(sum(positive) as double) as band_positives,
+{% if is_weighted %}
+            sum(mass) as band_rows,
+            sum(negative) as band_negatives
+{% else %}
+            count(*) as band_rows,
+            count(*) - cast(sum(positive) as double) as band_negatives
+{% endif %}
+        from scored
         group by all
     )
 ),
 ranked as (
     select
         {{ leading(group) }}band,
-        weight,
+        positive,
+{% if is_weighted %}
+        sum(mass) over upward - mass as rows_below,
+        sum(mass) over upward as rows_up_to,
+{% else %}
         rank() over upward - 1 as rows_below,
         cume_dist() over upward as share_up_to,
-        cast(sum(weight) over upward as double) as positives_up_to
-    from weighted
+{% endif %}
+        cast(sum(positive) over upward as double) as positives_up_to
+    from scored
     window upward as ({% if in_bands %}partition by {{ leading(group) }}band{% else %}{{ within }}{% endif %} order by score)
 )
+{% set rows_up_to %}{% if is_weighted %}rows_up_to{% else %}share_up_to * band_rows{% endif %}{% endset %}
 select
     {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
-    max(positives) as positives,
-    max(all_rows - positives) as negatives,
-    (sum(weight * (2 * rows_before + rows_below + share_up_to * band_rows)) - max(positives * positives))
-        / max(2 * positives * (all_rows - positives)) as auc,
+    (sum(positive * (2 * rows_before + rows_below + {{ rows_up_to }})) - max(positives * positives))
+        / max(2 * positives * negatives) as auc,
     max(abs(
         (positives_before + positives_up_to) / positives
-        - (rows_before + share_up_to * band_rows - positives_before - positives_up_to) / (all_rows - positives)
+        - (rows_before + {{ rows_up_to }} - positives_before - positives_up_to) / negatives
     )) as ks
 from ranked
 inner join bands on {% if in_bands %}ranked.band = bands.band{% else %}true{% endif +%}
 {%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
-where bands.positives > 0 and bands.positives < all_rows
+where bands.positives > 0 and bands.negatives > 0
 {% if group %}group by {% for column in group %}ranked.{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% endif +%}
 having count(*) > 0
 {% endmacro %}
 
-{% macro errors(cases, by) %}
+{# Sums, which the caller divides by the weight. The weighted variance is taken around a first
+   estimate of the mean, because a target far from 0 would otherwise lose its digits. #}
+{% macro errors(cases, by, is_weighted) %}
+with errors as (
+    select
+        *,
+{% if is_weighted %}
+        actual - avg(actual) over ({% if by %}partition by {{ tables.names(by) }}{% endif %}) as centred,
+{% endif %}
+        predicted - actual as error
+    from {{ cases }}
+)
 select
     {{ leading(by) }}
-    count(*) as row_count,
-    avg(error * error) as squared,
-    avg(error * error * error * error) as fourth,
-    avg(abs(error)) as mae,
-    avg(error) as bias,
-    case when min(actual) = max(actual) then 0 else var_pop(actual) end as spread
-from (select *, predicted - actual as error from {{ cases }})
+    {{ sizes(is_weighted) }},
+    {% call total(is_weighted) %}error * error{% endcall %} as squared,
+    {% call total(is_weighted) %}error * error * error * error{% endcall %} as fourth,
+    {% call total(is_weighted) %}abs(error){% endcall %} as absolute,
+    {% call total(is_weighted) %}error{% endcall %} as error,
+{% if is_weighted %}
+    case
+        when min(case when weight > 0 then actual end) = max(case when weight > 0 then actual end) then 0
+        else sum(weight * centred * centred) / nullif(sum(weight), 0) - pow(sum(weight * centred) / nullif(sum(weight), 0), 2)
+    end as variance
+{% else %}
+    case when min(actual) = max(actual) then 0 else var_pop(actual) end as variance
+{% endif %}
+from errors
 {% if by %}group by {{ tables.names(by) }}{% endif +%}
 having count(*) > 0
 {% endmacro %}

@@ -24,6 +24,13 @@ select
 from {{ source }}
 {% endmacro %}
 
+{# Every output of the model, such as each class's probability, as a list. #}
+{% macro all_outputs(bounds, job) -%}
+trustsql_answer({{ job }}, row(
+    {%- for bound in bounds %}cast({{ coding.code(bound) }} as double){% if not loop.last %}, {% endif %}{% endfor -%}
+)).rest
+{%- endmacro %}
+
 {% macro probability(target, number) -%}
 {% if target.has_probabilities %}{{ slot(number) }}{% else %}cast(null as double){% endif %}
 {%- endmacro %}

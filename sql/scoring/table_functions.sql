@@ -23,7 +23,24 @@
 )
 {%- endmacro %}
 
-{% macro psi(source, bounds, job) %}
+{# The source with `_trust_given_weight`: its checked weight or, if it has no such column, 1. #}
+{% macro weighted(source, weight) -%}
+(
+    select
+        *,
+        case
+            when not exists (
+                select 1 from (describe select * from {{ source }}) where lower(column_name) = lower({{ weight.column }})
+            ) then 1e0
+            when {{ coding.code(weight) }} >= 0 and isfinite({{ coding.code(weight) }}) then {{ coding.code(weight) }}
+            else error('The weight ''' || {{ weight.column }} || ''' is missing, negative or not a finite number in some rows.')
+        end as _trust_given_weight
+    from (select * from {{ source }} union all by name select null as {{ weight.column | name }} where false)
+)
+{%- endmacro %}
+
+{% macro psi(source, bounds, weight, job) %}
+{% set rows = checked(weighted(source, weight) if weight else source, bounds, []) %}
 select unnest(
     from_json(
         trustsql_compare({{ job }}, cast(to_json(_trust_counted) as varchar)),
@@ -31,5 +48,5 @@ select unnest(
     ),
     recursive := true
 )
-from ({{ counts.count_bins(checked(source, bounds, []), bounds) }}) as _trust_counted
+from ({{ counts.count_bins(rows, bounds, weight="_trust_given_weight" | name if weight else none) }}) as _trust_counted
 {% endmacro %}

@@ -13,7 +13,7 @@ from trustsql.catalog.version import Target
 from trustsql.engines.engine import Engine
 from trustsql.metrics.performance.decay import judge
 from trustsql.metrics.performance.estimates import estimate
-from trustsql.metrics.performance.quality import assess, assess_slices
+from trustsql.metrics.performance.quality import Quality, assess, assess_slices
 from trustsql.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -188,3 +188,17 @@ def test_a_rare_event_model_that_dies_is_caught_by_its_ranking(over):
         "stable",
         "decayed",
     ]
+
+
+@pytest.mark.parametrize("rows", [10**9, 10**12])
+def test_decay_is_tested_on_more_rows_than_numpy_can_permute(rows):
+    def quality(size, right):
+        cells = {(0, 0): right, (1, 1): right, (0, 1): 1 - right, (1, 0): 1 - right}
+        counts = {cell: share * size / 2 for cell, share in cells.items()}
+        return Quality(
+            size, size, metrics={"f1_macro": right}, confusion=counts, confusion_weights=counts
+        )
+
+    assert judge(quality(rows, 0.6), quality(2_000, 0.8), "f1_macro", 0.1).status == "decayed"
+    assert judge(quality(rows, 0.7), quality(40, 0.8), "f1_macro", 0.1).status == "inconclusive"
+    assert judge(quality(rows, 0.6), quality(rows, 0.8), "f1_macro", 0.1).status == "decayed"

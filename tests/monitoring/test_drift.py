@@ -11,7 +11,7 @@ from support import customers, frame_of, value_of
 import trustsql
 from trustsql import TrustError
 from trustsql.catalog.settings import Settings
-from trustsql.metrics.drift.psi import assess
+from trustsql.metrics.drift.psi import Histogram, assess
 
 
 def drift_of(warehouse, before, after):
@@ -82,7 +82,10 @@ def test_batches_from_the_reference_population_rarely_alert(rows):
     runs = [
         [
             assess(
-                random.multinomial(400, shares), random.multinomial(rows, shares), 3, Settings()
+                Histogram(random.multinomial(400, shares)),
+                Histogram(random.multinomial(rows, shares)),
+                3,
+                Settings(),
             ).status
             for shares in populations
         ]
@@ -93,8 +96,14 @@ def test_batches_from_the_reference_population_rarely_alert(rows):
 
 
 def test_a_real_shift_is_found_in_a_small_batch_but_not_under_ten_rows():
-    assert assess([100] * 10, [0] * 9 + [10], 20, Settings()).status == "shifted"
-    assert assess([100] * 10, [0] * 9 + [9], 20, Settings()) == (None, "not measured", None)
+    assert (
+        assess(Histogram([100] * 10), Histogram([0] * 9 + [10]), 20, Settings()).status == "shifted"
+    )
+    assert assess(Histogram([100] * 10), Histogram([0] * 9 + [9]), 20, Settings()) == (
+        None,
+        "not measured",
+        None,
+    )
 
 
 MOVED = (

@@ -10,7 +10,7 @@ from sklearn.metrics import mean_absolute_error
 from support import customers, frame_of, value_of
 
 from trustsql import TrustError, TrustWarning
-from trustsql.metrics.fairness.rates import _fisher, compare_groups
+from trustsql.metrics.fairness.rates import compare_groups
 
 
 @settings(max_examples=6, suppress_health_check=list(HealthCheck))
@@ -75,8 +75,12 @@ def test_intervals_and_chance_equal_scipys(selected, others):
     assert (row["selection_rate_low"], row["selection_rate_high"]) == pytest.approx(
         tuple(stats.binomtest(selected, 40).proportion_ci(method="wilson"))
     )
+    row = compare_groups({"a": own, "b": best}, 0.8)[0]
     table = [[selected, 40 - selected], [others, 400 - others]]
-    assert _fisher(own, best) == pytest.approx(stats.fisher_exact(table, alternative="less").pvalue)
+    if row["status"] == "review":
+        assert row["could_be_chance"] == (
+            stats.fisher_exact(table, alternative="less").pvalue > 0.025
+        )
 
 
 def test_each_batch_is_checked_with_bands_missing_groups_and_intersections(shop):

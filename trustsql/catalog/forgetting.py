@@ -1,13 +1,11 @@
 """The reads and writes that `forget` makes in the catalog's tables."""
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import counted
-from trustsql.results import Row
 
 
 class StoredVersion(NamedTuple):
@@ -82,32 +80,3 @@ def remove_backgrounds_and_curves(engine: Engine, version_id: int) -> None:
 def remove_flags(engine: Engine, ablation_id: int, rows: Sql) -> None:
     """`rows` is a subquery whose `_trust_row` has the flags' `row_id`."""
     engine.run("catalog/forgetting.remove_flags", ablation_id=ablation_id, rows=rows)
-
-
-def remove_holdout_figures(engine: Engine, version: Version) -> list[float]:
-    """Returns the thresholds that had been measured."""
-    identity = {"version_id": version.version_id}
-    thresholds = [row["threshold"] for row in engine.select("_thresholds", (), **identity)]
-    for table in ("_holdout_metrics", "_reliability", "_thresholds"):
-        engine.delete(table, identity)
-    return thresholds
-
-
-def save_holdout_figures(
-    engine: Engine,
-    version: Version,
-    row_count: int,
-    metrics: Mapping[str, float | None],
-    reliability: Sequence[Row],
-) -> None:
-    identity = {"version_id": version.version_id}
-    engine.insert(
-        "_holdout_metrics",
-        [identity | {"metric": name, "value": value} for name, value in metrics.items()],
-    )
-    columns = ("bin", "predicted", "observed", "row_count")
-    engine.insert(
-        "_reliability", [identity | {name: row[name] for name in columns} for row in reliability]
-    )
-    baseline = metrics.get(version.target.primary_metric)
-    engine.update("_versions", identity, holdout_rows=row_count, baseline=baseline)

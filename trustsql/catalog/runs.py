@@ -1,4 +1,4 @@
-"""The record of each scoring or drift run."""
+"""The record of each run of `score`, `monitor` or `drift`."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,9 +6,17 @@ from datetime import datetime
 from typing import Any, Literal
 
 from trustsql.catalog.audit import now
-from trustsql.catalog.version import find_model
+from trustsql.catalog.version import Version, find_model
 from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError
+
+_COLUMNS = (
+    *("run_id", "model", "version", "kind", "status", "source", "output", "row_count"),
+    *("as_of", "as_of_first", "as_of_column", "max_psi", "drift_status", "output_psi"),
+    *("output_status", "method", "reasons_error", "model_hash", "settings", "notes", "warnings"),
+    *("actor", "started_at", "finished_at"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +24,7 @@ class Run:
     run_id: int
     model: str
     version: int
-    kind: Literal["score", "drift"]
+    kind: Literal["score", "monitor", "drift"]
     status: Literal["succeeded", "superseded"] = "succeeded"
     source: str
     output: str | None = None
@@ -38,6 +46,12 @@ class Run:
     started_at: datetime
     finished_at: datetime = field(default_factory=now)
 
+    @property
+    def threshold(self) -> float | None:
+        """The threshold that decided the run's rows."""
+        threshold: float | None = self.settings["question"]["threshold"]
+        return threshold
+
 
 def next_run_id(engine: Engine) -> int:
     """Call it within the transaction that saves the run."""
@@ -45,7 +59,21 @@ def next_run_id(engine: Engine) -> int:
 
 
 def save_run(engine: Engine, run: Run) -> None:
-    engine.insert("_runs", [vars(run)])
+    engine.insert("_runs", [{name: getattr(run, name) for name in _COLUMNS}])
+
+
+def save_reason_counts(
+    engine: Engine, run_id: int, version: Version, rows: Sql, reasons: int
+) -> None:
+    """Count how often each feature is each rank's reason, so that the counts outlast the rows."""
+    engine.run(
+        "catalog/reason_counts.insert",
+        rows=rows,
+        run_id=run_id,
+        target=version.target,
+        features=[feature.name for feature in version.features],
+        reasons=reasons,
+    )
 
 
 def read_run(engine: Engine, model: str, run_id: int | None = None) -> Run:
@@ -54,15 +82,24 @@ def read_run(engine: Engine, model: str, run_id: int | None = None) -> Run:
     if run_id is None:
         run_id = engine.value("catalog/numbers.latest_run", model=model)
         if run_id is None:
-            raise TrustError(f"'{model}' has not scored anything yet. Run `score` first.")
+            raise TrustError(
+                f"'{model}' has not scored anything yet. Run `score` or `monitor` first.",
+                code="not_found",
+            )
     found = engine.select("_runs", model=model, run_id=run_id)
     if not found:
-        raise TrustError(f"'{model}' has no run {run_id}. Its runs are listed in trust.runs.")
-    return Run(**found[0] | {"settings": json.loads(found[0]["settings"])})
+        raise TrustError(
+            f"'{model}' has no run {run_id}. Its runs are listed in trust.runs.", code="not_found"
+        )
+    row = found[0] | {"settings": json.loads(found[0]["settings"])}
+    return Run(**{name: row[name] for name in _COLUMNS})
 
 
 def read_scoring_run(engine: Engine, model: str, run_id: int | None) -> Run:
     run = read_run(engine, model, run_id)
-    if run.kind != "score":
-        raise TrustError(f"Run {run.run_id} only measured drift, so it has no decisions.")
+    if run.kind == "drift":
+        raise TrustError(
+            f"Run {run.run_id} only measured drift, so it has no decisions.",
+            code="rows_unavailable",
+        )
     return run

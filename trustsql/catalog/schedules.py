@@ -13,7 +13,7 @@ from trustsql.results import Row
 class Schedule:
     name: str
     model: str
-    job: str  # score or retrain
+    job: str  # score, monitor or retrain
     every: str
     arguments: Row
     # The parts of the names in `arguments`. Format 1 had only the text.
@@ -27,7 +27,7 @@ def read_schedules(engine: Engine) -> dict[str, Schedule]:
 
 def due_schedules(engine: Engine, now: datetime) -> list[tuple[Schedule, datetime]]:
     """Each with the time when it became due. Retraining is first, so scoring uses the winner."""
-    rows = engine.select("_schedules", ["job", "name"])
+    rows = sorted(engine.select("_schedules", ["name"]), key=lambda row: row["job"] != "retrain")
     return [(_schedule(row), row["due_at"]) for row in rows if row["due_at"] <= now]
 
 

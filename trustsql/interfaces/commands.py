@@ -25,7 +25,6 @@ from trustsql.session import never_ask
 
 ALERT_KINDS = ("drift", "decay", "fairness", "promotion")
 _ALERT_EXIT = 3
-_POSITIONAL = {"model", "artifact"}
 _PLACEHOLDERS = {Sequence: "A,B", Mapping: "JSON", int: "INTEGER", float: "NUMBER"}
 
 
@@ -186,8 +185,8 @@ def _option(operation: Operation[..., Any], parameter: inspect.Parameter) -> ins
     )
     flag, is_required = f"--{name.replace('_', '-')}", parameter.default is parameter.empty
     annotation: Any
-    if is_required and name in _POSITIONAL:
-        annotation = Annotated[str, typer.Argument(help=about)]
+    if name == "artifact" or (name == "model" and is_required):
+        annotation = Annotated[str | None, typer.Argument(help=about)]
     elif kinds[0] is bool and str not in kinds:
         switch = flag if parameter.default is False else f"{flag}/--no-{flag[2:]}"
         annotation = Annotated[bool | None, typer.Option(switch, help=about, show_default=False)]

@@ -4,14 +4,19 @@ import json
 import re
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from dbt.adapters.duckdb.plugins import BasePlugin
 from dbt.adapters.events.logging import AdapterLogger
 from dbt_common.exceptions import DbtRuntimeError
 
 from trustsql.catalog import audit
-from trustsql.catalog.dbt_views import create_evaluations_view, create_versions_view, runs_into
+from trustsql.catalog.dbt_views import (
+    add_to_runs_view,
+    create_evaluations_view,
+    create_versions_view,
+    runs_of_node,
+)
 from trustsql.catalog.runs import read_run
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.functions import attach
@@ -23,10 +28,11 @@ from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, connect
 from trustsql.monitoring.evaluate import evaluate_run
 from trustsql.monitoring.fairness import recheck
 from trustsql.results import Result, Row
+from trustsql.runs.recording import RunResult
 from trustsql.runs.waiting import Calendar
 from trustsql.scoring.table_functions import plan
 
-_REQUEST = re.compile(r"^\s*-- trustsql\.(train|score|evaluate) (\{.*\})$", re.MULTILINE)
+_REQUEST = re.compile(r"^\s*-- trustsql\.(train|score|monitor|evaluate) (\{.*\})$", re.MULTILINE)
 _log = AdapterLogger("trustsql")
 
 
@@ -50,9 +56,7 @@ class Plugin(BasePlugin):  # type: ignore[misc]
         try:
             request = _REQUEST.search(sql)
             if request is None:
-                raise UsageError(
-                    "Begin the model with trustsql.train, trustsql.score or trustsql.evaluate."
-                )
+                raise UsageError("Begin the model with trustsql.train, score, monitor or evaluate.")
             node = _Node(connect(self._thread.cursor), table, _REQUEST.sub("", sql).strip())
             for result in getattr(node, request[1])(json.loads(request[2]), **given):
                 _report(result)
@@ -101,16 +105,26 @@ class _Node:
             replace=not append,
         )
 
+    def monitor(self, options: Row) -> Iterator[Result]:
+        """Record the node's rows as a run. The node is a view of the runs that it has recorded."""
+        if groups := options.pop("fairness", None):
+            yield self._perform("set_fairness", groups, model=options["model"])
+        with self._engine.transaction():
+            run = cast(RunResult, self._perform("monitor", options, source=self._sql))
+            add_to_runs_view(self._engine, self._table, run.run_id)
+        yield run
+
     def evaluate(self, options: Row) -> Iterator[Result]:
         """Measure the scored node's latest run, and earlier ones that still await outcomes."""
         engine, session, scored = self._engine, self._warehouse.session, options.pop("scored")
         found = find_table(engine, scored)
         if found is None:
             raise no_such_table(engine, scored)
-        runs = runs_into(engine, found.table)
+        runs = runs_of_node(engine, found)
         if not runs:
             raise TrustError(
-                f"'{found.table}' was not built by trustsql.score, so it has no runs to evaluate.",
+                f"'{found.table}' was not built by trustsql.score or trustsql.monitor, so it has no"
+                " runs to evaluate.",
                 code="not_found",
             )
         latest = runs[-1]
@@ -125,4 +139,4 @@ class _Node:
                 yield evaluate_run(session, run, needs_a_match=False)
                 yield from filter(None, [recheck(session, run)])
         with engine.transaction():
-            create_evaluations_view(engine, self._table, found.table)
+            create_evaluations_view(engine, self._table, found)

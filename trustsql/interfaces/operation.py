@@ -23,6 +23,7 @@ _SHARED_HELP = {
     "source": "A table, a view, a SELECT, or a CSV, Excel, Parquet or JSON file.",
     "target": "The column to predict.",
     "keys": "The columns that identify a case.",
+    "weight": "A column of weights, for a table that is down-sampled or has exposures.",
     "positive": "The positive class of two. By default, the second in sort order.",
     "promote": "Put the version into production: true, false or if-better. By default, only a"
     " model's first is.",

@@ -31,19 +31,23 @@ from trustsql.interfaces.operation import Operation, warn_of
 from trustsql.interfaces.rows import Rows
 from trustsql.interfaces.script import Call, Statement, split_script
 from trustsql.interfaces.spec import ABLATE_OPTIONS, ablate
-from trustsql.models.export import export, models
-from trustsql.models.promote import promote, rollback
+from trustsql.models.export import export
+from trustsql.models.models import models
+from trustsql.models.promote import promote
 from trustsql.models.register import register
+from trustsql.models.rollback import rollback
 from trustsql.models.train import train
 from trustsql.monitoring.drift import drift
 from trustsql.monitoring.evaluate import evaluate
 from trustsql.monitoring.fairness import fairness
+from trustsql.monitoring.monitor import monitor
 from trustsql.monitoring.proxies import proxies
 from trustsql.monitoring.schedule import schedule
 from trustsql.monitoring.set_fairness import set_fairness
 from trustsql.monitoring.set_outcomes import set_outcomes
+from trustsql.monitoring.set_threshold import set_threshold
 from trustsql.monitoring.sweep import sweep
-from trustsql.monitoring.thresholds import set_threshold, thresholds
+from trustsql.monitoring.thresholds import thresholds
 from trustsql.reporting.narrate_fairness import narrate_fairness
 from trustsql.reporting.publish import publish
 from trustsql.reporting.report import report
@@ -72,6 +76,7 @@ class Warehouse:
     train = Operation(train, may_create=True)
     register = Operation(register, may_create=True)
     score = Operation(score)
+    monitor = Operation(monitor)
     explain = Operation(explain, only_reads=True)
     explain_model = Operation(explain_model)
     what_if = Operation(what_if, only_reads=True)

@@ -11,7 +11,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName, literal
 from trustsql.errors import TrustError, counted, listed
-from trustsql.metrics.cases import answer_columns
+from trustsql.metrics.cases import Cases
 from trustsql.metrics.observed import observed_condition
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound, code_of, label_columns, require_numbers
@@ -33,7 +33,7 @@ class Matched:
     fitted_rows: int
     immature_rows: int
     awaited_rows: int
-    no_match: str | None = None  # the complaint, if no key is on both sides
+    no_match: str | None = None  # why no outcome can be used, if that is so
     warnings: list[str] = field(default_factory=list)
 
 
@@ -42,13 +42,14 @@ def match_outcomes(
     engine: Engine,
     run: Run,
     version: Version,
-    scored: Relation,
+    cases: Cases,
     outcomes: Outcomes | None,
     carried: Mapping[str, Sql],
 ) -> Iterator[Matched]:
-    """`carried` names the SQL over scored rows that the matched table should hold too."""
-    with answer_columns(engine, version, scored) as answers, ExitStack() as stack:
-        shared = {"scored": scored.table, "answer_columns": answers, "carried": carried}
+    """Join cases to their outcomes. `carried` adds columns, each as SQL over the scored rows."""
+    scored = cases.rows
+    with ExitStack() as stack:
+        shared = {"scored": scored.table, "case_columns": cases.columns, "carried": carried}
         if outcomes is None:
             query = engine.render("metrics/matching.without_outcomes", **shared)
             table = stack.enter_context(engine.temporary(query))
@@ -57,7 +58,8 @@ def match_outcomes(
         if absent := [key for key in outcomes.keys if not scored.find(key)]:
             raise TrustError(
                 f"The rows of run {run.run_id} lack the key {listed(absent)}. Score a source that"
-                " has the keys, or change them with `set_outcomes`."
+                " has the keys, or change them with `set_outcomes`.",
+                code="missing_column",
             )
         as_text = [key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"]
         if outcomes.outcome:
@@ -160,14 +162,16 @@ class _Join:
                 f"The outcomes conflict for {counted(faults['conflicts'], 'scored row')}, such as"
                 f" the one with {listed(outcomes.keys)} = {faults['conflict']}. Remove the wrong"
                 " ones, or say which is right with `latest_by` or `outcome_time` in"
-                " `set_outcomes`."
+                " `set_outcomes`.",
+                code="conflicting_outcomes",
             )
         no_match, warnings = self._timing() if self._moment else (None, [])
         if not faults["keyed_rows"] and not self._has_any_key():
             no_match = self._no_match()
         if no_match is None:
             return replace(matched, warnings=warnings)
-        # Under `absent_means`, misspelt keys or a stopped feed would pass for a run with no events.
+        # Otherwise, under `absent_means`, misspelt keys or a feed that has stopped would look like
+        # a run in which nothing happened.
         return replace(without_outcomes(engine, matched), no_match=no_match)
 
     def _timing(self) -> tuple[str | None, list[str]]:
@@ -181,7 +185,8 @@ class _Join:
             raise TrustError(
                 f"'{outcomes.outcome_time}' is empty for {counted(found['undated'], 'outcome')},"
                 " so no run can tell whether they fall within its horizon. Date them, or leave"
-                " them out in a SELECT."
+                " them out in a SELECT.",
+                code="invalid_value",
             )
         latest = found["latest"]
         if latest is None or run.as_of is None or run.as_of_first is None:
@@ -244,3 +249,12 @@ def _refuse_unknown(engine: Engine, version: Version, outcomes: Outcomes, source
         " `set_outcomes`.",
         code="unknown_label",
     )
+
+
+def median_of(engine: Engine, matched: Matched, column: str) -> float | None:
+    """The median of a column of the matched table, weighted if its rows have weights."""
+    is_weighted = "weight" in engine.columns(matched.table)
+    median: float | None = engine.value(
+        "metrics/matching.median", matched=matched.table, column=column, is_weighted=is_weighted
+    )
+    return median

@@ -31,6 +31,7 @@ def observed_condition(engine: Engine, version: Version, text: str | None) -> Sq
     if not isinstance(condition, exp.Condition):
         raise TrustError(
             "`observed_when` must be one SQL condition, such as prediction = 'no', or a label:"
-            f" {text}"
+            f" {text}",
+            code="invalid_argument",
         )
     return Sql(condition.sql("duckdb"))

@@ -9,7 +9,6 @@ import numpy as np
 
 from trustsql.catalog import audit
 from trustsql.catalog.columns import remember_columns
-from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import (
     Baseline,
     DamagedVersionError,
@@ -19,19 +18,27 @@ from trustsql.catalog.version import (
 )
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
-from trustsql.errors import UsageError, counted
-from trustsql.metrics.cases import as_scored, own_cases
+from trustsql.errors import UsageError, counted, listed
+from trustsql.metrics.cases import with_own_outcomes
 from trustsql.metrics.performance.quality import Metrics, Quality, assess
-from trustsql.metrics.thresholds import earlier_lines, has_lines, record_lines, standard_lines
-from trustsql.models.comparison import settle
+from trustsql.metrics.thresholds import dropped_threshold_notes, standard_thresholds
+from trustsql.models.baseline import (
+    first_threshold,
+    holdout_cases,
+    profile_output,
+    store_baseline,
+    with_answers,
+)
+from trustsql.models.comparison import decide_promotion
 from trustsql.models.explanations import explain_new_version
-from trustsql.models.prediction import load_model, predictions
+from trustsql.models.prediction import load_model
 from trustsql.models.reason_codes import inherit_codes
+from trustsql.models.scored_columns import is_added_column
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
-from trustsql.sources.features.binding import bind, bind_output, fetch_coded, require_numbers
+from trustsql.sources.features.binding import bind, fetch_coded, require_numbers
 from trustsql.sources.features.fitted_rows import remember_fitted
-from trustsql.sources.features.profiling import profile, read_categories, with_categories
+from trustsql.sources.features.weights import check_weights
 from trustsql.sources.relation import Relation
 
 REFERENCE_SAMPLE_ROWS = 10_000
@@ -67,8 +74,8 @@ class VersionResult(Result):
     calibration_band: str | None
     primary_metric: str
     baseline: float | None
-    parity_error: float
-    path: str
+    parity_error: float | None
+    path: str | None
     reference_rows: int
     holdout_rows: int
     metrics: Metrics
@@ -90,20 +97,22 @@ class VersionResult(Result):
             )
         else:
             yield "The baseline is not measured, because there is no holdout."
-        if self.calibration_band:
+        if self.metrics.get("calibration_error") is not None:
             yield (
                 f"Calibration: {self.calibration or 'as given'}. Its probabilities:"
                 f" {self.calibration_band}."
             )
-        ranked = sorted(self.features, key=lambda row: -row["sensitivity"])
-        yield Table(
-            ranked, "Features, by how far shuffling each one moves the output:", "sensitivity"
-        )
+        if self.path:
+            ranked = sorted(self.features, key=lambda row: -row["sensitivity"])
+            title = "Features, by how far shuffling each one moves the output:"
+            yield Table(ranked, title, "sensitivity")
+        elif self.features:
+            yield f"Drift is measured for {listed(row['feature'] for row in self.features)}."
         if self.is_production:
             yield "It is in production."
         else:
             name = shlex.quote(self.model)
-            yield f"It waits. To use it: trustsql promote {name} --version {self.version}"
+            yield f"To put it into production: trustsql promote {name} --version {self.version}"
 
 
 @dataclass(frozen=True)
@@ -126,30 +135,44 @@ def require_model_name(model: str) -> None:
         raise UsageError(f"A model's name must have from 1 to {_LONGEST_NAME} characters.")
 
 
+def require_weight(engine: Engine, source: Relation, weight: str | None, target: str) -> str | None:
+    """The source's column for the option `weight`, once its values are known to be usable."""
+    if weight is None:
+        return None
+    column = source.column(weight)
+    if column == target or is_added_column(column):
+        raise UsageError(
+            f"'{column}' cannot be the `weight`, since it is the target or a column that scoring"
+            " adds. Copy it under another name in a SELECT."
+        )
+    check_weights(engine, source, column, "the source")
+    return column
+
+
 @contextmanager
 def measured(
     session: Session, draft: Version, reference: Relation, holdout: Relation | None
 ) -> Iterator[Measured]:
     """Measure a draft. The reference must be in random order, since its first rows are kept."""
     engine, target = session.engine, draft.target
-    draft = _with_sensitivity(engine, draft, reference)
+    if draft.predictor:
+        draft = _with_sensitivity(engine, draft, reference)
     if holdout is None:
         yield Measured(draft, reference)
         return
-    bounds, (outcome,) = bind(draft.features, holdout, draft), bind([target.column], holdout, draft)
-    require_numbers(engine, holdout.table, [*bounds, outcome])
-    row_count = engine.count(holdout.table)
+    require_numbers(engine, holdout.table, bind([target.column], holdout, draft))
+    draft = replace(
+        draft, notes=draft.notes + check_weights(engine, holdout, draft.weight, "the holdout")
+    )
     with (
-        predictions(session, draft, holdout.table, bounds, row_count) as answers,
-        as_scored(engine, draft, answers) as scored,
-        own_cases(engine, draft, scored) as cases,
+        with_answers(session, draft, holdout) as answers,
+        holdout_cases(engine, draft, first_threshold(draft), answers) as scored,
+        with_own_outcomes(engine, draft, scored) as cases,
     ):
         quality = assess(engine, cases, target)
-        output = _profile_output(engine, draft, answers)
-        draft = replace(
-            draft, baseline=Baseline(row_count, quality.metrics[target.primary_metric], output)
-        )
-        yield Measured(draft, reference, answers, cases, quality)
+        output = profile_output(engine, draft, scored.rows)
+        baseline = Baseline(quality.row_count, quality.metrics[target.primary_metric], output)
+        yield Measured(replace(draft, baseline=baseline), reference, answers, cases, quality)
 
 
 def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Version:
@@ -166,18 +189,6 @@ def _with_sensitivity(engine: Engine, draft: Version, reference: Relation) -> Ve
     return replace(draft, features=tuple(features))
 
 
-def _profile_output(engine: Engine, draft: Version, answers: TableName) -> Feature:
-    task = draft.target.task
-    if task == "multiclass" or not draft.target.has_probabilities:
-        found = read_categories(engine, answers, "_trust_prediction", draft.target.column)
-        output = with_categories(Feature("prediction", "category"), found)
-    else:
-        # In float32, so that noise in the last digit cannot move a repeated answer out of its bin.
-        name = "positive_probability" if task == "binary" else "prediction"
-        output = Feature(name, "number", is_float32=True)
-    return profile(engine, answers, [bind_output(output, "_trust_")])[0]
-
-
 def store(
     session: Session,
     found: Measured,
@@ -186,19 +197,28 @@ def store(
     *,
     allow_threshold_drop: bool = False,
 ) -> VersionResult:
-    """Save a version with its rows and measurements, and settle whether it goes into production."""
+    """Save a version with its rows and measurements, and decide whether it goes into production."""
     engine = session.engine
     with engine.transaction():
         version = save_version(session, _as_successor(engine, found.version))
         _keep_rows(engine, version, found)
-        _keep_measurements(engine, version, found)
-        explain_new_version(session, version)
+        if found.cases:
+            takes_threshold = version.target.takes_threshold
+            grid = standard_thresholds(engine, version, found.cases) if takes_threshold else []
+            thresholds = sorted(
+                {*grid, *([] if version.threshold is None else [version.threshold])}
+            )
+            store_baseline(engine, version, found.cases, found.quality, thresholds)
+        if version.predictor:
+            explain_new_version(session, version)
         saved = _saved(engine, version)
         facts: Row = {name: saved[name] for name in _FACTS}
         audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
-        verdict = settle(session, version, promote, allow_threshold_drop=allow_threshold_drop)
-    result = summarise(engine, version, version.notes + verdict.notes)
-    return replace(result, warnings=version.warnings, alerts=verdict.alerts)
+        decision = decide_promotion(
+            session, version, promote, allow_threshold_drop=allow_threshold_drop
+        )
+    result = summarise(engine, version, version.notes + decision.notes)
+    return replace(result, warnings=version.warnings, alerts=decision.alerts)
 
 
 def _saved(engine: Engine, version: Version) -> Row:
@@ -215,7 +235,8 @@ def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResu
             {name: row[name] for name in shown}
             for row in engine.select("features", ["position"], **which)
         ],
-        notes=notes + earlier_lines(engine, version.model, version.version, version.threshold),
+        notes=notes
+        + dropped_threshold_notes(engine, version.model, version.version, version.threshold),
     )
 
 
@@ -229,7 +250,7 @@ def _as_successor(engine: Engine, draft: Version) -> Version:
     except DamagedVersionError:  # a new version is the way out
         lost = f"Version {earlier[-1]['version']} is damaged, so no reason codes are carried over."
         return replace(draft, warnings=[*warnings, lost])
-    if before.reasons.background:
+    if before.reasons.background and draft.predictor:
         warnings.append(
             f"The SHAP background that was chosen for {before} is not carried over: this version"
             " compares with its own reference. Choose it again with `set_reasons`."
@@ -240,7 +261,8 @@ def _as_successor(engine: Engine, draft: Version) -> Version:
             f"The positive class is '{now}', but it is '{was}' in {before}. To keep it, pass"
             " `positive`."
         )
-    return inherit_codes(replace(draft, warnings=warnings), before)
+    draft = replace(draft, warnings=warnings)
+    return inherit_codes(draft, before) if draft.predictor else draft
 
 
 def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
@@ -249,18 +271,8 @@ def _keep_rows(engine: Engine, version: Version, found: Measured) -> None:
     )
     engine.run("engines/tables.create", table=version.row_table(engine, "reference"), query=sample)
     remember_columns(engine, version)
-    remember_fitted(engine, version, found.reference)
+    if version.predictor:
+        remember_fitted(engine, version, found.reference)
     if found.holdout:
         rows = engine.render("engines/tables.select", table=found.holdout)
         engine.run("engines/tables.create", table=version.row_table(engine, "holdout"), query=rows)
-
-
-def _keep_measurements(engine: Engine, version: Version, found: Measured) -> None:
-    identity = {"version_id": version.version_id}
-    engine.insert(
-        "_holdout_metrics",
-        [identity | {"metric": name, "value": value} for name, value in found.metrics.items()],
-    )
-    engine.insert("_reliability", [identity | row for row in found.quality.reliability])
-    if found.cases and has_lines(version):
-        record_lines(engine, version, found.cases, standard_lines(engine, found.cases))

@@ -1,12 +1,11 @@
-"""The production pointer: `promote` and `rollback`."""
+"""The `promote` operation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trustsql.catalog import audit, causes
-from trustsql.catalog.version import find_model, read_version
-from trustsql.errors import TrustError
-from trustsql.metrics.thresholds import earlier_lines
+from trustsql.catalog.version import find_model, read_version, save_production
+from trustsql.metrics.thresholds import dropped_threshold_notes
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -40,22 +39,10 @@ def promote(
         stored = find_model(engine, model)
         if version is None:
             version = engine.value("catalog/numbers.newest_version", model=model)
-        return move_production(session, stored, _undamaged(session, model, version), note)
+        return move_production(session, stored, require_undamaged(session, model, version), note)
 
 
-def rollback(session: Session, model: str, *, note: str | None = None) -> PromoteResult:
-    """Go back to the version that was in production before this one."""
-    with session.engine.transaction():
-        stored = find_model(session.engine, model)
-        if not stored["earlier_versions"]:
-            raise TrustError(
-                f"'{model}' had no other version in production before. `promote` takes any version."
-            )
-        earlier = _undamaged(session, model, stored["earlier_versions"][-1])
-        return move_production(session, stored, earlier, note, is_rollback=True)
-
-
-def _undamaged(session: Session, model: str, number: int | None) -> int:
+def require_undamaged(session: Session, model: str, number: int | None) -> int:
     version = read_version(session.engine, model, number)
     if version.predictor:
         version.predictor.read_graph()
@@ -73,12 +60,10 @@ def move_production(
     if version != previous:
         if previous is not None:
             earlier = earlier[:-1] if is_rollback else [*earlier, previous]
-        session.engine.update(
-            "_models", {"model": model}, production_version=version, earlier_versions=earlier
-        )
+        save_production(session.engine, model, version, earlier)
         causes.close(session.engine, model, "promotion")
         details = {"version": version, "previous_version": previous, "note": note}
         audit.record(session, "ml.promote", model, **details, rollback=is_rollback)
     threshold = session.engine.select("versions", model=model, version=version)[0]["threshold"]
-    notes = earlier_lines(session.engine, model, version, threshold)
+    notes = dropped_threshold_notes(session.engine, model, version, threshold)
     return PromoteResult(model=model, version=version, previous_version=previous, notes=notes)

@@ -1,9 +1,13 @@
 """Turns a user's options, and a version's defaults, into what the UDF is asked."""
 
-from trustsql.catalog.version import Version
+from dataclasses import replace
+
+from trustsql.catalog.runs import Run
+from trustsql.catalog.version import Version, read_reason_defaults, stored_reason_defaults
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.models.backgrounds import current_background
+from trustsql.results import Row
 from trustsql.sources.features.binding import Label, code_of
 from trustsql.udfs.question import Question
 
@@ -13,14 +17,20 @@ MAX_REASONS = 100
 
 def label_position(engine: Engine, version: Version, label: Label, role: str) -> int:
     if not version.target.labels:
-        raise TrustError(f"{role} names a class, but {version} is a regression. Leave it out.")
+        raise TrustError(
+            f"{role} names a class, but {version} is a regression. Leave it out.",
+            code="invalid_argument",
+        )
     return int(code_of(engine, version.target.column, label, role))
 
 
 def choose_method(version: Version, method: str | None) -> str:
     chosen = (method or version.reasons.method or METHODS[0]).lower()
     if chosen not in METHODS:
-        raise TrustError(f"There is no method named '{method}'. {suggestion(chosen, METHODS)}")
+        raise TrustError(
+            f"There is no method named '{method}'. {suggestion(chosen, METHODS)}",
+            code="invalid_argument",
+        )
     return chosen
 
 
@@ -51,4 +61,32 @@ def ask(
         else label_position(engine, version, toward, "`toward`"),
         method=method,
         background=current_background(version) if method == "shap" else None,
+    )
+
+
+def stored_options(question: Question, version: Version) -> Row:
+    """What a run keeps of how it was scored, so that `explain` can give the same reasons later."""
+    return {
+        "question": {
+            "reasons": question.reasons,
+            "positive": question.positive,
+            "threshold": question.threshold,
+            "toward": question.toward,
+            "method": question.method,
+            "background": question.background,
+            "has_probabilities": question.has_probabilities,
+        },
+        "reasons": stored_reason_defaults(version.reasons),
+        "letter_length": question.reasons,
+    }
+
+
+def as_scored_in(version: Version, run: Run) -> Version:
+    """The version with the threshold and the reason settings that a run used."""
+    version = replace(version, threshold=run.threshold)
+    if run.kind != "score":
+        return version
+    question, reasons = run.settings["question"], read_reason_defaults(run.settings["reasons"])
+    return replace(
+        version, reasons=replace(reasons, toward=question["toward"], method=question["method"])
     )

@@ -32,7 +32,8 @@ def read_codes(version: Version, given: Mapping[str, Any]) -> Codes:
         code, sentence = parts
         if sentences.setdefault(code, sentence) != sentence:
             raise TrustError(
-                f"The code '{code}' has two different sentences. Give each its own code."
+                f"The code '{code}' has two different sentences. Give each its own code.",
+                code="invalid_argument",
             )
         codes[feature_named(version, name).name] = {"code": code, "sentence": sentence}
     return codes
@@ -47,7 +48,8 @@ def require_mapped(version: Version) -> None:
     if names := unmapped(version):
         raise TrustError(
             f"{version} has no reason code for {listed(names)}, so a letter could leave out its"
-            " true reason. Give every feature a code with `set_reasons`; features may share one."
+            " true reason. Give every feature a code with `set_reasons`; features may share one.",
+            code="not_configured",
         )
 
 

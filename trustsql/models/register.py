@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from trustsql.errors import UsageError, counted
+from trustsql.errors import UsageError, counted, listed
 from trustsql.models.comparison import read_promote
 from trustsql.models.creation import VersionResult, measured, require_model_name, store
+from trustsql.models.registration.external import ExternalRequest, measure_external
 from trustsql.results import Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label
@@ -36,10 +37,14 @@ class RegisterResult(VersionResult):
 def register(
     session: Session,
     model: str,
-    artifact: Any,
-    source: Source,
-    target: str,
+    artifact: Any = None,
+    source: Source | None = None,
+    target: str | None = None,
     *,
+    score: Mapping[Any, str] | str | None = None,
+    threshold: float | None = None,
+    lower_is_positive: bool = False,
+    weight: str | None = None,
     holdout: Source | None = None,
     keys: Sequence[str] = (),
     features: Sequence[str] | None = None,
@@ -55,14 +60,20 @@ def register(
     exposure: str | None = None,
     iterations: int | None = None,
     check_fit: bool = True,
-) -> RegisterResult:
-    """Store a model that was fitted elsewhere as a new version, if it gives the same answers here.
+) -> VersionResult:
+    """Store a model that was fitted elsewhere, or a score that is made elsewhere, as a new version.
 
     Args:
-        artifact: An ONNX, skops, LightGBM or XGBoost file. From Python, also a fitted model.
-        source: The rows that it was fitted on, with the target.
-        holdout: A source of labelled rows that it was not fitted on, for the baseline.
+        artifact: An ONNX, skops, LightGBM or XGBoost file. From Python, also a fitted model. It is
+            stored only if it gives the same answers here. Without it, pass `score`.
+        source: The rows that it was fitted on, with the target. For a score, any reference rows.
+        score: The column that holds a score made elsewhere, or a column for each label.
+        threshold: The score from which a row is given the positive class.
+        lower_is_positive: A lower score points to the positive class, as with credit points.
+        holdout: A source of labelled rows that it was not fitted on, for the baseline. A score's
+            baseline is by default its `source`.
         features: The source's column for each of the model's, in order, if it does not name them.
+            For a score, the columns whose drift to measure; by default, those `train` would use.
         labels: The target's label for each of the model's classes, in order, if they differ.
         allow_pickle: Load a pickle, which runs whatever code it holds.
         categories: Each column that a booster got as a pandas category, with its values in order.
@@ -73,23 +84,64 @@ def register(
         iterations: Use only this many of a booster's rounds.
         check_fit: Refuse a booster that fits the target better with `missing` or an offset.
     """
+    require_model_name(model)
+    read_promote(promote)
+    if source is None or target is None:
+        absent = [name for name, value in [("source", source), ("target", target)] if value is None]
+        raise UsageError(f"`register` needs {listed(absent)}.")
+    if isinstance(holdout, str) and re.fullmatch(r"[\d.]+", holdout):
+        raise UsageError(
+            "`holdout` must be a source of other rows, not a share of `source`: a baseline is never"
+            " taken from the rows that a model was fitted on."
+        )
+    if (artifact is None) == (score is None):
+        raise UsageError(
+            "`register` needs either `artifact`, the model itself, or `score`, the column that"
+            " holds a score which is made elsewhere."
+        )
+    if score is not None:
+        _refuse_options(
+            "an `artifact`",
+            labels=labels,
+            allow_pickle=allow_pickle,
+            categories=categories,
+            missing=missing,
+            sparse=sparse,
+            offset=offset,
+            exposure=exposure,
+            iterations=iterations,
+            check_fit=not check_fit,
+        )
+        external = ExternalRequest(
+            model=model,
+            source=source,
+            target=target,
+            score=score,
+            lower_is_positive=lower_is_positive,
+            threshold=threshold,
+            holdout=holdout,
+            keys=keys,
+            features=features,
+            positive=positive,
+            weight=weight,
+        )
+        with ExitStack() as stack:
+            found = measure_external(session, stack, external)
+            return store(
+                session, found, "ml.register", promote, allow_threshold_drop=allow_threshold_drop
+            )
+    _refuse_options("a `score`", threshold=threshold, lower_is_positive=lower_is_positive)
+
     from trustsql.models.registration import drafting  # scikit-learn and onnx are slow to import
     from trustsql.models.registration.boosters import BoosterOptions
 
-    require_model_name(model)
-    read_promote(promote)
-    if isinstance(holdout, str) and re.fullmatch(r"[\d.]+", holdout):
-        raise UsageError(
-            "`holdout` must be a source of other rows, not a share: the model was fitted on all of"
-            " `source`, and a baseline is never taken from training rows."
-        )
     lists = {
         str(name): values.tolist() if hasattr(values, "tolist") else values
         for name, values in (categories or {}).items()
     }
     options = BoosterOptions(lists, missing, sparse, offset, exposure, iterations)
     request = drafting.Request(
-        model, source, target, holdout, keys, features, labels, positive, options, check_fit
+        model, source, target, holdout, keys, features, labels, positive, weight, options, check_fit
     )
     with ExitStack() as stack:
         draft = drafting.make_draft(session, stack, request, artifact, allow_pickle=allow_pickle)
@@ -102,3 +154,11 @@ def register(
     return RegisterResult(
         **vars(result), path_reason=draft.version.require_predictor().path_reason, **draft.counts
     )
+
+
+def _refuse_options(meant_for: str, **options: object) -> None:
+    if given := [
+        name for name, value in options.items() if value is not None and value is not False
+    ]:
+        way_out = " After `register`, use `set_threshold`." if "threshold" in given else ""
+        raise UsageError(f"Only {meant_for} takes {listed(given)}.{way_out}")

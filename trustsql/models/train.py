@@ -12,7 +12,14 @@ from trustsql.catalog.version import Version, hash_of, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.models.comparison import read_promote
-from trustsql.models.creation import VersionResult, measured, require_model_name, store, summarise
+from trustsql.models.creation import (
+    VersionResult,
+    measured,
+    require_model_name,
+    require_weight,
+    store,
+    summarise,
+)
 from trustsql.models.scored_columns import is_added_column
 from trustsql.models.training.columns import choose_features
 from trustsql.models.training.labelled_source import open_labelled
@@ -35,6 +42,7 @@ from trustsql.sources.features.binding import (
     text_columns,
 )
 from trustsql.sources.features.profiling import profile
+from trustsql.sources.features.weights import check_weights, weight_of
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
@@ -66,6 +74,7 @@ def train(
     exclude: Sequence[str] = (),
     exact: Sequence[str] = (),
     ignore_case: Sequence[str] = (),
+    weight: str | None = None,
     task: str | None = None,
     positive: Label | None = None,
     time_column: str | None = None,
@@ -112,7 +121,7 @@ def train(
         "calibrate": calibrate,
     }
     # Only when given, so that `if_changed` still recognises a version that was stored without them.
-    named = {"exact": exact, "ignore_case": ignore_case}
+    named = {"exact": exact, "ignore_case": ignore_case, "weight": weight}
     request |= {option: columns for option, columns in named.items() if columns}
     with ExitStack() as stack:
         rows = stack.enter_context(open_labelled(engine, source, target, exact))
@@ -127,6 +136,10 @@ def train(
         require_enough_rows(engine.count(rows.table))
         matching = read_matching(rows, exact, ignore_case)
         outcome, notes = target_feature(engine, rows, target, task, matching.get(target))
+        weight = require_weight(engine, rows, weight, target)
+        if weight and features is None:
+            exclude = [*exclude, weight]
+            notes.append(f"Left out, as it is the `weight`: '{weight}'.")
         chosen = choose_features(engine, rows, target, keys, time_column, features, exclude, exact)
         require_categories(matching, [*chosen.features, outcome])
         _refuse_reserved_names(chosen.features)
@@ -137,6 +150,8 @@ def train(
             if isinstance(holdout, float | int)
             else stack.enter_context(open_source(engine, holdout, texts))
         )
+        if isinstance(held, Relation):
+            check_weights(engine, held, weight, "the holdout")
         splitter = Splitter(engine, rows, outcome, keys, time_column)
         split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
         learned = read_target(engine, split.fitted, outcome, positive)
@@ -149,13 +164,24 @@ def train(
             engine, split.fitted, chosen.features, learned.column, matching
         )
         profiled = profile(
-            engine, split.fitted.table, bind(inputs_listed, split.fitted, "training")
+            engine,
+            split.fitted.table,
+            bind(inputs_listed, split.fitted, "training"),
+            weight_of(engine, split.fitted, weight),
         )
 
         from trustsql.models.training.fitting import fit  # scikit-learn is slow to import
 
         fitted = fit(
-            session, split, profiled, learned, algorithm, parameters, seed, may_calibrate=calibrate
+            session,
+            split,
+            profiled,
+            learned,
+            algorithm,
+            parameters,
+            seed,
+            weight,
+            may_calibrate=calibrate,
         )
         draft = Version(
             model=model,
@@ -163,6 +189,7 @@ def train(
             calibration=fitted.calibration,
             target=learned,
             features=tuple(profiled),
+            weight=weight,
             predictor=fitted.parity.predictor(fitted.graph),
             source=rows.description,
             source_fingerprint=fingerprint,

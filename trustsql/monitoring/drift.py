@@ -1,30 +1,42 @@
 """The `drift` operation."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
-import numpy as np
-
 from trustsql.catalog import audit
-from trustsql.catalog.feature import Feature
+from trustsql.catalog.drift import as_in_run
 from trustsql.catalog.runs import Run, next_run_id, read_run, save_run
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import Version, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted
-from trustsql.metrics.drift.comparison import Drift, FeatureDrift, compare, drift_table, save_drift
+from trustsql.metrics.cases import as_scored
+from trustsql.metrics.drift.comparison import (
+    Drift,
+    compare,
+    drift_sentence,
+    drift_table,
+    record_drift,
+)
+from trustsql.metrics.external_scores import (
+    require_valid_scores,
+    score_of,
+    with_decisions,
+    with_present_features,
+)
 from trustsql.models.prediction import predictions
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
-from trustsql.sources.features.binding import Bound, bind, bind_output, text_columns
+from trustsql.sources.features.binding import Bound, bind, text_columns, used_columns
 from trustsql.sources.features.counting import (
-    Counted,
     Slicing,
-    Spread,
+    add_up,
     count_and_narrow,
     count_bins,
 )
 from trustsql.sources.features.slicing import read_slicing
+from trustsql.sources.features.weights import check_weights, weight_of
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
@@ -56,17 +68,6 @@ class DriftResult(Result):
             yield Table(self.slices, "By slice", bar="max_psi")
 
 
-def drift_sentence(status: str, psi: float | None, output: str, output_psi: float | None) -> str:
-    largest = "" if psi is None else f" (largest PSI {psi:.3f})"
-    level = "" if output_psi is None else f" (PSI {output_psi:.3f})"
-    return f"Drift of the features: {status}{largest}. Of the model's output: {output}{level}."
-
-
-def feature_rows(drift: Drift) -> list[Row]:
-    shown = ("is_ignored", "missing_rows", "unseen_rows")
-    return [each.brief() | {name: getattr(each, name) for name in shown} for each in drift.features]
-
-
 def drift(
     session: Session,
     model: str,
@@ -94,13 +95,22 @@ def drift(
     settings = read_settings(engine, model)
     if time_column and not period:
         period = "month"
-    with open_source(engine, source, text_columns(stored.features)) as batch, engine.transaction():
-        bounds = bind(stored.features, batch, stored)
+    used = [
+        *used_columns(stored),
+        *(stored.external_score.columns if stored.external_score else ()),
+    ]
+    with (
+        open_source(engine, source, text_columns(stored.features), used=used) as batch,
+        engine.transaction(),
+    ):
+        stored, warnings = with_present_features(stored, batch)
+        notes = check_weights(engine, batch, stored.weight, "the source")
         slicing = read_slicing(
             engine, batch, period, time_column or stored.time_column, segment, settings.max_slices
         )
-        whole, *slices = _measure(session, stored, batch, bounds, slicing, settings, segment)
-        row_count, notes = whole.features[0].row_count, list(whole.notes())
+        whole, *slices = _measure(session, stored, batch, slicing, settings, segment)
+        row_count = whole.measured[0].row_count
+        notes += whole.notes()
         if whole.output and whole.output.row_count < row_count:
             notes.append(
                 f"The output's drift comes from a sample of {whole.output.row_count:,} rows"
@@ -123,7 +133,7 @@ def drift(
             model_hash=stored.model_hash,
             settings=asdict(settings) | options,
             notes=notes,
-            warnings=[],
+            warnings=warnings,
             actor=session.actor,
             started_at=started,
         )
@@ -134,13 +144,14 @@ def drift(
             "row_count": row_count,
         } | whole.headline
         audit.record(session, "ml.drift", model, **facts)
-        save_drift(session, stored, run.run_id, whole, slices)
+        record_drift(session, stored, run.run_id, whole, slices)
     return DriftResult(
         model=model,
         **facts,
-        features=feature_rows(whole),
+        features=whole.feature_rows(),
         slices=[_slice_row(each, period, segment) for each in slices],
         notes=notes,
+        warnings=warnings,
         alerts=whole.alerts,
     )
 
@@ -149,84 +160,91 @@ def _with_reference_of(engine: Engine, version: Version, earlier: Run) -> Versio
     if earlier.version != version.version:
         raise TrustError(
             f"Run {earlier.run_id} was binned for version {earlier.version}, so it cannot be"
-            f" compared under version {version.version}. Leave `version` out."
+            f" compared under version {version.version}. Leave `version` out.",
+            code="invalid_argument",
         )
-    stored = engine.select("_drift", run_id=earlier.run_id, is_whole=True)
-    counts = {(row["is_output"], row["feature"]): tuple(row["counts"]) for row in stored}
-    return replace(
-        version,
-        features=tuple(replace(each, counts=counts[False, each.name]) for each in version.features),
-        baseline=version.baseline
-        and replace(
-            version.baseline,
-            output=replace(
-                version.baseline.output, counts=counts[True, version.baseline.output.name]
-            ),
-        ),
+    features = as_in_run(engine, earlier.run_id, version.features, is_output=False)
+    outputs = [version.baseline.output] if version.baseline else []
+    outputs = as_in_run(engine, earlier.run_id, outputs, is_output=True)
+    baseline = (
+        replace(version.baseline, output=outputs[0]) if version.baseline and outputs else None
     )
+    return replace(version, features=tuple(features), baseline=baseline)
 
 
 def _measure(
     session: Session,
     version: Version,
     batch: Relation,
-    bounds: Sequence[Bound],
     slicing: Slicing | None,
     settings: Settings,
     segment: str | None,
 ) -> list[Drift]:
     """The drift of the whole batch, then of each slice."""
-    engine = session.engine
-    parts, bounds = count_and_narrow(engine, batch.table, bounds, slicing)
-    whole = _total(version.features, parts)
-    outputs: list[FeatureDrift] = []
-    if version.baseline:
-        step = max(1, whole.row_count // settings.drift_output_rows)
-        query = engine.render("sources/features/slices.sample", source=batch.table, step=step)
-        # Gathered first, or the model would be called once for every few rows.
-        with (
-            engine.temporary(query) as sample,
-            predictions(
-                session, version, sample, bounds, whole.row_count // step, "view"
-            ) as answers,
-        ):
+    engine, features = session.engine, version.features
+    weight = weight_of(engine, batch, version.weight)
+    parts, bounds = count_and_narrow(
+        engine, batch.table, bind(features, batch, version), slicing, weight
+    )
+    whole = add_up(features, parts)
+    output, by_slice = None, {}
+    if version.baseline and (version.predictor or _has_scores(version, batch) or not features):
+        reference = [version.baseline.output]
+        with _scored(session, version, batch, bounds, whole.row_count, settings) as scored:
             found = count_bins(
-                engine, answers, [bind_output(version.baseline.output, "_trust_")], slicing
+                engine, scored.table, bind(reference, scored, version), slicing, weight
             )
-        outputs = compare(
-            [version.baseline.output],
-            _total([version.baseline.output], found),
-            settings,
-            is_output=True,
-        )
-        for part in found if slicing else ():
-            outputs += compare(
-                [version.baseline.output], part, settings, is_output=True, is_whole=False
-            )
+        (output,) = compare(reference, add_up(reference, found), settings, is_output=True)
+        by_slice = {
+            (part.period, part.segment): compare(
+                reference, part, settings, is_output=True, is_whole=False
+            )[0]
+            for part in (found if slicing else ())
+        }
     # Within its own segment, a feature has one value.
     in_slices = replace(settings, drift_ignore=[*settings.drift_ignore, segment or ""])
-    by_slice = {(each.period, each.segment): each for each in outputs[1:]}
-    return [Drift(compare(version.features, whole, settings), next(iter(outputs), None))] + [
+    return [Drift(compare(features, whole, settings), output)] + [
         Drift(
-            compare(version.features, part, in_slices, is_whole=False),
+            compare(features, part, in_slices, is_whole=False),
             by_slice.get((part.period, part.segment)),
         )
         for part in (parts if slicing else ())
     ]
 
 
-def _total(features: Sequence[Feature], parts: Sequence[Counted]) -> Counted:
-    spreads = []
-    for position, feature in enumerate(features):
-        own = [part.spreads[position] for part in parts]
-        counts = np.sum([[0] * len(feature.counts), *(each.counts for each in own)], axis=0)
-        unseen = sum(each.unseen or 0 for each in own) if feature.kind == "category" else None
-        spreads.append(Spread(counts.tolist(), unseen))
-    return Counted(sum(part.row_count for part in parts), spreads)
+def _has_scores(version: Version, batch: Relation) -> bool:
+    return any(map(batch.find, score_of(version).columns))
+
+
+@contextmanager
+def _scored(
+    session: Session,
+    version: Version,
+    batch: Relation,
+    bounds: Sequence[Bound],
+    row_count: int,
+    settings: Settings,
+) -> Iterator[Relation]:
+    """The batch with the scores that it holds, or a sample of it with the predictor's."""
+    engine = session.engine
+    if version.predictor is None:
+        require_valid_scores(engine, version, batch, "the source")
+        with with_decisions(engine, version, batch, None) as scored:
+            yield scored
+        return
+    step = max(1, row_count // settings.drift_output_rows)
+    query = engine.render("sources/features/slices.sample", source=batch.table, step=step)
+    # The sample is copied first, or the model would be called once for every few rows.
+    with (
+        engine.temporary(query) as sample,
+        predictions(session, version, sample, bounds, row_count // step, "view") as answers,
+        as_scored(engine, version, answers) as scored,
+    ):
+        yield scored
 
 
 def _slice_row(part: Drift, period: str | None, segment: str | None) -> Row:
-    first = part.features[0]
+    first = part.measured[0]
     return (
         ({"period": first.period} if period else {})
         | ({"segment": first.segment} if segment else {})

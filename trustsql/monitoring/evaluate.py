@@ -1,25 +1,28 @@
 """The `evaluate` operation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.evaluations import EvaluatedSlice, latest_evaluation, save_evaluation
 from trustsql.catalog.outcomes import Outcomes, read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Target, Version, read_version
 from trustsql.errors import TrustError, counted
 from trustsql.metrics.matching import Matched, match_outcomes
+from trustsql.metrics.performance.assessment import IMMATURE, NOT_COMPARABLE, Assessment, Assessor
 from trustsql.metrics.performance.decay import DECAYED
 from trustsql.metrics.performance.estimates import estimate
-from trustsql.metrics.performance.judging import IMMATURE, NOT_COMPARABLE, Judge, Judgement
 from trustsql.metrics.performance.quality import Metrics
+from trustsql.models.baseline import holdout_cases
+from trustsql.models.class_probabilities import complete_cases
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.slicing import read_slicing
+from trustsql.sources.features.weights import unweighted_note
 from trustsql.sources.opening import open_run
-
-_HALVES = ("up to the median", "above the median")
 
 
 @dataclass(kw_only=True)
@@ -72,8 +75,8 @@ class Evaluation(Result):
         if self.estimates:
             yield Table(
                 [self.estimates],
-                "An estimate, from the model's own probabilities. It cannot see a change in what"
-                " the features mean:",
+                "An estimate from the model's own probabilities, which assumes that the features"
+                " still relate to the outcome as they did:",
             )
 
 
@@ -120,21 +123,33 @@ def evaluate_run(
     can_estimate = bool(target.labels) and target.has_probabilities
     if outcomes is None and not can_estimate:
         raise TrustError(
-            f"'{run.model}' has no outcomes yet. Say where they are with `set_outcomes`."
+            f"'{run.model}' has no outcomes yet. Say where they are with `set_outcomes`.",
+            code="not_configured",
         )
-    with open_run(engine, run.run_id) as scored:
+    with ExitStack() as stack:
+        scored = stack.enter_context(open_run(engine, run.run_id))
         period = period or (time_column and "month")
         time_column = time_column or run.as_of_column or version.time_column
         slicing = read_slicing(engine, scored, period, time_column, segment, settings.max_slices)
-        with match_outcomes(
-            engine, run, version, scored, outcomes, slicing._asdict() if slicing else {}
-        ) as matched:
-            if matched.no_match and needs_a_match and not matched.immature_rows:
-                raise TrustError(matched.no_match)
-            judge = Judge(engine, run, version, outcomes, matched, settings.decay_limit)
-            whole, slices = judge.whole(), judge.slices(segment) if slicing else []
-            is_early = not matched.matched_rows or whole.status == IMMATURE
-            estimates = estimate(engine, matched.table, target) if can_estimate and is_early else {}
+        cases = stack.enter_context(complete_cases(engine, version, scored))
+        carried = slicing._asdict() if slicing else {}
+        matched = stack.enter_context(
+            match_outcomes(engine, run, version, cases, outcomes, carried)
+        )
+        if matched.no_match and needs_a_match and not matched.immature_rows:
+            raise TrustError(matched.no_match, code="no_matches")
+        holdout = None
+        if version.holdout_rows:
+            holdout = stack.enter_context(holdout_cases(engine, version, run.threshold))
+        assessor = Assessor(
+            engine, version, run.threshold, outcomes, matched, holdout, settings.decay_limit
+        )
+        whole, slices = assessor.whole(), assessor.slices(segment) if slicing else []
+        is_early = not matched.matched_rows or whole.status == IMMATURE
+        estimates = estimate(engine, matched.table, target) if can_estimate and is_early else {}
+        notes = list(_notes(run, version, outcomes, matched, whole))
+        if version.weight and not scored.find(version.weight):
+            notes.append(unweighted_note(version.weight, f"run {run.run_id}"))
     result = Evaluation(
         run_id=run.run_id,
         model=run.model,
@@ -146,14 +161,10 @@ def evaluate_run(
         fitted_rows=matched.fitted_rows,
         metrics=whole.metric_rows(),
         confusion=whole.confusion_rows(target),
-        coverage=[
-            {"predicted": (target.labels or _HALVES)[row["answer"]]}
-            | {name: row[name] for name in ("scored_rows", "judged_rows", "matched_rows")}
-            for row in whole.coverage
-        ],
+        coverage=whole.coverage,
         slices=[_slice_row(each, bool(period), bool(segment)) for each in slices],
         estimates=estimates,
-        notes=list(_notes(run, version, outcomes, matched, whole)),
+        notes=notes,
         warnings=matched.warnings,
         alerts=["decay"] if whole.status == DECAYED else [],
     )
@@ -162,7 +173,7 @@ def evaluate_run(
     return result
 
 
-def _slice_row(part: Judgement, has_period: bool, has_segment: bool) -> Row:
+def _slice_row(part: Assessment, has_period: bool, has_segment: bool) -> Row:
     primary = part.metric_rows()[0]
     return (
         ({"period": part.period} if has_period else {})
@@ -174,7 +185,7 @@ def _slice_row(part: Judgement, has_period: bool, has_segment: bool) -> Row:
 
 
 def _notes(
-    run: Run, version: Version, outcomes: Outcomes | None, matched: Matched, whole: Judgement
+    run: Run, version: Version, outcomes: Outcomes | None, matched: Matched, whole: Assessment
 ) -> Iterator[str]:
     if outcomes is None:
         yield "No outcomes are set, so nothing is measured. Say where they are with `set_outcomes`."
@@ -206,48 +217,29 @@ def _save(
     target: Target,
     outcomes: Outcomes | None,
     matched: Matched,
-    parts: Sequence[Judgement],
+    parts: Sequence[Assessment],
 ) -> None:
     engine, run_id = session.engine, result.run_id
-    before = engine.rows("catalog/evaluations.latest", run_id=run_id)
-    identity = {"evaluation_id": engine.value("catalog/evaluations.next_evaluation")}
-    counts: Row = {
-        name: getattr(matched, name)
-        for name in ("scored_rows", "matched_rows", "fitted_rows", "awaited_rows")
+    before = latest_evaluation(engine, run_id)
+    counts = {
+        "scored_rows": matched.scored_rows,
+        "matched_rows": matched.matched_rows,
+        "fitted_rows": matched.fitted_rows,
+        "awaited_rows": matched.awaited_rows,
     }
-    facts: Row = {"run_id": run_id, "status": result.status} | counts
-    engine.insert(
-        "_evaluations",
-        [
-            identity
-            | facts
-            | {"definition": outcomes and asdict(outcomes), "measured_at": audit.now()}
-        ],
-    )
-    places = [
-        identity | {"is_whole": part is parts[0], "period": part.period, "segment": part.segment}
+    slices = [
+        EvaluatedSlice(part.period, part.segment, part.metric_rows(), part.confusion_rows(target))
         for part in parts
     ]
-    pairs = list(zip(places, parts, strict=True))
-    engine.insert(
-        "_evaluation_metrics", [place | row for place, part in pairs for row in part.metric_rows()]
+    save_evaluation(
+        engine, run_id, result.status, counts, outcomes, slices, result.coverage, result.estimates
     )
-    engine.insert(
-        "_confusion", [place | row for place, part in pairs for row in part.confusion_rows(target)]
-    )
-    engine.insert("_coverage", [identity | row for row in result.coverage])
-    engine.insert(
-        "_estimates",
-        [
-            identity | {"metric": name, "estimate": value}
-            for name, value in result.estimates.items()
-        ],
-    )
+    facts: Row = {"run_id": run_id, "status": result.status} | counts
     audit.record(session, "ml.evaluate", result.model, version=result.version, **facts)
 
     if result.status == DECAYED:
         worst = next(row for row in result.metrics if row["status"] == DECAYED)
-        if not before or before[0]["status"] != DECAYED:
+        if not before or before["status"] != DECAYED:
             audit.record(
                 session,
                 "ml.decay.alert",

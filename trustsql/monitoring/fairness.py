@@ -1,75 +1,23 @@
 """The `fairness` operation."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
-
-from trustsql.catalog import audit, causes
-from trustsql.catalog.fairness import FairnessSettings, check_name, read_fairness
-from trustsql.catalog.outcomes import Outcomes, read_outcomes
+from trustsql.catalog.fairness import read_fairness
+from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
-from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, read_version
-from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError, counted
-from trustsql.metrics.fairness.attributes import favourable_position
-from trustsql.metrics.fairness.grouping import Attribute, count_groups, read_attribute
-from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW, compare_groups, gaps
-from trustsql.metrics.matching import Matched, match_outcomes, without_outcomes
-from trustsql.metrics.performance.coverage import is_lopsided
-from trustsql.metrics.performance.decay import NOT_ENOUGH_DATA, NOT_MEASURED
-from trustsql.results import Result, Row, Table
+from trustsql.catalog.version import read_version
+from trustsql.errors import TrustError
+from trustsql.metrics.fairness.checks import FairnessResult, check_run
 from trustsql.session import Session
 from trustsql.sources.opening import open_run
-from trustsql.sources.relation import Relation
-
-_ERRORS = ("matched_rows", "false_positive_rate", "false_negative_rate", "mae", "bias")
-
-
-@dataclass(kw_only=True)
-class FairnessResult(Result):
-    run_id: int
-    model: str
-    version: int
-    favourable: str
-    positive: str | None
-    groups: list[Row] = field(default_factory=list)
-    gaps: list[Row] = field(default_factory=list)
-    findings: list[str] = field(default_factory=list)  # a sentence for each attribute
-
-    def rows(self) -> list[Row]:
-        return [{"run_id": self.run_id} | row for row in self.groups]
-
-    def summary(self) -> Iterator[str | Table]:
-        has_errors = any(row.get("matched_rows") for row in self.groups)
-        about = f" Error rates are about '{self.positive}'." if has_errors and self.positive else ""
-        yield (
-            f"Run {self.run_id} of '{self.model}' version {self.version}. To be selected is to be"
-            f" given '{self.favourable}'.{about}"
-        )
-        shown = ("row_count", "selection_rate", "ratio", "status", *(_ERRORS if has_errors else ()))
-        for (attribute, rows), finding in zip(
-            groupby(self.groups, lambda row: row["attribute"]), self.findings, strict=True
-        ):
-            yield Table(
-                [
-                    {attribute: row["group_value"]}
-                    | {name: row[name] for name in shown if name in row}
-                    for row in rows
-                ],
-                finding,
-            )
-        if self.gaps:
-            yield Table(
-                self.gaps, "Gaps between the highest and the lowest group, with 95% intervals:"
-            )
 
 
 def fairness(session: Session, model: str, run: int | None = None) -> FairnessResult:
     """Compare a run's groups: their selection rates and, once there are outcomes, their errors."""
     found = recheck(session, read_scoring_run(session.engine, model, run))
     if found is None:
-        raise TrustError(f"'{model}' has no groups to compare yet. Name them with `set_fairness`.")
+        raise TrustError(
+            f"'{model}' has no groups to compare yet. Name them with `set_fairness`.",
+            code="not_configured",
+        )
     return found
 
 
@@ -78,157 +26,6 @@ def recheck(session: Session, run: Run) -> FairnessResult | None:
     engine, settings = session.engine, read_fairness(session.engine, run.model)
     if settings is None:
         return None
-    version, outcomes = (
-        read_version(engine, run.model, run.version),
-        read_outcomes(engine, run.model),
-    )
+    version = read_version(engine, run.model, run.version)
     with open_run(engine, run.run_id) as scored:
-        return check_run(session, run, version, scored, settings, outcomes)
-
-
-def check_run(
-    session: Session,
-    run: Run,
-    version: Version,
-    scored: Relation,
-    settings: FairnessSettings,
-    outcomes: Outcomes | None,
-) -> FairnessResult:
-    """Run every check and record it. One that cannot be made is `not measured`, with a warning."""
-    engine, limit = session.engine, read_settings(session.engine, run.model).fairness_ratio
-    result = FairnessResult(
-        run_id=run.run_id,
-        model=run.model,
-        version=run.version,
-        favourable=settings.favourable,
-        positive=version.target.positive_label
-        or (settings.favourable if version.target.labels else None),
-    )
-    attributes: dict[str, Attribute] = {}
-    problems: dict[str, str] = {}
-    for name in settings.attributes:
-        try:
-            attributes[name] = read_attribute(
-                engine, version, scored, name, settings.bands.get(name)
-            )
-        except TrustError as error:
-            problems[name] = str(error)
-    columns = {name: f"attribute_{at}" for at, name in enumerate(attributes)}
-    carried = {columns[name]: each.expression for name, each in attributes.items()}
-    with match_outcomes(engine, run, version, scored, outcomes, carried) as matched:
-        if _is_one_sided(engine, version, matched):
-            without_outcomes(engine, matched)
-            result.notes.append(
-                "There are no error rates: some answers get outcomes far more often than others,"
-                " which would distort them."
-            )
-        for check in settings.checks:
-            name = check_name(check)
-            try:
-                if problem := next((problems[each] for each in check if each in problems), None):
-                    raise TrustError(problem)
-                favourable = favourable_position(engine, version, settings.favourable)
-                own = {columns[each]: attributes[each] for each in check}
-                rows = compare_groups(
-                    count_groups(engine, version, matched.table, own, favourable), limit
-                )
-            except TrustError as error:
-                result.warnings.append(f"The fairness of '{name}' is not measured. {error}")
-                rows = []
-            rows = rows or [{"group_value": None, "row_count": 0, "status": NOT_MEASURED}]
-            result.groups += [{"attribute": name} | row for row in rows]
-            result.gaps += [{"attribute": name} | row for row in gaps(rows)]
-            result.findings.append(_finding(name, rows, limit))
-    if matched.no_match:
-        result.notes.append(f"There are no error rates yet. {matched.no_match}")
-    if matched.fitted_rows:
-        result.notes.append(
-            f"Error rates leave out {counted(matched.fitted_rows, 'row')} that the version was"
-            " fitted on."
-        )
-    with engine.transaction():
-        _save(session, result)
-    return result
-
-
-def _is_one_sided(engine: Engine, version: Version, matched: Matched) -> bool:
-    """If only approved rows have outcomes, every group's false positive rate is 0."""
-    if not version.target.labels or matched.matched_rows in {0, matched.scored_rows}:
-        return False
-    answers = engine.rows(
-        "metrics/matching.coverage", matched=matched.table, target=version.target, middle=None
-    )
-    return is_lopsided([row | {"judged_rows": row["scored_rows"]} for row in answers])
-
-
-def _status(rows: Sequence[Row]) -> str:
-    found = {row["status"] for row in rows}
-    return next(
-        status for status in (REVIEW, NO_FLAG, NOT_ENOUGH_DATA, NOT_MEASURED) if status in found
-    )
-
-
-def _finding(attribute: str, rows: Sequence[Row], limit: float) -> str:
-    flagged = sorted((row for row in rows if row["status"] == REVIEW), key=lambda row: row["ratio"])
-    if not flagged:
-        return f"By '{attribute}': {_status(rows)}."
-    worst = flagged[0]
-    others = (
-        f" {counted(len(flagged) - 1, 'more group')} also fell below {limit}."
-        if flagged[1:]
-        else ""
-    )
-    return (
-        f"By '{attribute}': review. '{worst['group_value']}' is selected at {worst['ratio']:.3f}"
-        f" of the highest rate (95% interval {worst['ratio_low']:.2f} to"
-        f" {worst['ratio_high']:.2f}), which chance"
-        f" {'could' if worst['could_be_chance'] else 'does not'} explain.{others}"
-    )
-
-
-def _save(session: Session, result: FairnessResult) -> None:
-    engine = session.engine
-    identity = {"check_id": engine.value("metrics/fairness.next_check")}
-    shared = identity | {
-        "run_id": result.run_id,
-        "favourable": result.favourable,
-        "measured_at": audit.now(),
-    }
-    empty = dict.fromkeys(name for row in result.groups for name in row)
-    engine.insert(
-        "_fairness",
-        [shared | {"position": at} | empty | row for at, row in enumerate(result.groups)],
-    )
-    engine.insert("_fairness_gaps", [identity | row for row in result.gaps])
-    for (attribute, group), finding in zip(
-        groupby(result.groups, lambda row: row["attribute"]), result.findings, strict=True
-    ):
-        rows = list(group)
-        status = _status(rows)
-        flagged = [
-            {name: row[name] for name in ("group_value", "row_count", "ratio", "could_be_chance")}
-            for row in rows
-            if row["status"] == REVIEW
-        ]
-        event = "ml.fairness.review" if flagged else "ml.fairness.check"
-        details: Row = {
-            "run_id": result.run_id,
-            "version": result.version,
-            "attribute": attribute,
-            "status": status,
-        }
-        audit.record(
-            session, event, result.model, is_alert=bool(flagged), **details, groups=flagged
-        )
-        if status in {REVIEW, NO_FLAG}:
-            message = f"Run {result.run_id}. {finding}" if flagged else None
-            causes.update(
-                engine,
-                result.model,
-                result.version,
-                "fairness",
-                {attribute: message},
-                result.run_id,
-            )
-        if flagged:
-            result.alerts = ["fairness"]
+        return check_run(session, run, version, scored, settings, read_outcomes(engine, run.model))

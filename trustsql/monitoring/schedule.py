@@ -1,6 +1,6 @@
 """The `schedule` operation, and what a schedule does when it is due."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -20,19 +20,21 @@ from trustsql.catalog.version import Version, read_version
 from trustsql.durations import read_duration
 from trustsql.engines.names import shown_name
 from trustsql.errors import TrustError, UsageError, listed, suggestion
+from trustsql.metrics.external_scores import bind_scores, with_present_features
 from trustsql.models.comparison import IF_BETTER, read_promote
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.models.train import train
+from trustsql.monitoring.monitor import monitor
 from trustsql.results import Listing, Result, Row, Table
 from trustsql.scoring.output import place_output, require_append
 from trustsql.scoring.score import score
 from trustsql.session import Session
-from trustsql.sources.features.binding import Label, bind
+from trustsql.sources.features.binding import Label
 from trustsql.sources.opening import DATA_FRAME, named_table, open_source
 from trustsql.sources.storable import require_storable
 from trustsql.sources.stored import StoredSource
 
-_JOBS = {"score": "score", "retrain": "retrain", "train": "retrain"}
+_JOBS = {"score": "score", "monitor": "monitor", "retrain": "retrain", "train": "retrain"}
 # Cron does not start to the second, so a job is due a little before a whole period has passed.
 _GRACE_SHARE, _LONGEST_GRACE = 0.1, timedelta(minutes=10)
 
@@ -71,13 +73,13 @@ def schedule(
     allow_threshold_drop: bool = False,
     remove: bool = False,
 ) -> Schedules:
-    """Have `sweep` score or retrain at intervals. With no arguments, list the schedules.
+    """Have `sweep` score, monitor or retrain at intervals. With no arguments, list the schedules.
 
     Args:
-        job: score or retrain. By default, score if there is an output.
+        job: score, monitor or retrain. By default, score if there is an output.
         every: How often, such as '1 day' or '1 month'. The first time is the next sweep.
         name: What to call it; by default, the model and the job. The same name replaces it.
-        source: What to score or to train on. A retraining's is by default the model's own.
+        source: What to score, monitor or train on. A retraining's is by default the model's own.
         output: The table to score into.
         reasons: How many reasons each row gets.
         as_of: The column that dates each scored row.
@@ -88,7 +90,9 @@ def schedule(
     """
     engine = session.engine
     if job is not None and job.lower() not in _JOBS:
-        raise UsageError(f"There is no job named '{job}'. {suggestion(job, ['score', 'retrain'])}")
+        raise UsageError(
+            f"There is no job named '{job}'. {suggestion(job, ['score', 'monitor', 'retrain'])}"
+        )
     if job:
         job = _JOBS[job.lower()]
     elif output or promote is not None:
@@ -111,9 +115,17 @@ def schedule(
         each is not None for each in (job, every, source, *scoring.values(), *training.values())
     ):
         if model is None or job is None or every is None:
-            raise UsageError("A schedule needs `model`, `job` (score or retrain) and `every`.")
-        own, other = (scoring, training) if job == "score" else (training, scoring)
-        if stray := [option for option, value in other.items() if value is not None]:
+            raise UsageError(
+                "A schedule needs `model`, `job` (score, monitor or retrain) and `every`."
+            )
+        by_job: dict[str, Row] = {
+            "score": scoring,
+            "monitor": {"as_of": as_of},
+            "retrain": training,
+        }
+        own = by_job[job]
+        given = {option for option, value in (scoring | training).items() if value is not None}
+        if stray := sorted(given - own.keys()):
             raise UsageError(f"A schedule to {job} does not take {listed(stray)}.")
         arguments = {
             option: value
@@ -144,11 +156,15 @@ def _add(
         ask(engine, version, 0, arguments.get("toward"), None)
         output = place_output(engine, arguments["output"])
         arguments["output"] = shown_name(engine, output)
-    else:
+    elif job == "retrain":
         _training_arguments(version, arguments)
+    elif "source" not in arguments:
+        raise UsageError("A schedule to monitor needs `source`.")
     source = arguments.get("source")
     with open_source(engine, source or StoredSource(version.source)) as rows:
-        bind(version.features, rows, version)
+        with_present_features(version, rows)
+        if job == "monitor":
+            bind_scores(version, rows)
     require_storable(rows.description)
     if source:
         arguments["source"] = rows.description  # a file's whole path, since cron starts elsewhere
@@ -227,7 +243,7 @@ def run_schedule(session: Session, due: Schedule, due_at: datetime, now: datetim
     """Do the job and set when it is next due, in one transaction."""
     engine, period = session.engine, read_duration(due.every, "`every`")
     with engine.transaction():
-        if due.job == "score":
+        if due.job != "retrain":
             arguments = dict(due.arguments)
             if output := due.output_table:
                 arguments["output"] = read_name(
@@ -239,8 +255,12 @@ def run_schedule(session: Session, due: Schedule, due_at: datetime, now: datetim
             arguments = _training_arguments(read_version(engine, due.model), due.arguments)
         if "source" in due.arguments:
             arguments["source"] = StoredSource(due.arguments["source"], due.source_table)
-        job = score if due.job == "score" else train
-        result: Result = job(session, due.model, **arguments)
+        jobs: dict[str, Callable[..., Result]] = {
+            "score": score,
+            "monitor": monitor,
+            "retrain": train,
+        }
+        result = jobs[due.job](session, due.model, **arguments)
         grace = min((period.after(now) - now) * _GRACE_SHARE, _LONGEST_GRACE)
         mark_done(engine, due.name, now, period.after(now) - grace)
     return result

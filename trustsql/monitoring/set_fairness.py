@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from trustsql.catalog import audit
-from trustsql.catalog.fairness import CROSSED, FairnessSettings, check_name
+from trustsql.catalog.fairness import (
+    CROSSED,
+    FairnessSettings,
+    check_name,
+    save_fairness,
+    stored_fairness,
+)
 from trustsql.catalog.version import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import UsageError, listed, suggestion
@@ -75,10 +81,8 @@ def set_fairness(
     settings.bands.update(_read_bands(bands or {}, settings.attributes))
 
     with engine.transaction():
-        engine.delete("_fairness_settings", {"model": model})
-        if checks:
-            engine.insert("_fairness_settings", [{"model": model, "definition": asdict(settings)}])
-        audit.record(session, "ml.fairness.set", model, **asdict(settings))
+        save_fairness(engine, model, settings)
+        audit.record(session, "ml.fairness.set", model, **stored_fairness(settings))
     notes = [
         f"'{name}' was not in the training source, so the scored rows must bring it."
         f" {suggestion(name, known.values())}"

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import ReasonDefaults, Version, read_version
+from trustsql.catalog.version import Version, read_version
 from trustsql.coded_rows import MAX_FEATURES
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.models.prediction import model_for_job
-from trustsql.models.questions import ask, no_reasons
+from trustsql.models.questions import as_scored_in, ask, no_reasons
 from trustsql.models.reason_codes import gives_codes, require_mapped
 from trustsql.models.shap import ShapBasis, basis_of
 from trustsql.results import Result, Row, Table
@@ -125,15 +125,18 @@ def explain(
     letter_length = 0
     if gives_codes(stored, question):
         require_mapped(stored)
-        letter_length = past.settings["letter_length"] if key is not None else top
+        letter_length = past.settings.get("letter_length", top) if key is not None else top
     with opened as rows:
         count, most = engine.count(rows.table), read_settings(engine, model).explain_rows
         if key is not None and not count:
-            raise TrustError(f"Run {past.run_id} has no row with the key {key!r}.")
+            raise TrustError(
+                f"Run {past.run_id} has no row with the key {key!r}.", code="not_found"
+            )
         if count > most:
             raise TrustError(
                 f"The source has {count:,} rows, and `explain` takes at most {most:,}. Use `score`"
-                " or the table function trust.explain, or raise `explain_rows` with `configure`."
+                " or the table function trust.explain, or raise `explain_rows` with `configure`.",
+                code="limit_exceeded",
             )
         bounds = bind(stored.features, rows, stored)
         require_numbers(engine, rows.table, bounds)
@@ -214,14 +217,11 @@ def _effect_row(found: Row, key_columns: Sequence[str]) -> Row:
 def _as_it_was(engine: Engine, past: Run, asked_version: int | None) -> Version:
     """The run's version, with the threshold and the typical values that the run used."""
     if asked_version not in {None, past.version}:
-        raise TrustError(f"Run {past.run_id} used version {past.version}. Leave `version` out.")
-    question = Question(**past.settings["question"])
-    defaults = ReasonDefaults(**past.settings["reasons"])
-    return replace(
-        read_version(engine, past.model, past.version),
-        threshold=question.threshold,
-        reasons=replace(defaults, toward=question.toward, method=question.method),
-    )
+        raise TrustError(
+            f"Run {past.run_id} used version {past.version}. Leave `version` out.",
+            code="invalid_argument",
+        )
+    return as_scored_in(read_version(engine, past.model, past.version), past)
 
 
 @contextmanager
@@ -233,7 +233,10 @@ def _past_rows(
         known = version.keys or (outcomes.keys if outcomes else version.id_columns)
         if len(known) != 1:
             has = f"the keys {listed(known)}" if known else "no key"
-            raise TrustError(f'{version} has {has}. Give `key` with column names: {{"id": 7}}.')
+            raise TrustError(
+                f'{version} has {has}. Give `key` with column names: {{"id": 7}}.',
+                code="invalid_argument",
+            )
         key = {known[0]: key}
     with open_run(engine, past.run_id, as_written=True) as rows, open_row(engine, key) as wanted:
         pairs = [key_pair(engine, name, rows, wanted) for name in key]

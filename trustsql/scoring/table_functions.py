@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.table_functions import database_with
 from trustsql.catalog.version import Version, read_version
@@ -24,7 +25,7 @@ from trustsql.models.shap import basis_of
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_query
 from trustsql.scoring.writing import Scoring
-from trustsql.sources.features.binding import bind_blindly
+from trustsql.sources.features.binding import Bound, bind_blindly
 from trustsql.sources.features.counting import read_counts
 from trustsql.sources.opening import is_name
 from trustsql.udfs.scorer import Scorer
@@ -50,7 +51,10 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     if function == "psi":
         settings = read_settings(engine, version.model)
         job = _job((version.features, repr(settings)), lambda: partial(_psi, version, settings))
-        return engine.render("scoring/table_functions.psi", source=source, bounds=bounds, job=job)
+        weight = version.weight and Bound(Feature(version.weight, "number"), version.weight)
+        return engine.render(
+            "scoring/table_functions.psi", source=source, bounds=bounds, weight=weight, job=job
+        )
 
     reasons = len(bounds) if function == "explain" else request["reasons"]
     if function == "predict":

@@ -34,13 +34,13 @@ where not is_whole
 qualify evaluation_id = max(evaluation_id) over (partition by run_id);
 
 create or replace view {{ trust }}.confusion as
-select run_id, model, version, actual, predicted, row_count, measured_at
+select run_id, model, version, actual, predicted, row_count, measured_at, weight
 from _confusion
 inner join {{ evaluated_runs }} using (evaluation_id)
 where is_whole and is_latest;
 
 create or replace view {{ trust }}.confusion_slices as
-select run_id, model, version, period, segment, actual, predicted, row_count, measured_at
+select run_id, model, version, period, segment, actual, predicted, row_count, measured_at, weight
 from _confusion
 inner join {{ evaluated_runs }} using (evaluation_id)
 where not is_whole

@@ -18,7 +18,9 @@ select
     calibration_error,
     {{ calibration_band("calibration_error" | safe) }} as calibration_band,
     parity_error, path, path_reason, source, keys, time_column, reference_rows, holdout_rows,
-    model_hash, recipe, notes, warnings, created_by, _versions.created_at
+    model_hash, recipe, notes, warnings, created_by, _versions.created_at, weight,
+    from_json(details -> 'external_score' -> 'columns', '["varchar"]') as score_columns,
+    cast(details -> 'external_score' ->> 'lower_is_positive' as boolean) as lower_is_positive
 from _versions
 inner join _models using (model)
 left join (

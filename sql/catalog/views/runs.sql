@@ -44,8 +44,10 @@ with bins as (
         unnest(bin_labels) as label,
         unnest(reference_counts) as reference_count,
         unnest(counts) as row_count,
-        list_sum(reference_counts) as reference_total,
-        list_sum(counts) as total,
+        unnest(coalesce(reference_weights, reference_counts)) as reference_weight,
+        unnest(coalesce(weights, counts)) as weight,
+        list_sum(coalesce(reference_weights, reference_counts)) as reference_total,
+        list_sum(coalesce(weights, counts)) as total,
         unnest(contributions) as psi
     from _drift
     where is_whole and is_output = {{ of_output }}
@@ -53,8 +55,8 @@ with bins as (
 select
     run_id, model, version, feature as {{ column | name }}, bin, label,
     reference_count, bins.row_count,
-    reference_count / nullif(reference_total, 0) as reference_share,
-    bins.row_count / nullif(total, 0) as share,
+    reference_weight / nullif(reference_total, 0) as reference_share,
+    bins.weight / nullif(total, 0) as share,
     psi
 from bins
 inner join _runs using (run_id);

@@ -1,5 +1,6 @@
 {% import "sources/values/text.sql" as text %}
 {% import "sources/values/coding.sql" as coding %}
+{% import "sources/features/weights.sql" as weights %}
 
 {# Each different value that is not missing, the commonest first. #}
 {% macro spellings(source, column, limit) %}
@@ -30,13 +31,18 @@ order by row_count desc, value
 limit {{ limit }}
 {% endmacro %}
 
-{% macro numbers(source, bounds) %}
+{% macro numbers(source, bounds, weight) %}
+{% set shares = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9] %}
 with coded as ({{ coding.coded(source, bounds) }})
 {% for bound in bounds %}
 select
     {{ loop.index0 }} as position,
+{% if weight is none %}
     percentile_disc([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
         within group (order by _f{{ loop.index0 }}) as deciles,
+{% else %}
+    ({{ weights.quantiles(source, coding.code(bound), weight, shares) }}) as deciles,
+{% endif %}
     coalesce(bool_and(_f{{ loop.index0 }} in (0, 1)), false) as is_flag
 from coded
 where not isnan(_f{{ loop.index0 }})

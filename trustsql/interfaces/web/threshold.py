@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
+from trustsql.catalog.baselines import earlier_thresholds
 from trustsql.errors import TrustError
 from trustsql.interfaces.web.database import TheDatabase
 from trustsql.interfaces.web.showing import Notice, attempt, page, then_show
@@ -21,11 +22,10 @@ def picker(request: Request, database: TheDatabase, model: str, line: str = "") 
         version = shown_version(visit.engine, model)
         number = version["version"]
         shown: Row = {"version": version, "lines": [], "change": None}
-        shown["earlier"] = visit.engine.rows(
-            "metrics/thresholds.lines_before", model=model, version=number
-        )
+        earlier = earlier_thresholds(visit.engine, model, number)
+        shown["earlier"] = [{"version": at, "threshold": value} for at, value in earlier.items()]
         try:
-            shown["lines"] = visit.do("thresholds", model=model, version=number).lines
+            shown["lines"] = visit.do("thresholds", model=model, version=number).thresholds
             if line:
                 shown["change"] = visit.do(
                     "set_threshold", model=model, version=number, **_asked(line), dry_run=True

@@ -1,47 +1,22 @@
 """Compares counted rows with the reference, and records what it finds."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.drift import FeatureDrift, save_drift
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.errors import counted
-from trustsql.metrics.drift.psi import BY_SEVERITY, assess
+from trustsql.metrics.drift.psi import BY_SEVERITY, Histogram, assess
 from trustsql.metrics.performance.decay import NOT_MEASURED
 from trustsql.results import Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.counting import Counted
 
 _FEATURES_IN_ALERT = 3
-
-
-@dataclass(frozen=True)
-class FeatureDrift:
-    """A row of `trust._drift`."""
-
-    feature: str
-    psi: float | None
-    status: str
-    is_ignored: bool
-    is_output: bool
-    is_whole: bool
-    period: date | None
-    segment: str | None
-    row_count: int
-    missing_rows: int
-    unseen_rows: int | None
-    bin_labels: list[str]
-    reference_counts: list[int]
-    counts: list[int]
-    contributions: list[float] | None
-
-    def brief(self) -> Row:
-        return {"feature": self.feature, "psi": self.psi, "status": self.status}
 
 
 def compare(
@@ -52,25 +27,32 @@ def compare(
     is_output: bool = False,
     is_whole: bool = True,
 ) -> list[FeatureDrift]:
+    """The drift of each feature, from its counts in a batch."""
     ignored = set() if is_output else set(map(name_key, settings.drift_ignore))
-    return [
-        FeatureDrift(
-            feature=feature.name,
-            **assess(feature.counts, spread.counts, len(features), settings)._asdict(),
-            is_ignored=name_key(feature.name) in ignored,
-            is_output=is_output,
-            is_whole=is_whole,
-            period=batch.period,
-            segment=batch.segment,
-            row_count=batch.row_count,
-            missing_rows=spread.counts[-1],
-            unseen_rows=spread.unseen,
-            bin_labels=feature.bin_labels,
-            reference_counts=list(feature.counts),
-            counts=spread.counts,
+    found = []
+    for feature, bins in zip(features, batch.features, strict=True):
+        reference = Histogram(feature.counts, feature.weights, feature.effective_rows)
+        now = Histogram(bins.counts, bins.weights, batch.effective_rows(bins))
+        stability = assess(reference, now, len(features), settings)
+        found.append(
+            FeatureDrift(
+                reference=feature,
+                psi=stability.psi,
+                status=stability.status,
+                contributions=stability.contributions,
+                is_ignored=name_key(feature.name) in ignored,
+                is_output=is_output,
+                is_whole=is_whole,
+                period=batch.period,
+                segment=batch.segment,
+                row_count=batch.row_count,
+                unseen_rows=bins.unseen,
+                counts=bins.counts,
+                weights=bins.weights,
+                effective_rows=now.effective_rows,
+            )
         )
-        for feature, spread in zip(features, batch.spreads, strict=True)
-    ]
+    return found
 
 
 @dataclass(frozen=True)
@@ -81,9 +63,17 @@ class Drift:
     output: FeatureDrift | None
 
     @property
+    def measured(self) -> list[FeatureDrift]:
+        return [*self.features, self.output] if self.output else self.features
+
+    @property
+    def deciding(self) -> list[FeatureDrift]:
+        """What sets the status: the features or, for a score that has none, the score itself."""
+        return self.features or self.measured
+
+    @property
     def worst_first(self) -> list[FeatureDrift]:
-        """The features that count toward the status."""
-        heeded = [each for each in self.features if not each.is_ignored]
+        heeded = [each for each in self.deciding if not each.is_ignored]
         return sorted(heeded, key=lambda each: (-BY_SEVERITY.index(each.status), -(each.psi or 0)))
 
     @property
@@ -92,7 +82,7 @@ class Drift:
 
     @property
     def headline(self) -> Row:
-        """The columns that a run carries."""
+        """The columns of `trust.runs` that sum it up."""
         levels = [each.psi for each in self.worst_first if each.psi is not None]
         return {
             "max_psi": max(levels, default=None),
@@ -105,9 +95,16 @@ class Drift:
     def alerts(self) -> list[str]:
         return ["drift"] if self.status == "shifted" else []
 
-    @property
-    def measured(self) -> list[FeatureDrift]:
-        return [*self.features, self.output] if self.output else self.features
+    def feature_rows(self) -> list[Row]:
+        return [
+            each.brief()
+            | {
+                "is_ignored": each.is_ignored,
+                "missing_rows": each.missing_rows,
+                "unseen_rows": each.unseen_rows,
+            }
+            for each in self.deciding
+        ]
 
     def notes(self) -> Iterator[str]:
         for each in self.features:
@@ -122,27 +119,26 @@ def drift_table(rows: Sequence[Row], title: str = "") -> Table:
     return Table(sorted(rows, key=lambda row: -(row["psi"] or 0)), title, bar="psi")
 
 
-def _stored(run_id: int, drift: FeatureDrift) -> Row:
-    """Lists of numbers go as text, which DuckDB casts far sooner than it parses a list."""
-    row = {"run_id": run_id} | vars(drift)
-    lists = ("reference_counts", "counts", "contributions")
-    return row | {name: json.dumps(row[name]) for name in lists if row[name] is not None}
+def drift_sentence(status: str, psi: float | None, output: str, output_psi: float | None) -> str:
+    largest = "" if psi is None else f" (largest PSI {psi:.3f})"
+    level = "" if output_psi is None else f" (PSI {output_psi:.3f})"
+    return f"Drift: {status}{largest}. Drift of the model's output: {output}{level}."
 
 
-def save_drift(
+def record_drift(
     session: Session, version: Version, run_id: int, whole: Drift, slices: Sequence[Drift] = ()
 ) -> None:
-    """Store a run's drift, and alert if it is shifted."""
-    rows = [_stored(run_id, each) for part in (whole, *slices) for each in part.measured]
-    session.engine.insert("_drift", rows)
+    """Store a run's drift, and raise an alert if it is shifted."""
+    engine = session.engine
+    save_drift(engine, run_id, [each for part in (whole, *slices) for each in part.measured])
     states = {
         each.feature: f"'{each.feature}' has shifted in run {run_id}: its PSI is {each.psi:.3f}."
         if each.status == "shifted" and not each.is_ignored
         else None
-        for each in whole.features
+        for each in whole.deciding
         if each.is_ignored or each.status in {"shifted", "moderate", "stable"}
     }
-    causes.update(session.engine, version.model, version.version, "drift", states, run_id)
+    causes.update(engine, version.model, version.version, "drift", states, run_id)
     if whole.alerts:
         audit.record(
             session,

@@ -6,18 +6,39 @@ from typing import NamedTuple
 import numpy as np
 
 from trustsql.catalog.settings import Settings
-from trustsql.coded_rows import Array, Floats
+from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.metrics.performance.decay import NOT_MEASURED
+from trustsql.metrics.permutation import effective_counts, split_at_random
 
 SHARE_FLOOR = 0.0001
 FEWEST_ROWS = 10
 BY_SEVERITY = (NOT_MEASURED, "stable", "inconclusive", "moderate", "shifted")
 
-_FALSE_ALERTS = 0.04  # per run, shared among its features; the promise is under 0.05
-_TOLERATED_DRAWS = 20  # of the simulated ones, how many may reach the observed PSI
+_FALSE_ALERTS = 0.04  # for each run, shared among its features; the documented bound is 0.05
+_TOLERATED_DRAWS = 20  # how many random splits may reach the observed PSI
 _DRAWS_PER_STEP = 1_000
-# Rows times PSI is near chi-square with at most 21 degrees of freedom. Chance never gets here.
+# The row count times the PSI is about chi-square with at most 21 degrees of freedom, so a value
+# above this needs no simulation.
 _BEYOND_CHANCE = 300
+
+
+class Histogram(NamedTuple):
+    """Rows in each bin. With weights, also each bin's weight and the effective sample size."""
+
+    counts: Sequence[int]
+    weights: Sequence[float] | None = None
+    effective_rows: float | None = None
+
+    @property
+    def totals(self) -> Array:
+        return np.array(self.weights or self.counts)
+
+    @property
+    def sample(self) -> Integers:
+        """The counts that the noise test works on."""
+        if self.weights and self.effective_rows:
+            return effective_counts(list(self.weights), self.effective_rows)
+        return np.array(self.counts, np.int64)
 
 
 class Stability(NamedTuple):
@@ -36,37 +57,35 @@ def contributions(reference: Array, now: Array) -> Floats:
     return terms
 
 
-def assess(
-    reference: Sequence[int], now: Sequence[int], comparisons: int, settings: Settings
-) -> Stability:
-    """The PSI and its status, as one of a run's `comparisons`."""
-    if min(sum(now), sum(reference)) < FEWEST_ROWS:
+def assess(reference: Histogram, now: Histogram, comparisons: int, settings: Settings) -> Stability:
+    """The PSI and its status. `comparisons` is how many features share the chance of an alert."""
+    if any(sum(side.counts) < FEWEST_ROWS or not side.totals.any() for side in (reference, now)):
         return Stability(None, NOT_MEASURED, None)
-    terms = contributions(np.array(reference), np.array(now))
+    terms = contributions(reference.totals, now.totals)
     psi = float(terms.sum())
     if psi < settings.drift_moderate:
         status = "stable"
-    elif _chance_explains(psi, reference, now, _FALSE_ALERTS / comparisons):
+    elif _chance_explains(psi, reference.sample, now.sample, _FALSE_ALERTS / comparisons):
         status = "inconclusive"
     else:
         status = "shifted" if psi > settings.drift_shifted else "moderate"
     return Stability(psi, status, terms.tolist())
 
 
-def _chance_explains(
-    psi: float, reference: Sequence[int], now: Sequence[int], level: float
-) -> bool:
-    """A permutation test: deal both sides' rows out again, so that both sides' noise counts."""
-    rows, reference_rows = sum(now), sum(reference)
+def _chance_explains(psi: float, reference: Integers, now: Integers, level: float) -> bool:
+    """A permutation test, which pools both sides' rows and so allows for the noise in both."""
+    rows, reference_rows = int(now.sum()), int(reference.sum())
+    if min(rows, reference_rows) < FEWEST_ROWS:  # a few rows hold nearly all the weight
+        return True
     if psi / (1 / rows + 1 / reference_rows) > _BEYOND_CHANCE:
         return False
-    pooled = np.add(reference, now)
+    pooled = reference + now
     pooled = pooled[pooled > 0]
     random = np.random.default_rng(0)
     draws, reached = round((_TOLERATED_DRAWS + 1) / level), 0
     for done in range(0, draws, _DRAWS_PER_STEP):
-        dealt = random.multivariate_hypergeometric(pooled, rows, min(_DRAWS_PER_STEP, draws - done))
-        reached += int((contributions(pooled - dealt, dealt).sum(axis=1) >= psi - 1e-12).sum())
+        drawn = split_at_random(random, pooled, rows, min(_DRAWS_PER_STEP, draws - done))
+        reached += int((contributions(pooled - drawn, drawn).sum(axis=1) >= psi - 1e-12).sum())
         if reached > _TOLERATED_DRAWS:
             return True
     return False

@@ -20,7 +20,10 @@ def favourable_position(engine: Engine, version: Version, favourable: Label | No
         return int(code_of(engine, version.target.column, favourable, "`favourable`"))
     side = str(favourable or "high").lower().replace("above", "high").replace("below", "low")
     if side not in SIDES:
-        raise TrustError(f"For a regression, `favourable` is 'high' or 'low', not '{favourable}'.")
+        raise TrustError(
+            f"For a regression, `favourable` is 'high' or 'low', not '{favourable}'.",
+            code="invalid_argument",
+        )
     return SIDES.index(side)
 
 

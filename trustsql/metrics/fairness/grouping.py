@@ -9,8 +9,9 @@ from itertools import pairwise
 from trustsql.catalog.feature import number_text
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql, TableName, identifier
+from trustsql.engines.quoting import Sql, identifier
 from trustsql.errors import TrustError
+from trustsql.metrics.matching import Matched, median_of
 from trustsql.sources.relation import Relation
 
 MAX_GROUPS = 1_000
@@ -35,7 +36,9 @@ def read_attribute(
     survey = engine.row("metrics/fairness.survey", rows=scored.table, column=column)
     is_number = survey["numbers"] >= survey["valued"]
     if edges is not None and not is_number:
-        raise TrustError(f"'{name}' has `bands`, but holds something other than numbers.")
+        raise TrustError(
+            f"'{name}' has `bands`, but holds something other than numbers.", code="invalid_value"
+        )
     if edges is None and is_number and survey["different"] > _MOST_UNBANDED:
         edges = _AGE_EDGES if _AGE.search(name) else _quartiles(engine, version, scored, name)
     if edges is None:
@@ -55,13 +58,13 @@ def _quartiles(engine: Engine, version: Version, scored: Relation, name: str) ->
             found := engine.value("metrics/fairness.quartiles", rows=rows.table, column=column)
         ):
             return sorted(set(found))
-    raise TrustError(f"'{name}' has no numbers to make bands from.")
+    raise TrustError(f"'{name}' has no numbers to make bands from.", code="invalid_value")
 
 
 def count_groups(
     engine: Engine,
     version: Version,
-    matched: TableName,
+    matched: Matched,
     attributes: dict[str, Attribute],
     favourable: int,
 ) -> dict[str, Counter[str]]:
@@ -69,7 +72,9 @@ def count_groups(
     target = version.target
     found = engine.rows(
         "metrics/fairness.count_groups",
-        matched=matched,
+        matched=matched.table,
+        middle=None if target.labels else median_of(engine, matched, "predicted"),
+        is_weighted="weight" in engine.columns(matched.table),
         columns=list(attributes),
         target=target,
         favourable=favourable,
@@ -77,7 +82,10 @@ def count_groups(
         limit=MAX_GROUPS + 1,
     )
     if len(found) > MAX_GROUPS:
-        raise TrustError(f"It has more than {MAX_GROUPS:,} groups. Group its values in the source.")
+        raise TrustError(
+            f"It has more than {MAX_GROUPS:,} groups. Group its values in the source.",
+            code="limit_exceeded",
+        )
     # Rows come largest first, so a group is named in its commonest spelling.
     names: dict[tuple[int, str | None], str] = {}
     groups: defaultdict[tuple[tuple[bool, int, str], ...], Counter[str]] = defaultdict(Counter)

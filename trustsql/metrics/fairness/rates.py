@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from fractions import Fraction
+from typing import NamedTuple
 
 from trustsql.metrics.performance.decay import FEWEST_ROWS, NOT_ENOUGH_DATA
 from trustsql.results import Row
+from trustsql.sources.features.weights import effective_size
 
 REVIEW = "review"
 NO_FLAG = "no flag"
 _Z = 1.959963984540054
 _CHANCE = 0.05
+_RATIO_DIGITS = 14
 # Each metric whose gap between groups is given, and the rows that it rests on.
 _RESTS_ON = {
     "selection_rate": "row_count",
@@ -21,13 +23,37 @@ _RESTS_ON = {
 }
 
 
-def rate(name: str, part: int, whole: int) -> Row:
-    """A share, with Wilson's interval."""
-    if not whole:
+class _Share(NamedTuple):
+    """A share of some rows. With weights, `size` is their effective sample size."""
+
+    value: float | None  # None if the rows have no weight, or if there are none
+    size: float
+
+    @property
+    def part(self) -> float:
+        return (self.value or 0) * self.size
+
+
+def _weight(counts: Counter[str], name: str) -> float:
+    return counts.get(f"{name}_weight", counts[name])
+
+
+def _size(counts: Counter[str], name: str) -> float:
+    squares = counts.get(f"{name}_squared_weight")
+    return counts[name] if squares is None else effective_size(_weight(counts, name), squares)
+
+
+def _share(counts: Counter[str], part: str, whole: str) -> _Share:
+    total = _weight(counts, whole)
+    return _Share(min(1.0, _weight(counts, part) / total) if total else None, _size(counts, whole))
+
+
+def _with_wilson_interval(name: str, share: _Share) -> Row:
+    if share.value is None:
         return _interval(name, None, None, None)
-    middle = (part + _Z**2 / 2) / (whole + _Z**2)
-    reach = _Z * math.sqrt(part * (whole - part) / whole + _Z**2 / 4) / (whole + _Z**2)
-    return _interval(name, part / whole, max(0.0, middle - reach), min(1.0, middle + reach))
+    middle = (share.part + _Z**2 / 2) / (share.size + _Z**2)
+    reach = _Z * math.sqrt(share.part * (1 - share.value) + _Z**2 / 4) / (share.size + _Z**2)
+    return _interval(name, share.value, max(0.0, middle - reach), min(1.0, middle + reach))
 
 
 def _interval(name: str, value: float | None, low: float | None, high: float | None) -> Row:
@@ -35,108 +61,88 @@ def _interval(name: str, value: float | None, low: float | None, high: float | N
 
 
 def compare_groups(groups: Mapping[str, Counter[str]], limit: float) -> list[Row]:
-    large = [counts for counts in groups.values() if counts["row_count"] >= FEWEST_ROWS]
-    best = (
-        max(large, key=lambda counts: (_share(counts), counts["row_count"]))
-        if len(large) > 1
-        else None
-    )
-    if best is not None and not best["selected_rows"]:
-        best = None
+    """A row for each group, whose selection rate is set against that of the highest large group."""
+    rates = {name: _share(counts, "selected_rows", "row_count") for name, counts in groups.items()}
+    large = [
+        name
+        for name, counts in groups.items()
+        if counts["row_count"] >= FEWEST_ROWS and rates[name].value is not None
+    ]
+    best = max((rates[name] for name in large), default=None) if len(large) > 1 else None
     return [
         {
             "group_value": name,
             "row_count": counts["row_count"],
             "selected_rows": counts["selected_rows"],
         }
-        | rate("selection_rate", counts["selected_rows"], counts["row_count"])
-        | _against(counts, best, Fraction(str(limit)), math.comb(len(large), 2))
+        | _with_wilson_interval("selection_rate", rates[name])
+        | _ratio(rates[name], best, limit, math.comb(len(large), 2), is_large=name in large)
         | _errors(counts)
         for name, counts in groups.items()
     ]
 
 
-def _share(counts: Counter[str]) -> Fraction:
-    return Fraction(counts["selected_rows"], counts["row_count"])
-
-
-def _against(counts: Counter[str], best: Counter[str] | None, limit: Fraction, pairs: int) -> Row:
-    if best is None:
+def _ratio(own: _Share, best: _Share | None, limit: float, pairs: int, *, is_large: bool) -> Row:
+    if best is None or not best.value or own.value is None:
         return _interval("ratio", None, None, None) | {
             "status": NOT_ENOUGH_DATA,
             "could_be_chance": None,
         }
-    ratio = _share(counts) / _share(best)
-    status = (
-        NOT_ENOUGH_DATA
-        if counts["row_count"] < FEWEST_ROWS
-        else REVIEW
-        if ratio < limit
-        else NO_FLAG
-    )
+    # Rounded, because 0.6 / 0.75 is just below 0.8 in floating point.
+    ratio = round(own.value / best.value, _RATIO_DIGITS)
+    status = NOT_ENOUGH_DATA if not is_large else REVIEW if ratio < limit else NO_FLAG
     low = high = 1.0
-    if counts is not best:  # Katz's interval, with half a row added so that a count of 0 has one
-        sides = [(each["selected_rows"] + 0.5, each["row_count"] + 0.5) for each in (counts, best)]
+    if own is not best:  # Katz's interval, with half a row added so that a count of 0 has one
+        sides = [(each.part + 0.5, each.size + 0.5) for each in (own, best)]
         middle = (sides[0][0] / sides[0][1]) / (sides[1][0] / sides[1][1])
         reach = math.exp(_Z * math.sqrt(sum(1 / part - 1 / whole for part, whole in sides)))
-        low, high = min(float(ratio), middle / reach), max(float(ratio), middle * reach)
+        low, high = min(ratio, middle / reach), max(ratio, middle * reach)
     # The highest group was picked after looking, so every pair of groups counts as a comparison.
-    could_be_chance = _fisher(counts, best) * 2 * pairs > _CHANCE if status == REVIEW else None
-    return _interval("ratio", float(ratio), low, high) | {
+    could_be_chance = _p_value(own, best) * 2 * pairs > _CHANCE if status == REVIEW else None
+    return _interval("ratio", ratio, low, high) | {
         "status": status,
         "could_be_chance": could_be_chance,
     }
 
 
-def _fisher(counts: Counter[str], best: Counter[str]) -> float:
-    """Fisher's exact chance of so few selections or fewer, if the two groups were alike."""
-    own, rows, other_rows = counts["selected_rows"], counts["row_count"], best["row_count"]
-    selected = own + best["selected_rows"]
+def _p_value(own: _Share, best: _Share) -> float:
+    """Fisher's exact test that the first group is selected less often than the second."""
+    from scipy.stats import fisher_exact  # slow to import
 
-    def log_choose(whole: int, part: int) -> float:
-        return math.lgamma(whole + 1) - math.lgamma(part + 1) - math.lgamma(whole - part + 1)
-
-    total = 0.0
-    for drawn in range(own, max(0, selected - other_rows) - 1, -1):
-        term = math.exp(
-            log_choose(rows, drawn)
-            + log_choose(other_rows, selected - drawn)
-            - log_choose(rows + other_rows, selected)
-        )
-        total += term
-        if term <= total * 1e-12:
-            break
-    return total
+    table = [[round(each.part), round(each.size - each.part)] for each in (own, best)]
+    return float(fisher_exact(table, alternative="less").pvalue)
 
 
 def _errors(counts: Counter[str]) -> Row:
-    matched = counts["matched_rows"]
+    matched = {"matched_rows": counts["matched_rows"]}
     if "error" not in counts:
-        positives = counts["actual_positives"]
+        false_positives = _share(counts, "false_positives", "actual_negatives")
+        false_negatives = _share(counts, "false_negatives", "actual_positives")
         return (
-            {
-                "matched_rows": matched,
-                "actual_positives": positives,
-                "actual_negatives": matched - positives,
-            }
-            | rate("false_positive_rate", counts["false_positives"], matched - positives)
-            | rate("false_negative_rate", counts["false_negatives"], positives)
+            matched
+            | {name: counts[name] for name in ("actual_positives", "actual_negatives")}
+            | _with_wilson_interval("false_positive_rate", false_positives)
+            | _with_wilson_interval("false_negative_rate", false_negatives)
         )
-    if matched < 2:
-        mae, bias = (counts[name] if matched else None for name in ("absolute_error", "error"))
-        return {"matched_rows": matched, "bias": bias} | _interval("mae", mae, None, None)
-    mean = counts["absolute_error"] / matched
-    reach = _Z * math.sqrt(max(0.0, counts["squared_error"] / matched - mean**2) / (matched - 1))
-    return {"matched_rows": matched, "bias": counts["error"] / matched} | _interval(
-        "mae", mean, max(0.0, mean - reach), mean + reach
-    )
+    weight, size = _weight(counts, "matched_rows"), _size(counts, "matched_rows")
+    if not weight:
+        return matched | {"bias": None} | _interval("mae", None, None, None)
+    mae, low, high = counts["absolute_error"] / weight, None, None
+    if size >= 2:
+        reach = _Z * math.sqrt(max(0.0, counts["squared_error"] / weight - mae**2) / (size - 1))
+        low, high = max(0.0, mae - reach), mae + reach
+    return matched | {"bias": counts["error"] / weight} | _interval("mae", mae, low, high)
 
 
 def gaps(rows: list[Row]) -> Iterator[Row]:
     """Each metric's highest group less its lowest, among those where it rests on enough rows."""
     for metric, basis in _RESTS_ON.items():
         large = sorted(
-            (row for row in rows if row.get(basis, 0) >= FEWEST_ROWS and metric in row),
+            (
+                row
+                for row in rows
+                if row.get(basis, 0) >= FEWEST_ROWS and row.get(f"{metric}_low") is not None
+            ),
             key=lambda row: row[metric],
         )
         if len(large) > 1:

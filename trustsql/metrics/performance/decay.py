@@ -9,6 +9,7 @@ import numpy as np
 
 from trustsql.metrics.performance.confusion import totals
 from trustsql.metrics.performance.quality import Quality
+from trustsql.metrics.permutation import effective_counts, split_at_random
 
 FEWEST_ROWS = 30
 NOT_ENOUGH_DATA = "not enough data"
@@ -43,7 +44,7 @@ def judge(run: Quality, holdout: Quality | None, metric: str, limit: float) -> D
         decay = worse_by / baseline if baseline > 0 else None
     if run.row_count < FEWEST_ROWS or value is None or (metric == "gini" and _lacks_a_class(run)):
         return Decay(decay, NOT_ENOUGH_DATA)
-    # A model that never ranked better than chance has no ranking to lose.
+    # A baseline Gini of 0 or less gives no share to compare with the limit.
     if holdout is None or baseline is None or (metric == "gini" and decay is None):
         return Decay(None, NOT_MEASURED)
     if abs(worse_by) <= limit * baseline:
@@ -67,21 +68,28 @@ def _gap(run: Quality, holdout: Quality, metric: str, power: int = 1) -> float:
 def _f1_by_chance(run: Quality, holdout: Quality) -> bool:
     """A permutation test, which is exact even when a small run lacks a rare class."""
     cells = sorted({*run.confusion, *holdout.confusion})
-    pooled = np.array(
-        [int(run.confusion.get(cell, 0) + holdout.confusion.get(cell, 0)) for cell in cells]
+    now, usual = (
+        effective_counts(
+            [side.confusion_weights.get(cell, 0) for cell in cells], side.effective_rows
+        )
+        for side in (run, holdout)
     )
-    dealt = np.random.default_rng(0).multivariate_hypergeometric(pooled, run.row_count, _DRAWS)
-    gaps = totals(cells, dealt).f1_macro - totals(cells, pooled - dealt).f1_macro
+    if not (now.any() and usual.any()):  # one row holds nearly all the weight
+        return True
+    pooled = now + usual
+    drawn = split_at_random(np.random.default_rng(0), pooled, int(now.sum()), _DRAWS)
+    gaps = totals(cells, drawn).f1_macro - totals(cells, pooled - drawn).f1_macro
     gap = _gap(run, holdout, "f1_macro")
     return bool((gaps * np.sign(gap) >= abs(gap) - 1e-12).mean() > _CHANCE)
 
 
-# In both tests below, a small run's own variance may be low by luck, so the holdout's is its floor.
+# A small run's variance may be low by luck, so both tests below take at least the holdout's.
 
 
 def _rmse_by_chance(run: Quality, holdout: Quality) -> bool:
     usual = holdout.squared_error_variance
-    variance = max(run.squared_error_variance, usual) / run.row_count + usual / holdout.row_count
+    variance = max(run.squared_error_variance, usual) / run.effective_rows
+    variance += usual / holdout.effective_rows
     return abs(_gap(run, holdout, "rmse", power=2)) <= _CRITICAL * math.sqrt(variance)
 
 

@@ -9,11 +9,13 @@ from trustsql.metrics.performance.quality import Metrics, ranking_metrics
 
 def estimate(engine: Engine, cases: Sql | TableName, target: Target) -> Metrics:
     """Each row counts toward each class by its probability, which assumes good calibration."""
-    confusion = {}
-    for cell in engine.rows("metrics/performance.expected_cells", cases=cases, target=target):
+    confusion, is_weighted = {}, "weight" in engine.columns(cases)
+    for cell in engine.rows(
+        "metrics/performance.expected_cells", cases=cases, target=target, is_weighted=is_weighted
+    ):
         confusion[cell["class"], cell["predicted"]] = cell["expected"]
         if target.task == "binary":
-            confusion[1 - cell["class"], cell["predicted"]] = cell["row_count"] - cell["expected"]
+            confusion[1 - cell["class"], cell["predicted"]] = cell["weight"] - cell["expected"]
     if not confusion:
         return {}
     rankings = engine.rows(
@@ -22,6 +24,7 @@ def estimate(engine: Engine, cases: Sql | TableName, target: Target) -> Metrics:
         cases=cases,
         target=target,
         by=(),
+        is_weighted=is_weighted,
         is_expected=True,
     )
     return confusion_metrics(confusion, target.positive) | {

@@ -18,6 +18,7 @@ from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
 from trustsql.models.conversion.dispatch import class_path
+from trustsql.models.creation import require_weight
 from trustsql.models.registration.artifacts import read_file, read_onnx
 from trustsql.models.registration.boosters import BoosterOptions, require_applicable
 from trustsql.models.registration.columns import survey_usage
@@ -65,6 +66,7 @@ class Request:
     features: Sequence[str] | None
     labels: Sequence[Label] | None
     positive: Label | None
+    weight: str | None
     booster_options: BoosterOptions
     check_fit: bool
 
@@ -85,7 +87,8 @@ def make_draft(
     source, columns, dropped = _read_columns(tables, original, request)
     keys = [source.column(key) for key in request.keys]
     fitted = tables.shuffled(tables.scorable(source, columns))
-    columns, sample = tables.profiled(fitted, columns), tables.sample(fitted)
+    weight = require_weight(engine, source, request.weight, source.column(request.target))
+    columns, sample = tables.profiled(fitted, columns, weight), tables.sample(fitted)
     features = tuple(each.feature for each in columns)
 
     target = source.column(request.target)
@@ -126,6 +129,7 @@ def make_draft(
         algorithm=original.algorithm,
         target=paired.target,
         features=features,
+        weight=weight,
         predictor=passed.parity.predictor(passed.graph),
         source=source.description,
         source_fingerprint=engine.row(

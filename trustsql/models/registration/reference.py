@@ -16,6 +16,7 @@ from trustsql.models.registration.spelling import Spelled
 from trustsql.models.training.target import require_known_labels
 from trustsql.sources.features.binding import Bound, bind, is_number_type, require_numbers
 from trustsql.sources.features.profiling import profile
+from trustsql.sources.features.weights import weight_of
 from trustsql.sources.relation import Relation
 
 
@@ -73,18 +74,30 @@ class Tables:
         )
         return kept
 
-    def profiled(self, rows: Relation, columns: Sequence[Spelled]) -> list[Spelled]:
+    def profiled(
+        self, rows: Relation, columns: Sequence[Spelled], weight: str | None
+    ) -> list[Spelled]:
         """With categories commonest first, and with typical values and bins."""
         ordered = list(
             map(self._commonest_first, columns, bounds_of(columns, rows), [rows] * len(columns))
         )
-        features = profile(self.engine, rows.table, bounds_of([each for each, _ in ordered], rows))
+        features = profile(
+            self.engine,
+            rows.table,
+            bounds_of([each for each, _ in ordered], rows),
+            weight_of(self.engine, rows, weight),
+        )
         profiled = []
         for (column, met), feature in zip(ordered, features, strict=True):
             if feature.kind == "category":  # one that only the model knows has no bin of its own
                 bins = min(met, CATEGORY_BINS)
                 counts = (*feature.counts[:bins], *feature.counts[-2:])
-                feature = replace(feature, edges=feature.edges[:bins], counts=counts)
+                feature = replace(
+                    feature,
+                    edges=feature.edges[:bins],
+                    counts=counts,
+                    weights=(*feature.weights[:bins], *feature.weights[-2:]),
+                )
             profiled.append(replace(column, feature=feature))
         return profiled
 

@@ -34,6 +34,7 @@ def calibrate(
     pipeline: Any,
     target: Target,
     holdout: Floats,
+    holdout_weights: Floats | None,
 ) -> tuple[Any, str]:
     """The model to keep and how it was calibrated. `holdout` is coded, with the outcome last."""
     folds = problem.folds(min(len(problem.rows), _MOST_ROWS), _FOLDS, recipe.seed)
@@ -44,10 +45,9 @@ def calibrate(
         for fit, test in folds:
             parts.append(problem.outputs(problem.fit(recipe, fit), problem.rows[test]))
             advance(1)
-    scores, outcomes = (
-        np.concatenate(parts),
-        np.concatenate([problem.outcomes[test] for _, test in folds]),
-    )
+    tested = np.concatenate([test for _, test in folds])
+    scores, outcomes = np.concatenate(parts), problem.outcomes[tested]
+    weights = problem.weights_of(tested)
 
     method, fit_curve = (
         ("isotonic", isotonic_curve)
@@ -56,24 +56,30 @@ def calibrate(
     )
     classes = [1] if problem.classes == 2 else range(problem.classes)
     calibrated = Calibrated(
-        pipeline, [fit_curve(scores[:, each], outcomes == each) for each in classes]
+        pipeline, [fit_curve(scores[:, each], outcomes == each, weights) for each in classes]
     )
     raw = problem.outputs(pipeline, holdout[:, :-1])
     before, after = (
-        _metrics(session.engine, target, each, holdout[:, -1])
+        _metrics(session.engine, target, each, holdout[:, -1], holdout_weights)
         for each in (raw, calibrated.adjust(raw))
     )
     helps = all((after[name] or 0) < (before[name] or 0) for name in ("brier", "calibration_error"))
     return (calibrated, method) if helps else (pipeline, LEFT_UNCALIBRATED)
 
 
-def isotonic_curve(scores: Floats, is_class: Array) -> Curve:
+def isotonic_curve(scores: Floats, is_class: Array, row_weights: Floats | None = None) -> Curve:
     """Isotonic regression, interpolated between the centres of its steps so that it increases."""
-    different, places, weights = np.unique(scores.round(9), return_inverse=True, return_counts=True)
-    fitted = isotonic_regression(np.bincount(places, is_class) / weights, weights=weights)
+    scores, is_class, row_weights = _with_weight(scores, is_class, row_weights)
+    different, places = np.unique(scores.round(9), return_inverse=True)
+    weights = np.bincount(places, row_weights)
+    fitted = isotonic_regression(
+        np.bincount(places, is_class * row_weights) / weights, weights=weights
+    )
     knots = np.add.reduceat(different * weights, fitted.blocks[:-1]) / fitted.weights
     # Add half a case of each class, so that no step has a probability of 0 or 1.
-    values = (fitted.x[fitted.blocks[:-1]] * fitted.weights + 0.5) / (fitted.weights + 1)
+    positives = fitted.x[fitted.blocks[:-1]] * fitted.weights
+    positive, negative = (_mean_weight(row_weights[side]) for side in (is_class, ~is_class))
+    values = (positives + positive / 2) / (fitted.weights + (positive + negative) / 2)
     values = isotonic_regression(values, weights=fitted.weights).x
     if knots[0] > 0:
         knots, values = np.r_[0, knots], np.r_[values[0] / 2, values]
@@ -82,15 +88,31 @@ def isotonic_curve(scores: Floats, is_class: Array) -> Curve:
     return _strictly_increasing(knots, values)
 
 
-def platt_curve(scores: Floats, is_class: Array) -> Curve:
+def platt_curve(scores: Floats, is_class: Array, row_weights: Floats | None = None) -> Curve:
     """Platt scaling of the log-odds, with smoothed labels, as a piecewise linear curve."""
+    scores, is_class, row_weights = _with_weight(scores, is_class, row_weights)
     positives, negatives = is_class.sum(), (~is_class).sum()
     soft = np.where(is_class, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     odds = _log_odds(scores)
     model = LogisticRegression(C=1e6, tol=1e-8).fit(
-        np.r_[odds, odds], np.repeat([1, 0], len(odds)), sample_weight=np.r_[soft, 1 - soft]
+        np.r_[odds, odds],
+        np.repeat([1, 0], len(odds)),
+        sample_weight=np.r_[soft * row_weights, (1 - soft) * row_weights],
     )
     return _strictly_increasing(_PLATT_KNOTS, model.predict_proba(_log_odds(_PLATT_KNOTS))[:, 1])
+
+
+def _with_weight(
+    scores: Floats, is_class: Array, weights: Floats | None
+) -> tuple[Floats, Array, Floats]:
+    """The rows that have any weight, with their weights."""
+    if weights is None:
+        return scores, is_class, np.ones(len(scores))
+    return scores[weights > 0], is_class[weights > 0], weights[weights > 0]
+
+
+def _mean_weight(weights: Floats) -> float:
+    return float(weights.mean()) if len(weights) else 1.0
 
 
 def _log_odds(scores: Floats) -> Floats:
@@ -102,7 +124,9 @@ def _strictly_increasing(knots: Floats, values: Floats) -> Curve:
     return Curve(knots, (1 - _LEAST_SLOPE) * np.maximum.accumulate(values) + _LEAST_SLOPE * knots)
 
 
-def _metrics(engine: Engine, target: Target, probabilities: Floats, outcomes: Floats) -> Metrics:
+def _metrics(
+    engine: Engine, target: Target, probabilities: Floats, outcomes: Floats, weights: Floats | None
+) -> Metrics:
     cases = {
         "actual": np.where(outcomes < len(target.labels), outcomes, -1).astype(np.int64),
         "predicted": probabilities.argmax(axis=1),
@@ -110,6 +134,6 @@ def _metrics(engine: Engine, target: Target, probabilities: Floats, outcomes: Fl
         "scores": pa.FixedSizeListArray.from_arrays(
             probabilities.ravel(), probabilities.shape[1]
         ).cast(pa.list_(pa.float64())),
-    }
+    } | ({} if weights is None else {"weight": weights})
     with open_source(engine, pa.table(cases)) as relation:
         return assess(engine, relation.table, target).metrics

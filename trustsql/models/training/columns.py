@@ -56,6 +56,8 @@ def choose_features(
     features: Sequence[str] | None,
     exclude: Sequence[str],
     exact: Sequence[str] = (),
+    *,
+    may_be_empty: bool = False,
 ) -> Chosen:
     # `among` also finds a file's column that could be read two ways, which `column` refuses.
     excluded = {
@@ -96,7 +98,7 @@ def choose_features(
         notes.insert(0, f"Left out, as they are keys: {listed(unused_keys)}.")
     if time_column and time_column not in candidates:
         notes.append(f"Left out, as it is the `time_column`: '{time_column}'.")
-    if not chosen:
+    if not chosen and not may_be_empty:
         raise TrustError(
             " ".join(["No column is left to be a feature.", *notes]), code="not_enough_data"
         )

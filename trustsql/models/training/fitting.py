@@ -20,6 +20,7 @@ from trustsql.models.training.search import Problem, search
 from trustsql.models.training.splitting import Split
 from trustsql.session import Session
 from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.weights import fetch_weights
 
 _PARITY_ROWS = 2_000
 # Boosting a smaller table gains nothing from threads, and on a busy machine they stall each other.
@@ -45,6 +46,7 @@ def fit(
     algorithm: str | None,
     parameters: Mapping[str, Any] | None,
     seed: int,
+    weight: str | None,
     *,
     may_calibrate: bool,
 ) -> Fitted:
@@ -60,6 +62,7 @@ def fit(
         classes=len(target.labels),
         group_ids=split.group_ids,
         times=split.times,
+        weights=fetch_weights(session.engine, split.fitted, weight),
     )
     try:
         with threadpool_limits(1 if coded.size < _THREADS_FROM_CELLS else None):
@@ -76,8 +79,9 @@ def fit(
                 holdout = fetch_coded(
                     session.engine, split.holdout.table, bounds, _MOST_HOLDOUT_ROWS
                 )
+                weights = fetch_weights(session.engine, split.holdout, weight, _MOST_HOLDOUT_ROWS)
                 pipeline, calibration = calibrate(
-                    session, problem, recipe, pipeline, target, holdout
+                    session, problem, recipe, pipeline, target, holdout, weights
                 )
     except (ValueError, TypeError) as error:
         raise TrustError(

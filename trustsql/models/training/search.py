@@ -33,11 +33,17 @@ class Problem:
     classes: int  # 0 for a regression
     group_ids: Array
     times: Array | None
+    weights: Floats | None = None  # with a mean of 1, so that their scale changes no penalty
+
+    def weights_of(self, chosen: Array | slice) -> Floats | None:
+        return None if self.weights is None else self.weights[chosen]
 
     def fit(self, recipe: Recipe, chosen: Array | slice = slice(None)) -> Any:
         with _ignoring_convergence():
             return recipe.build(self.inputs, self.classes).fit(
-                self.rows[chosen], self.outcomes[chosen]
+                self.rows[chosen],
+                self.outcomes[chosen],
+                model__sample_weight=self.weights_of(chosen),
             )
 
     def outputs(self, pipeline: Any, rows: Floats) -> Floats:
@@ -98,7 +104,7 @@ def search(
     folds = problem.folds(row_count, 1 if row_count >= _ONE_FOLD_FROM else 3, seed)
     if not folds:
         return candidates[-1 if algorithm else 0], []
-    tried = []
+    tried, weights = [], problem.weights_of(np.concatenate([test for _, test in folds]))
     with progress("Searching", len(candidates) * len(folds)) as advance:
         for recipe in candidates:
             losses, rounds = [], []
@@ -118,7 +124,9 @@ def search(
                     | {"max_iter": int(np.clip(scaled, 10, _MOST_ROUNDS))},
                 )
             # Rounded, because a forest adds up its trees in whatever order its threads finish.
-            tried.append((recipe, float(f"{np.concatenate(losses).mean():.9g}")))
+            tried.append(
+                (recipe, float(f"{np.average(np.concatenate(losses), weights=weights):.9g}"))
+            )
     best, _ = min(tried, key=lambda pair: pair[1])
     return best, [
         {"algorithm": each.algorithm, "parameters": each.parameters, "loss": loss}
@@ -146,6 +154,8 @@ def _fit_with_early_stopping(
     pipeline.fit(
         problem.rows[fit],
         problem.outcomes[fit],
+        model__sample_weight=problem.weights_of(fit),
+        model__sample_weight_val=problem.weights_of(test),
         model__X_val=prepared,
         model__y_val=problem.outcomes[test],
     )

@@ -8,20 +8,15 @@ from trustsql.catalog.forgetting import (
     StoredVersion,
     grids,
     remove_backgrounds_and_curves,
-    remove_holdout_figures,
-    save_holdout_figures,
     set_background_rows,
 )
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
-from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
-from trustsql.metrics.cases import as_scored, own_cases
-from trustsql.metrics.performance.quality import Quality, assess
-from trustsql.metrics.thresholds import record_lines
 from trustsql.models.backgrounds import BACKGROUND_ROWS, FIRST_BACKGROUND
+from trustsql.models.baseline import measure_again
 from trustsql.models.explanations.curves import INDIVIDUAL_CURVES
 from trustsql.models.explanations.grids import texts_of
 from trustsql.runs.forgetting.backgrounds import Backgrounds, remove_findings
@@ -62,7 +57,7 @@ def forget_in_version(
     if held := matches.get("holdout"):
         search.remove(held)
         if not search.dry_run:
-            _measure_again(engine, version, version.holdout_rows - held.row_count)
+            measure_again(engine, version)
     if not version.predictor:
         return False
     keys = set(map(name_key, search.wanted.keys))
@@ -123,17 +118,3 @@ def _from_reference(search: Search, version: Version, match: Match) -> None:
         rows = fetch_coded(engine, table, bounds, BACKGROUND_ROWS)
         set_background_rows(engine, version, FIRST_BACKGROUND, rows.tolist())
     remove_findings(search, version, stale, FIRST_BACKGROUND if compared else None)
-
-
-def _measure_again(engine: Engine, version: Version, row_count: int) -> None:
-    """Evaluations compare with the holdout as it is now, so the stored figures must follow."""
-    thresholds, quality = remove_holdout_figures(engine, version), Quality()
-    if row_count:
-        with (
-            as_scored(engine, version, version.row_table(engine, "holdout")) as scored,
-            own_cases(engine, version, scored) as cases,
-        ):
-            quality = assess(engine, cases, version.target)
-            if thresholds:
-                record_lines(engine, version, cases, thresholds)
-    save_holdout_figures(engine, version, row_count, quality.metrics, quality.reliability)

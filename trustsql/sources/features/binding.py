@@ -59,14 +59,14 @@ def feature_named(version: Version, name: str) -> Feature:
     )
 
 
-def bind_output(output: Feature, prefix: str = "") -> Bound:
-    """A model's output, in a table that trustsql has scored."""
-    return Bound(output, prefix + output.name, "DOUBLE" if output.kind == "number" else "")
-
-
 def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
     """Each feature with the column of its own name, where the source's types are not known."""
     return [Bound(feature, feature.name) for feature in features]
+
+
+def used_columns(version: Version) -> list[str]:
+    """The columns that a run computes with. A file's others are kept as they are written."""
+    return [*(feature.name for feature in version.features), *filter(None, [version.weight])]
 
 
 def text_columns(features: Sequence[Feature]) -> list[str]:

@@ -7,11 +7,14 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from trustsql.catalog.feature import Feature
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound, require_numbers
+from trustsql.sources.features.weights import effective_size
 
 
 class Slicing(NamedTuple):
@@ -21,34 +24,55 @@ class Slicing(NamedTuple):
     segment: Sql
 
 
-class Spread(NamedTuple):
-    """One feature's rows per bin, the missing ones last."""
+class BinCounts(NamedTuple):
+    """One feature's rows in each bin, the missing ones last."""
 
     counts: list[int]
     unseen: int | None
+    weights: list[float] | None = None  # each bin's sum of weights, if the rows have weights
 
 
 @dataclass(frozen=True)
 class Counted:
+    """The bins of each feature, in a whole table or in one slice of it."""
+
     row_count: int
-    spreads: list[Spread]
+    features: list[BinCounts]
     period: date | None = None
     segment: str | None = None
+    squared_weight: float = 0.0  # the sum of the squares of the weights
+
+    def effective_rows(self, bins: BinCounts) -> float | None:
+        if bins.weights is None:
+            return None
+        return effective_size(sum(bins.weights), self.squared_weight)
 
 
 def count_bins(
-    engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None = None
+    engine: Engine,
+    source: TableName | Sql,
+    bounds: Sequence[Bound],
+    slicing: Slicing | None = None,
+    weight: Sql | None = None,
 ) -> list[Counted]:
     """The counts of the whole source, or of each slice. A row that cannot be scored is refused."""
-    return count_and_narrow(engine, source, bounds, slicing)[0]
+    return count_and_narrow(engine, source, bounds, slicing, weight)[0]
 
 
 def count_and_narrow(
-    engine: Engine, source: TableName | Sql, bounds: Sequence[Bound], slicing: Slicing | None
+    engine: Engine,
+    source: TableName | Sql,
+    bounds: Sequence[Bound],
+    slicing: Slicing | None,
+    weight: Sql | None,
 ) -> tuple[list[Counted], list[Bound]]:
     """The counts, and the cheapest bounds that read these rows as the given ones do."""
     count = partial(
-        engine.rows, "sources/features/counts.count_bins", source=source, slicing=slicing
+        engine.rows,
+        "sources/features/counts.count_bins",
+        source=source,
+        slicing=slicing,
+        weight=weight,
     )
     # Most columns hold only known spellings. The others are counted again, with every reading.
     narrowed = [replace(bound, is_as_spelled=bound.feature.kind == "category") for bound in bounds]
@@ -60,10 +84,11 @@ def count_and_narrow(
     ]
     if others:
         for row, again in zip(rows, count(bounds=[bounds[at] for at in others]), strict=True):
-            for at, counts in zip(others, again["cumulative"], strict=True):
-                row["cumulative"][at], narrowed[at] = counts, bounds[at]
+            for column in row.keys() & {"cumulative", "cumulative_weights"}:
+                for at, totals in zip(others, again[column], strict=True):
+                    row[column][at], narrowed[at] = totals, bounds[at]
     features = [bound.feature for bound in bounds]
-    if any(any(map(_has_problem, features, row["cumulative"])) for row in rows):
+    if features and any(any(map(_has_problem, features, row["cumulative"])) for row in rows):
         require_numbers(engine, source, bounds)  # a second look, to quote a value
     return [read_counts(row, features) for row in rows], narrowed
 
@@ -75,10 +100,47 @@ def _has_problem(feature: Feature, cumulative: Sequence[int | None]) -> bool:
 
 
 def read_counts(row: Row, features: Sequence[Feature]) -> Counted:
-    spreads = []
-    for feature, found in zip(features, row["cumulative"], strict=True):
-        *below, odd, missing = (int(count or 0) for count in found)
-        unseen = odd if feature.kind == "category" else None
-        counts = [high - low for low, high in pairwise([0, *below, row["row_count"] - missing])]
-        spreads.append(Spread([*counts, missing], unseen))
-    return Counted(row["row_count"], spreads, row.get("period"), row.get("segment"))
+    """From a row of the query `count_bins`, whose totals run up to each edge."""
+    found = []
+    for at, feature in enumerate(features):
+        cumulative = row["cumulative"][at]
+        counts = [int(count) for count in _in_each_bin(cumulative, row["row_count"])]
+        unseen = int(cumulative[-2] or 0) if feature.kind == "category" else None
+        weights = None
+        if row.get("weight") is not None:
+            sums = _in_each_bin(row["cumulative_weights"][at], row["weight"])
+            # A difference of two sums may leave rounding in a bin that has no rows.
+            weights = [max(each, 0.0) * bool(rows) for each, rows in zip(sums, counts, strict=True)]
+        found.append(BinCounts(counts, unseen, weights))
+    return Counted(
+        row["row_count"],
+        found,
+        row.get("period"),
+        row.get("segment"),
+        row.get("squared_weight") or 0.0,
+    )
+
+
+def _in_each_bin(cumulative: Sequence[float | None], total: float) -> list[float]:
+    *below, _, missing = (each or 0 for each in cumulative)
+    return [*(high - low for low, high in pairwise([0, *below, total - missing])), missing]
+
+
+def add_up(features: Sequence[Feature], slices: Sequence[Counted]) -> Counted:
+    """The counts of a whole table, from those of its slices."""
+    totals = []
+    for at, feature in enumerate(features):
+        parts = [each.features[at] for each in slices]
+        counts = np.sum([[0] * len(feature.counts), *(part.counts for part in parts)], axis=0)
+        unseen = sum(part.unseen or 0 for part in parts) if feature.kind == "category" else None
+        weights = [part.weights for part in parts if part.weights is not None]
+        totals.append(
+            BinCounts(
+                counts.tolist(), unseen, np.sum(weights, axis=0).tolist() if weights else None
+            )
+        )
+    return Counted(
+        sum(each.row_count for each in slices),
+        totals,
+        squared_weight=sum(each.squared_weight for each in slices),
+    )

@@ -43,6 +43,8 @@ def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
 
 def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[str] = ()) -> Sql:
     """SQL that is true for a row with the keys and the feature values of a fitted one."""
+    if version.predictor is None:  # nothing is known of what a score made elsewhere was fitted on
+        return _NO_ROW
     table = version.row_table(engine, "fitted")
     fitted = Relation(table, engine.columns(table), "the fitted rows")
     wanted = [

@@ -11,7 +11,7 @@ from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound, require_numbers
-from trustsql.sources.features.counting import count_bins
+from trustsql.sources.features.counting import BinCounts, Counted, count_bins
 
 MAX_CATEGORIES = 200_000
 # No value has a match key that starts with this, so such a category matches only its own spelling.
@@ -97,13 +97,18 @@ def keeping_apart(feature: Feature, found: Sequence[Row], apart: Sequence[Row]) 
     return with_categories(feature, _commonest_first(merged + separate))
 
 
-def profile(engine: Engine, table: TableName, bounds: Sequence[Bound]) -> list[Feature]:
+def profile(
+    engine: Engine, table: TableName, bounds: Sequence[Bound], weight: Sql | None = None
+) -> list[Feature]:
     """Complete these features. Categories must already be listed, the commonest first."""
     require_numbers(engine, table, bounds)
     numbers = [bound for bound in bounds if bound.feature.kind == "number"]
     surveys = chain.from_iterable(
         engine.rows(
-            "sources/features/profile.numbers", source=table, bounds=numbers[at : at + _AT_ONCE]
+            "sources/features/profile.numbers",
+            source=table,
+            bounds=numbers[at : at + _AT_ONCE],
+            weight=weight,
         )
         for at in range(0, len(numbers), _AT_ONCE)
     )
@@ -116,11 +121,23 @@ def profile(engine: Engine, table: TableName, bounds: Sequence[Bound]) -> list[F
         )
         for bound in bounds
     ]
-    (counted,) = count_bins(engine, table, binned)
+    (counted,) = count_bins(engine, table, binned, weight=weight)
     return [
-        replace(bound.feature, counts=tuple(spread.counts))
-        for bound, spread in zip(binned, counted.spreads, strict=True)
+        _with_counts(bound.feature, bins, counted)
+        for bound, bins in zip(binned, counted.features, strict=True)
     ]
+
+
+def _with_counts(feature: Feature, bins: BinCounts, counted: Counted) -> Feature:
+    feature = replace(feature, counts=tuple(bins.counts))
+    if bins.weights is None:
+        return feature
+    if feature.kind == "category" and feature.edges:
+        heaviest = max(range(len(feature.edges)), key=bins.weights.__getitem__)
+        feature = replace(feature, typical=float(heaviest))
+    return replace(
+        feature, weights=tuple(bins.weights), effective_rows=counted.effective_rows(bins)
+    )
 
 
 def _bin_number(feature: Feature, survey: Row) -> Feature:

@@ -1,0 +1,57 @@
+"""The `monitor` operation."""
+
+from datetime import date
+
+from trustsql.catalog import audit
+from trustsql.catalog.runs import next_run_id
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.version import read_version
+from trustsql.metrics.external_scores import (
+    require_valid_scores,
+    score_of,
+    with_decisions,
+    with_present_features,
+)
+from trustsql.runs.as_of import read_as_of
+from trustsql.runs.recording import RunResult, ScoredRun, record_run
+from trustsql.session import Session
+from trustsql.sources.features.binding import text_columns, used_columns
+from trustsql.sources.opening import Source, open_source
+
+
+def monitor(
+    session: Session,
+    model: str,
+    source: Source,
+    *,
+    as_of: date | str | None = None,
+    version: int | None = None,
+) -> RunResult:
+    """Record a run from rows that already hold their score, with its drift and selection rates.
+
+    Args:
+        source: Rows with the score, and with the version's features and keys.
+        as_of: The date that the rows describe, or a column of dates. By default, today.
+    """
+    engine, started = session.engine, audit.now()
+    stored, settings = read_version(engine, model, version), read_settings(engine, model)
+    used = [*used_columns(stored), *score_of(stored).columns]
+    with (
+        open_source(engine, source, text_columns(stored.features), used=used) as batch,
+        engine.transaction(),
+    ):
+        require_valid_scores(engine, stored, batch, "the source")
+        stored, warnings = with_present_features(stored, batch)
+        run_id, row_count = next_run_id(engine), engine.count(batch.table)
+        with with_decisions(engine, stored, batch, stored.threshold, run_id) as rows:
+            scored = ScoredRun(
+                run_id=run_id,
+                kind="monitor",
+                source=batch.description,
+                rows=rows,
+                row_count=row_count,
+                as_of=read_as_of(engine, as_of, batch, started),
+                started_at=started,
+                warnings=warnings + ([] if row_count else ["The source has no rows."]),
+            )
+            return record_run(session, stored, settings, scored)
