@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
+from support import refused
 
-from trustsql import TrustError
 from trustsql.interfaces.spec_file import read_yaml
 
 SPEC = "plan: true\ngroups:\n  values: [NO, Yes, 00123, 12:30, 10_000, 0.5, 'é\xa0b']\n"
@@ -34,5 +34,5 @@ def test_values_are_what_their_author_meant(content):
 )
 def test_what_would_be_misread_is_refused(content, message):
     Path("spec.yml").write_bytes(content)
-    with pytest.raises(TrustError, match=message):
+    with refused("malformed_file", message):
         read_yaml("spec.yml")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trustsql.analysis import explanation_tables as showing
+from trustsql.analysis import explanation_tables
+from trustsql.catalog.explanations import ExplanationView, read_explanation_view
 from trustsql.catalog.version import Version, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
-from trustsql.models.explanations.attribution import lack_of_gradient
+from trustsql.models.explanations.attribution import why_no_gradient
 from trustsql.models.explanations.filling import METHODS, compute, missing
 from trustsql.models.explanations.study import MOST_ROWS, Study
 from trustsql.results import Result, Row, Table
@@ -44,16 +45,16 @@ class ModelExplanation(Result):
                 for row in self.explanations
                 if row["method"] == method and row["status"] == "measured"
             ]
-            view = showing.View(runs, is_comparing=self.against is not None)
+            tables = explanation_tables.MethodTables(runs, is_comparing=self.against is not None)
             if not runs:
                 continue
             if method == "interactions":
-                yield from view.interactions(self.interactions, self.interaction_effects)
+                yield from tables.interactions(self.interactions, self.interaction_effects)
             elif method in {"pdp", "ale"}:
                 points = [row for row in self.effects if row["method"] == method]
-                yield from view.points(points) if self.in_detail else view.curves(points)
+                yield from tables.points(points) if self.in_detail else tables.curves(points)
             else:
-                yield view.importance([row for row in self.importance if row["method"] == method])
+                yield tables.importance([row for row in self.importance if row["method"] == method])
 
 
 def explain_model(
@@ -88,7 +89,7 @@ def explain_model(
     if (
         "expected_gradients" in asked
         and "shap" not in asked
-        and any(map(lack_of_gradient, versions))
+        and any(map(why_no_gradient, versions))
     ):
         asked.append("shap")
 
@@ -98,29 +99,27 @@ def explain_model(
         compute(Study(session, each, rows), wanted)
         computed |= dict.fromkeys(wanted)
 
-    def read(view: str, *order_by: str) -> list[Row]:
+    def read(view: ExplanationView) -> list[Row]:
         return [
             row
             for each in versions
-            for row in _stored(engine, each, view, order_by, asked)
+            for row in _stored(engine, each, view, asked)
             if not names
             or "feature" not in row
             or names & {row["feature"], row.get("other_feature")}
         ]
 
-    explanations = read("explanations", "measured_at")
+    explanations = read("explanations")
     return ModelExplanation(
         model=model,
         version=stored.version,
         against=against,
         computed=list(computed),
         explanations=explanations,
-        importance=read("importance", "method", "importance_rank"),
-        effects=read("effects", "method", "feature", "label", "point"),
-        interactions=read("interactions", "strength_rank"),
-        interaction_effects=read(
-            "interaction_effects", "feature", "other_feature", "label", "point", "other_point"
-        ),
+        importance=read("importance"),
+        effects=read("effects"),
+        interactions=read("interactions"),
+        interaction_effects=read("interaction_effects"),
         in_detail=bool(names),
         notes=[
             note if against is None else f"Version {row['version']}: {note}"
@@ -134,7 +133,10 @@ def _read_methods(methods: Sequence[str]) -> list[str]:
     names = [str(name).lower().replace("-", "_") for name in methods]
     for name in names:
         if name not in METHODS:
-            raise TrustError(f"There is no method named '{name}'. {suggestion(name, METHODS)}")
+            raise TrustError(
+                f"There is no method named '{name}'. {suggestion(name, METHODS)}",
+                code="invalid_argument",
+            )
     return [method for method in METHODS if method in names or not names]
 
 
@@ -146,7 +148,7 @@ def _feature_of(versions: Sequence[Version], name: str) -> str:
 
 
 def _stored(
-    engine: Engine, version: Version, view: str, order_by: Sequence[str], methods: Sequence[str]
+    engine: Engine, version: Version, view: ExplanationView, methods: Sequence[str]
 ) -> list[Row]:
     filled_by = {
         "explanations": METHODS,
@@ -155,5 +157,5 @@ def _stored(
     }.get(view, ["interactions"])
     if not set(filled_by) & set(methods):
         return []
-    found = engine.select(view, order_by, model=version.model, version=version.version)
+    found = read_explanation_view(engine, version, view)
     return [row for row in found if row.get("method", "interactions") in methods]

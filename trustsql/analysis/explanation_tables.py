@@ -28,10 +28,12 @@ def grouped(rows: Sequence[Row], *names: str) -> dict[tuple[Any, ...], list[Row]
     return groups
 
 
-def sketch(values: Sequence[str | None], heights: Sequence[float], *, is_ordered: bool) -> Row:
-    """One curve in a line: from its first value to its last, and the range of its heights.
+def curve_summary(
+    values: Sequence[str | None], heights: Sequence[float], *, is_ordered: bool
+) -> Row:
+    """Summarise a curve in one table row: its range of values, a sparkline, and its extremes.
 
-    Categories go from the lowest to the highest. A missing number has no place on a curve.
+    Categories are sorted by height. A numeric feature's missing value is left out.
     """
     points = list(zip(values, heights, strict=True))
     if is_ordered:
@@ -55,7 +57,7 @@ def _span(points: Sequence[Row]) -> float:
 
 
 @dataclass(frozen=True)
-class View:
+class MethodTables:
     runs: Sequence[Row]  # one method's rows of trust.explanations, the version shown first
     is_comparing: bool
 
@@ -94,7 +96,7 @@ class View:
             lines = [
                 {"feature": points[0]["feature"]}
                 | ({"v": version} if self.is_comparing else {})
-                | sketch(
+                | curve_summary(
                     [row["value"] for row in points],
                     [row["effect"] for row in points],
                     is_ordered=points[0]["number"] is not None,
@@ -118,7 +120,9 @@ class View:
                 for row in points
             ]
             yield Table(
-                lines, f"'{feature}': {View(own, self.is_comparing)._title(label)}", "effect"
+                lines,
+                f"'{feature}': {MethodTables(own, self.is_comparing)._title(label)}",
+                "effect",
             )
 
     def interactions(self, rows: Sequence[Row], surfaces: Sequence[Row]) -> Iterator[Table]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trustsql.analysis.explanation_tables import MISSING, grouped, sketch
+from trustsql.analysis.explanation_tables import MISSING, curve_summary, grouped
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Version, read_version
 from trustsql.coded_rows import Floats
@@ -63,7 +63,7 @@ class Profiles(Result):
             return
         lines = [
             {"feature": name}
-            | sketch(
+            | curve_summary(
                 [row["value"] for row in points],
                 [row[height] for row in points],
                 is_ordered=name in self.ordered,
@@ -104,8 +104,8 @@ def what_if(
     coded, study = _read_row(engine, stored, row, source), Study(session, stored)
     target = stored.target
     question = Question(positive=target.positive, threshold=stored.threshold)
-    running = model_for_job(session, stored, question, CATEGORIES * len(chosen))
-    (given,) = decide(question, running.predict(coded))
+    predictor = model_for_job(session, stored, question, CATEGORIES * len(chosen))
+    (given,) = decide(question, predictor.predict(coded))
     output = given if target.positive is None else target.positive
 
     profiles = []
@@ -113,9 +113,12 @@ def what_if(
         at = stored.features.index(feature)
         tried = [code_of(engine, feature, value, "One of `values`") for value in values]
         grid = np.unique([*(tried or grid_of(feature, study.reference[:, at])), coded[0, at]])
-        outputs = running.varied(coded, [at], grid[:, None, None])[:, 0]
+        outputs = predictor.varied(coded, [at], grid[:, None, None])[:, 0]
         if not np.isfinite(outputs).all():
-            raise TrustError(f"{stored} has no finite answer at some values of '{feature.name}'.")
+            raise TrustError(
+                f"{stored} has no finite answer at some values of '{feature.name}'.",
+                code="invalid_value",
+            )
         is_current = np.isclose(grid, coded[0, at], 0, 0, equal_nan=True)
         for text, current, answer, choice in zip(
             _texts(feature, grid), is_current, outputs, decide(question, outputs), strict=True
@@ -128,8 +131,10 @@ def what_if(
             profiles.append(point)
 
     notes = []
-    if not values and (crowded := [f.name for f in chosen if len(f.categories) > CATEGORIES]):
-        notes.append(f"Only the {CATEGORIES} commonest categories of {listed(crowded)} are tried.")
+    if not values and (truncated := [f.name for f in chosen if len(f.categories) > CATEGORIES]):
+        notes.append(
+            f"Only the {CATEGORIES} commonest categories of {listed(truncated)} are tried."
+        )
     if not target.has_probabilities:
         notes.append(f"{stored} gives no probabilities: 1 stands for the label, and 0 for another.")
     return Profiles(
@@ -152,7 +157,8 @@ def _read_row(
         if (count := engine.count(rows.table)) != 1:
             raise TrustError(
                 f"The source has {counted(count, 'row')}, and `what_if` takes one. Pick it with a"
-                " SELECT."
+                " SELECT.",
+                code="invalid_argument",
             )
         bounds = bind(version.features, rows, version)
         require_numbers(engine, rows.table, bounds)

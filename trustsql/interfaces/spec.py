@@ -37,7 +37,8 @@ def ablate(
             if not allow_code:
                 raise TrustError(
                     f"`{name}` names the Python code '{reference}', which is not run unless you"
-                    " allow it. If you trust it, pass --allow-code (or allow_code := true)."
+                    " allow it. If you trust it, pass --allow-code (or allow_code := true).",
+                    code="invalid_argument",
                 )
             options[name] = _load(name, reference)
     return run_ablation(session, model, Options(**options))
@@ -48,7 +49,10 @@ def _read_spec(file: str | os.PathLike[str]) -> dict[str, Any]:
 
     given = read_yaml(file)
     if not isinstance(given, dict):
-        raise TrustError(f"The spec '{file}' must be a mapping of options, such as `checks:`.")
+        raise TrustError(
+            f"The spec '{file}' must be a mapping of options, such as `checks:`.",
+            code="malformed_file",
+        )
     for name in given.keys() - OPTION_FIELDS.keys():
         hint = (
             "Only whoever runs it can allow code."
@@ -73,7 +77,9 @@ def _load(option: str, reference: str) -> Any:
         if option == "estimator" and isinstance(found, type):
             found = found()
     except Exception as error:
-        raise TrustError(f"Cannot load '{reference}'. {type(error).__name__}: {error}") from error
+        raise TrustError(
+            f"Cannot load '{reference}'. {type(error).__name__}: {error}", code="user_code_failed"
+        ) from error
     if option == "evaluate" and not callable(found):
         raise UsageError(f"'{reference}' is not a function.")
     return found

@@ -1,4 +1,4 @@
-"""Reads a YAML file as its author meant it."""
+"""Reads a YAML spec, without YAML's surprising conversions of text to numbers and Booleans."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class _Loader(yaml.SafeLoader):
         return super().resolve(kind, value, implicit)
 
     def compose_document(self) -> Any:
-        """Aliases of aliases can stand for more than any memory holds, or for themselves."""
+        """Refuse aliases that are circular, or that expand to too many values."""
         document = super().compose_document()
         waiting = [document]
         for _ in range(_MOST_VALUES):
@@ -38,7 +38,7 @@ class _Loader(yaml.SafeLoader):
         raise yaml.YAMLError(f"it stands for more than {_MOST_VALUES:,} values")
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """Of two entries with one name, the first would vanish."""
+        """Refuse a key that is given twice, since YAML would silently keep only the second."""
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -55,13 +55,19 @@ def read_yaml(file: str | os.PathLike[str]) -> Any:
         text, _ = webencodings.decode(Path(file).expanduser().read_bytes(), "utf-8", "strict")
         return yaml.load(_QUOTED_OR_NO_BREAK.sub(lambda found: found[1] or " ", text), _Loader)
     except OSError as error:
-        raise TrustError(f"Cannot read the spec '{file}': {error.strerror}.") from error
+        raise TrustError(
+            f"Cannot read the spec '{file}': {error.strerror}.", code="file_error"
+        ) from error
     except UnicodeDecodeError as error:
         raise TrustError(
-            f"The spec '{file}' is not in UTF-8 or UTF-16. Save it as UTF-8."
+            f"The spec '{file}' is not in UTF-8 or UTF-16. Save it as UTF-8.", code="malformed_file"
         ) from error
     except (yaml.YAMLError, ValueError) as error:  # such as the date 2024-02-30
         cause = str(error).replace('in "<unicode string>", ', "at ")
-        raise TrustError(f"The spec '{file}' is not plain, valid YAML: {cause}") from error
+        raise TrustError(
+            f"The spec '{file}' is not plain, valid YAML: {cause}", code="malformed_file"
+        ) from error
     except RecursionError as error:
-        raise TrustError(f"The spec '{file}' is nested too deeply.") from error
+        raise TrustError(
+            f"The spec '{file}' is nested too deeply.", code="malformed_file"
+        ) from error

@@ -60,7 +60,9 @@ def choose_background(session: Session, version: Version, source: Source) -> Bac
     with open_source(engine, source, text_columns(version.features)) as chosen:
         bounds, count = bind(version.features, chosen, version), engine.count(chosen.table)
         if not count:
-            raise TrustError("The background has no rows. Name a source that has some.")
+            raise TrustError(
+                "The background has no rows. Name a source that has some.", code="not_enough_data"
+            )
         require_numbers(engine, chosen.table, bounds)
         rows = sample_coded(engine, chosen.table, bounds, BACKGROUND_ROWS)
     return save_background(session, version, rows, chosen.description, count)

@@ -59,3 +59,24 @@ select
 from named
 order by _trust_position
 {% endmacro %}
+
+{# The rows in the order of a hash, with their cases numbered from 0. Rows with equal keys are one
+   case, and a row with no key is a case of its own. #}
+{% macro numbered_cases(source, columns, keys) %}
+with hashed as (
+    select *, {{ digest(columns) }} as _trust_hash from {{ source }}
+),
+keyed as (
+    select
+        *,
+        case
+            when true{% for key in keys %} and {{ key | name }} is null{% endfor +%}
+                then _trust_hash || row_number() over (partition by _trust_hash)
+            else {{ digest(keys or columns) }}
+        end as _trust_case
+    from hashed
+)
+select {{ tables.names(columns) }}, dense_rank() over (order by _trust_case) - 1 as _trust_case_number
+from keyed
+order by _trust_case_number, _trust_hash
+{% endmacro %}

@@ -81,7 +81,7 @@ where not isnan(score)
 {% endmacro %}
 
 {# From 0 to 1, and the same for the same row, seed and purpose. #}
-{% macro chance(seed, purpose) -%}
+{% macro random_number(seed, purpose) -%}
 (cast('0x' || substr(md5(_trust_row || {{ purpose }} || {{ seed }}), 1, 13) as bigint) / 4503599627370496e0)
 {%- endmacro %}
 
@@ -91,7 +91,7 @@ select
     _trust_position,
     _trust_stratum as stratum,
     row_number() over (
-        partition by _trust_stratum order by {{ chance(seed, "control") }}, _trust_position
+        partition by _trust_stratum order by {{ random_number(seed, "control") }}, _trust_position
     ) as place
 from {{ rows }}
 {% endmacro %}

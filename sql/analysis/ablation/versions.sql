@@ -1,6 +1,7 @@
 {# Versions of the training table. Each is a query in brackets, with the table's own columns. #}
 {% import "analysis/ablation/sets.sql" as sets %}
 {% import "engines/tables.sql" as tables %}
+{% import "sources/values/coding.sql" as coding %}
 {% import "sources/values/text.sql" as text %}
 
 {% macro without(rows, removed) %}
@@ -33,20 +34,20 @@ copy ({{ query }}) to {{ path }} (format parquet)
 )
 {% endmacro %}
 
-{# Clean rows to corrupt, each with its turn and a random number of its own. #}
+{# Clean rows to corrupt, each with its place in a random order and a random number of its own. #}
 {% macro picked(rows, dirty, seed, count) %}
-select _trust_position, _trust_turn, {{ sets.chance(seed, "value") }} as _trust_chance
+select _trust_position, _trust_rank, {{ sets.random_number(seed, "value") }} as _trust_random
 from (
-    select *, row_number() over (order by {{ sets.chance(seed, "inject") }}, _trust_position) as _trust_turn
+    select *, row_number() over (order by {{ sets.random_number(seed, "inject") }}, _trust_position) as _trust_rank
     from {{ without(rows, dirty) }}
 )
-where _trust_turn <= {{ count }}
+where _trust_rank <= {{ count }}
 {% endmacro %}
 
 {% macro corrupted(rows, alias, picked, column, value) %}
 (
-    select * exclude (_trust_turn, _trust_chance) replace (
-        case when _trust_turn is not null then {{ value }} else {{ column | name }} end as {{ column | name }}
+    select * exclude (_trust_rank, _trust_random) replace (
+        case when _trust_rank is not null then {{ value }} else {{ column | name }} end as {{ column | name }}
     )
     from {{ rows }} as {{ alias | name }}
     left join {{ picked }} using (_trust_position)
@@ -64,16 +65,16 @@ where _trust_turn <= {{ count }}
 )
 {% endmacro %}
 
-{% macro chance() %}_trust_chance{% endmacro %}
+{% macro random_number() %}_trust_random{% endmacro %}
 
 {% macro null_value(column, sql_type) %}null{% endmacro %}
 
 {# Each picked row takes the next one's value, and the last takes the first's. #}
 {% macro shuffle_value(column, sql_type) %}
-{% set turns %}over (partition by _trust_turn is null order by _trust_turn){% endset %}
+{% set in_order %}over (partition by _trust_rank is null order by _trust_rank){% endset %}
 case
-    when lead(_trust_turn) {{ turns }} is null then first_value({{ column | name }}) {{ turns }}
-    else lead({{ column | name }}) {{ turns }}
+    when lead(_trust_rank) {{ in_order }} is null then first_value({{ column | name }}) {{ in_order }}
+    else lead({{ column | name }}) {{ in_order }}
 end
 {% endmacro %}
 
@@ -83,12 +84,16 @@ end
 try_cast(left({{ whole }}, (length({{ whole }}) + 1) // 2) as {{ sql_type }})
 {% endmacro %}
 
-{% macro classes(rows, column) %}
+{# The code and one spelling of each class that the rows have. #}
+{% macro classes(rows, bound) %}
 select
-    list(match_key order by match_key) as _trust_keys,
-    list(label order by match_key) as _trust_labels
+    list(code order by match_key, label) as _trust_codes,
+    list(label order by match_key, label) as _trust_labels
 from (
-    select {{ text.match_key(column | name) }} as match_key, min({{ column | name }}) as label
+    select
+        {{ coding.code(bound) }} as code,
+        min({{ text.match_key(bound.column | name) }}) as match_key,
+        min({{ bound.column | name }}) as label
     from {{ rows }}
     group by 1
 )
@@ -96,13 +101,13 @@ where match_key is not null
 {% endmacro %}
 
 {# Any class but the row's own, each as likely as the rest. #}
-{% macro other_class(classes, column) %}
-{% set keys %}(select _trust_keys from {{ classes }}){% endset %}
+{% macro other_class(classes, bound) %}
+{% set codes %}(select _trust_codes from {{ classes }}){% endset %}
 (select _trust_labels from {{ classes }})[
     1 + (
-        list_position({{ keys }}, {{ text.match_key(column | name) }})
-        + cast(floor(_trust_chance * (len({{ keys }}) - 1)) as integer)
-    ) % len({{ keys }})
+        list_position({{ codes }}, {{ coding.code(bound) }})
+        + cast(floor(_trust_random * (len({{ codes }}) - 1)) as integer)
+    ) % len({{ codes }})
 ]
 {% endmacro %}
 

@@ -68,6 +68,7 @@ def ablate(lab, recorder):
 
     def run(**options):
         defaults = {"source": "people", "evaluate": recorder, "evaluate_version": 1}
+        defaults |= {"higher_is_better": True}
         return lab.ablate("study", **defaults | {"repeats": 1, "control": "none"} | options)
 
     return run

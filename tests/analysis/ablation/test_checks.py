@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from support import snapshot
+from support import refused, snapshot
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 
 
 def flagged(lab, check="c"):
@@ -81,32 +81,36 @@ def test_ids_and_controls_do_not_depend_on_the_order_of_rows(lab, ablate):
 
 
 @pytest.mark.parametrize(
-    ("check", "message"),
+    ("check", "code", "message"),
     [
-        ("agee > 1", "'c' cannot be run.*agee"),
-        ("age >", "single SQL expression"),
-        ("true; drop table people", "single SQL expression"),
-        ("true) or (false", "single SQL expression"),
-        ("true from people", "single SQL expression"),
-        ("age > 1, age < 9", "single SQL expression"),
-        ("age + 1", "DOUBLE, not true or false"),
-        ("cast(team as integer) > 1", "'c' cannot be run"),
-        ("nextval('counter') > 0", "calls 'nextval'"),
-        ("counted() > 0", "calls 'counted'"),
-        ("random() < 0.9", "calls 'random'"),
-        ("exists (from checkpoint())", "calls 'checkpoint'"),
-        ("age > $least", r"\$least, which is not among"),
-        ({"uniqe": ["id"]}, "Did you mean 'unique'"),
-        ({"unique": ["idd"]}, "Did you mean 'id'"),
-        ({"unique": ["id"], "keep": "any"}, "one of first, last, none"),
-        ({"unique": ["id"], "sql": "true"}, "either a SQL predicate or `unique`"),
-        (5, "to be text"),
+        ("agee > 1", "sql_error", "'c' cannot be run.*agee"),
+        ("age >", "invalid_argument", "single SQL expression"),
+        ("true; drop table people", "invalid_argument", "single SQL expression"),
+        ("true) or (false", "invalid_argument", "single SQL expression"),
+        ("true from people", "invalid_argument", "single SQL expression"),
+        ("age > 1, age < 9", "invalid_argument", "single SQL expression"),
+        ("age + 1", "invalid_argument", "DOUBLE, not true or false"),
+        ("cast(team as integer) > 1", "sql_error", "'c' cannot be run"),
+        ("nextval('counter') > 0", "invalid_argument", "calls 'nextval'"),
+        ("counted() > 0", "invalid_argument", "calls 'counted'"),
+        ("random() < 0.9", "invalid_argument", "calls 'random'"),
+        ("exists (from checkpoint())", "invalid_argument", "calls 'checkpoint'"),
+        ("age > $least", "invalid_argument", r"\$least, which is not among"),
+        ({"uniqe": ["id"]}, "invalid_argument", "Did you mean 'unique'"),
+        ({"unique": ["idd"]}, "missing_column", "Did you mean 'id'"),
+        ({"unique": ["id"], "keep": "any"}, "invalid_argument", "one of first, last, none"),
+        (
+            {"unique": ["id"], "sql": "true"},
+            "invalid_argument",
+            "either a SQL predicate or `unique`",
+        ),
+        (5, "invalid_argument", "to be text"),
     ],
 )
-def test_a_bad_check_is_refused_and_changes_nothing(lab, ablate, check, message):
+def test_a_bad_check_is_refused_and_changes_nothing(lab, ablate, check, code, message):
     lab.sql("create sequence counter; create macro counted() as nextval('counter')")
     before = snapshot(lab)
-    with pytest.raises(TrustError, match=f"(?s){message}"):
+    with refused(code, f"(?s){message}"):
         ablate(checks={"c": check})
     assert snapshot(lab) == before
     assert lab.sql("select nextval('counter')").fetchall() == [(1,)]

@@ -4,9 +4,10 @@ import duckdb
 import pandas as pd
 import pytest
 import yaml
+from support import refused
 
 import trustsql
-from trustsql.analysis.ablation.reports import interval_bars
+from trustsql.analysis.ablation.results import interval_bars
 
 SPEC = {
     "checks": {"known": "usage is not null", "young": {"sql": "age < $top", "params": {"top": 75}}},
@@ -27,7 +28,7 @@ def write_spec(**options):
     Path("spec.yml").write_text(yaml.safe_dump(options))
 
 
-def test_every_front_gives_the_same_table(shop_file, cli):
+def test_every_interface_gives_the_same_table(shop_file, cli):
     write_spec(**SPEC | {"repeats": 9})
     shown = cli("ablate", "churn", "--spec", "spec.yml", "--repeats", 3, "--db", shop_file)
     assert shown.code == 0
@@ -49,6 +50,22 @@ def test_every_front_gives_the_same_table(shop_file, cli):
             "select model, variant, p_adjusted from trust.ablation_effects where ablation_id = 1"
         ).fetchall()
     assert stored == [("churn", row["variant"], row["p_adjusted"]) for row in expected]
+
+
+def test_a_label_is_stored_from_every_interface(shop_file, cli):
+    quick = {"checks": {"known": "usage is not null"}, "repeats": 1, "parameters": {"max_iter": 3}}
+    write_spec(**quick, label="from the spec")
+    command = ("ablate", "churn", "--spec", "spec.yml", "--db", shop_file)
+    assert "Ablation 1 (from the spec) of 'churn'" in cli(*command).out
+    assert cli(*command, "--label", "it's 2027", "--json").json["label"] == "it's 2027"
+    with trustsql.connect(shop_file) as shop:
+        shop.sql("call trust.ablate('churn', spec := 'spec.yml', label := 'called')").records()
+        unlabelled = shop.ablate("churn", **quick)
+        assert unlabelled.reused == unlabelled.evaluations
+        with refused("invalid_argument", "`label`"):
+            shop.ablate("churn", **quick, label=" ")
+        labels = shop.sql("select label from trust.ablations order by ablation_id").fetchall()
+    assert labels == [("from the spec",), ("it's 2027",), ("called",), (None,)]
 
 
 def test_the_other_modes_work_from_the_command_line_and_call(shop_file, cli):
@@ -77,6 +94,7 @@ def test_a_spec_runs_no_code_unless_allowed(cli, people):
         "open('ran', 'w').close()\ndef evaluate(train, seed):\n    return len(train)\n"
     )
     asked = {"source": "people.csv", "checks": {"low": "y < 1"}, "evaluate": "mine.py:evaluate"}
+    asked["higher_is_better"] = True
     for text, message in [
         (yaml.safe_dump(asked), "--allow-code"),
         (yaml.safe_dump(asked | {"allow_code": True}), "Only whoever runs it"),

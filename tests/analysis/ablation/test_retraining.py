@@ -11,9 +11,9 @@ from sklearn.metrics import f1_score, roc_auc_score, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
-from support import customers, frame_of, put, value_of, version_of
+from support import customers, frame_of, put, refused, value_of, version_of
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 from trustsql.analysis.ablation import running
 
 CHECKS = {"known": "usage is not null"}
@@ -94,15 +94,15 @@ def test_rows_shared_with_a_given_holdout_are_counted(shop):
 
 def test_a_changed_or_lost_default_source_is_refused(shop):
     shop.sql("update history set age = age + 1 where id = 5")
-    with pytest.raises(TrustError, match="'history' has changed since 'churn' version 1"):
+    with refused("source_changed", "'history' has changed since 'churn' version 1"):
         shop.ablate("churn", **QUICK)
     assert shop.ablate("churn", **QUICK, source="history", plan=True).evaluations == 2
     shop.sql("drop table history")
-    with pytest.raises(TrustError, match=r"cannot be read.*Pass `source`"):
+    with refused("not_found", r"cannot be read.*Pass `source`"):
         shop.ablate("churn", **QUICK)
-    with pytest.raises(TrustError, match="Did you mean 'churn'"):
+    with refused("not_found", "Did you mean 'churn'"):
         shop.ablate("chrun", **QUICK)
-    with pytest.raises(TrustError, match="needs `target`"):
+    with refused("invalid_argument", "needs `target`"):
         shop.ablate("new", source="customers")
 
 
@@ -143,7 +143,7 @@ def test_an_estimators_scores_match_scikit_learn(wh):
     expected = root_mean_squared_error(test.spend, ridge.predict(pd.get_dummies(test[columns])))
     assert result.effects[0]["mean"] == pytest.approx(expected)
     assert wh.ablate("c", **asked, target="plan", estimator=LinearSVC()).full_mean > 0.1
-    with pytest.raises(TrustError, match="binary, which Ridge does not do"):
+    with refused("unsupported", "binary, which Ridge does not do"):
         wh.ablate("d", **asked, target="churned", estimator=Ridge())
 
 
@@ -151,7 +151,9 @@ def test_a_noisy_learner_is_seeded_and_gives_the_same_in_parallel(wh, monkeypatc
     put(wh, "train", customers(400, seed=1))
     forest = RandomForestRegressor(5, random_state=99, n_jobs=-1)
     asked = {"source": "train", "target": "spend", "checks": CHECKS, "estimator": forest}
-    monkeypatch.setattr(running, "_WORTH_PROCESSES", 0)  # by default, they start if they will pay
+    monkeypatch.setattr(
+        running, "_PROCESSES_FROM_SECONDS", 0
+    )  # by default, they start if they will pay
     results = [
         wh.ablate("m", **asked, repeats=3, jobs=jobs, evaluate_version=str(jobs))
         for jobs in (1, 2, None)
@@ -166,7 +168,7 @@ def test_a_noisy_learner_is_seeded_and_gives_the_same_in_parallel(wh, monkeypatc
     ("parameters", "evaluations"),
     [({}, 2), ({"max_features": 0.5}, 4), ({"early_stopping": True}, 4)],
 )
-def test_boosting_is_trained_once_only_if_it_draws_nothing(shop, parameters, evaluations):
+def test_boosting_is_trained_once_only_if_it_uses_no_randomness(shop, parameters, evaluations):
     asked = QUICK | {"repeats": 2, "parameters": parameters | {"max_iter": 5}, "metric": "roc_auc"}
     assert shop.ablate("churn", **asked, plan=True).evaluations == evaluations
     spread = shop.ablate("churn", **asked, deterministic=False).effects[0]["sd"]
@@ -184,19 +186,34 @@ def test_changed_versions_are_retrained(shop):
     assert flipped < -0.05
     assert 0 < np.abs([unlabelled, repaired]).min() <= np.abs([unlabelled, repaired]).max() < 0.03
     bad = [{"repair": {"check": "known", "column": "churned", "sql": "'maybe'"}}]
-    with pytest.raises(TrustError, match=r"'repair: known'.*'maybe'"):
+    with refused("unknown_label", r"'repair: known'.*'maybe'"):
         shop.ablate("churn", **QUICK, variants=bad)
     assert value_of(shop, "select count(*) from trust.audit where event = 'ml.ablate'") == 1
 
 
-def test_a_registered_model_lends_its_rows_but_has_no_recipe(wh):
+@pytest.mark.filterwarnings("ignore:The holdout score is near perfect")
+def test_labels_and_categories_that_the_model_keeps_apart_stay_apart(wh):
+    grades = np.tile(["a", "A", "b"], 100)
+    ratings = pd.Series(grades).map({"a": "AA", "A": "Aa", "b": "B"})
+    put(wh, "bonds", pd.DataFrame({"id": range(300), "grade": grades, "rating": ratings}))
+    fixed = {"keys": ["id"], "algorithm": "linear", "parameters": {}}
+    wh.train("rating", "bonds", "rating", exact=["grade", "rating"], **fixed)
+    asked = QUICK | {"checks": {"late": "id > 20"}, "metric": "accuracy"}
+    assert wh.ablate("rating", **asked).full_mean == 1
+    flip = {"inject": {"kind": "flip_label", "shares": [0.5]}}
+    wh.ablate("rating", **asked, variants=[flip], export="out")
+    flipped = pd.read_parquet("out/version_0001.parquet")
+    assert set(flipped.rating[flipped.grade == "a"]) == {"AA", "Aa", "B"}
+
+
+def test_a_registered_model_gives_its_rows_but_has_no_recipe(wh):
     rows = customers(900, seed=1)[["age", "calls", "spend", "churned"]]
     put(wh, "train", rows[:600])
     put(wh, "test", rows[600:])
     fitted = LogisticRegression(max_iter=500).fit(rows[:600].iloc[:, :3], rows.churned[:600])
     wh.register("bought", fitted, source="train", target="churned", holdout="test")
     asked = QUICK | {"checks": {"adult": "age > 21"}}
-    with pytest.raises(TrustError, match="was registered, so it has no recipe"):
+    with refused("unsupported", "was registered, so it has no recipe"):
         wh.ablate("bought", **asked)
     result = wh.ablate("bought", **asked, estimator=fitted)
     assert (result.training_rows, result.holdout_rows) == (600, 300)

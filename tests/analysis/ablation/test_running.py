@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import put, value_of
+from support import put, refused, value_of
 
 import trustsql
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 
 ASKED = {"checks": {"low": "y < 1", "adult": "age >= 18"}, "control": "size_matched", "repeats": 3}
 
@@ -61,19 +61,19 @@ def test_without_a_version_other_code_or_constants_are_not_confused(ablate):
 
 
 @pytest.mark.parametrize(
-    ("fault", "message"),
+    ("fault", "code", "message"),
     [
-        (lambda: 1 / 0, "ZeroDivisionError: division by zero"),
-        (lambda: float("nan"), "nan, which is not a finite number"),
-        (lambda: None, "None, which is not a finite number"),
-        (lambda: {"score": np.inf}, "inf, which is not a finite number"),
+        (lambda: 1 / 0, "user_code_failed", "ZeroDivisionError: division by zero"),
+        (lambda: float("nan"), "invalid_value", "nan, which is not a finite number"),
+        (lambda: None, "invalid_value", "None, which is not a finite number"),
+        (lambda: {"score": np.inf}, "invalid_value", "inf, which is not a finite number"),
     ],
 )
-def test_a_failure_is_named_and_finished_evaluations_are_kept(lab, ablate, fault, message):
+def test_a_failure_is_named_and_finished_evaluations_are_kept(lab, ablate, fault, code, message):
     def evaluate(train, seed, variant):
         return fault() if (variant, seed) == ("low", 1) else train.df().y.mean()
 
-    with pytest.raises(TrustError, match=f"'low' with seed 1 failed.*{message}. 4 of 21"):
+    with refused(code, f"'low' with seed 1 failed.*{message}. 4 of 21"):
         ablate(**ASKED, evaluate=evaluate)
     assert value_of(lab, "select count(*) from trust.ablations") == 0
     assert value_of(lab, "select count(*) from duckdb_tables() where temporary") == 0
@@ -84,12 +84,12 @@ def test_named_scores_need_a_metric(ablate):
     def evaluate(train, seed):
         return {"rows": len(train), "top": train.max("y").fetchall()[0][0]}
 
-    with pytest.raises(TrustError, match="Say which decides with `metric`"):
+    with refused("ambiguous", "Say which decides with `metric`"):
         ablate(**ASKED, evaluate=evaluate)
-    with pytest.raises(TrustError, match="Did you mean 'rows'"):
+    with refused("not_found", "Did you mean 'rows'"):
         ablate(**ASKED, evaluate=evaluate, metric="row")
     assert ablate(**ASKED, evaluate=evaluate, metric="rows").full_mean == 200
-    with pytest.raises(TrustError, match=r"must take \(train, seed\)"):
+    with refused("invalid_argument", r"must take \(train, seed\)"):
         ablate(**ASKED, evaluate=lambda train: 1)
 
 
@@ -98,7 +98,7 @@ def test_an_evaluator_may_use_the_warehouse(lab, ablate):
         return len(train) / lab.connection.execute("select count(*) from people").fetchone()[0]
 
     assert ablate(**ASKED, evaluate=evaluate).full_mean == 1
-    with pytest.raises(TrustError, match="Pass jobs=1"):
+    with refused("unsupported", "Pass jobs=1"):
         ablate(**ASKED, evaluate=evaluate, evaluate_version=2, jobs=2)
 
 
@@ -120,7 +120,7 @@ trustsql.connect("test.duckdb").ablate("study", source="people", evaluate=evalua
 def test_a_killed_run_resumes_without_repeating_an_evaluation(ablate, people):
     with trustsql.connect("test.duckdb") as warehouse:
         put(warehouse, "people", people)
-    Path("job.py").write_text(KILLED.format(asked=ASKED))
+    Path("job.py").write_text(KILLED.format(asked=ASKED | {"higher_is_better": True}))
     assert subprocess.run([sys.executable, "job.py", "kill"]).returncode == -signal.SIGKILL
     subprocess.run([sys.executable, "job.py", "finish"], check=True, capture_output=True)
     calls = Path("calls.txt").read_text().splitlines()
@@ -140,7 +140,7 @@ def test_processes_give_the_same_results_even_with_a_global_seed(lab, ablate):
 
     in_series = ablate(**ASKED, evaluate=evaluate)
     Path("broken").touch()
-    with pytest.raises(TrustError, match=r"'drop_all' with seed 2 failed. ValueError: no"):
+    with refused("user_code_failed", r"'drop_all' with seed 2 failed. ValueError: no"):
         ablate(**ASKED, evaluate=evaluate, evaluate_version=2, jobs=2)
     Path("broken").unlink()
     resumed = ablate(**ASKED, evaluate=evaluate, evaluate_version=2)
@@ -161,7 +161,7 @@ def test_an_evaluator_that_ignores_its_seed_trains_a_fixed_variant_once(ablate, 
     once = ablate(**ASKED, deterministic=True)
     assert len(recorder.tables("low")) == 1
     assert figures(once) == figures(ablate(**ASKED))
-    with pytest.raises(TrustError, match="two seeds scored the full table differently"):
+    with refused("invalid_argument", "two seeds scored the full table differently"):
         ablate(**ASKED, deterministic=True, evaluate=lambda train, seed: seed, evaluate_version=2)
 
 
@@ -192,16 +192,27 @@ def test_export_then_load_gives_the_table_of_a_local_run(lab, ablate):
 def test_missing_foreign_and_conflicting_results_are_named(lab, ablate):
     results = exported_results(ablate)
     first = results.evaluation_id[0]
-    for loaded, options, message in [
-        (results[1:], {}, rf"missing for 1 evaluation: '{first} \(full, seed 0\)'"),
-        ("out", {}, "missing for 21 evaluations"),
-        (results, {"seed": 1}, f"7 rows of another plan: '{first}'"),
-        (pd.concat([results, results[:1].assign(score=9)]), {}, f"'{first}' twice"),
-        (results.assign(score="high"), {}, "not a finite number"),
-        (results[["evaluation_id"]], {}, "no metric"),
+    for loaded, options, code, message in [
+        (
+            results[1:],
+            {},
+            "invalid_value",
+            rf"missing for 1 evaluation: '{first} \(full, seed 0\)'",
+        ),
+        ("out", {}, "invalid_value", "missing for 21 evaluations"),
+        (results, {"seed": 1}, "invalid_value", f"7 rows of another plan: '{first}'"),
+        (pd.concat([results, results[:1].assign(score=9)]), {}, "ambiguous", f"'{first}' twice"),
+        (results.assign(score="high"), {}, "invalid_value", "not a finite number"),
+        (results[["evaluation_id"]], {}, "missing_column", "no metric"),
+        (
+            results.rename(columns={"score": "wape"}),
+            {"higher_is_better": None},
+            "ambiguous",
+            "direction",
+        ),
     ]:
-        with pytest.raises(TrustError, match=message):
+        with refused(code, message):
             ablate(**ASKED, **options, load_results=loaded)
-    with pytest.raises(TrustError, match="not an empty folder"):
+    with refused("already_exists", "not an empty folder"):
         ablate(**ASKED, export="out")
     assert value_of(lab, "select count(*) from trust.audit") == 1

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from support import frame_of
+from support import frame_of, refused
 
-from trustsql.analysis.ablation.statistics import adjusted, against_base, against_control
+from trustsql.analysis.ablation.statistics import Sample, adjusted, against_base, against_control
 
 CHECKS = {"high": "y > -1", "low": "y < 1", "odd": "id % 9 <> 0"}
 
@@ -59,7 +59,8 @@ def test_a_deterministic_learner_gets_the_prediction_interval(lab, ablate):
     ("options", "verdict", "why"),
     [
         ({"higher_is_better": False}, "hurts", None),
-        ({"metric": "val_loss"}, "hurts", None),
+        ({"metric": "log_loss", "higher_is_better": None}, "hurts", None),
+        ({"metric": "roc_auc", "higher_is_better": None}, "helps", None),
         ({"min_effect": 5}, "inconclusive", "smaller than min_effect"),
         ({"repeats": 2}, "inconclusive", "fewer than 3 repeats"),
         ({"control": "none"}, "inconclusive", "no variance to judge by"),
@@ -80,6 +81,23 @@ def test_verdict_rules(ablate, options, verdict, why):
     asked = {"checks": {"c": "y > -1"}, "control": "size_matched", "repeats": 4}
     (row,) = ablate(**asked | options).effects
     assert (row["verdict"], row["why"]) == (verdict, why)
+
+
+@pytest.mark.parametrize("metric", ["wape", "val_loss", "auc", "score"])
+def test_the_direction_of_another_metric_is_asked_for_before_training(ablate, recorder, metric):
+    with refused("ambiguous", f"'{metric}'.*`higher_is_better`"):
+        ablate(checks=CHECKS, metric=metric, higher_is_better=None)
+    assert recorder.calls == []
+
+
+@pytest.mark.parametrize("returned", [0.5, {"wape": 0.5}])
+def test_a_metric_that_only_the_evaluator_names_costs_one_saved_evaluation(ablate, returned):
+    asked = {"checks": CHECKS, "evaluate": lambda train, seed: returned}
+    assert ablate(**asked, higher_is_better=None, check_determinism=True).is_deterministic
+    with refused("ambiguous", "`higher_is_better`"):
+        ablate(**asked, higher_is_better=None)
+    result = ablate(**asked, higher_is_better=False)
+    assert (result.reused, result.higher_is_better) == (1, False)
 
 
 def least_squares_losses(noise, *, planted):
@@ -104,8 +122,8 @@ def verdict_rate(losses, repeats, compare, variant=None):
     for _ in range(1_000):
         seeds = random.permutation(30)[:repeats]
         own, *others = 2 + random.permutation(len(losses) - 2)[: repeats + 1]
-        scores = losses[variant or own, seeds]
-        found.append(compare(scores, losses[others, seeds], losses[0, seeds], 0.95).p < 0.05)
+        samples = (Sample(losses[rows, seeds]) for rows in (variant or own, others, 0))
+        found.append(compare(*samples, 0.95).p < 0.05)
     return np.mean(found)
 
 

@@ -3,9 +3,9 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from support import snapshot
+from support import refused, snapshot
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 
 CHECKS = {"adult": "age >= 18", "low": "y < 1", "early": "id < 185"}
 
@@ -51,7 +51,7 @@ def test_groups_include_null_and_many_must_be_listed(ablate, people):
     }
     expected["team is null"] = people.id[people.team.isna()]
     assert_removes(ablate(variants=[{"drop_groups": "TEAM"}]), people, expected)
-    with pytest.raises(TrustError, match="more than 50 values"):
+    with refused("limit_exceeded", "more than 50 values"):
         ablate(variants=[{"drop_groups": "id"}])
     listed = ablate(variants=[{"drop_groups": {"column": "id", "values": [4, 999]}}])
     assert_removes(listed, people, {"id = 4": [4]})
@@ -225,29 +225,53 @@ def test_repair_changes_only_the_failing_rows_and_can_help(ablate, recorder, peo
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code", "message"),
     [
-        ({"variants": ["drop_eech"]}, "Did you mean 'drop_each'"),
-        ({"variants": [3]}, "a name or a one-key mapping"),
-        ({"variants": [{"drop_steps": ["adlt"]}]}, "Did you mean 'adult'"),
-        ({"variants": ["drop_groups"]}, "needs `column`"),
-        ({"variants": [{"sweep_score": "team"}]}, "needs a number"),
-        ({"variants": [{"sweep_score": {"score": "y", "shares": [5]}}]}, "between 0 and 1"),
-        ({"variants": [{"sweep_step": {"check": "low", "param": "x"}}]}, "no parameter 'x'"),
-        ({"variants": [{"inject": {"kind": "flip_label", "column": "y"}}]}, "is a quantity"),
-        ({"variants": [{"repair": {"check": "low", "column": "y", "sql": "avg(y)"}}]}, "over"),
-        ({"variants": [{"repair": {"check": "low", "column": "y", "sql": "z"}}]}, "cannot be run"),
-        ({"checks": {"drop_all": "y < 1", "b": "y > -1"}}, "would be named 'drop_all'"),
-        ({"checks": {}}, "needs `checks`"),
-        ({"repeats": 0}, "`repeats` must be from 1"),
-        ({"repeats": 5, "max_evaluations": 9}, "more than 9 evaluations"),
-        ({"control": "stratified"}, "needs `stratify`"),
-        ({"plan": True, "export": "out"}, "cannot be used together"),
-        ({"source": "select *, 1 as _trust_row from people"}, "trustsql's own"),
-        ({"source": "from people where false"}, "No training rows"),
+        ({"variants": ["drop_eech"]}, "invalid_argument", "Did you mean 'drop_each'"),
+        ({"variants": [3]}, "invalid_argument", "a name or a one-key mapping"),
+        ({"variants": [{"drop_steps": ["adlt"]}]}, "invalid_argument", "Did you mean 'adult'"),
+        ({"variants": ["drop_groups"]}, "invalid_argument", "needs `column`"),
+        ({"variants": [{"sweep_score": "team"}]}, "invalid_argument", "needs a number"),
+        (
+            {"variants": [{"sweep_score": {"score": "y", "shares": [5]}}]},
+            "invalid_argument",
+            "between 0 and 1",
+        ),
+        (
+            {"variants": [{"sweep_step": {"check": "low", "param": "x"}}]},
+            "invalid_argument",
+            "no parameter 'x'",
+        ),
+        (
+            {"variants": [{"inject": {"kind": "flip_label", "column": "y"}}]},
+            "unsupported",
+            "is a quantity",
+        ),
+        (
+            {"variants": [{"repair": {"check": "low", "column": "y", "sql": "avg(y)"}}]},
+            "invalid_argument",
+            "over",
+        ),
+        (
+            {"variants": [{"repair": {"check": "low", "column": "y", "sql": "z"}}]},
+            "sql_error",
+            "cannot be run",
+        ),
+        (
+            {"checks": {"drop_all": "y < 1", "b": "y > -1"}},
+            "invalid_argument",
+            "would be named 'drop_all'",
+        ),
+        ({"checks": {}}, "invalid_argument", "needs `checks`"),
+        ({"repeats": 0}, "invalid_argument", "`repeats` must be from 1"),
+        ({"repeats": 5, "max_evaluations": 9}, "limit_exceeded", "more than 9 evaluations"),
+        ({"control": "stratified"}, "invalid_argument", "needs `stratify`"),
+        ({"plan": True, "export": "out"}, "invalid_argument", "cannot be used together"),
+        ({"source": "select *, 1 as _trust_row from people"}, "duplicate_column", "trustsql's own"),
+        ({"source": "from people where false"}, "not_enough_data", "No training rows"),
     ],
 )
-def test_bad_options_are_refused_before_any_evaluation(ablate, recorder, options, message):
-    with pytest.raises(TrustError, match=message):
+def test_bad_options_are_refused_before_any_evaluation(ablate, recorder, options, code, message):
+    with refused(code, message):
         ablate(**{"checks": CHECKS} | options)
     assert recorder.calls == []

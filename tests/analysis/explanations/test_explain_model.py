@@ -2,10 +2,9 @@ import json
 
 import duckdb
 import pytest
-from support import snapshot, value_of
+from support import refused, snapshot, value_of
 
-from trustsql import TrustError
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.explanations import fill_missing, filling
 from trustsql.models.explanations.curves import accumulated_local_effects
 from trustsql.session import Session
@@ -18,7 +17,7 @@ VIEWS = [
 
 
 def fill(warehouse, version):
-    return fill_missing(Session(Engine(warehouse.connection), "sweeper"), "churn", version)
+    return fill_missing(Session(DuckDBEngine(warehouse.connection), "sweeper"), "churn", version)
 
 
 @pytest.fixture
@@ -72,29 +71,29 @@ def test_a_plain_client_reads_every_view(shop, shop_file):
 
 def test_a_failure_stores_nothing_but_does_not_hold_back_a_sweeps_other_methods(shop, monkeypatch):
     before = snapshot(shop)
-    monkeypatch.setitem(filling.METHODS, "ale", lambda study: 1 / 0)
-    with pytest.raises(TrustError, match="'ale' failed on 'churn' version 1"):
+    monkeypatch.setitem(filling.METHODS, "ale", lambda context: 1 / 0)
+    with refused("unsupported_model", "'ale' failed on 'churn' version 1"):
         shop.explain_model("churn", rows=20)
     assert snapshot(shop) == before
 
-    with pytest.raises(TrustError, match="'ale' failed"):
+    with refused("unsupported_model", "'ale' failed"):
         fill(shop, 1)
     monkeypatch.setitem(filling.METHODS, "ale", accumulated_local_effects)
     assert fill(shop, 1) == ["ale"]
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "code", "message"),
     [
-        ({"methods": "shapp"}, "Did you mean 'shap'"),
-        ({"features": "agee"}, "Did you mean 'age'"),
-        ({"rows": 10**6}, "from 10 to 10,000"),
-        ({"against": 1}, "Name another"),
-        ({"against": 9}, "no version 9"),
+        ({"methods": "shapp"}, "invalid_argument", "Did you mean 'shap'"),
+        ({"features": "agee"}, "not_found", "Did you mean 'age'"),
+        ({"rows": 10**6}, "invalid_argument", "from 10 to 10,000"),
+        ({"against": 1}, "invalid_argument", "Name another"),
+        ({"against": 9}, "not_found", "no version 9"),
     ],
 )
-def test_bad_arguments_are_refused(shop, arguments, message):
-    with pytest.raises(TrustError, match=message):
+def test_bad_arguments_are_refused(shop, arguments, code, message):
+    with refused(code, message):
         shop.explain_model("churn", **arguments)
 
 

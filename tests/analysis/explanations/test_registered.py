@@ -14,10 +14,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
-from support import customers, frame_of, put
+from support import customers, frame_of, put, refused
 from xgboost import XGBClassifier
-
-from trustsql import TrustError
 
 NUMBERS = ["age", "spend", "calls"]
 FEATURES = [*NUMBERS, "plan"]
@@ -90,5 +88,5 @@ def test_a_version_without_a_holdout_has_all_but_permutation_importance(wh):
 
 def test_a_background_that_the_model_cannot_score_is_refused(wh):
     _, frame = register(wh, LogisticRegression(), 2)
-    with pytest.raises(TrustError, match="has missing values"):
+    with refused("invalid_value", "has missing values"):
         wh.set_reasons("m", background=pd.concat([frame, frame.assign(age=np.nan)]))

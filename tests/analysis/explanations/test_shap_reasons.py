@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference import outputs_of
-from support import customers, frame_of, put, snapshot, value_of
+from support import customers, frame_of, put, refused, snapshot, value_of
 
 import trustsql
-from trustsql import TrustError
 
 SHAP = "from trust.explain('churn', 'customers', method := 'shap')"
 
@@ -136,16 +135,16 @@ def test_two_databases_with_one_model_keep_their_own_backgrounds(shop_file):
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
+    ("source", "code", "message"),
     [
-        ("from history where false", "has no rows"),
-        ("select * exclude (age) from history", "lacks 'age'"),
-        ("select * replace ('old' as age) from history", "must hold numbers"),
+        ("from history where false", "not_enough_data", "has no rows"),
+        ("select * exclude (age) from history", "missing_column", "'age'"),
+        ("select * replace ('old' as age) from history", "invalid_value", "'age'"),
     ],
 )
-def test_a_bad_background_changes_nothing(shop, source, message):
+def test_a_bad_background_changes_nothing(shop, source, code, message):
     before = snapshot(shop)
-    with pytest.raises(TrustError, match=message):
+    with refused(code, message):
         shop.set_reasons("churn", background=source, method="shap")
     assert snapshot(shop) == before
 
@@ -162,7 +161,7 @@ def test_any_other_graph_is_sampled_with_a_stated_error_and_a_ceiling(shop):
 
     shop.configure(sampled_shap_rows=500)
     before = snapshot(shop)
-    with pytest.raises(TrustError, match="at most 500"):
+    with refused("limit_exceeded", "500"):
         shop.score("churn", "customers", "scored", method="shap")
     assert snapshot(shop) == before
     assert shop.score("churn", "customers", "scored", method="shap", reasons=0).row_count == 600

@@ -3,9 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support import customers
-
-from trustsql import TrustError
+from support import customers, refused
 
 ROW = customers(1, seed=5).assign(usage=np.nan, plan="gold").iloc[0].to_dict()
 
@@ -48,23 +46,23 @@ def test_the_command_draws_one_profile_or_all(shop_file, cli):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "code", "message"),
     [
-        ({}, "one of `row` and `source`"),
-        ({"source": "customers"}, "600 rows"),
-        ({"row": {"age": 3}}, "lacks"),
-        ({"row": ROW, "values": [1]}, "exactly one feature"),
-        ({"row": ROW, "features": "age", "values": ["old"]}, "not a number"),
-        ({"row": ROW, "features": "plan", "values": ["tin"]}, "not among"),
+        ({}, "invalid_argument", "one of `row` and `source`"),
+        ({"source": "customers"}, "invalid_argument", "600 rows"),
+        ({"row": {"age": 3}}, "missing_column", "lacks"),
+        ({"row": ROW, "values": [1]}, "invalid_argument", "exactly one feature"),
+        ({"row": ROW, "features": "age", "values": ["old"]}, "invalid_value", "not a number"),
+        ({"row": ROW, "features": "plan", "values": ["tin"]}, "unknown_label", "not among"),
     ],
 )
-def test_bad_arguments_are_refused(shop, arguments, message):
-    with pytest.raises(TrustError, match=message):
+def test_bad_arguments_are_refused(shop, arguments, code, message):
+    with refused(code, message):
         shop.what_if("churn", **arguments)
 
 
 def test_a_row_with_no_finite_answer_is_refused(wh):
     wh.sql("create table t as select sin(i) x, 1000 * sin(i) y from range(300) r(i)")
     wh.train("m", "t", "y", algorithm="linear")
-    with pytest.raises(TrustError, match="no finite answer at some values of 'x'"):
+    with refused("invalid_value", "no finite answer at some values of 'x'"):
         wh.what_if("m", row={"x": 1e308})

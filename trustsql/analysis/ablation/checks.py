@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from trustsql.analysis.ablation.dataset import Dataset, Workspace
 from trustsql.analysis.ablation.entries import Entry
-from trustsql.analysis.ablation.expressions import Expression, Expressions, blaming
-from trustsql.analysis.ablation.subject import Subject, Workspace
+from trustsql.analysis.ablation.expressions import Expression, Expressions, errors_attributed_to
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, suggestion
 
@@ -27,15 +27,15 @@ class Check:
 
 
 class Checks:
-    def __init__(self, space: Workspace, subject: Subject, given: Mapping[str, Any]) -> None:
-        self._space, self._subject = space, subject
+    def __init__(self, space: Workspace, dataset: Dataset, given: Mapping[str, Any]) -> None:
+        self._space, self._dataset = space, dataset
         self.expressions = Expressions(space.engine)
         self.all: dict[str, Check] = {}
         for name, definition in given.items():
             entry = Entry(f"The check '{name}'", definition, _KEYS)
             check = self.flagged(Check(str(name), entry, entry.mapping("params")))
             if check.note:
-                space.remarks.notes.append(f"Left out the check '{name}': {check.note}.")
+                space.messages.notes.append(f"Left out the check '{name}': {check.note}.")
             self.all[check.name] = check
 
     def named(self, name: str) -> Check:
@@ -53,14 +53,14 @@ class Checks:
         check = replace(check, passes=self._passes(check), failures=None, note=None)
         if check.passes is None:
             return replace(check, note="it is about the whole table, not about single rows")
-        space, subject = self._space, self._subject
+        space, dataset = self._space, self._dataset
         query = space.sql(
-            "sets.failures", rows=subject.checked, alias=subject.alias, passes=check.passes
+            "sets.failures", rows=dataset.checked, alias=dataset.alias, passes=check.passes
         )
-        with blaming(check.entry.owner):
-            failures = space.stack.enter_context(space.engine.gathered(query, subject.row_count))
+        with errors_attributed_to(check.entry.owner):
+            failures = space.stack.enter_context(space.engine.gathered(query, dataset.row_count))
         failing_rows = self._space.engine.count(failures)
-        note = {0: "no row fails it", self._subject.row_count: "every row fails it"}.get(
+        note = {0: "no row fails it", self._dataset.row_count: "every row fails it"}.get(
             failing_rows
         )
         return replace(
@@ -72,16 +72,17 @@ class Checks:
         found = self.expressions.read(owner, text, params)
         if found.is_aggregate:
             raise TrustError(
-                f"{owner} has an aggregate, but needs a value for each row. Add `over ()` to it."
+                f"{owner} has an aggregate, but needs a value for each row. Add `over ()` to it.",
+                code="invalid_argument",
             )
         return found.sql
 
     def type_of(self, owner: str, expression: Sql) -> str:
-        subject = self._subject
+        dataset = self._dataset
         query = self._space.sql(
-            "sets.values_of", rows=subject.checked, alias=subject.alias, expression=expression
+            "sets.values_of", rows=dataset.checked, alias=dataset.alias, expression=expression
         )
-        with blaming(owner):
+        with errors_attributed_to(owner):
             return str(self._space.engine.columns(query)["value"])
 
     def _passes(self, check: Check) -> Sql | None:
@@ -107,12 +108,13 @@ class Checks:
         if (sql_type := self.type_of(owner, found.sql)) != "BOOLEAN":
             raise TrustError(
                 f"{owner} gives a value of type {sql_type}, not true or false. Write what good"
-                " rows satisfy, such as `age >= 18`."
+                " rows satisfy, such as `age >= 18`.",
+                code="invalid_argument",
             )
         return found
 
     def _is_kept_copy(self, check: Check, scope: Sql | None) -> Sql:
-        entry, rows = check.entry, self._subject.rows
+        entry, rows = check.entry, self._dataset.rows
         names = entry.texts("unique")
         order = []
         for text in entry.texts("order_by") if "order_by" in entry else []:

@@ -1,63 +1,45 @@
 """From the scores of a plan's evaluations to each variant's effect and verdict."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from trustsql.analysis.ablation.options import Options
+from trustsql.analysis.ablation.deciding_metric import DecidingMetric
 from trustsql.analysis.ablation.plan import FULL, Arm, Plan, Variant
 from trustsql.analysis.ablation.statistics import (
     Difference,
+    Sample,
     adjusted,
     against_base,
     against_control,
+    outlier_inflation,
     paired,
 )
-from trustsql.coded_rows import Floats
-from trustsql.errors import TrustError, listed, suggestion
+from trustsql.catalog.ablations import Measurement
+from trustsql.coded_rows import Array, Floats
 from trustsql.results import Row
 
 FEWEST_REPEATS = 3
-_NAMED_AS_ERROR = re.compile(
-    r"(^|[\W_])(rms?l?e|ms?l?e|mae|s?mape|ece|brier|(log)?loss|error|deviance)($|[\W_])"
-)
-
-Scores = dict[str, float]  # one evaluation's metrics
-
-
-@dataclass(frozen=True)
-class Judge:
-    """The metric that decides, and which way is better."""
-
-    metric: str
-    higher_is_better: bool
-
-
-def choose_judge(options: Options, scores: Scores, primary: str | None) -> Judge:
-    metric = options.metric or (primary if primary in scores else None)
-    if metric is None and len(scores) > 1:
-        raise TrustError(f"The evaluator gives {listed(scores)}. Say which decides with `metric`.")
-    metric = metric or next(iter(scores))
-    for name in (metric, *options.other_metrics):
-        if name not in scores:
-            raise TrustError(f"The evaluator gives no metric '{name}'. {suggestion(name, scores)}")
-    if options.higher_is_better is not None:
-        return Judge(metric, options.higher_is_better)
-    if metric == "bias":
-        raise TrustError("A bias is best at zero, so it cannot decide. Choose another `metric`.")
-    name = metric.lower()
-    return Judge(metric, name.startswith("neg") or not _NAMED_AS_ERROR.search(name))
 
 
 class Effects:
-    """One metric's effects. Only the one that decides has verdicts."""
+    """One metric's effects. Only the deciding metric has verdicts.
 
-    def __init__(self, plan: Plan, results: Mapping[str, Scores], metric: str, judge: Judge):
-        self._plan, self._results, self._metric = plan, results, metric
-        self._judge = judge if metric == judge.metric else None
-        self.full = self._scores(plan.full)
+    `outcomes` is the training rows' target, where the built-in evaluator fits a regression.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        results: Mapping[str, Measurement],
+        metric: str,
+        deciding: DecidingMetric,
+        outcomes: Floats | None,
+    ) -> None:
+        self._plan, self._results, self._metric, self._outcomes = plan, results, metric, outcomes
+        self._deciding = deciding if metric == deciding.name else None
+        self.full = self._sample(plan.full)
 
     def rows(self) -> list[Row]:
         variants = list(self._plan.variants.values())
@@ -70,7 +52,7 @@ class Effects:
         for variant in variants:
             row = rows[variant.name]
             helps_alone = variant.alone in rows and rows[variant.alone]["verdict"] == "helps"
-            # Rows that change the score, with no variance to judge them by, are not shown idle.
+            # An effect that could not be tested is not evidence that the check adds nothing.
             is_judged = row["p_adjusted"] is not None or row["effect"] == 0
             if helps_alone and row["verdict"] == "inconclusive" and is_judged:
                 row |= {"verdict": "redundant", "why": "helps alone, but adds nothing clear"}
@@ -93,50 +75,75 @@ class Effects:
         ]
 
     def _score(self, terms: Mapping[str, float]) -> float:
-        return sum(weight * self._results[key][self._metric] for key, weight in terms.items())
+        return sum(
+            weight * self._results[key].scores[self._metric] for key, weight in terms.items()
+        )
 
-    def _scores(self, arm: Arm) -> Floats:
-        return np.array([self._score(terms) for terms in arm])
+    def _sample(self, arm: Arm) -> Sample:
+        scores, left_out = np.array([self._score(terms) for terms in arm]), []
+        for key, weight in (term for terms in arm for term in terms.items()):
+            if (jackknife := self._results[key].jackknife) is None:
+                return Sample(scores)
+            # A metric can be undefined without a group, such as the AUC without its one event.
+            left_out.append(weight * np.array(jackknife.get(self._metric, [np.nan])))
+        return Sample(scores, np.asarray(sum(left_out)) / len(arm))
+
+    def _inflation(self, control: Arm, base: Arm) -> float:
+        if self._outcomes is None:
+            return 1.0
+        plan = self._plan
+
+        def kept(terms: Mapping[str, float]) -> Array:
+            """The rows that every one of these evaluations trains on."""
+            tables = (plan.evaluations[key].table for key in terms)
+            return reduce(np.logical_and, (table.kept(plan.dataset.row_count) for table in tables))
+
+        candidates = kept(base[0])
+        times_drawn = np.sum([~kept(terms)[candidates] for terms in control], axis=0)
+        return outlier_inflation(self._outcomes[candidates], times_drawn)
 
     def _compare(self, variant: Variant) -> tuple[Row, Difference, float]:
-        """The effect's row, the difference that is judged, and the gain on the base."""
-        level, own = self._plan.options.conf_level, self._scores(variant.arm)
-        tested = self._scores(variant.tested or variant.arm)
-        base = self._scores(variant.base or self._plan.full)
+        """The effect's row, the difference that the verdict is about, and the gain on the base."""
+        level, own = self._plan.options.conf_level, self._sample(variant.arm)
+        base_arm = variant.base or self._plan.full
+        tested, base = self._sample(variant.tested or variant.arm), self._sample(base_arm)
         vs_full, vs_control = paired(own, self.full, level), None
         if variant.control is None:
             judged = paired(tested, base, level)
-        elif variant.control_use == "yardstick":
-            judged = vs_full = against_base(tested, self._scores(variant.control), base, level)
         else:
-            judged = vs_control = against_control(
-                tested, self._scores(variant.control), base, level
-            )
+            control = self._sample(variant.control)
+            inflation = self._inflation(variant.control, base_arm)
+            if variant.is_compared_with_control:
+                judged = vs_control = against_control(tested, control, base, level, inflation)
+            else:
+                judged = vs_full = against_base(tested, control, base, level, inflation)
         row = {
             "variant": variant.name,
             "kind": variant.kind,
             "metric": self._metric,
             "rows_removed": variant.rows_removed,
             "rows_changed": variant.rows_changed,
-            "mean": float(own.mean()),
-            "sd": float(own.std(ddof=1)) if len(own) > 1 else None,
-            "full_mean": float(self.full.mean()),
+            "mean": float(own.scores.mean()),
+            "sd": float(own.scores.std(ddof=1)) if len(own.scores) > 1 else None,
+            "full_mean": float(self.full.scores.mean()),
             **_columns("delta_vs_full", "p_vs_full", vs_full),
             **_columns("delta_vs_control", "p_vs_control", vs_control),
             **_columns("effect", "p_value", judged),
             "standard_error": judged.error,
         }
-        return row, judged, float((tested - base).mean())
+        return row, judged, float((tested.scores - base.scores).mean())
 
     def _verdict(
         self, judged: Difference, gain: float, p: float | None
     ) -> tuple[str | None, str | None]:
         options = self._plan.options
-        if self._judge is None:
+        if self._deciding is None:
             return None, None
-        better = 1 if self._judge.higher_is_better else -1
+        better = 1 if self._deciding.higher_is_better else -1
         if options.repeats < FEWEST_REPEATS:
             return "inconclusive", f"fewer than {FEWEST_REPEATS} repeats"
+        if self.full.jackknife is not None and np.isnan(self.full.jackknife).any():
+            return "inconclusive", "the holdout is too small to measure its noise"
         if p is None:
             return "inconclusive", "no variance to judge by" if judged.delta else "no difference"
         if p >= 1 - options.conf_level:

@@ -9,7 +9,7 @@ from trustsql.errors import UsageError, suggestion
 
 
 class Entry:
-    """A mapping with known keys. A bare value stands for the first key.
+    """The options of `owner`, a check or a variant. A bare value stands for the first option.
 
     None means absent, since DuckDB pads the structs of a list with each other's fields.
     """

@@ -1,4 +1,4 @@
-"""What scores a version of the table, and the user's own function as one."""
+"""The protocol for scoring a version of the table, and the adapter for a user's function."""
 
 import inspect
 import math
@@ -11,27 +11,31 @@ from typing import Any, Protocol
 
 import duckdb
 
-from trustsql.analysis.ablation.effects import Scores
+from trustsql.analysis.ablation.code_digest import code_digest
 from trustsql.analysis.ablation.options import Options
-from trustsql.analysis.ablation.outline import outline
 from trustsql.analysis.ablation.plan import Evaluation, Plan
+from trustsql.catalog.ablations import Measurement
+from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError
 from trustsql.results import Row
 
 
 class Evaluator(Protocol):
-    """`work` may run in another process. `prepare` and `scores` run where the connection is."""
+    """`work` may run in another process. The other methods run where the connection is."""
 
     name: str
-    identity: Row
+    identity: Row  # part of the key of each saved evaluation
     ignores_seed: bool
     is_own_code: bool  # it may use the connection, or state that threads would share
+    numeric_outcomes: Floats | None  # the training rows' target, if it fits a regression on it
 
     @property
     def work(self) -> Callable[..., Any]: ...
-    def prepare(self, plan: Plan, evaluation: Evaluation, *, travels: bool) -> tuple[Any, ...]: ...
-    def scores(self, returned: Any) -> Scores: ...
+    def prepare(
+        self, plan: Plan, evaluation: Evaluation, *, in_parallel: bool
+    ) -> tuple[Any, ...]: ...
+    def measurement(self, returned: Any) -> Measurement: ...
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class _Call:
 
 class OwnEvaluator:
     is_own_code = True
+    numeric_outcomes: Floats | None = None
 
     def __init__(self, engine: Engine, model: str, options: Options) -> None:
         function = options.evaluate
@@ -62,32 +67,37 @@ class OwnEvaluator:
         self.ignores_seed = bool(options.deterministic)
         self.identity: Row = {"model": model}
         if options.evaluate_version is None:
-            self.identity["code"] = outline(function)
+            self.identity["code"] = code_digest(function)
 
-    def prepare(self, plan: Plan, evaluation: Evaluation, *, travels: bool) -> tuple[Any, ...]:
+    def prepare(self, plan: Plan, evaluation: Evaluation, *, in_parallel: bool) -> tuple[Any, ...]:
         train = self._engine.connection.sql(str(plan.query(evaluation.table)))
-        return train.to_arrow_table() if travels else train, evaluation.seed, evaluation.variant
+        return train.to_arrow_table() if in_parallel else train, evaluation.seed, evaluation.variant
 
-    def scores(self, returned: Any) -> Scores:
+    def measurement(self, returned: Any) -> Measurement:
         returned = returned.to_dict() if hasattr(returned, "to_dict") else returned
         named = returned if isinstance(returned, Mapping) else {self._metric: returned}
         if not named:
-            raise TrustError("It returned no score. Return a number, or a mapping of numbers.")
-        return {str(name): finite(name, value) for name, value in named.items()}
+            raise TrustError(
+                "It returned no score. Return a number, or a mapping of numbers.",
+                code="invalid_value",
+            )
+        return Measurement({str(name): finite(name, value) for name, value in named.items()})
 
 
 def finite(metric: str, value: Any) -> float:
     if getattr(value, "shape", None) == ():
         value = value.item()
     if not isinstance(value, Real | Decimal) or isinstance(value, bool) or not math.isfinite(value):
-        raise TrustError(f"Its '{metric}' is {value!r:.80}, which is not a finite number.")
+        raise TrustError(
+            f"Its '{metric}' is {value!r:.80}, which is not a finite number.", code="invalid_value"
+        )
     return float(value)
 
 
 def _call_of(function: Callable[..., Any]) -> _Call:
     signature = inspect.signature(function)
     third = [*signature.parameters.values()][2:3]
-    # A third argument with a default and another name is the function's own business.
+    # A third parameter with a default and another name is not meant to take the variant.
     wants_variant = "variant" in signature.parameters or any(
         each.default is each.empty for each in third
     )

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from trustsql.analysis.ablation.effects import Scores
 from trustsql.analysis.ablation.evaluators import finite
 from trustsql.analysis.ablation.plan import Plan
+from trustsql.catalog.ablations import Measurement
 from trustsql.column_names import name_key
 from trustsql.errors import TrustError, counted, listed
 from trustsql.results import Row
@@ -21,9 +21,11 @@ _DESCRIBING = (_ID, "variant", "seed", "file", "row_count")
 
 
 def export(plan: Plan, folder: Path, about: Row, metric: str) -> int:
-    """The folder appears whole or not at all. Gives the number of versions."""
+    """Write the whole folder or nothing, and return the number of versions in it."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise TrustError(f"'{folder}' exists and is not an empty folder. Name a new one.")
+        raise TrustError(
+            f"'{folder}' exists and is not an empty folder. Name a new one.", code="already_exists"
+        )
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as scratch:
@@ -31,12 +33,14 @@ def export(plan: Plan, folder: Path, about: Row, metric: str) -> int:
             versions = _write(plan, draft, about, metric)
             draft.replace(folder)
     except OSError as error:
-        raise TrustError(f"Cannot write '{folder}': {error.strerror}.") from error
+        raise TrustError(
+            f"Cannot write '{folder}': {error.strerror}.", code="file_error"
+        ) from error
     return versions
 
 
 def _write(plan: Plan, folder: Path, about: Row, metric: str) -> int:
-    space, holdout = plan.space, plan.subject.holdout
+    space, holdout = plan.space, plan.dataset.holdout
     files: dict[str, str] = {}
     evaluations: list[Row] = []
     for each in plan.evaluations.values():
@@ -70,8 +74,8 @@ def _write(plan: Plan, folder: Path, about: Row, metric: str) -> int:
     return len(files)
 
 
-def load_results(plan: Plan, source: Source) -> dict[str, Scores]:
-    """A row per evaluation, with a column per metric. A folder stands for its results.csv."""
+def load_results(plan: Plan, source: Source) -> dict[str, Measurement]:
+    """Read a row per evaluation and a column per metric. For a folder, read its results.csv."""
     engine = plan.space.engine
     if isinstance(source, str | os.PathLike) and (Path(source).expanduser() / MANIFEST).is_file():
         source = Path(source) / RESULTS
@@ -80,8 +84,11 @@ def load_results(plan: Plan, source: Source) -> dict[str, Scores]:
         metrics = [name for name in found.columns if name_key(name) not in _DESCRIBING]
         rows = engine.rows("engines/tables.select", table=found.table)
     if not metrics:
-        raise TrustError(f"The results have no metric. Add a column of scores beside '{_ID}'.")
-    results: dict[str, Scores] = {}
+        raise TrustError(
+            f"The results have no metric. Add a column of scores beside '{_ID}'.",
+            code="missing_column",
+        )
+    results: dict[str, Measurement] = {}
     foreign = []
     for row in rows:
         if (key := str(row[identifier]).strip()) not in plan.evaluations:
@@ -90,9 +97,13 @@ def load_results(plan: Plan, source: Source) -> dict[str, Scores]:
             try:
                 scores = {metric: finite(metric, _number(row[metric])) for metric in metrics}
             except TrustError as error:
-                raise TrustError(f"The result of '{key}' cannot be used. {error}") from error
-            if results.setdefault(key, scores) != scores:
-                raise TrustError(f"The results give '{key}' twice, with different scores.")
+                raise TrustError(
+                    f"The result of '{key}' cannot be used. {error}", code=error.code
+                ) from error
+            if results.setdefault(key, Measurement(scores)).scores != scores:
+                raise TrustError(
+                    f"The results give '{key}' twice, with different scores.", code="ambiguous"
+                )
     _require_complete(plan, results, foreign)
     return results
 
@@ -104,7 +115,7 @@ def _number(value: object) -> object:
         return value
 
 
-def _require_complete(plan: Plan, results: dict[str, Scores], foreign: list[str]) -> None:
+def _require_complete(plan: Plan, results: dict[str, Measurement], foreign: list[str]) -> None:
     missing = [
         f"{key} ({each.variant}, seed {each.seed})"
         for key, each in plan.evaluations.items()
@@ -121,4 +132,4 @@ def _require_complete(plan: Plan, results: dict[str, Scores], foreign: list[str]
             f"Scores are missing for {counted(len(missing), 'evaluation')}: {listed(missing)}."
         )
     if problems:
-        raise TrustError(" ".join(problems))
+        raise TrustError(" ".join(problems), code="invalid_value")

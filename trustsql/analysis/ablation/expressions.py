@@ -1,4 +1,4 @@
-"""Admits a user's SQL only as one expression that changes nothing and gives one answer."""
+"""Checks that a user's SQL is one expression, has no side effects and is repeatable."""
 
 import json
 import re
@@ -29,12 +29,12 @@ class Expression:
 
 
 @contextmanager
-def blaming(owner: str) -> Iterator[None]:
-    """Say whose SQL it was that DuckDB refused."""
+def errors_attributed_to(owner: str) -> Iterator[None]:
+    """Add to an SQL error the name of the check or variant that it came from."""
     try:
         yield
     except TrustError as error:
-        raise TrustError(f"{owner} cannot be run: {error}") from error
+        raise TrustError(f"{owner} cannot be run: {error}", code=error.code) from error
 
 
 class Expressions:
@@ -48,7 +48,8 @@ class Expressions:
             if found[2] not in parameters:
                 raise TrustError(
                     f"{owner} uses ${found[2]}, which is not among its `params`."
-                    f" {suggestion(found[2], parameters)}"
+                    f" {suggestion(found[2], parameters)}",
+                    code="invalid_argument",
                 )
             return f"({literal(parameters[found[2]])})"
 
@@ -59,7 +60,8 @@ class Expressions:
         if unsafe := sorted(set(self._unsafe_calls(tree))):
             raise TrustError(
                 f"{owner} calls {listed(unsafe)}, which may change something or give another"
-                " answer each time. Compute the value in the source instead."
+                " answer each time. Compute the value in the source instead.",
+                code="invalid_argument",
             )
         called = {
             node["function_name"].lower()
@@ -78,7 +80,8 @@ class Expressions:
             cause = f" ({parsed['error_message']})" if is_syntax else ""
             raise TrustError(
                 f"{owner} must be a single SQL expression, such as `age >= 18`, but is"
-                f" `{text:.200}`{cause}."
+                f" `{text:.200}`{cause}.",
+                code="invalid_argument",
             )
         return dict(selected[0])
 

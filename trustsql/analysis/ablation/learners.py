@@ -1,108 +1,91 @@
-"""Fits one version of the table. This runs in worker processes, so it knows no database."""
+"""Fits and scores one version of the table. This runs in worker processes, with no database."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Protocol
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from sklearn.utils import get_tags
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
+from trustsql.analysis.ablation.holdout import Holdout
+from trustsql.catalog.ablations import Measurement
 from trustsql.coded_rows import Array, Floats, Input
+from trustsql.errors import TrustError
 from trustsql.models.training.recipes import Recipe
-from trustsql.models.training.search import Problem
 
-_MOST_ONE_HOT = 100
 _BINNED_WHOLE = 200_000  # boosting finds its bins on a random sample of more rows than this
 _STOPS_EARLY_FROM = 10_000
 _EXACT_SOLVERS = {"auto", "lbfgs", "newton-cg", "newton-cholesky", "cholesky", "svd", "lsqr"}
-_READ_COLUMNS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
 
 
 @dataclass(frozen=True)
-class GivenRecipe(Recipe):
-    """A user's estimator, behind whatever makes coded rows fit for it."""
+class Examples:
+    """Labelled rows. `raw` has the source's own values of each category, by its position."""
 
-    estimator: Any = None
+    coded: Floats
+    outcomes: Array  # numbers, or the positions of classes
+    raw: Mapping[int, Array] = field(default_factory=dict)
 
-    def build(self, inputs: Sequence[Input], classes: int) -> Any:
-        model = clone(self.estimator)
-        if any(type(part).__name__ in _READ_COLUMNS for part in _parts(model)):
-            return make_pipeline(FunctionTransformer(partial(_as_frame, inputs=inputs)), model)
-        categories = [at for at, each in enumerate(inputs) if each.categories is not None]
-        first = model.steps[0][1] if hasattr(model, "steps") else model
-        takes_missing = hasattr(first, "__sklearn_tags__") and all(
-            get_tags(each).input_tags.allow_nan for each in (first, model)
-        )
-        takes_missing |= "Imputer" in type(first).__name__
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-        one_hot = OneHotEncoder(
-            handle_unknown="ignore", max_categories=_MOST_ONE_HOT, sparse_output=False
-        )
-        numbers = [at for at in range(len(inputs)) if at not in categories]
-        encoding = ColumnTransformer(
-            [
-                ("numbers", "passthrough" if takes_missing else imputer, numbers),
-                ("categories", one_hot, categories),
-            ]
-        )
-        return make_pipeline(encoding, model)
+    def take(self, chosen: Array) -> "Examples":
+        raw = {at: values[chosen] for at, values in self.raw.items()}
+        return Examples(self.coded[chosen], self.outcomes[chosen], raw)
+
+
+class Model(Protocol):
+    """What is retrained: one of trustsql's recipes, or the user's estimator."""
+
+    def fit(self, train: Examples, holdout: Examples, seed: int) -> tuple[Any, Any]:
+        """The fitted estimator, and the holdout's features in the form that it takes."""
 
 
 @dataclass(frozen=True)
-class _Seeded(Recipe):
-    """Gives every part of a recipe's pipeline the seed, and one thread."""
+class RecipeModel:
+    recipe: Recipe
+    inputs: Sequence[Input]
+    classes: int
 
-    inner: Recipe | None = None
+    def unfitted(self) -> Any:
+        return self.recipe.build(self.inputs, self.classes)
 
-    def build(self, inputs: Sequence[Input], classes: int) -> Any:
-        assert self.inner is not None
-        pipeline = self.inner.build(inputs, classes)
-        for part in _parts(pipeline):
-            if hasattr(part, "random_state"):
-                part.random_state = self.seed
-            if getattr(part, "n_jobs", None) is not None:
-                part.n_jobs = 1
-        return pipeline
+    def fit(self, train: Examples, holdout: Examples, seed: int) -> tuple[Any, Any]:
+        return seeded(self.unfitted(), seed).fit(train.coded, train.outcomes), holdout.coded
 
 
 @dataclass(frozen=True)
 class Learner:
     """Each fit has one thread, so its sums run in one order however many fits run at once."""
 
-    problem: Problem
-    recipe: Recipe
-    holdout: Floats
+    model: Model
+    train: Examples
+    held: Examples
+    holdout: Holdout
 
-    def __call__(self, version: Array, seed: int) -> Floats:
-        """The holdout's outputs, after fitting on a mask of the rows or on other coded rows."""
-        problem, chosen = self.problem, version
-        if version.ndim == 2:
-            problem, chosen = with_rows(problem, version), np.ones(len(version), bool)
-        with _thread_pools().limit(limits=1):
-            pipeline = problem.fit(_Seeded("", seed=seed, inner=self.recipe), chosen)
-            if problem.classes and not hasattr(pipeline, "predict_proba"):
-                return np.asarray(np.eye(problem.classes)[pipeline.predict(self.holdout)])
-            return problem.outputs(pipeline, self.holdout)
-
-    @property
-    def ignores_seed(self) -> bool:
-        """True only where scikit-learn is known to draw nothing."""
-        pipeline = self.recipe.build(self.problem.inputs, self.problem.classes)
-        # Injected duplicates can double the rows.
-        return all(_draws_nothing(part, 2 * len(self.problem.rows)) for part in _parts(pipeline))
-
-
-def with_rows(problem: Problem, coded: Floats) -> Problem:
-    """The problem for coded rows whose last column is the target."""
-    outcomes = coded[:, -1].astype(np.int64 if problem.classes else np.float64)
-    return replace(problem, rows=np.ascontiguousarray(coded[:, :-1]), outcomes=outcomes)
+    def __call__(self, version: Array | Examples, seed: int) -> Measurement:
+        """Fit on a mask of the training rows, or on other rows, and score the holdout."""
+        train = version if isinstance(version, Examples) else self.train.take(version)
+        classes = self.holdout.classes
+        # A fit that does not converge is still judged on what it predicts.
+        with (
+            _thread_pools().limit(limits=1),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
+            fitted, features = self.model.fit(train, self.held, seed)
+            has_probabilities = hasattr(fitted, "predict_proba")
+            if not classes:
+                outputs = np.asarray(fitted.predict(features), np.float64).reshape(-1, 1)
+            elif has_probabilities:  # a version may lack a class
+                outputs = np.zeros((len(self.held.outcomes), classes))
+                outputs[:, fitted.classes_] = fitted.predict_proba(features)
+            else:
+                outputs = np.eye(classes)[fitted.predict(features)]
+        if not np.isfinite(outputs).all():
+            raise TrustError(
+                "The model predicted something that is not a finite number.", code="invalid_value"
+            )
+        return self.holdout.measure(outputs, has_probabilities=has_probabilities)
 
 
 @cache
@@ -110,7 +93,8 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def _parts(estimator: Any) -> Iterator[Any]:
+def parts(estimator: Any) -> Iterator[Any]:
+    """An estimator, and the estimators and cross-validation splitters inside it."""
     yield estimator
     for value in estimator.get_params(deep=True).values():
         is_part = hasattr(value, "get_params") or hasattr(value, "random_state")
@@ -118,12 +102,33 @@ def _parts(estimator: Any) -> Iterator[Any]:
             yield value
 
 
-def _draws_nothing(part: Any, most_rows: int) -> bool:
+def package_of(part: Any) -> str:
+    return type(part).__module__.partition(".")[0]
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """Give every part of an unfitted estimator the seed, and one thread."""
+    for part in parts(estimator):
+        if hasattr(part, "random_state"):
+            part.random_state = seed
+        # LightGBM's default is every core, whatever OpenMP's limit is.
+        if getattr(part, "n_jobs", None) is not None or package_of(part) == "lightgbm":
+            part.n_jobs = 1
+    return estimator
+
+
+def ignores_seed(estimator: Any, row_count: int) -> bool:
+    """True only where scikit-learn is known to use no randomness."""
+    # Injected duplicates can double the rows.
+    return all(_is_deterministic(part, 2 * row_count) for part in parts(estimator))
+
+
+def _is_deterministic(part: Any, most_rows: int) -> bool:
     name = type(part).__name__
-    if not type(part).__module__.startswith(("sklearn.", "trustsql.")):
+    if package_of(part) not in {"sklearn", "trustsql"}:
         return False
     if name == "FunctionTransformer":
-        return getattr(part.func, "func", None) is _as_frame
+        return part.func is None
     if name.startswith("HistGradientBoosting"):
         is_auto = part.early_stopping == "auto"
         stops_early = most_rows > _STOPS_EARLY_FROM if is_auto else part.early_stopping
@@ -131,15 +136,3 @@ def _draws_nothing(part: Any, most_rows: int) -> bool:
     if name in {"LogisticRegression", "Ridge"}:
         return part.solver in _EXACT_SOLVERS
     return not hasattr(part, "random_state")
-
-
-def _as_frame(rows: Floats, inputs: Sequence[Input]) -> Any:
-    import pandas
-
-    columns = {}
-    for each, codes in zip(inputs, rows.T, strict=True):
-        values = each.decode(codes)
-        if each.categories is not None:
-            values[codes == each.missing_code] = np.nan
-        columns[each.name] = pandas.Series(values, dtype=values.dtype)
-    return pandas.DataFrame(columns)

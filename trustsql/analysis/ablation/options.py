@@ -1,4 +1,4 @@
-"""What an ablation can be asked. The same keys come from Python, a spec file and `CALL`."""
+"""The options of an ablation. They are the same in Python, in a spec file and in `CALL`."""
 
 # ruff: noqa: RUF009 (`_option` makes a dataclass field)
 
@@ -28,6 +28,7 @@ def _option(about: str, default: Any = None) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    label: str | None = _option("Your own name for this ablation, stored with its results.")
     source: Source | None = _option("The training table. By default, the model's.")
     holdout: float | Source | None = _option(
         "The rows to measure on, or a share of the source. By default, the model's, else 0.2."
@@ -58,7 +59,9 @@ class Options:
     )
     metric: str | None = _option("The metric that decides. By default, the primary one.")
     other_metrics: Sequence[str] = _option("More of the built-in metrics to report.", ())
-    higher_is_better: bool | None = _option("By default true, unless it is named as an error.")
+    higher_is_better: bool | None = _option(
+        "Which direction is better. Needed for a metric of your own."
+    )
     control: str = _option("size_matched, stratified or none.", "size_matched")
     stratify: Sequence[str] = _option("Match the controls within the values of these columns.", ())
     conf_level: float = _option("The level of the intervals and verdicts.", 0.95)
@@ -89,10 +92,11 @@ class Options:
             ("conf_level", 0 < self.conf_level < 1, "between 0 and 1"),
             ("max_removed", 0 <= self.max_removed <= 1, "from 0 to 1"),
             ("min_effect", 0 <= self.min_effect < math.inf, "0 or more"),
+            ("label", self.label is None or self.label.strip(), "some text"),
             ("jobs", self.jobs is None or self.jobs >= 1, "1 or more"),
         ):
             if not is_valid:
-                raise UsageError(f"`{name}` must be {wanted}, not {getattr(self, name)}.")
+                raise UsageError(f"`{name}` must be {wanted}, not {getattr(self, name)!r}.")
 
     def _has(self, name: str) -> bool:
         return (value := getattr(self, name)) is not None and value is not False

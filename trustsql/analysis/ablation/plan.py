@@ -5,13 +5,13 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from trustsql.analysis.ablation.checks import Checks
+from trustsql.analysis.ablation.dataset import Dataset, Workspace
 from trustsql.analysis.ablation.options import Options
-from trustsql.analysis.ablation.subject import Subject, Workspace
 from trustsql.coded_rows import Array
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError
@@ -25,12 +25,12 @@ FULL = "full"
 
 @dataclass(frozen=True)
 class TableVersion:
-    """Equal rows have equal keys, however they were arrived at."""
+    """One version of the training table. Versions with equal rows have equal keys."""
 
     key: str
     rows: Sql
     row_count: int
-    packed: bytes | None  # which rows it keeps, unless it changes values
+    packed: bytes | None  # a compressed mask of the rows that it keeps; None if it changes values
 
     def kept(self, row_count: int) -> Array:
         assert self.packed is not None
@@ -43,7 +43,7 @@ class Evaluation:
     key: str
     table: TableVersion
     seed: int
-    variant: str  # the first that needed it
+    variant: str  # the first variant that needed it
 
     def __str__(self) -> str:
         return f"'{self.variant}' with seed {self.seed}"
@@ -51,9 +51,10 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
-    """`tested` is compared with `control`, and should not be worse than `base`.
+    """A change to the training table, and the evaluations that its effect is computed from.
 
-    They default to the variant itself and the full table.
+    To help, `tested` must beat `control` and be no worse than `base`. By default, `tested` is the
+    variant's own `arm` and `base` is the full table.
     """
 
     name: str
@@ -62,7 +63,7 @@ class Variant:
     rows_removed: int = 0
     rows_changed: int = 0
     control: Arm | None = None
-    control_use: Literal["rival", "yardstick"] = "rival"
+    is_compared_with_control: bool = True  # otherwise the control only gives a variance
     tested: Arm | None = None
     base: Arm | None = None
     alone: str | None = None  # the variant that drops only this one's check
@@ -77,7 +78,7 @@ class Plan:
     def __init__(
         self,
         space: Workspace,
-        subject: Subject,
+        dataset: Dataset,
         checks: Checks,
         options: Options,
         evaluator: Row,
@@ -85,11 +86,11 @@ class Plan:
         ignores_seed: bool,
     ) -> None:
         """`evaluator` is whatever, besides the rows and the seed, decides a result."""
-        self.space, self.subject, self.checks, self.options = space, subject, checks, options
+        self.space, self.dataset, self.checks, self.options = space, dataset, checks, options
         self.ignores_seed = ignores_seed
         self.evaluations: dict[str, Evaluation] = {}
         self.variants: dict[str, Variant] = {}
-        self._data = self._fingerprint(subject.rows.table)
+        self._data = self._fingerprint(dataset.rows.table)
         self._context = digest(self._data, evaluator)
         self._tables: dict[RowSet, TableVersion] = {}
         self._draws: dict[int, TableName] = {}
@@ -107,10 +108,10 @@ class Plan:
                 f"Two versions of the table would be named '{variant.name}'. Rename the check, or"
                 " give the variant a `name`."
             )
-        share = variant.rows_removed / self.subject.row_count
+        share = variant.rows_removed / self.dataset.row_count
         warning = f"'{variant.name}' removes {share:.0%} of the rows, more than `max_removed`."
-        if share > self.options.max_removed and warning not in self.space.remarks.warnings:
-            self.space.remarks.warnings.append(warning)
+        if share > self.options.max_removed and warning not in self.space.messages.warnings:
+            self.space.messages.warnings.append(warning)
 
     def union(self, sets: Iterable[RowSet]) -> Sql:
         return self.space.sql("sets.union_of", sets=list(sets))
@@ -119,19 +120,19 @@ class Plan:
         if removed not in self._tables:
             query = self.space.sql("sets.positions", chosen=removed)
             (positions,) = self.space.engine.execute(query).fetchnumpy().values()
-            kept = np.ones(self.subject.row_count, bool)
+            kept = np.ones(self.dataset.row_count, bool)
             kept[positions] = False
             bits = np.packbits(kept).tobytes()
             self._tables[removed] = TableVersion(
                 hashlib.sha256(bits).hexdigest(),
-                self.space.sql("versions.without", rows=self.subject.rows.table, removed=removed),
+                self.space.sql("versions.without", rows=self.dataset.rows.table, removed=removed),
                 int(kept.sum()),
                 zlib.compress(bits, 1),
             )
         return self._tables[removed]
 
     def size(self, chosen: RowSet) -> int:
-        return self.subject.row_count - self.without(chosen).row_count
+        return self.dataset.row_count - self.without(chosen).row_count
 
     def changed(self, rows: Sql) -> TableVersion:
         found = self._fingerprint(rows)
@@ -140,9 +141,11 @@ class Plan:
         return TableVersion(digest(found), rows, found["row_count"], None)
 
     def fixed(self, name: str, table: TableVersion) -> Arm:
+        """An arm that trains on the same table in every repeat."""
         return self.redrawn(name, [table] * self.options.repeats)
 
     def redrawn(self, name: str, tables: Sequence[TableVersion]) -> Arm:
+        """An arm that trains on a table of its own in each repeat."""
         seeds = self.options.seeds
         is_once = self.ignores_seed and len({table.key for table in tables}) == 1
         return [
@@ -153,24 +156,25 @@ class Plan:
     def evaluation(self, name: str, table: TableVersion, seed: int) -> Evaluation:
         key = digest(self._context, table.key, seed)
         found = self.evaluations.setdefault(key, Evaluation(key, table, seed, name))
-        self.require_room(len(self.evaluations))
+        self.require_within_limit(len(self.evaluations))
         return found
 
-    def require_room(self, evaluations: int) -> None:
+    def require_within_limit(self, evaluations: int) -> None:
         if evaluations > self.options.max_evaluations:
             raise TrustError(
                 f"This plan needs more than {self.options.max_evaluations:,} evaluations. Ask for"
-                " fewer variants or repeats, or raise `max_evaluations`."
+                " fewer variants or repeats, or raise `max_evaluations`.",
+                code="limit_exceeded",
             )
 
     def control(self, like: RowSet, base: RowSet | None = None) -> Arm | None:
-        """Each repeat removes `base`, and at random as many more rows as `like` has beyond it."""
+        """Each repeat removes `base`, plus as many random rows as `like` has outside `base`."""
         if self.options.control == "none":
             return None
         drawn = [self.drawn(like, seed, base) for seed in self.options.seeds]
         tables = [self.without(self.union([base, each]) if base else each) for each in drawn]
         return self.redrawn(
-            f"control of {self.subject.row_count - tables[0].row_count} rows", tables
+            f"control of {self.dataset.row_count - tables[0].row_count} rows", tables
         )
 
     def drawn(self, like: RowSet, seed: int, base: RowSet | None = None) -> Sql:
@@ -178,15 +182,15 @@ class Plan:
 
     def draws(self, seed: int) -> TableName:
         if seed not in self._draws:
-            rows = self.subject.rows.table
-            self._draws[seed] = self.space.hold("sets.draws", rows=rows, seed=seed)
+            rows = self.dataset.rows.table
+            self._draws[seed] = self.space.temporary("sets.draws", rows=rows, seed=seed)
         return self._draws[seed]
 
     def _fingerprint(self, rows: TableName | Sql) -> Row:
         types = self.space.engine.columns(rows)
-        names = [*self.subject.rows.columns, "_trust_position"]
+        names = [*self.dataset.rows.columns, "_trust_position"]
         return self.space.fingerprint(rows, {name: types[name] for name in names})
 
     def query(self, table: TableVersion) -> Sql:
         """A version as its evaluator sees it: the source's columns, in a repeatable order."""
-        return self.space.sql("versions.shown", rows=table.rows, columns=self.subject.rows.columns)
+        return self.space.sql("versions.shown", rows=table.rows, columns=self.dataset.rows.columns)

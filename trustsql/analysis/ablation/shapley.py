@@ -9,7 +9,7 @@ import numpy as np
 
 from trustsql.analysis.ablation.entries import Entry
 from trustsql.analysis.ablation.plan import Arm, Plan, Variant
-from trustsql.analysis.ablation.removing import chosen_failures, remove
+from trustsql.analysis.ablation.removal_variants import chosen_failures, remove
 
 _BUDGET = 256
 _ORDERS = 200
@@ -23,7 +23,7 @@ def shapley(plan: Plan, entry: Entry) -> None:
     names, sets = list(failures), list(failures.values())
     everything = plan.union(sets)
     if not plan.without(everything).row_count:
-        plan.space.remarks.notes.append("Left out 'shapley': every row fails a check.")
+        plan.space.messages.notes.append("Left out 'shapley': every row fails a check.")
     if not sets or not plan.without(everything).row_count:
         return
     is_all = len(sets) == len(plan.checks.failures())
@@ -31,13 +31,13 @@ def shapley(plan: Plan, entry: Entry) -> None:
     remove(plan, total, total.partition(":")[0], everything)
 
     if 2 ** len(sets) <= entry.count("budget", _BUDGET):
-        plan.require_room(2 ** len(sets))
+        plan.require_within_limit(2 ** len(sets))
         weights = exact_weights(len(sets))
     else:
         orders = entry.count("orders", _ORDERS)
-        plan.require_room(orders)
+        plan.require_within_limit(orders)
         weights = sampled_weights(len(sets), orders, plan.options.seed)
-        plan.space.remarks.notes.append(
+        plan.space.messages.notes.append(
             f"The Shapley values are estimated from {orders} sampled orders of the checks."
         )
     weights = shared_among_equals(weights, [plan.without(each).key for each in sets])
@@ -83,7 +83,7 @@ def exact_weights(players: int) -> list[Weights]:
 
 
 def sampled_weights(players: int, orders: int, seed: int) -> list[Weights]:
-    """Each order's steps add up to the total, so the values do too. Every other one is reversed."""
+    """Estimate from random orders, each also used in reverse. The values add up to the total."""
     weights = [defaultdict[Coalition, float](float) for _ in range(players)]
     random, order = np.random.default_rng(seed), list[int]()
     for drawn in range(orders):
@@ -99,7 +99,7 @@ def _credit(value: Weights, before: Sequence[int], player: int, weight: float) -
 
 
 def shared_among_equals(weights: list[Weights], kinds: Sequence[Hashable]) -> list[Weights]:
-    """Sampling would favour one of two identical checks, so they take their average."""
+    """Give checks with equal failures their average, since sampling would favour one of them."""
     pooled = defaultdict[Hashable, Weights](lambda: defaultdict(float))
     for kind, value in zip(kinds, weights, strict=True):
         for coalition, weight in value.items():

@@ -1,27 +1,28 @@
-"""The table of variants."""
+"""Lists the kinds of variant, and adds those that the user asked for to a plan."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from trustsql.analysis.ablation import changing, removing
+from trustsql.analysis.ablation import removal_variants, value_variants
 from trustsql.analysis.ablation.entries import Entry
 from trustsql.analysis.ablation.plan import Plan
 from trustsql.analysis.ablation.shapley import shapley
 from trustsql.errors import UsageError, suggestion
 
-# What adds each to a plan, and its options. A bare value is the first option.
+# For each kind, the function that adds it to a plan, and its options.
+# A bare value is the first option.
 VARIANTS: dict[str, tuple[Callable[[Plan, Entry], None], Sequence[str]]] = {
-    "drop_each": (removing.drop_each, ["checks"]),
-    "drop_all": (removing.drop_all, ["name"]),
-    "drop_steps": (removing.drop_steps, ["checks", "name"]),
-    "drop_all_but_each": (removing.drop_all_but_each, ["checks"]),
-    "drop_groups": (removing.drop_groups, ["column", "values"]),
-    "sweep_score": (removing.sweep_score, ["score", "worst", "shares", "cutoffs", "name"]),
-    "sweep_step": (removing.sweep_step, ["check", "param", "values"]),
-    "inject": (changing.inject, ["kind", "column", "sql", "shares", "name"]),
+    "drop_each": (removal_variants.drop_each, ["checks"]),
+    "drop_all": (removal_variants.drop_all, ["name"]),
+    "drop_steps": (removal_variants.drop_steps, ["checks", "name"]),
+    "drop_all_but_each": (removal_variants.drop_all_but_each, ["checks"]),
+    "drop_groups": (removal_variants.drop_groups, ["column", "values"]),
+    "sweep_score": (removal_variants.sweep_score, ["score", "worst", "shares", "cutoffs", "name"]),
+    "sweep_step": (removal_variants.sweep_step, ["check", "param", "values"]),
+    "inject": (value_variants.inject, ["kind", "column", "sql", "shares", "name"]),
     "shapley": (shapley, ["checks", "budget", "orders"]),
-    "repair": (changing.repair, ["check", "column", "sql", "set", "name"]),
+    "repair": (value_variants.repair, ["check", "column", "sql", "set", "name"]),
 }
 
 
@@ -40,7 +41,7 @@ def add_variants(plan: Plan) -> None:
     for add, entry in entries:
         add(plan, entry)
     if not plan.variants:
-        plan.space.remarks.warnings.append("No variant is left to compare with the full table.")
+        plan.space.messages.warnings.append("No variant is left to compare with the full table.")
 
 
 def _each(wanted: Any) -> Iterator[tuple[str, Any]]:

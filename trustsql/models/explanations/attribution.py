@@ -1,14 +1,15 @@
-"""Importance as the mean size of each row's attributions: SHAP values, or expected gradients."""
+"""Importance as the mean absolute attribution, from SHAP values or expected gradients."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from trustsql.catalog.explanations import Explanation
 from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
 from trustsql.models.backgrounds import read_background
-from trustsql.models.explanations.finding import Finding, NotMeasuredError, importance_rows
+from trustsql.models.explanations.finding import NotMeasuredError, importance_rows
 from trustsql.models.explanations.study import Study, finite
 from trustsql.models.prediction import shap_model
 from trustsql.models.shap import shap_basis
@@ -22,16 +23,16 @@ _WIDE = 100  # features; the work for a row grows with their square
 _DEEP_TREE_PREDICTIONS = 400  # what one row's exact values cost
 
 
-def shap_importance(study: Study) -> Finding:
+def shap_importance(study: Study) -> Explanation:
     version = study.version
     basis = shap_basis(study.session.engine, version)
     model = shap_model(version, basis.background)
     if model.is_exact:
-        size = study.size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
+        size = study.sample_size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
     else:
         size = _sampled_size(study, _SHAP_ROWS)
     return replace(
-        _mean_sizes(study, "SHAP", model.values, size, model.rows_per_task),
+        _mean_absolute(study, "SHAP", model.values, size, model.rows_per_task),
         units=basis.units,
         background=basis.background.number,
         base_values=basis.base_values,
@@ -40,9 +41,9 @@ def shap_importance(study: Study) -> Finding:
     )
 
 
-def gradient_importance(study: Study) -> Finding:
+def gradient_importance(study: Study) -> Explanation:
     version = study.version
-    if reason := lack_of_gradient(version):
+    if reason := why_no_gradient(version):
         raise NotMeasuredError(f"{reason}, so SHAP is used in its place")
     background = read_background(study.session.engine, version)
     size = _sampled_size(study, _GRADIENT_ROWS)
@@ -53,13 +54,13 @@ def gradient_importance(study: Study) -> Finding:
         return expected_gradients(study.model, rows, background.rows, is_stepped)
 
     return replace(
-        _mean_sizes(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),
+        _mean_absolute(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),
         units=study.units,
         background=background.number,
     )
 
 
-def lack_of_gradient(version: Version) -> str | None:
+def why_no_gradient(version: Version) -> str | None:
     """Why the model has no gradient, if it has none."""
     import onnx  # slow to import
 
@@ -69,24 +70,28 @@ def lack_of_gradient(version: Version) -> str | None:
         return "trees have no gradient"
     if "TopK" in steps:
         return "nearest neighbours have no gradient"
-    return None if version.target.has_probabilities else "a bare label has no gradient"
+    return (
+        None
+        if version.target.has_probabilities
+        else "a label without a probability has no gradient"
+    )
 
 
 def _sampled_size(study: Study, most: int) -> int:
     count = len(study.version.features)
-    return study.size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
+    return study.sample_size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
 
 
-def _mean_sizes(
+def _mean_absolute(
     study: Study, label: str, attribute: Callable[[Floats], Floats], size: int, step: int
-) -> Finding:
-    """Averaged over rows and classes. The spread is that mean's standard error."""
+) -> Explanation:
+    """Mean absolute attributions over rows and classes. The spread is their standard error."""
     rows = study.reference[:size]
-    parts = study.each(
+    parts = study.map(
         label,
         lambda part: np.abs(finite(attribute(part))).mean(axis=0),
         np.split(rows, range(step, len(rows), step)),
     )
     sizes = np.concatenate(parts, axis=1)
     errors = sizes.std(axis=1) / np.sqrt(max(1, len(rows) - 1))
-    return Finding(row_count=len(rows), importance=importance_rows(sizes.mean(axis=1), errors))
+    return Explanation(row_count=len(rows), importance=importance_rows(sizes.mean(axis=1), errors))

@@ -1,4 +1,4 @@
-"""Finds numbers that move together, for which partial dependence misleads."""
+"""Finds strongly correlated numeric features, for which partial dependence misleads."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,8 @@ _ROWS = 2_000
 _FEWEST_ROWS = 10
 
 
-def closest_partners(features: Sequence[Feature], rows: Floats) -> dict[int, Row]:
-    """For each number whose rank correlation with another is strong: the closest, and how close."""
+def strongest_correlations(features: Sequence[Feature], rows: Floats) -> dict[int, Row]:
+    """By position, each numeric feature's strongest rank correlation, where that is strong."""
     numbers = [at for at, each in enumerate(features) if each.kind == "number"]
     if len(numbers) < 2:
         return {}

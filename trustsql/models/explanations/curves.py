@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from trustsql.catalog.explanations import Explanation
 from trustsql.coded_rows import Floats, Integers
 from trustsql.errors import listed
-from trustsql.models.explanations.correlation import closest_partners
-from trustsql.models.explanations.finding import Finding, NotMeasuredError
+from trustsql.models.explanations.correlation import strongest_correlations
+from trustsql.models.explanations.finding import NotMeasuredError
 from trustsql.models.explanations.grids import (
     CATEGORIES,
     POINTS,
@@ -24,33 +25,33 @@ INDIVIDUAL_CURVES = 5
 _PDP_ROWS = 1_000
 
 
-def partial_dependence(study: Study) -> Finding:
+def partial_dependence(study: Study) -> Explanation:
     """The mean output, with every row's feature set to each value in turn."""
     features, reference = study.version.features, study.reference
-    rows = reference[: study.size(_PDP_ROWS, POINTS * len(features))]
-    partners = closest_partners(features, reference)
+    rows = reference[: study.sample_size(_PDP_ROWS, POINTS * len(features))]
+    correlated = strongest_correlations(features, reference)
 
     def curves(at: int) -> list[Row]:
         grid = grid_of(features[at], reference[:, at])
         outputs = finite(study.model.varied(rows, [at], grid[:, None, None]))
         individual = outputs[:, :INDIVIDUAL_CURVES]
         return [
-            curve | {"individual": individual[:, :, output].T.tolist()} | partners.get(at, {})
+            curve | {"individual": individual[:, :, output].T.tolist()} | correlated.get(at, {})
             for output, curve in _curves(
                 study, at, grid, outputs.mean(axis=1), [len(rows)] * len(grid)
             )
         ]
 
-    found = study.each("Partial dependence", curves, range(len(features)))
+    found = study.map("Partial dependence", curves, range(len(features)))
     notes = []
-    if partners:
+    if correlated:
         notes.append(
-            f"Prefer ALE for {listed(features[at].name for at in partners)}: each is strongly"
+            f"Prefer ALE for {listed(features[at].name for at in correlated)}: each is strongly"
             " correlated with another feature, so its partial dependence rests on unlikely rows."
         )
-    if crowded := [each.name for each in features if len(each.categories) > CATEGORIES]:
-        notes.append(f"Curves show the {CATEGORIES} commonest categories of {listed(crowded)}.")
-    return Finding(
+    if truncated := [each.name for each in features if len(each.categories) > CATEGORIES]:
+        notes.append(f"Curves show the {CATEGORIES} commonest categories of {listed(truncated)}.")
+    return Explanation(
         row_count=len(rows),
         units=study.units,
         notes=notes,
@@ -58,13 +59,13 @@ def partial_dependence(study: Study) -> Finding:
     )
 
 
-def accumulated_local_effects(study: Study) -> Finding:
+def accumulated_local_effects(study: Study) -> Explanation:
     """For numbers only, since categories have no order to accumulate along."""
     features = study.version.features
     numbers = [at for at, each in enumerate(features) if each.kind == "number"]
     if not numbers:
         raise NotMeasuredError("ALE needs an ordered feature, and all are categories. See pdp")
-    rows = study.reference[: study.size(MOST_ROWS, 2 * len(numbers))]
+    rows = study.reference[: study.sample_size(MOST_ROWS, 2 * len(numbers))]
 
     def curves(at: int) -> list[Row]:
         present = rows[~missing] if (missing := np.isnan(rows[:, at])).any() else rows
@@ -74,9 +75,9 @@ def accumulated_local_effects(study: Study) -> Finding:
         effects, counts = accumulate(study.model, present, at, edges)
         return [curve for _, curve in _curves(study, at, edges, effects, counts.tolist())]
 
-    found = study.each("Local effects", curves, numbers)
+    found = study.map("Local effects", curves, numbers)
     empty = [features[at].name for at, own in zip(numbers, found, strict=True) if not own]
-    return Finding(
+    return Explanation(
         row_count=len(rows),
         units=study.units,
         notes=[f"No ALE for {listed(empty)}: missing in every sampled row."] if empty else [],
@@ -91,8 +92,8 @@ def accumulate(model: Model, rows: Floats, feature: int, edges: Floats) -> tuple
     upper = edges.searchsorted(rows[:, feature]).clip(1)
     low, high = finite(model.varied(rows, [feature], edges[[upper - 1, upper], None]))
     counts = np.bincount(upper, minlength=len(edges))
-    rises = np.stack([np.bincount(upper, each, len(edges)) for each in (high - low).T], axis=1)
-    effects = (rises / counts.clip(1)[:, None]).cumsum(axis=0)
+    increases = np.stack([np.bincount(upper, each, len(edges)) for each in (high - low).T], axis=1)
+    effects = (increases / counts.clip(1)[:, None]).cumsum(axis=0)
     # A bucket's rows are taken to lie midway between its edges.
     return effects - counts[1:] @ (effects[1:] + effects[:-1]) / 2 / len(rows), counts
 

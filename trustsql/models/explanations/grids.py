@@ -1,4 +1,4 @@
-"""The values at which a feature is tried. Each is one that the reference really holds."""
+"""The values at which a feature is tried. Each occurs in the reference rows."""
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def _quantiles(column: Floats, shares: Floats, points: int) -> Floats:
 
 
 def _capped(counts: Array, points: int) -> Floats:
-    """Counts cut to one point's share, so a mostly zero column still shows its other values."""
+    """Cap each count at one grid point's share, so a mostly zero column shows its other values."""
     largest = np.sort(counts)[::-1][:points]
     rest = counts.sum() - largest.cumsum() + largest
     return np.asarray(np.minimum(counts, (rest / np.arange(points, 0, -1)).min()))

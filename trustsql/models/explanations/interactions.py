@@ -5,8 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from trustsql.catalog.explanations import Explanation
 from trustsql.coded_rows import Floats
-from trustsql.models.explanations.finding import Finding, NotMeasuredError
+from trustsql.models.explanations.finding import NotMeasuredError
 from trustsql.models.explanations.grids import grid_of, texts_of
 from trustsql.models.explanations.study import Study, finite
 from trustsql.models.prediction import stored_model
@@ -21,7 +22,7 @@ _SCREENING_ROWS = 1_000
 _ROUNDING = 1e-6  # of the output's spread
 
 
-def interactions(study: Study) -> Finding:
+def interactions(study: Study) -> Explanation:
     from trustsql.udfs.shap.loading import load_score  # slow to import
 
     names = [feature.name for feature in study.version.features]
@@ -36,30 +37,30 @@ def interactions(study: Study) -> Finding:
     pairs = list(combinations(chosen, 2))
 
     groups = [*((at,) for at in chosen), *pairs]
-    found = study.each("Interactions", lambda group: _dependence(model, rows, group), groups)
+    found = study.map("Interactions", lambda group: _dependence(model, rows, group), groups)
     dependence = dict(zip(groups, found, strict=True))
-    noise = _ROUNDING * _size(_centred(model.predict(rows)))
+    noise = _ROUNDING * _root_mean_square(_centred(model.predict(rows)))
     measured: dict[tuple[int, int], Row] = {}
     for one, other in pairs:
         joint = dependence[one, other]
-        strength = _size(joint - dependence[one,] - dependence[other,])
-        is_real = strength > noise and _size(joint) > noise
+        strength = _root_mean_square(joint - dependence[one,] - dependence[other,])
+        is_real = strength > noise and _root_mean_square(joint) > noise
         measured[one, other] = {
             "feature": names[one],
             "other_feature": names[other],
-            "h": strength / _size(joint) if is_real else 0.0,
+            "h": strength / _root_mean_square(joint) if is_real else 0.0,
             "strength": strength if is_real else 0.0,
         }
     # Not by H, which is large for any two features that hardly matter.
     ranked = sorted(pairs, key=lambda pair: -measured[pair]["strength"])
-    surfaces = study.each(
+    surfaces = study.map(
         "Two-way dependence", lambda pair: _surfaces(study, rows, pair), ranked[:SURFACES]
     )
     note = (
         f"Interactions were measured among the {CANDIDATES} features, of {len(names):,}, that"
         " interact most."
     )
-    return Finding(
+    return Explanation(
         row_count=len(rows),
         units=score.units.value if score else study.units,
         notes=[note] if len(names) > CANDIDATES else [],
@@ -69,8 +70,10 @@ def interactions(study: Study) -> Finding:
 
 
 def _candidates(study: Study, model: Model) -> list[int]:
-    """The features whose effect depends most on the others. Two rows swap one feature: if it only
-    adds, what one row gains the other loses.
+    """The features whose effect depends most on the others.
+
+    Pairs of rows swap one feature's value. If its effect is additive, one row gains exactly what
+    the other loses, so any imbalance is interaction.
     """
     rows = study.reference[:_SCREENING_ROWS]
     features = range(rows.shape[1])
@@ -80,9 +83,9 @@ def _candidates(study: Study, model: Model) -> list[int]:
 
     def imbalance(feature: int) -> float:
         moved = finite(model.replaced(rows, feature, rows[::-1, feature])) - outputs
-        return _size(moved + moved[::-1])
+        return _root_mean_square(moved + moved[::-1])
 
-    sizes = np.array(study.each("Screening", imbalance, features))
+    sizes = np.array(study.map("Screening", imbalance, features))
     return sorted((-sizes).argsort(kind="stable")[:CANDIDATES].tolist())
 
 
@@ -97,7 +100,7 @@ def _centred(outputs: Floats) -> Floats:
     return np.asarray(outputs - outputs.mean(axis=0))
 
 
-def _size(values: Floats) -> float:
+def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.square(values).mean()))
 
 

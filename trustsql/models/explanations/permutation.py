@@ -5,22 +5,23 @@ from functools import partial
 
 import numpy as np
 
+from trustsql.catalog.explanations import Explanation
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.models.backgrounds import sample_coded
-from trustsql.models.explanations.finding import Finding, NotMeasuredError, importance_rows
+from trustsql.models.explanations.finding import NotMeasuredError, importance_rows
 from trustsql.models.explanations.study import Study, finite
 from trustsql.sources.features.binding import bind, fetch_coded
 
 REPEATS = 5
 _ROWS = 5_000
-_THRIFT = 2  # it runs while a version is made, so it gets half of the usual budget
+_COST_FACTOR = 2  # it runs while a version is made, so it gets half of the usual budget
 _RARE_ANSWER = 0.05  # of the rows
 
 Loss = Callable[[Floats], float]
 
 
-def permutation(study: Study) -> Finding:
+def permutation(study: Study) -> Explanation:
     rows, actual = holdout_sample(study)
     model, target = study.model, study.version.target
     outputs = finite(model.predict(rows))
@@ -31,14 +32,14 @@ def permutation(study: Study) -> Finding:
         shuffled = model.varied(rows, [feature], rows[orders, feature, None])
         return [loss(each) for each in finite(shuffled)]
 
-    rises = np.array(study.each("Shuffling", losses, range(rows.shape[1]))) - loss(outputs)
-    return Finding(
+    increases = np.array(study.map("Shuffling", losses, range(rows.shape[1]))) - loss(outputs)
+    return Explanation(
         sample="holdout",
         row_count=len(rows),
         repeats=REPEATS,
         units=units,
         notes=notes,
-        importance=importance_rows(rises.mean(axis=1), rises.std(axis=1)),
+        importance=importance_rows(increases.mean(axis=1), increases.std(axis=1)),
     )
 
 
@@ -49,8 +50,8 @@ def holdout_sample(study: Study) -> tuple[Floats, Floats]:
         raise NotMeasuredError("the version has no holdout. Make a version with one")
     holdout = study.relation(version.row_table(engine, "holdout"))
     bounds = study.bounds(holdout) + bind([version.target.column], holdout, version)
-    size = study.size(_ROWS, REPEATS * len(version.features) * _THRIFT)
-    # A holdout may be in any order, such as that of time, so its first rows are no sample.
+    size = study.sample_size(_ROWS, REPEATS * len(version.features) * _COST_FACTOR)
+    # A holdout may be in any order, such as that of time, so its first rows are not a sample.
     fetch = fetch_coded if version.holdout_rows <= size else sample_coded
     coded = fetch(engine, holdout.table, bounds, size)
     known = coded[coded[:, -1] < (len(version.target.labels) or np.inf)]
@@ -60,8 +61,9 @@ def holdout_sample(study: Study) -> tuple[Floats, Floats]:
 
 
 def shuffles(count: int) -> Integers:
-    """The order of the rows in each repeat: the orders that scikit-learn draws from seed 0, so that
-    anyone can reproduce the figures there.
+    """The order of the rows in each repeat.
+
+    These are the orders that scikit-learn draws from seed 0, so that it can reproduce the figures.
     """
     random = np.random.RandomState(np.random.RandomState(0).randint(2**31, dtype=np.int64))
     step, orders = np.arange(count), [np.arange(count)]

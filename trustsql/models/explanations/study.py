@@ -1,4 +1,4 @@
-"""What every method works with: a version's model, and bounded samples of its rows."""
+"""What every method needs: a version's model, and samples of its rows of a limited size."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,8 @@ from trustsql.udfs.model import Model
 
 MOST_ROWS = 10_000  # a version keeps no more of its reference
 _FEWEST_ROWS = 100
-# Predictions that a method may spend: about a second's worth. They count, so samples repeat.
+# The predictions that a method may make: about a second's worth. The budget is a count and not a
+# time, so that every run uses the same sample.
 _FAST_BUDGET, _SLOW_BUDGET = 2_000_000, 200_000
 _USUAL_FEATURES = 25  # beyond this, a prediction counts for more
 _FAST_PATHS = {"hidden layer", "row vectors", "linear"}
@@ -34,7 +35,7 @@ _Found = TypeVar("_Found")
 class Study:
     session: Session
     version: Version
-    rows: int | None = None  # the user's choice, in place of each method's own
+    rows: int | None = None  # the sample size that the user asked for, if any
 
     @cached_property
     def model(self) -> Model:
@@ -44,7 +45,7 @@ class Study:
     def is_fast(self) -> bool:
         return _FAST_PATHS.issuperset(self.version.require_predictor().path.split(", "))
 
-    def size(self, most: int, predictions_per_row: int, fewest: int = _FEWEST_ROWS) -> int:
+    def sample_size(self, most: int, predictions_per_row: int, fewest: int = _FEWEST_ROWS) -> int:
         """How many rows to use: fewer for a wide or slow model."""
         budget = _FAST_BUDGET if self.is_fast else _SLOW_BUDGET
         cost = predictions_per_row * max(1, len(self.version.features) / _USUAL_FEATURES)
@@ -53,7 +54,7 @@ class Study:
 
     @cached_property
     def reference(self) -> Floats:
-        """It is in random order, so its first rows are a sample."""
+        """The coded reference rows. They are in random order, so the first ones are a sample."""
         return self.first_rows(MOST_ROWS)
 
     def first_rows(self, count: int) -> Floats:
@@ -72,7 +73,7 @@ class Study:
 
     @property
     def outputs(self) -> dict[int, str | None]:
-        """The outputs that get a curve, and their labels: of two classes, the positive one."""
+        """The outputs that get a curve, and their labels. Of two classes, only the positive."""
         target = self.version.target
         if target.positive is not None:
             return {target.positive: target.positive_label}
@@ -85,7 +86,7 @@ class Study:
             return "prediction"
         return "probability" if target.has_probabilities else SHARE_OF_ROWS
 
-    def each(
+    def map(
         self, label: str, work: Callable[[_Item], _Found], items: Sequence[_Item]
     ) -> list[_Found]:
         """Work on as many items at once as the engine has threads. `work` must run no SQL."""

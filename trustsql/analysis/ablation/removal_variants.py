@@ -4,7 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from trustsql.analysis.ablation.entries import Entry, percent
-from trustsql.analysis.ablation.expressions import blaming
+from trustsql.analysis.ablation.expressions import errors_attributed_to
 from trustsql.analysis.ablation.plan import Plan, RowSet, Variant
 from trustsql.catalog.feature import number_text
 from trustsql.engines.quoting import TableName
@@ -28,7 +28,7 @@ def name_of(entry: Entry, default: str) -> str:
 def remove(plan: Plan, name: str, kind: str, removed: RowSet) -> None:
     table = plan.without(removed)
     if not table.row_count:
-        plan.space.remarks.notes.append(f"Left out '{name}': it would remove every row.")
+        plan.space.messages.notes.append(f"Left out '{name}': it would remove every row.")
         return
     arm, control = plan.fixed(name, table), plan.control(removed)
     plan.add(
@@ -53,11 +53,11 @@ def drop_steps(plan: Plan, entry: Entry) -> None:
 
 
 def drop_all_but_each(plan: Plan, entry: Entry) -> None:
-    """What a check adds is the step from the others' failures to all, against a random step."""
+    """Measure what dropping each check's failures adds, once all other failures are dropped."""
     failures = chosen_failures(plan, entry)
     everything = plan.union(failures.values())
     if not plan.without(everything).row_count:
-        plan.space.remarks.notes.append("Left out 'drop_all_but_each': every row fails a check.")
+        plan.space.messages.notes.append("Left out 'drop_all_but_each': every row fails a check.")
         return
     drop_each(plan, entry)  # `redundant` is said only of a check that helps alone
     for check in failures:
@@ -79,7 +79,7 @@ def drop_all_but_each(plan: Plan, entry: Entry) -> None:
 
 
 def drop_groups(plan: Plan, entry: Entry) -> None:
-    rows, space = plan.subject.rows, plan.space
+    rows, space = plan.dataset.rows, plan.space
     column = rows.column(entry.text("column"))
     place = {"rows": rows.table, "column": column}
     if "values" in entry:
@@ -88,36 +88,42 @@ def drop_groups(plan: Plan, entry: Entry) -> None:
         found = space.engine.rows("analysis/ablation/sets.groups", **place, limit=MOST_GROUPS + 1)
         if len(found) > MOST_GROUPS:
             raise TrustError(
-                f"'{column}' has more than {MOST_GROUPS} values. List those to drop in `values`."
+                f"'{column}' has more than {MOST_GROUPS} values. List those to drop in `values`.",
+                code="limit_exceeded",
             )
         values = [row["value"] for row in found]
     for value in values:
         text = None if value is None else _shown(value)
         name = f"{column} is null" if text is None else f"{column} = {text}"
-        with blaming(entry.owner):
-            group = space.hold("sets.in_group", **place, text=text, sql_type=rows.columns[column])
+        with errors_attributed_to(entry.owner):
+            group = space.temporary(
+                "sets.in_group", **place, text=text, sql_type=rows.columns[column]
+            )
         if plan.size(group):
             remove(plan, name, "drop_groups", group)
         else:
-            space.remarks.notes.append(f"Left out '{name}': no training row has that value.")
+            space.messages.notes.append(f"Left out '{name}': no training row has that value.")
 
 
 def sweep_score(plan: Plan, entry: Entry) -> None:
-    subject, space, text = plan.subject, plan.space, entry.text("score")
-    column = subject.rows.find(text)
+    dataset, space, text = plan.dataset, plan.space, entry.text("score")
+    column = dataset.rows.find(text)
     score = (
         space.sql("sets.column", column=column)
         if column
         else plan.checks.per_row(entry.owner, text, {})
     )
     if not is_number_type(sql_type := plan.checks.type_of(entry.owner, score)):
-        raise TrustError(f"{entry.owner} needs a number as its `score`, not a {sql_type}.")
+        raise TrustError(
+            f"{entry.owner} needs a number as its `score`, not a {sql_type}.",
+            code="invalid_argument",
+        )
     if "shares" in entry and "cutoffs" in entry:
         raise UsageError(f"{entry.owner} takes `shares` or `cutoffs`, not both.")
     is_low, label = entry.choice("worst", ("low", "high")) == "low", name_of(entry, text)
-    with blaming(entry.owner):
-        scores = space.hold(
-            "sets.scores", rows=subject.rows.table, alias=subject.alias, score=score, is_low=is_low
+    with errors_attributed_to(entry.owner):
+        scores = space.temporary(
+            "sets.scores", rows=dataset.rows.table, alias=dataset.alias, score=score, is_low=is_low
         )
     if "cutoffs" in entry:
         for cutoff in entry.numbers("cutoffs"):
@@ -126,7 +132,7 @@ def sweep_score(plan: Plan, entry: Entry) -> None:
             remove(plan, name, "sweep_score", beyond)
         return
     for share in entry.shares(_WORST_SHARES):
-        worst = space.sql("sets.worst", scores=scores, count=round(share * subject.row_count))
+        worst = space.sql("sets.worst", scores=scores, count=round(share * dataset.row_count))
         name = f"{label}: {'lowest' if is_low else 'highest'} {percent(share)}"
         remove(plan, name, "sweep_score", worst)
 
@@ -144,7 +150,7 @@ def sweep_step(plan: Plan, entry: Entry) -> None:
         if swept.failures or swept.failing_rows == 0:
             remove(plan, name, "sweep_step", swept.failures or plan.nothing)
         else:
-            plan.space.remarks.notes.append(f"Left out '{name}': {swept.note}.")
+            plan.space.messages.notes.append(f"Left out '{name}': {swept.note}.")
 
 
 def _shown(value: object) -> str:

@@ -15,6 +15,7 @@ class AblationResult(Result):
 
     model: str
     ablation_id: int
+    label: str | None
     metric: str
     higher_is_better: bool
     full_mean: float
@@ -36,8 +37,9 @@ class AblationResult(Result):
     def summary(self) -> Iterator[str | Table]:
         held = f" and {self.holdout_rows:,} in the holdout" if self.holdout_rows else ""
         better = "higher" if self.higher_is_better else "lower"
+        label = f" ({self.label})" if self.label else ""
         yield (
-            f"Ablation {self.ablation_id} of '{self.model}':"
+            f"Ablation {self.ablation_id}{label} of '{self.model}':"
             f" {counted(self.training_rows, 'training row')}{held},"
             f" {counted(self.repeats, 'repeat')}, {counted(self.evaluations, 'evaluation')}"
             + (f" ({self.reused:,} reused)." if self.reused else ".")

@@ -1,6 +1,6 @@
-{# The latest of an evaluation wins, since it may have more metrics. #}
-{% macro saved(keys) %}
-select evaluation_id, scores
+{# Oldest first, so that the latest of an evaluation wins. It may have more metrics. #}
+{% macro saved_evaluations(keys) %}
+select evaluation_id, scores, jackknife
 from {{ trust }}._ablation_evaluations
 where evaluation_id in (select unnest({{ keys }}))
 order by saved_at

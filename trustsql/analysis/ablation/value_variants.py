@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 
 from trustsql.analysis.ablation.entries import Entry, percent
-from trustsql.analysis.ablation.expressions import blaming
+from trustsql.analysis.ablation.expressions import errors_attributed_to
 from trustsql.analysis.ablation.plan import Plan, Variant
-from trustsql.analysis.ablation.removing import name_of
+from trustsql.analysis.ablation.removal_variants import name_of
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError
 from trustsql.models.training.target import target_feature
+from trustsql.sources.features.binding import Bound
 
 _SHARES = (0.01, 0.05, 0.1)
 _KINDS = ("null", "shuffle", "truncate", "duplicate", "flip_label", "sql")
@@ -18,7 +19,7 @@ Corruption = Callable[[TableName], Sql]  # from the picked rows to a version of 
 
 
 def inject(plan: Plan, entry: Entry) -> None:
-    space, subject = plan.space, plan.subject
+    space, dataset = plan.space, plan.dataset
     label, corrupt = _corruption(plan, entry)
     dirty = plan.union(plan.checks.failures().values())
     clean_rows = plan.without(dirty).row_count
@@ -26,21 +27,21 @@ def inject(plan: Plan, entry: Entry) -> None:
     for share in entry.shares(_SHARES):
         name, count = f"{name_of(entry, label)} {percent(share)}", round(share * clean_rows)
         if not count:
-            space.remarks.notes.append(f"Left out '{name}': there are too few clean rows.")
+            space.messages.notes.append(f"Left out '{name}': there are too few clean rows.")
             continue
         tables, caught = [], Counter[str]()
         for seed in plan.options.seeds:
-            picked = space.hold(
-                "versions.picked", rows=subject.rows.table, dirty=dirty, seed=seed, count=count
+            picked = space.temporary(
+                "versions.picked", rows=dataset.rows.table, dirty=dirty, seed=seed, count=count
             )
-            with blaming(entry.owner):
+            with errors_attributed_to(entry.owner):
                 tables.append(plan.changed(corrupt(picked)))
             for check in checks:
-                with blaming(f"On '{name}', the check '{check.name}'"):
+                with errors_attributed_to(f"On '{name}', the check '{check.name}'"):
                     caught[check.name] += space.engine.value(
                         "analysis/ablation/versions.caught",
                         rows=tables[-1].rows,
-                        alias=subject.alias,
+                        alias=dataset.alias,
                         passes=check.passes,
                         picked=picked,
                     )
@@ -53,33 +54,35 @@ def inject(plan: Plan, entry: Entry) -> None:
 
 
 def _corruption(plan: Plan, entry: Entry) -> tuple[str, Corruption]:
-    space, rows = plan.space, plan.subject.rows
+    space, rows = plan.space, plan.dataset.rows
     # YAML reads `kind: null` as no value, so that kind is the default.
     kind = entry.choice("kind", ("sql",) if "sql" in entry else _KINDS)
     if kind == "duplicate":
         return "inject duplicate:", lambda picked: space.sql(
             "versions.duplicated", rows=rows.table, picked=picked, after=2**62
         )
-    target = plan.subject.target
+    target = plan.dataset.target
     is_target = kind == "flip_label" and target is not None and "column" not in entry
     column = target.name if target and is_target else rows.column(entry.text("column"))
     if kind == "sql":
-        chance = {"random": space.sql("versions.chance")}
-        value = plan.checks.per_row(entry.owner, entry.text("sql"), chance)
+        params = {"random": space.sql("versions.random_number")}
+        value = plan.checks.per_row(entry.owner, entry.text("sql"), params)
     elif kind == "flip_label":
         labels = target if is_target else target_feature(space.engine, rows, column, None)[0]
         if labels is None or labels.kind != "category":
             raise TrustError(
-                f"'{column}' is a quantity, so it has no label to flip. Inject `shuffle` or `sql`."
+                f"'{column}' is a quantity, so it has no label to flip. Inject `shuffle` or `sql`.",
+                code="unsupported",
             )
-        classes = space.hold("versions.classes", rows=rows.table, column=column)
-        value = space.sql("versions.other_class", classes=classes, column=column)
+        bound = Bound(labels, column, rows.columns[column])
+        classes = space.temporary("versions.classes", rows=rows.table, bound=bound)
+        value = space.sql("versions.other_class", classes=classes, bound=bound)
     else:
         value = space.sql(f"versions.{kind}_value", column=column, sql_type=rows.columns[column])
     return f"inject {kind}: {column}", lambda picked: space.sql(
         "versions.corrupted",
         rows=rows.table,
-        alias=plan.subject.alias,
+        alias=plan.dataset.alias,
         picked=picked,
         column=column,
         value=value,
@@ -87,8 +90,8 @@ def _corruption(plan: Plan, entry: Entry) -> tuple[str, Corruption]:
 
 
 def repair(plan: Plan, entry: Entry) -> None:
-    """No random repair exists to compare with, so random removals only show the size of chance."""
-    rows, check = plan.subject.rows, plan.checks.named(entry.text("check"))
+    """A repair is compared with the full table. Random removals give only its row-set variance."""
+    rows, check = plan.dataset.rows, plan.checks.named(entry.text("check"))
     if "set" in entry and ("column" in entry or "sql" in entry):
         raise UsageError(f"{entry.owner} takes `set`, or `column` and `sql`, not both.")
     given = entry.mapping("set") or {entry.text("column"): entry.text("sql")}
@@ -102,14 +105,14 @@ def repair(plan: Plan, entry: Entry) -> None:
     repaired = plan.space.sql(
         "versions.repaired",
         rows=rows.table,
-        alias=plan.subject.alias,
+        alias=plan.dataset.alias,
         failures=check.failures,
         values=values,
     )
-    with blaming(entry.owner):
+    with errors_attributed_to(entry.owner):
         table = plan.changed(repaired)
     if table is plan.full_table:
-        plan.space.remarks.warnings.append(f"'{name}' changes no value. Check its SQL.")
+        plan.space.messages.warnings.append(f"'{name}' changes no value. Check its SQL.")
     plan.add(
         Variant(
             name=name,
@@ -117,6 +120,6 @@ def repair(plan: Plan, entry: Entry) -> None:
             arm=plan.fixed(name, table),
             rows_changed=plan.size(check.failures),
             control=plan.control(check.failures),
-            control_use="yardstick",
+            is_compared_with_control=False,
         )
     )
