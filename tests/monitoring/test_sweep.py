@@ -5,7 +5,7 @@ from pages import local_inbox
 from support import refused, value_of
 
 import trustsql
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 from trustsql.catalog import audit
 
 FLIPPED = "select id, if(churned = 'yes', 'no', 'yes') as churned from outcomes"
@@ -184,19 +184,25 @@ def test_the_contest_leaves_out_rows_that_the_current_version_trained_on(shop):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code", "named"),
     [
-        ({"job": "score", "every": "1 day"}, "needs `source` and `output`"),
+        ({"job": "score", "every": "1 day"}, "invalid_argument", "`source` and `output`"),
         (
             {"job": "score", "every": "often", "source": "customers", "output": "o"},
-            "length of time",
+            "invalid_argument",
+            "often",
         ),
-        ({"job": "score", "every": 1, "source": "outcomes", "output": "o"}, "lacks 'age'"),
-        ({"job": "retrain", "every": 1, "output": "o"}, "does not take 'output'"),
+        (
+            {"job": "score", "every": 1, "source": "outcomes", "output": "o"},
+            "missing_column",
+            "'age'",
+        ),
+        ({"job": "retrain", "every": 1, "output": "o"}, "invalid_argument", "'output'"),
+        ({"every": 1, "source": "customers", "output": "nowhere.o"}, "not_found", "'nowhere'"),
     ],
 )
-def test_a_schedule_that_could_not_run_is_refused_at_once(shop, options, message):
-    with pytest.raises(TrustError, match=message):
+def test_a_schedule_that_could_not_run_is_refused_at_once(shop, options, code, named):
+    with refused(code, named):
         shop.schedule("churn", **options)
 
 

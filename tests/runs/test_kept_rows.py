@@ -1,7 +1,10 @@
+import lzma
+
 import duckdb
 import pytest
-from support import frame_of, refused, value_of
+from support import ROOT, frame_of, refused, value_of
 
+import trustsql
 from trustsql import TrustError, TrustWarning
 
 
@@ -131,3 +134,22 @@ def test_sweep_prunes_only_once_a_retention_is_set(shop):
     assert [step["step"] for step in shop.sweep().steps] == ["prune"]
     assert storage(shop) == ["pruned", "kept"]
     assert value_of(shop, "select count(*) from trust.run_rows(2)") == 600
+
+
+def test_an_upgrade_copies_the_runs_that_format_1_left_in_their_outputs(tmp_path):
+    packed = ROOT / "tests" / "catalog" / "format_1" / "shop.duckdb.xz"
+    (path := tmp_path / "old.duckdb").write_bytes(lzma.decompress(packed.read_bytes()))
+    with duckdb.connect(path) as plain:
+        plain.execute("delete from trust._settings where setting = 'copy_rows'")
+        runs = plain.execute(
+            "select run_id, output from trust.runs join trust._run_rows using (run_id)"
+            " where row_storage = 'in output' and not starts_with(output_schema, 'spark:')"
+        ).fetchall()
+        written = {
+            run_id: plain.execute(f"from trust.run_rows({run_id})").fetchall() for run_id, _ in runs
+        }
+    assert written
+    with trustsql.connect(path) as warehouse:
+        for run_id, output in runs:
+            warehouse.sql(f"drop table if exists {output}")
+            assert warehouse.sql(f"from trust.run_rows({run_id})").fetchall() == written[run_id]

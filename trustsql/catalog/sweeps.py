@@ -31,6 +31,7 @@ class UndeliveredCause:
     owner: str
     version: int
     kind: str
+    feature: str
     message: str
     has_recovered: bool
     delivered_to: list[str]  # digests of the addresses that have it
@@ -87,6 +88,7 @@ def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause
             owner=row["owner"],
             version=row["version"],
             kind=row["kind"],
+            feature=row["feature"],
             message=row["message"],
             has_recovered=row["recovered_at"] is not None,
             delivered_to=row["delivered_to"],

@@ -6,6 +6,7 @@ Addresses hold secrets, so they are read from the environment and never stored.
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from itertools import groupby
 
@@ -14,6 +15,7 @@ from trustsql.catalog.sweeps import UndeliveredCause, record_delivery, undeliver
 from trustsql.catalog.version import hash_of
 from trustsql.credentials import unlogged
 from trustsql.errors import counted
+from trustsql.monitoring.disclosure import Disclosure
 from trustsql.session import Session
 
 VARIABLE = "TRUSTSQL_NOTIFY"
@@ -35,6 +37,8 @@ def deliver(session: Session) -> tuple[int, list[str]]:
         addresses = {hash_of(address.encode())[:12]: address for address in addresses_of(owner)}
         if not addresses:
             continue
+        disclosure = Disclosure(engine, model)
+        causes = [_without_small_groups(disclosure, cause) for cause in causes]
         for number, (digest, address) in enumerate(addresses.items(), 1):
             unsent = [cause for cause in causes if digest not in cause.delivered_to]
             if unsent and (problem := _send(address, model, unsent)):
@@ -61,6 +65,19 @@ def deliver(session: Session) -> tuple[int, list[str]]:
             )
         delivered += len(done)
     return delivered, failures
+
+
+def _without_small_groups(disclosure: Disclosure, cause: UndeliveredCause) -> UndeliveredCause:
+    message = disclosure.message_of(
+        {
+            "model": cause.model,
+            "version": cause.version,
+            "kind": cause.kind,
+            "feature": cause.feature,
+            "message": cause.message,
+        }
+    )
+    return replace(cause, message=message)
 
 
 @unlogged("apprise", "urllib3.connectionpool")

@@ -26,11 +26,13 @@ class StoredSource:
 
 
 def stored_table(engine: Engine, source: StoredSource) -> TableName:
-    """The table of a stored source that is a name. Format 1 kept only the name's text."""
+    """The table of a stored source that is a name. Versions, and format 1, keep only the text."""
     if source.table:
         parts = source.table
         return read_name(engine, parts["database"], parts["schema"], parts["name"])
-    remote = engine.find_remote(source.text)
+    # Spark's names were shown without its default catalog and schema.
+    left_out = "spark_catalog." if "." in source.text else "spark_catalog.default."
+    remote = engine.find_remote(left_out + source.text) or engine.find_remote(source.text)
     return remote.table if remote else _meaning(engine, name_parts(source.text))
 
 
