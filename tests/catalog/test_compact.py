@@ -103,6 +103,22 @@ def test_a_catalog_that_was_made_on_this_connection_is_copied():
         assert value_of(warehouse, "from mine") == 0.5
 
 
+def test_a_job_that_waits_for_the_file_loses_nothing(shop_file):
+    code = f"""
+import trustsql
+with trustsql.connect({str(shop_file)!r}, on_wait=lambda _: print("waiting", flush=True)) as shop:
+    shop.sql("create table theirs as select 1")"""
+    with trustsql.connect(shop_file) as shop:
+        job = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
+        assert job.stdout.readline() == "waiting\n"
+        for number in range(2):
+            shop.compact()
+            shop.sql(f"create table ours_{number} as select 1")
+    job.communicate()
+    with duckdb.connect(shop_file) as plain:
+        assert plain.sql("from theirs, ours_0, ours_1").fetchall() == [(1, 1, 1)]
+
+
 def test_a_database_in_memory_has_no_file():
     with trustsql.connect(":memory:") as warehouse:
         assert warehouse.compact().path is None

@@ -272,6 +272,14 @@ def test_a_category_that_only_they_had_is_named(wh):
     assert "'Pitcairn'" in wh.forget("id", [5]).warnings[0]
 
 
+def test_a_group_that_only_they_were_in_is_named(shop):
+    shop.sql("update customers set region = 'Pitcairn' where id = 10005")
+    shop.set_fairness("churn", "region", favourable="no")
+    shop.score("churn", "customers", "scored")
+    assert not shop.forget("id", [10_006]).warnings
+    assert "were in 'Pitcairn'," in shop.forget("id", [10_005]).warnings[0]
+
+
 def test_the_manual_accounts_for_every_table_of_the_catalog(used):
     tables = used.sql("select table_name from duckdb_tables() where schema_name = 'trust'")
     stems = {re.sub(r"_[0-9a-f]*\d[0-9a-f]*$", "_N", name) for (name,) in tables}

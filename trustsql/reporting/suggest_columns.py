@@ -47,14 +47,15 @@ def suggest_columns(session: Session, model: str, *, version: int | None = None)
     """Ask the assistant for sensitive attributes and proxies. It sees no value."""
     engine, stored = session.engine, read_version(session.engine, model, version)
     columns = [
-        {"name": column.name, "type": column.sql_type, "distinct": column.cardinality}
-        for column in read_columns(engine, stored)
-        if column.name != stored.target.column.name
+        each for each in read_columns(engine, stored) if each.name != stored.target.column.name
     ]
-    prompt = Prompt(_INSTRUCTIONS, json.dumps(columns, ensure_ascii=False), reply_tokens=1_000)
+    described = [
+        {"name": each.name, "type": each.sql_type, "distinct": each.cardinality} for each in columns
+    ]
+    prompt = Prompt(_INSTRUCTIONS, json.dumps(described, ensure_ascii=False), reply_tokens=1_000)
     with consult(session, model, SUGGEST, prompt, version=stored.version) as answer:
         offered = _items(answer.text)
-        kept = _vetted(offered, [column["name"] for column in columns], prompt.material)
+        kept = _vetted(offered, [column.name for column in columns], prompt.material)
         if offered and not kept:
             raise RejectedError(
                 "The assistant named no column of the schema with a usable reason. Try another"

@@ -64,3 +64,27 @@ where ablation_id = {{ ablation_id }}
 {% macro first(table, count) -%}
 ({{ tables.first_rows(table, count) }})
 {%- endmacro %}
+
+{# The groups and segments of a run that no more rows had than were removed, all with that value. #}
+{% macro emptied_groups(run_id, rows) %}
+with measured as (
+    select group_value as name, row_count from {{ trust }}.fairness_history where run_id = {{ run_id }}
+    union
+    select segment, sum(row_count) from (
+        select distinct period, segment, row_count from {{ trust }}.drift_slices where run_id = {{ run_id }}
+    ) group by segment
+    union
+    select segment, sum(scored_rows) from (
+        select distinct period, segment, scored_rows from {{ trust }}.evaluation_slices where run_id = {{ run_id }}
+    ) group by segment
+),
+removed as (
+    select lower(trim(value)) as value, count(*) as row_count
+    from (unpivot (select cast(columns(*) as varchar) from {{ rows }}) on columns(*) into name title value value)
+    group by title, 1
+)
+select distinct name
+from measured
+inner join removed on value = lower(trim(name)) and removed.row_count >= measured.row_count
+order by name
+{% endmacro %}

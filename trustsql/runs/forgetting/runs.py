@@ -8,6 +8,7 @@ from trustsql.catalog.kept_rows import define_run_rows, is_intact
 from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import TableName
+from trustsql.errors import listed
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.runs.kept_rows import removing_from_output
 from trustsql.sources.relation import Relation
@@ -33,6 +34,7 @@ def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> N
             own = engine.render("runs/forgetting/search.in_runs", run_ids=[held.run_id])
             if match := search.find("kept rows", copy, own):
                 before_removal(match)
+                _warn_of_emptied_groups(search, held, match)
                 search.remove(match)
                 if not search.dry_run:
                     note_removal(engine, held.run_id, match.row_count)
@@ -77,6 +79,17 @@ def _in_output(
         search.remove(match)
     for held in only_here:
         note_removal(engine, held.run_id, removed[held.run_id])
+
+
+def _warn_of_emptied_groups(search: Search, run: RunRows, match: Match) -> None:
+    engine = search.session.engine
+    with engine.gathered(match.rows, match.row_count) as rows:
+        found = engine.rows("runs/forgetting/search.emptied_groups", run_id=run.run_id, rows=rows)
+    if found:
+        search.warnings.append(
+            f"Only these people were in {listed(row['name'] for row in found)}, a group or segment"
+            f" of '{run.model}'. Its name and figures stay among the measurements in the catalog."
+        )
 
 
 def _warn_of_missing(search: Search, output: TableName) -> None:
