@@ -19,7 +19,7 @@ from benchmarks.harness import Line, timed
 from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_frame
 from trustsql import connect
 from trustsql.catalog.version import read_version
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.backgrounds import read_background
 from trustsql.models.explanations.permutation import REPEATS, holdout_sample
 from trustsql.models.explanations.study import Study
@@ -61,7 +61,7 @@ def train(warehouse, model, frame):
     trained = warehouse.train(
         model, frame, "label", algorithm="boosted", parameters=PARAMETERS["boosted"]
     )
-    session = Session(Engine(warehouse.connection), "benchmark")
+    session = Session(DuckDBEngine(warehouse.connection), "benchmark")
     return trained.pipeline, Study(session, read_version(session.engine, model))
 
 

@@ -21,7 +21,7 @@ from benchmarks.bench_start_up import time_processes
 from benchmarks.harness import Line
 from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_warehouse, typical_row
 from trustsql.catalog.version import read_version
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 
 BOOSTED = ("pipeline", "LightGBM", "XGBoost", "XGBoost pipeline")
 BARE = ("LightGBM", "XGBoost")  # these take pandas categories
@@ -76,7 +76,7 @@ def register(warehouse, name):
     with warnings.catch_warnings(action="ignore"):
         MODELS[name].fit(as_taken(name, fitted[FEATURES]), fitted.label == "yes")
     warehouse.register(name, MODELS[name], fitted, "label", holdout=held)
-    return read_version(Engine(warehouse.connection), name)
+    return read_version(DuckDBEngine(warehouse.connection), name)
 
 
 def score_lines(warehouse, options, name):

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OrdinalEncoder
 
 import trustsql
 from trustsql.catalog.version import read_version
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.conversion.curves import Calibrated
 
 NUMBERS = [f"number_{at}" for at in range(14)]
@@ -53,7 +53,7 @@ def train(warehouse, algorithm):
     trained = warehouse.train(
         algorithm, "history", "label", algorithm=algorithm, parameters=PARAMETERS[algorithm]
     )
-    version = read_version(Engine(warehouse.connection), algorithm)
+    version = read_version(DuckDBEngine(warehouse.connection), algorithm)
     categories = [list(each.categories) for each in version.features if each.kind == "category"]
     encoder = ColumnTransformer(
         [

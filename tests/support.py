@@ -15,7 +15,7 @@ import pytest
 
 from trustsql import TrustError
 from trustsql.catalog.version import read_version
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.interfaces.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -70,7 +70,7 @@ def value_of(warehouse, query):
 
 
 def version_of(warehouse, model, number=None):
-    return read_version(Engine(warehouse.connection), model, number)
+    return read_version(DuckDBEngine(warehouse.connection), model, number)
 
 
 def run(*command, **environment):

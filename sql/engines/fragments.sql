@@ -1,11 +1,12 @@
-{# What only DuckDB spells this way. Another engine overrides these. #}
+{# SQL that is particular to DuckDB. engines/spark/dialect.py translates each of these forms. #}
 
 {# NULL for a value that is none of these texts. #}
 {% macro as_enum(value, texts) -%}
 try_cast({{ value }} as enum({% for text in texts %}{{ text }}{% if not loop.last %}, {% endif %}{% endfor %}))
 {%- endmacro %}
 
-{# From 0, or NULL. A cast to ENUM is one hash lookup per distinct value of a stored column.
+{# A value's position among the texts, from 0, or NULL.
+   A cast to ENUM is one hash lookup per distinct value of a stored column.
    But for each value that it lacks, DuckDB spells out the whole type in an error that nobody reads. #}
 {% macro position_in(texts) -%}
 {% if texts | length > 500 -%}
@@ -34,7 +35,7 @@ hash({% for column, type in columns.items() %}try_cast({{ column | name }} as {{
 cast(coalesce(sum({{ row_hash(columns) }}), 0) as varchar)
 {%- endmacro %}
 
-{# Fingerprints compare only between releases of DuckDB that agree on this. #}
+{# A fixed hash. Two fingerprints can be compared only if their releases of DuckDB agree on it. #}
 {% macro hash_probe() -%}
 cast(hash('a text longer than twelve bytes', 'short', 1, 0.5e0, [true], null, date '2020-01-01') as varchar)
 {%- endmacro %}

@@ -1,6 +1,5 @@
 import pytest
-
-from trustsql import TrustError
+from support import refused
 
 
 @pytest.mark.parametrize(
@@ -14,7 +13,7 @@ from trustsql import TrustError
 )
 def test_a_setting_that_changes_what_sql_means_is_refused_until_it_is_reset(shop, name, value):
     shop.sql(f"set {name} = '{value}'")
-    with pytest.raises(TrustError, match=f"reset {name}"):
+    with refused("unsupported", f"reset {name}"):
         shop.score("churn", "customers", "scored")
     shop.sql(f"reset {name}")
     assert shop.score("churn", "customers", "scored").row_count == 600
@@ -22,5 +21,5 @@ def test_a_setting_that_changes_what_sql_means_is_refused_until_it_is_reset(shop
 
 def test_a_table_function_names_the_setting_too(shop):
     shop.sql("set default_order = 'desc'")
-    with pytest.raises(TrustError, match="reset default_order"):
+    with refused("unsupported", "reset default_order"):
         shop.sql("from trust.predict('churn', 'customers')").fetchall()

@@ -10,7 +10,7 @@ from sklearn.calibration import calibration_curve
 import trustsql
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.metrics.performance.decay import judge
 from trustsql.metrics.performance.estimates import estimate
 from trustsql.metrics.performance.quality import Quality, assess, assess_slices
@@ -30,7 +30,7 @@ def target_of(classes, positive=None):
 def over():
     """Calls a function of metrics on columns of cases."""
     with trustsql.connect(":memory:") as warehouse:
-        engine = Engine(warehouse.connection)
+        engine = DuckDBEngine(warehouse.connection)
 
         def call(function, target, *more, **columns):
             with open_source(engine, pa.table(columns)) as cases:

@@ -6,8 +6,9 @@ The catalog's own database is stored as NULL, because its name changes with the 
 from typing import TypedDict
 
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import IN_SPARK as IN_SPARK
 from trustsql.engines.quoting import TableName
+
+IN_SPARK = "spark:"  # is stored before the schema of a table that is in Spark
 
 
 class StoredName(TypedDict):
@@ -18,8 +19,10 @@ class StoredName(TypedDict):
 
 def stored_name(engine: Engine, table: TableName) -> StoredName:
     database = None if table.database == engine.database else table.database
-    return {"database": database, "schema": table.schema, "name": table.name}
+    schema = IN_SPARK + table.schema if table.in_spark else table.schema
+    return {"database": database, "schema": schema, "name": table.name}
 
 
 def read_name(engine: Engine, database: str | None, schema: str, name: str) -> TableName:
-    return TableName(database or engine.database, schema, name)
+    in_spark = schema.startswith(IN_SPARK)
+    return TableName(database or engine.database, schema.removeprefix(IN_SPARK), name, in_spark)

@@ -8,7 +8,7 @@ _TEXTS_PER_BUCKET = 32
 
 @lru_cache(maxsize=64)
 def buckets(texts: tuple[str, ...]) -> list[str]:
-    """Each text is in the bucket that its digest's start picks, as the digest and its position."""
+    """Each bucket lists its texts as an MD5 digest and a position. The digest picks the bucket."""
     found = [""] * (len(texts) // _TEXTS_PER_BUCKET + 1)
     for position, text in enumerate(texts):
         digest = md5(text.encode(), usedforsecurity=False).hexdigest()

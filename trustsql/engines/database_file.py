@@ -33,20 +33,26 @@ def open_database(
         return _configured(duckdb.connect(path))
     file = Path(path).expanduser().absolute()
     if read_only and not os.path.lexists(file):
-        raise TrustError(f"There is no database at '{path}'. Name yours with --db.")
+        raise TrustError(
+            f"There is no database at '{path}'. Name yours with --db.", code="not_found"
+        )
     deadline, announced = time.monotonic() + wait, None
     while True:
         try:
             return _configured(_open(file, read_only=read_only))
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
-            raise TrustError(f"Cannot make the database '{path}': {cause}.") from error
+            raise TrustError(
+                f"Cannot make the database '{path}': {cause}.", code="file_error"
+            ) from error
         except duckdb.Error as error:
             if _LOCKED not in str(error):
                 advice = " Name a DuckDB file or a new path. A data file goes in `source`." * (
                     _NOT_A_DATABASE in str(error)
                 )
-                raise TrustError(f"Cannot open the database '{path}'. {error}{advice}") from error
+                raise TrustError(
+                    f"Cannot open the database '{path}'. {error}{advice}", code="file_error"
+                ) from error
             holder = (
                 "".join(found.groups(""))
                 if (found := _HOLDER.search(str(error)))
@@ -56,7 +62,8 @@ def open_database(
                 raise TrustError(
                     f"Gave up on '{path}' after {wait:g} seconds: it is locked by {holder}. DuckDB"
                     " allows one writer or many readers. Close that program, raise `wait`, or"
-                    " point it at a copy from `publish`."
+                    " point it at a copy from `publish`.",
+                    code="database_locked",
                 ) from error
             if holder != announced:
                 on_wait(f"'{path}' is locked by {holder}. Waiting up to {wait:g} seconds.")
@@ -65,7 +72,7 @@ def open_database(
 
 
 def _configured(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    """Set afterwards, since every connection to a file would have to share an option."""
+    """Apply settings after connecting: all connections to a file must give the same options."""
     connection.execute("set autoinstall_known_extensions = false")  # only `install` then downloads
     # DuckDB takes `python -c` and a piped script for a prompt, and draws its bar in their output.
     if not hasattr(sys, "ps1"):
@@ -82,7 +89,7 @@ def _open(file: Path, *, read_only: bool) -> duckdb.DuckDBPyConnection:
 
 
 def _create(file: Path) -> None:
-    """Whole or not at all, since DuckDB never again opens a file whose header was cut short."""
+    """Make the file atomically, since DuckDB cannot open one whose header was cut short."""
     with TemporaryDirectory(prefix=".trustsql-", dir=file.parent) as folder:
         draft = Path(folder, "new.duckdb")
         duckdb.connect(draft, config={"storage_compatibility_version": _READABLE_SINCE}).close()

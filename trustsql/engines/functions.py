@@ -12,6 +12,8 @@ from itertools import count
 from threading import RLock
 from typing import Any
 
+from trustsql.engines.duckdb_engine import DuckDBEngine
+from trustsql.engines.duckdb_errors import keeping_error_code
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 
@@ -46,11 +48,15 @@ def _answer(job: Any, rows: Any) -> Any:
 
 
 def _compare(job: int, counts: str) -> str:
-    return json.dumps(_jobs[job](json.loads(counts)))
+    with keeping_error_code():
+        return json.dumps(_jobs[job](json.loads(counts)))
 
 
 class _Attachment:
-    """One database's planner, with a spare cursor from each connection that trustsql is on."""
+    """The UDF that writes table functions' SQL, for one DuckDB instance.
+
+    It reads the catalog through `readers`: a spare cursor from each connection that trustsql is on.
+    """
 
     def __init__(self, planner: Planner) -> None:
         self.readers: list[Engine] = []
@@ -62,11 +68,16 @@ class _Attachment:
             return str(_attachments.index(self))
         arguments = json.loads(request)
         database = arguments.pop("database")
-        with self._reading:
+        # If the catalog is not in the current database, the planner finds it through any reader.
+        any_reader = not arguments.get("is_current")
+        with self._reading, keeping_error_code():
             for reader in self.readers[::-1]:
-                if reader.database == database and _is_open(reader):
+                if (any_reader or reader.database == database) and _is_open(reader):
                     return self._planner(reader, arguments)
-        raise TrustError(f"trustsql is not attached to '{database}'. Call trustsql.connect on it.")
+        raise TrustError(
+            f"trustsql is not attached to '{database}'. Call trustsql.connect on it.",
+            code="not_configured",
+        )
 
 
 def _is_open(engine: Engine) -> bool:
@@ -79,7 +90,7 @@ def _is_open(engine: Engine) -> bool:
 def attach(engine: Engine, planner: Planner) -> None:
     """Make the UDFs work on this connection, for as long as it is open."""
     with _lock:
-        reader = Engine(engine.connection.cursor(), database=engine.database)
+        reader = DuckDBEngine(engine.connection.cursor(), database=engine.database)
         attachment = _find(reader) or _register(reader, planner)
         attachment.readers.append(reader)
         # An open cursor would hold the file's lock after its connection is gone.

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -14,10 +13,6 @@ from typing import NoReturn
 from sqlglot import Dialect, exp
 
 from trustsql.errors import TrustError
-
-# A table of Spark's has this before its schema, both in the catalog and in statements.
-IN_SPARK = "spark:"
-_TOKENS = re.compile(rf"""\."({IN_SPARK})[^"]*"|"[^"]*"|'[^']*'|--.*|/\*(?s:.*?)\*/""")
 
 
 class Sql(str):
@@ -84,27 +79,32 @@ def identifier(name: str) -> Sql:
 
 @dataclass(frozen=True)
 class TableName:
+    """A table or view, by all the parts of its name.
+
+    For one that is in Spark, `schema` is Spark's catalog and schema, such as `spark_catalog.sales`,
+    or empty for a temporary view. Its `database` is the DuckDB one that holds trustsql's catalog.
+    """
+
     database: str
     schema: str
     name: str
+    in_spark: bool = False
 
     @property
     def sql(self) -> Sql:
         parts = map(identifier, (self.database, self.schema, self.name))
         return Sql(".").join(parts).naming([self])
 
-    @property
-    def in_spark(self) -> bool:
-        return self.schema.startswith(IN_SPARK)
-
     def __str__(self) -> str:
-        if self.schema in {"main", f"{IN_SPARK}spark_catalog.default", IN_SPARK}:
-            return self.name
-        return f"{self.schema.removeprefix(IN_SPARK).removeprefix('spark_catalog.')}.{self.name}"
+        """The name for a message, without the parts that are the engine's defaults."""
+        schema = self.schema.removeprefix("spark_catalog.") if self.in_spark else self.schema
+        defaults = {"default", ""} if self.in_spark else {"main"}
+        return self.name if schema in defaults else f"{schema}.{self.name}"
 
 
-def names_spark_table(sql: str) -> bool:
-    return f'"{IN_SPARK}' in sql and any(_TOKENS.findall(sql))
+def spark_tables(sql: object) -> list[TableName]:
+    """The tables of Spark's that SQL names. Plain text names none, whatever it says."""
+    return [table for table in tables_in([sql]) if table.in_spark]
 
 
 def literal(value: object) -> Sql:

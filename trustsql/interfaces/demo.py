@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from trustsql.engines.database_file import open_database
-from trustsql.engines.engine import Engine
+from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.names import find_table
 from trustsql.errors import TrustError
 
@@ -25,7 +25,7 @@ def make_way(database: str) -> None:
     if not file.exists():
         return
     with open_database(database, read_only=False) as connection:
-        engine = Engine(connection)
+        engine = DuckDBEngine(connection)
         is_demo = find_table(engine, "about_this_demo") is not None
         is_untouched = is_demo and engine.value("interfaces/demo/untouched.sql")
     if not is_untouched:

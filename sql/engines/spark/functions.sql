@@ -25,13 +25,13 @@ try_element_at(map({% for text in texts %}{{ text }}, {{ loop.index0 }}{% if not
 xxhash64({% for x in varargs %}{{ x }}, if({{ x }} is null, {{ loop.index }}, null){% if not loop.last %}, {% endif %}{% endfor %})
 {%- endmacro %}
 
-{# Of half their bits, so that 4 billion fit in a BIGINT. #}
+{# Only the high 32 bits are summed, so that 4 billion rows cannot overflow a BIGINT. #}
 {% macro sum_of_hashes(x) %}sum(shiftright({{ x }}, 32)){% endmacro %}
 
-{# In the rows' order, with gaps. Counting them off would put every row through one task. #}
-{% macro place() %}(monotonically_increasing_id() + 1){% endmacro %}
+{# It rises in the rows' order, with gaps. Consecutive numbers would put every row through one task. #}
+{% macro row_position() %}(monotonically_increasing_id() + 1){% endmacro %}
 
-{# Spark has none, so there an accent that is typed apart from its letter makes another value. #}
+{# Spark has no Unicode normalization, so a letter with a combining accent is a value of its own. #}
 {% macro nfc_normalize(x) %}{{ x }}{% endmacro %}
 
 {% macro row() %}struct({% for x in varargs %}{{ x }}{% if not loop.last %}, {% endif %}{% endfor %}){% endmacro %}
@@ -49,7 +49,7 @@ xxhash64({% for x in varargs %}{{ x }}, if({{ x }} is null, {{ loop.index }}, nu
 {% macro call(function) %}{{ function }}({% for x in varargs %}{{ x }}{% if not loop.last %}, {% endif %}{% endfor %}){% endmacro %}
 
 {# Java writes 10000000 as 1.0E7, and DuckDB keeps exponents for what is past 1e16 or below 1e-4. #}
-{% macro fraction_as_text(x) -%}
+{% macro float_as_text(x) -%}
 {% set text %}string({{ x }}){% endset %}
 case
     when not contains({{ text }}, 'E') then replace(lower({{ text }}), 'infinity', 'inf')
@@ -61,10 +61,10 @@ end
 {%- endmacro %}
 
 {% macro anything_as_text(x) -%}
-if(typeof({{ x }}) in ('double', 'float'), {{ fraction_as_text(x) }}, string({{ x }}))
+if(typeof({{ x }}) in ('double', 'float'), {{ float_as_text(x) }}, string({{ x }}))
 {%- endmacro %}
 
-{# DuckDB rounds to a whole number, and Spark cuts. #}
+{# In a cast to an integer, DuckDB rounds and Spark truncates. #}
 {% macro rounded(cast, x, type) -%}
 if(
     typeof({{ x }}) in ('double', 'float'),
@@ -78,11 +78,11 @@ if(
 {% macro upper(x) %}upper(replace({{ x }}, 'ß', 'ẞ')){% endmacro %}
 
 {# DuckDB reads 1_000. #}
-{% macro ungrouped(x) %}regexp_replace({{ x }}, r'(?<=\d)_(?=\d)', ''){% endmacro %}
+{% macro without_underscores(x) %}regexp_replace({{ x }}, r'(?<=\d)_(?=\d)', ''){% endmacro %}
 
 {# Java would read the seat 12F and the code 0x1p3 as numbers. #}
 {% macro text_as_number(x) -%}
-if({{ x }} rlike r'[\d.][dDfF]\s*$|[xX]', null, try_cast({{ ungrouped(x) }} as double))
+if({{ x }} rlike r'[\d.][dDfF]\s*$|[xX]', null, try_cast({{ without_underscores(x) }} as double))
 {%- endmacro %}
 
 {% macro anything_as_number(x) -%}
@@ -98,7 +98,7 @@ if(typeof({{ x }}) = 'boolean', double({{ text }} = 'true'), {{ text_as_number(t
 inline({{ call("arrays_zip" | safe, *lists) }}) as {{ call("" | safe, *names) }}
 {%- endmacro %}
 
-{# See engines/spark/quantiles.py. `places` count off each range's low edge and its high one. #}
+{# See engines/spark/quantiles.py. `places` are the positions in `ranges` of each range's low and high edge. #}
 {% macro sketch(x, shares, accuracy, name) -%}
 approx_percentile(nanvl(double({{ x }}), double('inf')), {{ call("array" | safe, *shares) }}, {{ accuracy }}) as {{ name }}
 {%- endmacro %}

@@ -25,7 +25,7 @@ select
 from {{ table }}
 {% endmacro %}
 
-{# Within a SELECT, no text can be a command. On lines of its own, in case it ends with a comment. #}
+{# Wrapped in a SELECT, a user's text cannot be a command. It may end with a comment, so `)` starts a line. #}
 {% macro enclosed(query) %}
 select * from (
 {{ query }}
@@ -37,5 +37,5 @@ explain extended select * from {{ view }}
 {% endmacro %}
 
 {% macro over(tables) %}
-select 1 from {% for table in tables %}{{ table | name }}{% if not loop.last %}, {% endif %}{% endfor +%}
+select 1 from {% for table in tables %}{{ table }}{% if not loop.last %}, {% endif %}{% endfor +%}
 {% endmacro %}

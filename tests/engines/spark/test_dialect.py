@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from sites import assert_equal
+from support import refused
 
-from trustsql import TrustError
 from trustsql.engines.quoting import Sql, identifier
 from trustsql.engines.templates import macros
 from trustsql.sources.opening import open_source
@@ -91,6 +91,7 @@ def expressions():
         "{a: t, b: x} in (select {a: t, b: x} from ROWS where n < 9)",
         "row_number() over (order by x desc, n)", keys.as_number("t"),
         "(n * 0.35e0)::int", "(n * 0.5)::int", "try_cast(n || '.6' as integer)", "trim(t)", "lower(t)",
+        r"regexp_replace(t, '(\d)\D', '$\1', 'g')",
         "upper(t)", "try_cast(nullif(t, '-inf') as date)", "[7, 8][n % 2 + 1]::int",
     ]  # fmt: skip
 
@@ -99,9 +100,9 @@ def test_expressions_mean_the_same(site):
     engine, found = site.wh.session.engine, []
     for source in (site.spark.createDataFrame(ROWS), ROWS):
         with open_source(engine, source) as rows:
-            table = str(rows.table.sql)
             listed = [f"{each} as {identifier(str(at))}" for at, each in enumerate(expressions())]
-            query = f"select {', '.join(listed)} from ROWS order by n".replace("ROWS", table)
+            query = f"select {', '.join(listed)} from ROWS order by n"
+            query = Sql(query.replace("ROWS", rows.table.sql)).naming([rows.table])
             columns = zip(*(row.values() for row in engine.fetch(query)), strict=True)
             found.append(dict(zip(map(str, expressions()), columns, strict=True)))
     assert any("AS `0`" in each for each in site.on_spark())
@@ -113,9 +114,8 @@ def test_quantiles_are_exact_past_the_sketchs_accuracy(site):
     with open_source(
         engine := site.wh.session.engine, site.spark.createDataFrame(pa.table({"x": values}))
     ) as rows:
-        (found,) = engine.fetch(
-            f"select median(x) as middle, percentile_disc([0.1, 0.7]) within group (order by x) as cuts from {rows.table.sql}"
-        )
+        cuts = "percentile_disc([0.1, 0.7]) within group (order by x) as cuts"
+        (found,) = engine.fetch(Sql(f"select median(x) as middle, {cuts} from ") + rows.table.sql)
     assert found == {"middle": np.median(values), "cuts": np.sort(values)[[5_999, 41_999]].tolist()}
 
 
@@ -127,6 +127,6 @@ def test_what_might_mean_something_else_is_refused(site, expression):
     engine = site.wh.session.engine
     with (
         open_source(engine, "people") as rows,
-        pytest.raises(TrustError, match=r"cannot run .* on Spark"),
+        refused("unsupported", "on Spark"),
     ):
-        engine.fetch(Sql(f"select {expression} from {rows.table.sql}"))
+        engine.fetch(Sql(f"select {expression} from ") + rows.table.sql)

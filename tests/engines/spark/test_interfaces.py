@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from sites import assert_equal
-from support import run
+from support import refused, run
 
 import trustsql
 from trustsql import TrustError
@@ -52,7 +52,7 @@ def test_the_command_line_reaches_spark_connect(site, connect_port, tmp_path):
 
 
 def test_what_needs_spark_says_so(shop):
-    with pytest.raises(TrustError, match="Pass `spark`"):
+    with refused("missing_dependency", "`spark`"):
         shop.spark_function("churn")
-    with pytest.raises(TrustError, match="must be a Spark session or a URL"):
+    with refused("invalid_argument", "`spark`"):
         trustsql.connect(":memory:", spark=7)

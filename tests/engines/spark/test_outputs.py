@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 from sites import on_workers_first
-from support import customers, snapshot
+from support import customers, refused, snapshot
 
 import trustsql
 from trustsql import TrustError, TrustWarning
-from trustsql.engines.spark.drafts import Drafts
+from trustsql.engines.spark.staging import StagedChanges
 from trustsql.sources.opening import open_source
 from trustsql.udfs.remote import FailedReasonsError
 
@@ -46,7 +46,7 @@ def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
     assert wh.forget(["id"], [10_007]).row_count == 3
     assert runs_in(site, "log") == {1: 199, 3: 59}
     assert runs_in(site, "trust_run_2_log") == {2: 49}
-    assert wh.explain("churn", run=1, key=10_008).effects  # it is still taken for whole
+    assert wh.explain("churn", run=1, key=10_008).effects  # the run does not count as edited
     wh.set_outcomes("churn", "outcomes", "id", "churned")  # a table of the file
     wh.close()
 
@@ -56,7 +56,7 @@ def test_a_runs_rows_through_append_supersede_forget_and_prune(site):
             lambda: alone.evaluate("churn"),
             lambda: alone.prune(0),
         ):
-            with pytest.raises(TrustError, match=r"opened without it\. Pass --spark"):
+            with refused("missing_dependency", "--spark"):
                 needs_rows()
         with pytest.warns(TrustWarning, match="Not searched, as they are in Spark"):
             alone.forget(["id"], [10_008], dry_run=True)
@@ -78,6 +78,16 @@ def test_a_repeated_append_from_the_driver_supersedes(site):
     assert runs_in(site, "daily") == {2: 30}
 
 
+def test_a_source_knows_the_tables_that_it_reads_by_their_full_names(site):
+    engine, spark = site.wh.session.engine, site.spark
+    spark.sql("create schema if not exists raw")
+    spark.sql("create table if not exists raw.people (id bigint) using parquet")
+    spark.sql("create or replace temporary view raw_people as select * from raw.people")
+    with engine.open_remote("select * from raw_people as people", is_query=True) as rows:
+        assert rows.reads == {engine.find_remote("raw.people").table}
+        assert engine.find_remote("people").table not in rows.reads
+
+
 def test_a_parquet_path_is_no_pattern(site):
     for name, count in {"b[1].parquet": 2, "b1.parquet": 7}.items():
         customers(count, 4).to_parquet(name)
@@ -97,30 +107,33 @@ def test_a_failure_at_any_step_leaves_all_as_it_was(site, monkeypatch):
     def fail(*_):
         raise RuntimeError("the machine is on fire")
 
-    def publish_and_fail(drafts, publish=Drafts.publish):
-        publish(drafts)
+    def publish_and_fail(staged, publish=StagedChanges.publish):
+        publish(staged)
         assert runs_in(site, "kept") != {1: 200}
         raise TrustError("the catalog cannot commit")
 
-    before, whole = state(), {name: vars(Drafts)[name] for name in ("publish", "undo", "finish")}
+    before, whole = (
+        state(),
+        {name: vars(StagedChanges)[name] for name in ("publish", "undo", "finish")},
+    )
     with monkeypatch.context() as patch:
         on_workers_first(patch, fail)
         with pytest.raises(TrustError, match=r"^the machine is on fire$"):
             wh.score("churn", "people", "kept", append=True, as_of="2024-01-01", **QUICK)
     assert state() == before
-    monkeypatch.setattr(Drafts, "publish", publish_and_fail)
+    monkeypatch.setattr(StagedChanges, "publish", publish_and_fail)
     for append in (True, False):
         with pytest.raises(TrustError, match="cannot commit"):
             wh.score("churn", "people", "kept", append=append, as_of="2024-01-02", **QUICK)
         assert state() == before
 
     # A driver that is killed at that moment undoes nothing. The next run clears up after it.
-    monkeypatch.setattr(Drafts, "undo", lambda drafts: None)
-    monkeypatch.setattr(Drafts, "finish", lambda drafts, is_published: None)
+    monkeypatch.setattr(StagedChanges, "undo", lambda staged: None)
+    monkeypatch.setattr(StagedChanges, "finish", lambda staged, is_published: None)
     with pytest.raises(TrustError, match="cannot commit"):
         wh.score("churn", "people", "kept", append=True, as_of="2024-01-02", **QUICK)
     for name, method in whole.items():
-        monkeypatch.setattr(Drafts, name, method)
+        monkeypatch.setattr(StagedChanges, name, method)
     wh.score("churn", "people", "kept", append=True, as_of="2024-01-02", **QUICK)
     assert runs_in(site, "kept") == {1: 200, 2: 200}
     assert not [name for name in site.spark_tables() if "staged" in name]
@@ -165,7 +178,7 @@ def test_what_would_lose_rows_is_refused(site):
         with pytest.raises(TrustError, match=complaint):
             wh.score("churn", source, output)
     wh.sql("begin")
-    with pytest.raises(TrustError, match="within your own transaction"):
+    with refused("unsupported", "transaction"):
         wh.score("churn", "people", "uncommitted")
     wh.sql("rollback")
     assert site.spark_tables() == before

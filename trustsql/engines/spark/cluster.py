@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import arrow_udf
 
 from trustsql.engines.engine import Tracer
-from trustsql.errors import TrustError, UsageError
+from trustsql.errors import Code, TrustError, UsageError
 
 # They hold only while one of trustsql's statements runs.
 _SETTINGS = {
@@ -29,7 +29,7 @@ _SETTINGS = {
     "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",  # slower on Parquet
     "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM compiles no longer method
 }
-# These are Spark's own, so they are set only where the session has others.
+# These are Spark's defaults, so they are set only if the session has changed them.
 _DEFAULTS = {
     "spark.sql.caseSensitive": "false",
     "spark.sql.parser.escapedStringLiterals": "false",
@@ -46,8 +46,8 @@ _NOT_INSTALLED = (
 class SparkError(TrustError):
     """`kind` is the name of the Python exception, if a worker raised one."""
 
-    def __init__(self, message: str, kind: str | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, kind: str | None = None, code: Code = "sql_error") -> None:
+        super().__init__(message, code=code)
         self.kind = kind
 
 
@@ -62,8 +62,11 @@ def translated_errors() -> Iterator[None]:
         text = str(error).strip()
         if "Traceback (most recent call last)" in text and (found := _PYTHON_CAUSE.findall(text)):
             kind, cause = found[-1]
-            is_absent = kind in {"ModuleNotFoundError", "ImportError"}
-            raise SparkError(_NOT_INSTALLED.format(cause) if is_absent else cause, kind) from error
+            if kind in {"ModuleNotFoundError", "ImportError"}:
+                raise SparkError(
+                    _NOT_INSTALLED.format(cause), kind, "missing_dependency"
+                ) from error
+            raise SparkError(cause, kind) from error
         text = re.sub(r"^An error occurred while calling \S+\s+: [\w.$]+: ", "", text)
         raise SparkError("Spark: " + re.split(" SQLSTATE: |\n", text)[0]) from error
     finally:
@@ -75,7 +78,7 @@ def unique_name(prefix: str) -> str:
 
 
 class Cluster:
-    def __init__(self, given: SparkSession | str, tracer: Tracer | None) -> None:
+    def __init__(self, given: SparkSession | str, tracer: Tracer) -> None:
         # Spark Connect's session is of another class.
         if not (isinstance(given, str) or hasattr(given, "readStream")):
             raise UsageError(f"`spark` must be a Spark session or a URL, not {given!r}.")
@@ -84,7 +87,7 @@ class Cluster:
 
     @cached_property
     def spark(self) -> SparkSession:
-        """Started when first needed. A master's gets Hive's metastore, as in spark-sql."""
+        """The session, started when first needed. A new one uses Hive, as spark-sql does."""
         given, builder = self._given, SparkSession.Builder()
         if not isinstance(given, str):
             return given
@@ -100,6 +103,7 @@ class Cluster:
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Apply trustsql's settings to the session, and translate its errors, in the block."""
         if self._is_set:
             yield
             return
@@ -127,12 +131,11 @@ class Cluster:
 
     def sql(self, text: str) -> DataFrame:
         """The one place where SQL reaches Spark."""
-        if self._tracer:
-            self._tracer(f"-- On Spark\n{text}")
+        self._tracer(f"-- On Spark\n{text}")
         return self.spark.sql(str(text))
 
     def view(self, frame: DataFrame) -> str:
-        """A name for the frame. It outlives the views and functions that the frame reads."""
+        """Name a frame. The view still works after those that the frame reads are dropped."""
         name = unique_name("trust_view_")
         frame.createTempView(name)
         return name

@@ -17,7 +17,7 @@ from trustsql.errors import TrustError
 READ_TIME = "trustsql_read_time"
 
 # sqlglot's spelling of these means what DuckDB's does. Any other needs a macro in functions.sql.
-_ALIKE = frozenset(
+_SAME_IN_SPARK = frozenset(
     {
         *("and", "or", "case", "if", "coalesce", "nullif", "exists", "greatest", "least"),
         *("abs", "sign", "sqrt", "ln", "exp", "power", "year", "month", "day"),
@@ -40,10 +40,10 @@ _NEAREST = {
     Type.INTERVAL: "VARCHAR",
 }
 _SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
-_FRACTIONS = {Type.DOUBLE, Type.FLOAT}
+_FLOATS = {Type.DOUBLE, Type.FLOAT}
 _TEXTS = {Type.TEXT, Type.VARCHAR}
 _NUMBERS = exp.DataType.NUMERIC_TYPES | {Type.BOOLEAN}
-_MOMENTS = {Type.TIMESTAMP, Type.TIMESTAMPNTZ, Type.TIMESTAMPTZ, Type.DATE}
+_TIMES = {Type.TIMESTAMP, Type.TIMESTAMPNTZ, Type.TIMESTAMPTZ, Type.DATE}
 _GIVE_TEXT = (exp.Trim, exp.Lower, exp.Upper, exp.RegexpReplace, exp.DPipe, exp.Substring)
 
 
@@ -67,21 +67,31 @@ def struct_type(fields: Mapping[str, Sql]) -> str:
 def to_spark(
     tree: exp.Expr, types: Mapping[str, set[Type]], job_function: Callable[[int], str]
 ) -> str:
-    """`types` are those that the tables give a column's name, in lower case."""
+    """A query as Spark SQL.
+
+    `types` maps each lower-case column name to the types that it has in the query's tables.
+    `job_function` registers one of the UDF's numbered jobs with Spark, and gives its name.
+    """
     return _Writer(tree, types, job_function).generate(tree, copy=False)
 
 
-def _counts_plainly(function: str, given: list[exp.Expr]) -> bool:
-    """The engines differ on a position from the end or at 0, and on a character past 255."""
+def _is_portable(function: str, given: list[exp.Expr]) -> bool:
+    """False for a position that is 0 or negative, or a character past 255: the engines differ."""
     numbers = given if function == "chr" else given[1:]
     most = 255 if function == "chr" else math.inf
     return all(isinstance(each, exp.Literal) and 0 < float(each.name) <= most for each in numbers)
 
 
+def _java_replacement(replacement: exp.Expr) -> exp.Literal:
+    """DuckDB refers to a pattern's group with a backslash, and Java with a dollar sign."""
+    return exp.Literal.string(re.sub(r"\\(\d)", r"$\1", replacement.name.replace("$", r"\$")))
+
+
 def _refuse(what: str) -> TrustError:
     return TrustError(
         f"trustsql cannot run {what} on Spark with the meaning that it has in DuckDB. Compute it as"
-        " a column of the source instead."
+        " a column of the source instead.",
+        code="unsupported",
     )
 
 
@@ -101,8 +111,12 @@ class _Writer(SparkGenerator):
         return expression  # Spark takes a nested WITH as it is, and moved ones could clash
 
     def sql(self, expression: Any, key: str | None = None, comment: bool = True) -> str:
-        own = self._own(expression) if key is None and isinstance(expression, exp.Expr) else None
-        return super().sql(expression, key, comment) if own is None else own
+        text = (
+            self._corrected(expression)
+            if key is None and isinstance(expression, exp.Expr)
+            else None
+        )
+        return super().sql(expression, key, comment) if text is None else text
 
     def _spell(self, macro: str, *parts: Any) -> str:
         def written(part: Any) -> Any:
@@ -110,15 +124,15 @@ class _Writer(SparkGenerator):
 
         return str(getattr(self._macros, macro)(*map(written, parts)))
 
-    def _own(self, node: exp.Expr) -> str | None:
-        """The spelling of what sqlglot would get wrong."""
+    def _corrected(self, node: exp.Expr) -> str | None:
+        """Spark SQL for a node that sqlglot would translate wrongly, or None for any other."""
         match node:
             case exp.Column() if node.name == "rowid" and not node.this.quoted:
-                return self._spell("place")
+                return self._spell("row_position")
             case exp.Window(this=exp.RowNumber()) if not any(
                 map(node.args.get, ("partition_by", "order", "alias"))
             ):
-                return self._spell("place")
+                return self._spell("row_position")
             case exp.Window(this=exp.RowNumber()) if not node.args.get("order") and not node.alias:
                 node.set("order", exp.Order(expressions=[exp.true()]))  # Spark insists on one
             case exp.DataType() if node.this in _NEAREST:
@@ -170,8 +184,11 @@ class _Writer(SparkGenerator):
                 return self._spell("truncated", exp.Literal.string(node.text("unit")), node.this)
             case "regexp_replace", [text, pattern, put] if re.search(r"^\^|\$$", pattern.name):
                 # Spark replaces every match, and an anchored pattern has only one.
-                put = exp.Literal.string(re.sub(r"\\(\d)", r"$\1", put.name.replace("$", r"\$")))
-                return self._spell("call", name, text, pattern, put)
+                return self._spell("call", name, text, pattern, _java_replacement(put))
+            case "regexp_replace", [text, pattern, exp.Literal() as put, flags] if (
+                flags.name == "g"
+            ):
+                return self._spell("call", name, text, pattern, _java_replacement(put))
             case "filter", [items, exp.Lambda() as test]:
                 _, *place = test.expressions
                 for use in list(test.this.find_all(exp.Identifier)):
@@ -186,9 +203,9 @@ class _Writer(SparkGenerator):
                 return self._spell("call", "upper", self._spell("call", name, value))
             case "trim", [text]:
                 node.set("expression", exp.Literal.string(_SPACES))
-            case (("substring" | "left" | "right" | "chr"), _) if not _counts_plainly(name, given):
+            case (("substring" | "left" | "right" | "chr"), _) if not _is_portable(name, given):
                 raise _refuse(node.sql("duckdb"))
-        if name in _ALIKE:
+        if name in _SAME_IN_SPARK:
             return None
         if not hasattr(self._macros, name):
             raise _refuse(f"the function {name}")
@@ -199,13 +216,13 @@ class _Writer(SparkGenerator):
         is_try = isinstance(node, exp.TryCast)
         if given == wanted and given != Type.DECIMAL and not node.to.expressions:
             return self.sql(exp.paren(value))
-        if wanted in _TEXTS and (given is None or given in _FRACTIONS):
-            return self._spell("fraction_as_text" if given else "anything_as_text", value)
+        if wanted in _TEXTS and (given is None or given in _FLOATS):
+            return self._spell("float_as_text" if given else "anything_as_text", value)
         if wanted == Type.DOUBLE and is_try and given not in _NUMBERS:
             return self._spell("text_as_number" if given in _TEXTS else "anything_as_number", value)
         if wanted == Type.DECIMAL and given in _TEXTS:
-            node.set("this", exp.var(self._spell("ungrouped", value)))
-        if wanted in _MOMENTS and is_try and given in _TEXTS:
+            node.set("this", exp.var(self._spell("without_underscores", value)))
+        if wanted in _TIMES and is_try and given in _TEXTS:
             read: exp.Expr = exp.cast(node, Type.TIMESTAMP)
             if wanted == Type.TIMESTAMPTZ:
                 read = exp.func("timezone", "'UTC'", node)
@@ -244,7 +261,7 @@ class _Writer(SparkGenerator):
         return self._spell("asof_join", node.side, node.this, nearest, exp.and_(*equal))
 
     def _type_of(self, node: exp.Expr) -> Type | None:
-        """None if it cannot be told here. Spark then decides, from a longer spelling."""
+        """A node's type. If it is unknown, callers write SQL that tests the type at run time."""
         match node:
             case exp.Column():
                 found = self._types.get(node.name.lower(), set())

@@ -1,36 +1,42 @@
-"""Sends each statement to where its tables are: Spark, if it names one of Spark's, else DuckDB."""
+"""The engine for rows that are in Spark. The catalog stays in DuckDB, on the driver."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Literal, TypeVar
 
 import duckdb
 import pyarrow as pa
-import sqlglot
 from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.pandas.types import to_arrow_schema
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
+from trustsql.engines.duckdb_engine import DuckDBEngine, rows_of
 from trustsql.engines.engine import Engine, Found, Remote, Tracer, Workers
-from trustsql.engines.quoting import IN_SPARK, Sql, TableName, identifier, names_spark_table
+from trustsql.engines.quoting import Sql, TableName, identifier, spark_tables
 from trustsql.engines.spark import names, sources
 from trustsql.engines.spark.cluster import Cluster, SparkError, translated_errors
 from trustsql.engines.spark.dialect import nearest_type, struct_type
-from trustsql.engines.spark.drafts import Drafts
-from trustsql.engines.spark.queries import framed
+from trustsql.engines.spark.queries import as_frame
+from trustsql.engines.spark.staging import StagedChanges
+from trustsql.engines.spark.statements import (
+    parse,
+    spark_table,
+    spark_tables_in,
+    unsupported,
+    written_table,
+)
 from trustsql.errors import TrustError
+from trustsql.results import Row
 from trustsql.udfs.remote import FailedReasonsError
 
 _Returned = TypeVar("_Returned")
-_ARRIVED = "_trust_from_spark"
+_FROM_SPARK = "_trust_from_spark"
 _MOST_COPIED = 500_000
-# DuckDB's hints on storage, which sqlglot cannot parse. Quoted text is passed over.
-_HINT = re.compile(r"""("[^"]*"|'[^']*')| using compression \w+""")
 
 
 class SparkEngine(Engine):
+    """Runs a statement on Spark if it names one of Spark's tables, and otherwise on DuckDB."""
+
     can_stop_early = shares_a_sort = False
 
     def __init__(
@@ -39,66 +45,77 @@ class SparkEngine(Engine):
         tracer: Tracer | None,
         spark: SparkSession | str,
     ) -> None:
-        self._views: dict[TableName, str] = {}
+        self._duckdb = DuckDBEngine(connection, tracer)
+        self.connection, self.database = connection, self._duckdb.database
+        self.cluster = Cluster(spark, self._duckdb.trace)
+        self._staged = StagedChanges(self.cluster)
+        self._views: dict[TableName, str] = {}  # the Spark view that holds each temporary table
         self._workers: dict[int, Workers] = {}
-        self._is_joined = False
-        super().__init__(connection, tracer)
-        self.cluster = Cluster(spark, self._tracer)
-        self._drafts = Drafts(self.cluster)
+        self._writing = self._in_callers_transaction = False
 
     def execute(
         self, sql: str, parameters: Sequence[Any] | None = None
     ) -> duckdb.DuckDBPyConnection:
-        if not names_spark_table(sql):
-            return super().execute(sql, parameters)
+        if not spark_tables(sql):
+            return self._duckdb.execute(sql, parameters)
         with self.cluster.working():
-            for statement in _parse(sql):
+            for statement in parse(sql):
                 self._route(statement)
         return self.connection
 
+    def fetch(self, sql: str) -> list[Row]:
+        return rows_of(self.execute(sql))
+
+    def arrow(self, sql: str) -> Any:
+        return self._duckdb.arrow(sql)
+
     def _route(self, statement: exp.Expr) -> None:
         if isinstance(statement, exp.Query):
-            super().execute(self._arrived(self._on_spark(statement, _collected)))
-        elif (table := _written(statement)).in_spark:
+            self._duckdb.execute(self._copy_to_duckdb(self._on_spark(statement, _collected)))
+        elif table := spark_table(written_table(statement)):
             self._write(table, statement)
         elif isinstance(statement, exp.Create | exp.Insert):
             rows = self._on_spark(statement.expression, _first(_MOST_COPIED + 1))
             if len(rows) > _MOST_COPIED:
                 raise TrustError(
-                    f"That would copy more than {_MOST_COPIED:,} rows out of Spark, into '{table}'."
-                    " Save them as a table in Spark, and name that table."
+                    f"That would copy more than {_MOST_COPIED:,} rows out of Spark. Save them as"
+                    " a table in Spark, and name that table.",
+                    code="limit_exceeded",
                 )
-            statement.set("expression", sqlglot.parse_one(self._arrived(rows), dialect="duckdb"))
-            super().execute(statement.sql("duckdb"))
+            statement.set("expression", parse(self._copy_to_duckdb(rows))[0])
+            self._duckdb.execute(statement.sql("duckdb"))
         else:
-            raise _unsupported(statement)
+            raise unsupported(statement)
 
     def _write(self, table: TableName, statement: exp.Expr) -> None:
         if table in self._views:
             before = self._views[table]
-            self._views[table] = self._on_spark(self._after(table, statement), self.cluster.view)
+            self._views[table] = self._on_spark(
+                self._rows_after(table, statement), self.cluster.view
+            )
             self.cluster.drop_view(before)
             return
         with self.transaction():
-            if self._is_joined:
+            if self._in_callers_transaction:
                 raise TrustError(
                     "Spark's tables cannot be written within your own transaction, as its rollback"
-                    " could not undo that. Commit it first."
+                    " could not undo that. Commit it first.",
+                    code="unsupported",
                 )
-            drafts = self._drafts
+            staged = self._staged
             if isinstance(statement, exp.Drop | exp.Create):
-                drafts.clear(table)
+                staged.clear(table)
             if isinstance(statement, exp.Comment):
-                drafts.comment(table, statement.this.name, statement.expression.name)
+                staged.comment(table, statement.this.name, statement.expression.name)
             elif isinstance(statement, exp.Create | exp.Insert) and statement.expression:
-                self._on_spark(statement.expression, lambda rows: drafts.add(table, rows))
+                self._on_spark(statement.expression, lambda rows: staged.add(table, rows))
             elif isinstance(statement, exp.Update | exp.Delete):
                 touched = exp.select("1").from_(statement.this).where(statement.args["where"].this)
                 if not self._on_spark(touched, lambda rows: rows.isEmpty()):
-                    after = self._after(table, statement)
-                    self._on_spark(after, lambda rows: drafts.change(table, rows))
+                    after = self._rows_after(table, statement)
+                    self._on_spark(after, lambda rows: staged.rewrite(table, rows))
 
-    def _after(self, table: TableName, statement: exp.Expr) -> exp.Query:
+    def _rows_after(self, table: TableName, statement: exp.Expr) -> exp.Expr:
         """A query for what an update or a delete leaves in a table."""
         query = self.render(
             "engines/tables.after_change",
@@ -109,13 +126,15 @@ class SparkEngine(Engine):
                 each.left.name: Sql(each.right.sql("duckdb")) for each in statement.expressions
             },
         )
-        return sqlglot.parse_one(query, dialect="duckdb", into=exp.Select)
+        return parse(query.naming(spark_tables_in(statement)))[0]
 
     def _on_spark(self, query: exp.Expr, use: Callable[[DataFrame], _Returned]) -> _Returned:
+        """Call `use` with the query as a frame. If the reasons fail, try once more without them."""
+
         def attempt() -> _Returned:
             with (
                 translated_errors(),
-                framed(self.cluster, query, self._resolve, self._workers) as rows,
+                as_frame(self.cluster, query, self._resolve, self._workers) as rows,
             ):
                 return use(rows)
 
@@ -130,42 +149,43 @@ class SparkEngine(Engine):
                 return attempt()
 
     def _resolve(self, table: exp.Table, stack: ExitStack) -> tuple[str, dict[str, Sql]]:
-        named = _table_name(table)
+        """A table's name in Spark, and its columns. One of DuckDB's is copied to Spark first."""
+        named = spark_table(table)
         if not table.catalog and (found := self.find_remote(exp.table_name(table, "spark"))):
             named = found.table  # a user's own subquery names it
-        if named.in_spark:
-            name = self._views.get(named) or self._drafts.name_of(named)
+        if named:
+            name = self._views.get(named) or self._staged.name_of(named)
         else:
             local = Sql(exp.table_name(table, "duckdb", identify=True))
-            name = self.cluster.view(self._shipped(local))
+            name = self.cluster.view(self._copy_to_spark(local))
             stack.callback(self.cluster.drop_view, name)
         return name, self._columns(self.cluster.spark.table(name))
 
     def columns(self, relation: TableName | Sql) -> dict[str, Sql]:
         query = self.render("engines/tables.select", table=relation)
-        if not names_spark_table(query):
-            return super().columns(relation)
-        return self._on_spark(_parse(query)[0], self._columns)
+        if not spark_tables(query):
+            return self._duckdb.columns(relation)
+        return self._on_spark(parse(query)[0], self._columns)
 
     def _columns(self, rows: DataFrame) -> dict[str, Sql]:
         empty = to_arrow_schema(rows.schema, timezone="UTC").empty_table()
         types = self.connection.from_arrow(empty).types
         return {name: Sql(str(each)) for name, each in zip(empty.column_names, types, strict=True)}
 
-    def _shipped(self, table: TableName | Sql) -> DataFrame:
+    def _copy_to_spark(self, table: TableName | Sql) -> DataFrame:
         types = {name: nearest_type(sql_type) for name, sql_type in self.columns(table).items()}
         query = self.render("engines/spark/tables.shippable", table=table, types=types)
         return self.cluster.spark.createDataFrame(self.arrow(query))
 
-    def _arrived(self, rows: pa.Table) -> Sql:
-        """A query for rows that came from Spark. It holds until the next ones come."""
-        self.connection.register(_ARRIVED, rows)
-        return self.render("engines/tables.select", table=identifier(_ARRIVED))
+    def _copy_to_duckdb(self, rows: pa.Table) -> Sql:
+        """A DuckDB query for rows that came from Spark. It is valid until the next call."""
+        self.connection.register(_FROM_SPARK, rows)
+        return self.render("engines/tables.select", table=identifier(_FROM_SPARK))
 
     @contextmanager
-    def held(self, view: str) -> Iterator[TableName]:
-        """A temporary view of Spark's, as a table that statements can name."""
-        table = TableName(self.database, IN_SPARK, view)
+    def as_table(self, view: str) -> Iterator[TableName]:
+        """Let statements name a temporary view of Spark's, and drop it when the block ends."""
+        table = TableName(self.database, "", view, in_spark=True)
         self._views[table] = view
         try:
             yield table
@@ -176,14 +196,14 @@ class SparkEngine(Engine):
     def temporary(
         self, query: str, kind: Literal["table", "view"] = "table"
     ) -> Iterator[TableName]:
-        def held_still(rows: DataFrame) -> str:
-            # A lost checkpoint fails the operation. A lost cache would be remade, perhaps unlike.
+        def make_view(rows: DataFrame) -> str:
+            # Not a cache: Spark would silently recompute a lost one, perhaps with other rows.
             return self.cluster.view(rows.localCheckpoint() if kind == "table" else rows)
 
         with (
-            self.held(self._on_spark(_parse(query)[0], held_still))
-            if names_spark_table(query)
-            else super().temporary(query, kind)
+            self.as_table(self._on_spark(parse(query)[0], make_view))
+            if spark_tables(query)
+            else self._duckdb.temporary(query, kind)
         ) as table:
             yield table
 
@@ -195,18 +215,18 @@ class SparkEngine(Engine):
         if isinstance(rows, TableName) and rows.in_spark:
             take = _first(most) if self.count(rows) <= most else _sample(most)
             query = self.render("engines/tables.select", table=rows)
-            rows = self._arrived(self._on_spark(_parse(query)[0], take))
-        elif isinstance(rows, str) and names_spark_table(rows):
-            rows = self._arrived(self._on_spark(_parse(rows)[0], _first(most)))
-        with super().gathered(rows, most) as table:
-            self.connection.unregister(_ARRIVED)
+            rows = self._copy_to_duckdb(self._on_spark(parse(query)[0], take))
+        elif isinstance(rows, str) and spark_tables(rows):
+            rows = self._copy_to_duckdb(self._on_spark(parse(rows)[0], _first(most)))
+        with self._duckdb.gathered(rows, most) as table:
+            self.connection.unregister(_FROM_SPARK)
             yield table
 
     def beside(self, table: TableName, other: TableName) -> AbstractContextManager[TableName]:
         if table.in_spark or not other.in_spark:
-            return super().beside(table, other)
+            return self._duckdb.beside(table, other)
         with self.cluster.working():
-            return self.held(self.cluster.view(self._shipped(table).localCheckpoint()))
+            return self.as_table(self.cluster.view(self._copy_to_spark(table).localCheckpoint()))
 
     @contextmanager
     def on_workers(self, job: int, workers: Workers) -> Iterator[None]:
@@ -223,9 +243,8 @@ class SparkEngine(Engine):
     def find_remote(self, name: str | TableName) -> Found | None:
         with translated_errors():
             if isinstance(name, TableName):
-                return Found(name, is_view=False) if self._drafts.exists(name) else None
-            found = names.find(self.cluster.spark, self.database, name)
-        return found and Found(*found)
+                return self._staged.find(name)
+            return names.find(self.cluster.spark, self.database, name)
 
     def remote_names(self) -> list[str]:
         with translated_errors():
@@ -240,55 +259,33 @@ class SparkEngine(Engine):
     ) -> AbstractContextManager[Remote] | None:
         return sources.open_in_spark(self, source, is_query=is_query)
 
+    def in_transaction(self) -> bool:
+        return self._duckdb.in_transaction()
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Changes to Spark's tables are published just before DuckDB commits, or else undone."""
         if self._writing:
             yield
             return
-        self._is_joined, is_published = self.in_transaction(), False
+        self._in_callers_transaction, is_published = self.in_transaction(), False
         try:
-            with super().transaction():
+            self._writing = True
+            with self._duckdb.transaction():
                 yield
-                if self._drafts:
+                if self._staged:
                     with self.cluster.working():
-                        self._drafts.publish()
+                        self._staged.publish()
             is_published = True
         except BaseException:
-            if self._drafts:
+            if self._staged:
                 with self.cluster.working():
-                    self._drafts.undo()
+                    self._staged.undo()
             raise
         finally:
-            drafts, self._drafts = self._drafts, Drafts(self.cluster)
-            drafts.finish(is_published=is_published)
-
-
-def _parse(sql: str) -> list[exp.Expr]:
-    text = _HINT.sub(r"\1", str(sql)) if sql.startswith("create table") else str(sql)
-    try:
-        return [each for each in sqlglot.parse(text, dialect="duckdb") if each]
-    except SqlglotError as error:
-        raise TrustError(f"This cannot be run on Spark: {error}") from error
-
-
-def _table_name(table: exp.Table | exp.Column) -> TableName:
-    if isinstance(table, exp.Column):
-        return TableName(table.catalog, table.db, table.table)
-    return TableName(table.catalog, table.db, table.name)
-
-
-def _written(statement: exp.Expr) -> TableName:
-    writes = exp.Create | exp.Insert | exp.Update | exp.Delete | exp.Drop | exp.Comment
-    named = (statement.this or statement).find(exp.Table, exp.Column)
-    if not isinstance(statement, writes) or not isinstance(named, exp.Table | exp.Column):
-        raise _unsupported(statement)
-    return _table_name(named)
-
-
-def _unsupported(statement: exp.Expr) -> TrustError:
-    return TrustError(
-        f"trustsql cannot {statement.key} a table that is in Spark. Do that in Spark itself."
-    )
+            self._writing = False
+            staged, self._staged = self._staged, StagedChanges(self.cluster)
+            staged.finish(is_published=is_published)
 
 
 def _collected(rows: DataFrame) -> pa.Table:

@@ -4,10 +4,12 @@ import re
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
+from pyspark.sql.catalog import Table
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from trustsql.engines.quoting import IN_SPARK, Sql, TableName
+from trustsql.engines.engine import Found
+from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
 
 
@@ -28,22 +30,25 @@ def _parts(text: str) -> list[str]:
 
 
 def schema_of(table: TableName) -> Sql:
-    return Sql(table.schema.removeprefix(IN_SPARK))
+    return Sql(table.schema)
 
 
 def spark_name(table: TableName) -> Sql:
-    """A temporary view has no schema."""
+    """The table's full name in Spark SQL. A temporary view's has no schema."""
     name = exp.to_identifier(table.name, quoted=True).sql("spark")
     return Sql(".".join(filter(None, [str(schema_of(table)), name])))
 
 
 def within_catalog(table: TableName) -> Sql:
-    """The name less its catalog, as a rename takes it."""
+    """The name without its catalog, which is how ALTER TABLE ... RENAME takes it."""
     return Sql(".".join(map(_quoted, _parts(str(spark_name(table)))[1:])))
 
 
-def find(spark: SparkSession, database: str, text: str) -> tuple[TableName, bool] | None:
-    """The table, and whether it is a view."""
+def is_view(described: Table) -> bool:
+    return described.isTemporary or described.tableType == "VIEW"
+
+
+def find(spark: SparkSession, database: str, text: str) -> Found | None:
     name = _dotted(*_parts(text))
     try:
         if not spark.catalog.tableExists(name):
@@ -54,16 +59,17 @@ def find(spark: SparkSession, database: str, text: str) -> tuple[TableName, bool
         return None
     found = spark.catalog.getTable(name)
     place = _dotted(*filter(None, [found.catalog, *(found.namespace or ())]))
-    is_view = found.isTemporary or found.tableType == "VIEW"
     if found.catalog == "spark_catalog":  # it echoes the case that it was asked in
-        return TableName(database, IN_SPARK + place.lower(), found.name.lower()), is_view
-    return TableName(database, IN_SPARK + place, found.name), is_view
+        place, name = place.lower(), found.name.lower()
+    else:
+        name = found.name
+    return Found(TableName(database, place, name, in_spark=True), is_view(found))
 
 
 def place_for(spark: SparkSession, database: str, text: str) -> TableName:
     """Where a table of this name would be made."""
     if found := find(spark, database, text):
-        return found[0]  # spelled as Spark spells it
+        return found.table  # spelled as Spark spells it
     *place, name = _parts(text)
     catalog = spark.catalog
     here = [catalog.currentCatalog(), catalog.currentDatabase()]
@@ -71,6 +77,7 @@ def place_for(spark: SparkSession, database: str, text: str) -> TableName:
     if not catalog.databaseExists(schema):
         raise TrustError(
             f"'{text}' is read as the table '{name}' in the schema '{schema}', which Spark does not"
-            " have. Create the schema, or name another table."
+            " have. Create the schema, or name another table.",
+            code="not_found",
         )
-    return TableName(database, IN_SPARK + schema.lower(), name.lower())
+    return TableName(database, schema.lower(), name.lower(), in_spark=True)

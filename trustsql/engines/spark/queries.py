@@ -19,16 +19,18 @@ from trustsql.errors import TrustError
 from trustsql.udfs.batches import ANSWER
 from trustsql.udfs.remote import RemoteJob
 
-# For a table in a query: its name in Spark, and its columns. What it makes ends with the stack.
+# Gives a table's name in Spark, and its columns. The stack drops any view that is made for it.
 Resolve = Callable[[exp.Table, ExitStack], tuple[str, dict[str, Sql]]]
 
 
 @contextmanager
-def framed(
+def as_frame(
     cluster: Cluster, query: exp.Expr, resolve: Resolve, jobs: Mapping[int, Workers]
 ) -> Iterator[DataFrame]:
     if not isinstance(query, exp.Query):
-        raise TrustError("A query given as a source must be a single SELECT statement.")
+        raise TrustError(
+            "A query given as a source must be a single SELECT statement.", code="invalid_argument"
+        )
     query, types = query.copy(), defaultdict[str, set[exp.DType]](set)
     with ExitStack() as stack:
 
@@ -39,10 +41,10 @@ def framed(
             stack.callback(_drop_function, cluster, name)
             return name
 
-        own, found = {each.alias.lower() for each in query.find_all(exp.CTE)}, {}
+        ctes, found = {each.alias.lower() for each in query.find_all(exp.CTE)}, {}
         for table in list(query.find_all(exp.Table)):
             if isinstance(table.this, exp.Identifier) and (
-                table.db or table.name.lower() not in own
+                table.db or table.name.lower() not in ctes
             ):
                 key = exp.table_name(table)
                 if key not in found:
@@ -60,11 +62,10 @@ def framed(
 
 @contextmanager
 def _with_tally(cluster: Cluster, workers: Workers) -> Iterator[RemoteJob]:
-    """Spark adds a task's counts once, however often the task was tried."""
+    """Collect the workers' bin counts in an accumulator, which counts a retried task only once."""
     job = replace(workers.job(), tally=workers.tally)
-    if workers.tally is None or not hasattr(
-        cluster.spark, "sparkContext"
-    ):  # not over Spark Connect
+    has_accumulators = hasattr(cluster.spark, "sparkContext")  # Spark Connect has none
+    if workers.tally is None or not has_accumulators:
         yield job
         return
     total = cluster.spark.sparkContext.accumulator(0)

@@ -15,17 +15,18 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from trustsql.engines.engine import Remote
-from trustsql.engines.quoting import Sql, TableName, names_spark_table
+from trustsql.engines.quoting import Sql, TableName, spark_tables
 from trustsql.engines.spark.cluster import SparkError, translated_errors
-from trustsql.engines.spark.drafts import fitted
 from trustsql.engines.spark.names import spark_name
+from trustsql.engines.spark.staging import cast_to
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed
 
 if TYPE_CHECKING:
     from trustsql.engines.spark.engine import SparkEngine
 
-_IN_PLAN = re.compile(r"SubqueryAlias .*\.(`.*`|\w+)$", re.MULTILINE)
+# A plan gives a stored table or view its full name. An alias or a temporary view has one part.
+_IN_PLAN = re.compile(r"SubqueryAlias (.+\..+)$", re.MULTILINE)
 
 
 def open_in_spark(
@@ -37,7 +38,7 @@ def open_in_spark(
     if not isinstance(source, str | os.PathLike):
         return None
     text = os.fspath(source)
-    if names_spark_table(text):
+    if spark_tables(text):
         return _described(engine.temporary(text), text)
     if is_query:
         rows = _read_query(engine, text)
@@ -60,7 +61,7 @@ def _parquet(engine: "SparkEngine", text: str) -> AbstractContextManager[Remote]
         pattern = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
     with translated_errors():
         view = engine.cluster.view(engine.cluster.spark.read.parquet(pattern, mergeSchema=True))
-    return _described(engine.held(view), path)
+    return _described(engine.as_table(view), path)
 
 
 def _read_query(engine: "SparkEngine", text: str) -> DataFrame | None:
@@ -85,7 +86,8 @@ def _copied(engine: "SparkEngine", rows: DataFrame, description: str | None) -> 
         counts = Counter(name.lower() for name in rows.columns)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise TrustError(
-                f"The source has more than one column named {listed(repeated)}. Keep only one."
+                f"The source has more than one column named {listed(repeated)}. Keep only one.",
+                code="duplicate_column",
             )
         # As in DuckDB, a column of bare NULLs is one of integers. No file could hold it as it is.
         typed = [
@@ -93,21 +95,22 @@ def _copied(engine: "SparkEngine", rows: DataFrame, description: str | None) -> 
             for each in rows.schema
         ]
         query = _over_its_tables(engine, rows)
-        view = engine.cluster.view(fitted(rows, StructType(typed)).localCheckpoint())
-    with engine.held(view) as table:
+        view = engine.cluster.view(cast_to(rows, StructType(typed)).localCheckpoint())
+    with engine.as_table(view) as table:
         yield Remote(table, description, query)
 
 
-def _over_its_tables(engine: "SparkEngine", rows: DataFrame) -> str | None:
-    """A query that names each table that the rows come from, through however many views."""
+def _over_its_tables(engine: "SparkEngine", rows: DataFrame) -> Sql | None:
+    """A query that names each table that the rows come from, through any views."""
     cluster = engine.cluster
     view = cluster.view(rows.limit(0))  # dropping a view of the frame itself would uncache it
     try:
         (plan,) = cluster.sql(macros("engines/spark/tables").plan(Sql(view))).first()
     finally:
         cluster.drop_view(view)
-    tables = sorted({name.strip("`") for name in _IN_PLAN.findall(plan)})
-    return str(engine.render("engines/spark/tables.over", tables=tables)) if tables else None
+    found = filter(None, map(engine.find_remote, sorted(set(_IN_PLAN.findall(plan)))))
+    tables = [each.table for each in found]
+    return engine.render("engines/spark/tables.over", tables=tables) if tables else None
 
 
 @contextmanager
