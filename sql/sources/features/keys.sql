@@ -1,11 +1,15 @@
 {% import "sources/values/text.sql" as text %}
 
 {# A key that a spreadsheet wrote with thousands set off, as in 1,234, stays so in a scored table. #}
+{% set separators = ",'’\u00a0\u202f" %}
 {% macro as_number(column) -%}
 coalesce(
     try_cast({{ text.trimmed(column | name) }} as decimal(38, 9)),
-    case when regexp_matches({{ text.trimmed(column | name) }}, {{ "^[1-9]\\d{0,2}([,'’\\pZ]\\d{3})+$" }})
-    then try_cast(regexp_replace(cast({{ column | name }} as varchar), '\D', '', 'g') as decimal(38, 9)) end
+    case when regexp_matches({{ text.trimmed(column | name) }}, {{ "^[1-9]\\d{0,2}([" ~ separators ~ "]\\d{3})+$" }})
+    then try_cast(
+        {% for _ in separators %}replace({% endfor %}{{ text.trimmed(column | name) }}{% for each in separators %}, {{ each }}, ''){% endfor +%}
+        as decimal(38, 9)
+    ) end
 )
 {%- endmacro %}
 
