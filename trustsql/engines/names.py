@@ -48,7 +48,7 @@ def shown_name(engine: Engine, table: TableName) -> str:
 def spark_full_name(table: TableName) -> str:
     """A name by which Spark finds the table, whatever its current schema."""
     name = exp.to_identifier(table.name, quoted=True).sql("spark")
-    return ".".join(filter(None, [table.schema.removeprefix("spark:"), name]))
+    return ".".join(filter(None, [table.schema, name]))
 
 
 def _found(row: Row) -> Found:

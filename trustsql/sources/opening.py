@@ -132,12 +132,11 @@ def _open(
 @contextmanager
 def _remote(engine: Engine, remote: AbstractContextManager[Remote]) -> Iterator[Relation]:
     with remote as rows:
-        names = engine.connection.get_table_names(rows.query) if rows.query else ()
         yield _RemoteRelation(
             rows.table,
             engine.columns(rows.table),
             rows.description or DATA_FRAME,
-            reads=frozenset(found.table for name in names if (found := engine.find_remote(name))),
+            reads=rows.reads,
         )
 
 
