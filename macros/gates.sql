@@ -25,7 +25,8 @@
     {% endcall %}
 {% endtest %}
 
-{# On an evaluated node: the latest run with a verdict, since the newest is usually still waiting. #}
+{# For an evaluated node. Tests the latest run that has a verdict, since the newest one usually still
+   awaits its outcomes. #}
 {% test no_decay(model, max_decay=none, allow_unmeasured=false) %}
     {% set has_verdict = "status in ('stable', 'inconclusive', 'decayed', 'better than training')" %}
     {% call trustsql._gate(
@@ -38,7 +39,7 @@
     {% endcall %}
 {% endtest %}
 
-{# On a trained node: its version in production. #}
+{# For a trained node. Tests its production version. #}
 {% test calibrated(model, max_error=0.05, allow_unmeasured=false) %}
     {% set is_measured = "calibration_band not in ('not measured', 'not enough data')" %}
     {% call trustsql._gate(is_measured ~ " and calibration_error > " ~ max_error | float, is_measured, allow_unmeasured) %}

@@ -1,4 +1,4 @@
-{# Each of these heads a model's SQL. It picks the materialization, and leaves its options in a
+{# Each of these goes at the top of a model's SQL. It picks the materialization, and leaves its options in a
    comment for the plugin, so that `state:modified` sees them and `dbt compile` runs nothing. #}
 
 {% macro train(target) %}

@@ -211,3 +211,12 @@ def test_a_plain_client_gets_an_attached_runs_rows_or_is_told_to_use_it(dev):
 def test_a_new_file_named_trust_gets_a_warning():
     with pytest.warns(TrustWarning, match=r"trust\.trust\.runs"):
         trustsql.connect("trust.duckdb").close()
+
+
+def test_the_catalogs_functions_work_while_another_database_is_current(prod):
+    prod.score("churn", "customers", "scored")
+    prod.sql("use prod")
+    assert value_of(prod, "select count(*) from shop.trust.run_rows(1)") == 600
+    assert value_of(prod, "select count(*) from shop.trust.predict('churn', 'customers')") == 40
+    with refused("invalid_argument", "'shop'"):
+        prod.score("churn", "customers", "scored")

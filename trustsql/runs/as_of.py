@@ -1,4 +1,4 @@
-"""The moment that a run's rows describe."""
+"""Reads `as_of`: the date or time that a run's rows describe."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -14,7 +14,7 @@ _YEARS = range(1000, 3000)
 
 @dataclass(frozen=True)
 class AsOf:
-    """One moment, or the range of a column that gives each row its own."""
+    """One time for all rows, or the first and last of a column that dates each row."""
 
     first: datetime | None
     last: datetime | None

@@ -1,7 +1,7 @@
 """A model as a function of Spark SQL.
 
-It takes a struct, whose fields it cannot know beforehand. So each worker binds and codes a batch
-as `score` does on one machine, in a DuckDB of its own.
+It takes a struct whose fields are not known in advance. So each worker has its own DuckDB, in which
+it binds and encodes a batch as `score` does on one machine.
 """
 
 import re

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scoring:
-    """What to ask a version about the rows of a source."""
+    """A version, the reasons that are wanted from it, and its features' columns in a source."""
 
     version: Version
     question: Question
@@ -39,7 +39,7 @@ class Scoring:
 
     @property
     def asked(self) -> Question:
-        """What the UDF is asked, which may be for more reasons than are shown."""
+        """The request to the UDF, which may be for more reasons than the output shows."""
         return with_spare_reasons(self.version, self.question)
 
     @property
