@@ -1,7 +1,7 @@
 {# Generic tests. Each returns the offending rows. What was not measured fails too, as one row of
    NULLs if there is nothing else to show, unless `allow_unmeasured` is set. #}
 
-{# On a scored or monitored node: its latest run. #}
+{# For a scored or monitored node. Tests the drift of its latest run. #}
 {% test no_drift(model, max_psi=none, allow_unmeasured=false) %}
     {% call trustsql._gate(
         "status = 'shifted'" if max_psi is none else "status <> 'inconclusive' and psi > " ~ max_psi | float,
@@ -15,7 +15,8 @@
     {% endcall %}
 {% endtest %}
 
-{# On a scored or monitored node: its latest run. A group too small to judge fails only if its whole attribute is. #}
+{# For a scored or monitored node. Tests its latest run. A group that is too small to judge fails only
+   if every group of its attribute is. #}
 {% test selection_ratio(model, min_ratio=none, allow_unmeasured=false) %}
     {% call trustsql._gate(
         "status = 'review'" if min_ratio is none else "status <> 'not enough data' and ratio < " ~ min_ratio | float,
