@@ -1,1 +1,1 @@
-"""What runs per batch of rows. Nothing here knows of a database, a catalog or scikit-learn."""
+"""The code that runs on each batch of rows. It imports no database and no scikit-learn."""

@@ -29,14 +29,14 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
 
 
 def read_only(array: Floats) -> Floats:
-    """One layout, so that each loop is compiled once."""
+    """A contiguous, read-only view. Numba compiles a function again for each array layout."""
     view = np.ascontiguousarray(array, np.float64).view()
     view.flags.writeable = False
     return view
 
 
 def each_row(count: int) -> Iterable[Any]:
-    """Compiled, the rows one by one. In Python, all at once, so that numpy does the loop."""
+    """Row indexes to loop over: one at a time under Numba, or one array of all under NumPy."""
     return [np.arange(count)]
 
 

@@ -1,4 +1,4 @@
-"""The general form of the what-if primitive, which works for any graph."""
+"""Runs any ONNX graph in onnxruntime. This is the path for graphs that have no tuned kernel."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +26,7 @@ def start_session(graph: bytes) -> Any:
 
 
 class GeneralModel(Model):
-    """Runs the whole graph in onnxruntime. It has an input per feature; its last output counts."""
+    """The graph has one input for each feature, and its last output is the prediction."""
 
     path = "general"
 

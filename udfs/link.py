@@ -1,4 +1,4 @@
-"""The rest of a graph, from its cores' margins to the answer."""
+"""The link function: the part of a graph that turns margins (raw scores) into the prediction."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _CURVE = ["Sub", "Max", "Min", "MatMul"]
 
 
 class GeneralLink:
-    """Runs in onnxruntime."""
+    """Any link function, run in onnxruntime."""
 
     def __init__(self, link: ModelProto, widths: Sequence[int]) -> None:
         self._session = start_session(link.SerializeToString())
@@ -33,7 +33,7 @@ class GeneralLink:
 class ChainLink:
     """A monotone function of one margin: a prediction, or the second of two classes.
 
-    It keeps the order of margins unless it is level in places, as isotonic calibration is.
+    It keeps the order of margins unless it is flat in places, as isotonic calibration is.
     """
 
     def __init__(self, steps: Sequence[Formula | CurveStep], *, has_classes: bool) -> None:
@@ -42,10 +42,10 @@ class ChainLink:
         self._has_classes = has_classes
 
     def contrast(self, margins: Floats) -> tuple[Floats, Floats]:
-        """The outputs at the last of these [slot, row], and the effects against the others."""
+        """From margins as [slot, row]: the last slot's outputs, and those minus each other's."""
         for step in self._steps:
             margins = step(margins)
-        outputs, effects = _set_against_last(margins, self._has_classes)
+        outputs, effects = _subtract_from_last(margins, self._has_classes)
         return outputs.T, effects
 
     def __call__(self, margins: Floats) -> Floats:
@@ -53,7 +53,7 @@ class ChainLink:
 
 
 @compiled
-def _set_against_last(values: Floats, has_classes: bool) -> tuple[Floats, Floats]:
+def _subtract_from_last(values: Floats, has_classes: bool) -> tuple[Floats, Floats]:
     last, slots = values[-1], len(values) - 1
     outputs, effects = np.empty((1 + has_classes, len(last))), np.empty((1, slots, len(last)))
     for row in range(len(last)):
@@ -73,19 +73,19 @@ def read_link(link: ModelProto, widths: Sequence[int]) -> GeneralLink | ChainLin
 def _chain(link: ModelProto) -> ChainLink | None:
     """Read the link from its output back, as one chain of steps."""
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in link.graph.initializer}
-    makers = {node.output[0]: node for node in link.graph.node}
+    producers = {node.output[0]: node for node in link.graph.node}
     chain: list[NodeProto] = []
     tensor, has_classes = link.graph.output[0].name, False
-    while tensor in makers:
-        node = makers[tensor]
-        moving = [name for name in node.input if name not in constants]
-        if not chain and not has_classes and _is_both_classes(node, makers, constants):
+    while tensor in producers:
+        node = producers[tensor]
+        variable = [name for name in node.input if name not in constants]
+        if not chain and not has_classes and _is_both_classes(node, producers, constants):
             has_classes = True
-        elif len(moving) != 1:
+        elif len(variable) != 1:
             return None
         elif not _changes_nothing(node, constants, is_last=not (chain or has_classes)):
             chain.insert(0, node)
-        tensor = moving[-1]
+        tensor = variable[-1]
     steps = _steps(chain, constants)
     if steps is None:
         return None
@@ -94,7 +94,7 @@ def _chain(link: ModelProto) -> ChainLink | None:
 
 
 def _changes_nothing(node: NodeProto, constants: dict[str, Array], *, is_last: bool) -> bool:
-    """Rounding to float32 counts as nothing, and so does scaling two classes to add up to 1."""
+    """Whether the node can be skipped, as can a cast to float32 or normalising two classes."""
     if node.op_type in {"Mul", "Div"}:
         return np.array_equal(np.ravel(constants.get(node.input[1], 0)), [1])
     if node.op_type == "Normalizer":
@@ -119,7 +119,7 @@ def _steps(chain: list[NodeProto], constants: dict[str, Array]) -> list[Formula 
 
 
 def _operations(node: NodeProto, constants: dict[str, Array]) -> list[tuple[Operation, float]]:
-    """What the node does, if it rises or falls strictly with its one moving input."""
+    """The node as operations, if it is strictly monotone in its one non-constant input."""
     operands = [constants.get(name) for name in node.input]
     if any(each is not None and each.size != 1 for each in operands):
         return []
@@ -142,7 +142,7 @@ def _operations(node: NodeProto, constants: dict[str, Array]) -> list[tuple[Oper
 
 
 def _curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> CurveStep | None:
-    """A calibration curve that never falls."""
+    """The nodes as a piecewise linear calibration curve, if they are one that never decreases."""
     if [node.op_type for node in nodes] != _CURVE or any(
         node.input[-1] not in constants for node in nodes
     ):
@@ -157,10 +157,12 @@ def _curve(nodes: Sequence[NodeProto], constants: dict[str, Array]) -> CurveStep
 
 
 def _is_both_classes(
-    node: NodeProto, makers: dict[str, NodeProto], constants: dict[str, Array]
+    node: NodeProto, producers: dict[str, NodeProto], constants: dict[str, Array]
 ) -> bool:
-    """Whether the node sets 1 - p beside p."""
-    first = makers.get(node.input[0]) if node.op_type == "Concat" and len(node.input) == 2 else None
+    """Whether the node concatenates 1 - p and p."""
+    first = (
+        producers.get(node.input[0]) if node.op_type == "Concat" and len(node.input) == 2 else None
+    )
     return (
         first is not None
         and first.op_type == "Sub"

@@ -34,7 +34,7 @@ class StoredModel:
 
 
 def load(stored: StoredModel, *, tuned: bool) -> Model:
-    """The model in its tuned or general form, after replaying its check rows."""
+    """The tuned or the general model, verified against its stored check rows and outputs."""
     key = (stored.graph_hash, stored.inputs, stored.typical.tobytes(), tuned)
     with _loading:
         model = _loaded.pop(key, None) or _start(stored, tuned=tuned)

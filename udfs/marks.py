@@ -1,4 +1,4 @@
-"""Counts how many of each feature's values are below each of its marks."""
+"""Counts how many of each feature's values are at or below each of its cut points (`marks`)."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from trustsql.udfs.compiling import compiled
 def count_up_to(batch: Floats, features: Integers, marks: Floats, weights: Integers) -> Integers:
     """For each mark, the rows in which its feature is at most that. `batch` is [feature, row].
 
-    Then the number of rows, and the weighted sum of the counts.
+    Two more values follow: the number of rows, and the weighted sum of the counts.
     """
     counts = np.zeros(len(marks) + 2, np.int64)
     for at in range(len(marks)):

@@ -1,4 +1,4 @@
-"""The what-if primitive: a model's output for these rows with a feature replaced."""
+"""The interface of a running model: its outputs for some rows, also with a feature replaced."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ _CELLS_PER_STEP = 1 << 18
 
 
 class Contrast(NamedTuple):
-    """Rows' outputs, and how much they owe to one feature at a time."""
+    """The rows' outputs, and each feature's effect on them."""
 
     outputs: Floats  # [row, output]
     features: Integers  # [slot, row]: which feature each slot is about
-    effects: Floats  # [output, slot, row]; of two classes, perhaps the second alone
+    effects: Floats  # [output, slot, row]; for two classes, it may hold only the second
 
 
 class Model(ABC):
@@ -55,9 +55,9 @@ class Model(ABC):
         return np.concatenate(outputs).reshape(len(values), len(rows), -1)
 
     def contrast(self, rows: Floats, top: int) -> Contrast:
-        """The outputs, less the outputs with a feature at its typical value.
+        """The outputs, and each feature's effect: the output minus that at its typical value.
 
-        A tuned form may give only the `top` features that move each row most in each direction.
+        A tuned model may return only the `top` features that move each row most in each direction.
         """
         outputs = self.predict(rows)
         effects = np.zeros((outputs.shape[1], len(self.inputs), len(rows)))
@@ -74,5 +74,5 @@ def every_feature(rows: Floats) -> Integers:
 
 
 def distinct_outputs(outputs: Floats) -> Floats:
-    """Without the first of two classes, which only mirrors the second."""
+    """For two classes, only the second's outputs, since the first's follow from them."""
     return outputs[..., 1:] if outputs.shape[-1] == 2 else outputs

@@ -1,4 +1,4 @@
-"""What is asked of each row."""
+"""What a scoring job must compute for each row."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ class Question:
     threshold: float | None = None
     toward: int | None = None
     method: str = "typical"
-    background: int | None = None  # the number of the rows that SHAP compares with
+    background: int | None = None  # the number of the background sample that SHAP uses
     has_probabilities: bool = True
 
     @property

@@ -1,4 +1,4 @@
-"""A job for a worker in another process, which loads the model for itself, once."""
+"""A scoring job for a Spark worker, which loads the model once in its own process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ from trustsql.udfs.scorer import Scorer
 
 
 class FailedReasonsError(Exception):
-    """A worker can predict, but not explain. Only the driver can tell them all to stop."""
+    """A worker can predict, but not explain. The driver must then turn reasons off for all."""
 
 
 class Tallying(Protocol):
@@ -34,13 +34,13 @@ def _release() -> str:
 
 
 def with_its_graph(stored: StoredModel) -> StoredModel:
-    """The model, with no more need of the catalog."""
+    """The model with its graph read into memory, so that a worker needs no catalog."""
     return replace(stored, read_graph=partial(bytes, stored.read_graph()))
 
 
 @dataclass(frozen=True)
 class RemoteJob:
-    """Columns of coded values in; answer slots out or, with no question, every output."""
+    """Takes columns of coded features, and returns answers or, with no question, every output."""
 
     stored: StoredModel
     is_tuned: bool
@@ -69,7 +69,7 @@ class RemoteJob:
         batch = pa.StructArray.from_arrays(columns, list(map(str, range(len(columns)))))
         if question is None:
             return all_outputs(model, batch)
-        # Reasons keep their slots, empty, for a model that has no probabilities.
+        # Without probabilities, the reasons' slots are still returned, but are empty.
         asked = replace(question, has_probabilities=False) if self.skips_reasons else question
         scorer = Scorer(model, asked, survive_failed_reasons=True, admit=self._admit)
         answers = scorer(batch)

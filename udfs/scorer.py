@@ -1,4 +1,4 @@
-"""One job's UDF: a struct of coded values in, a struct of answer slots out."""
+"""The UDF of a scoring job. It takes a struct of coded features, and returns one of answers."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,12 @@ from trustsql.udfs.batches import FIELDS, to_answers, to_matrix
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 
-# Bounds a batch's what-if matrix when a model has hundreds of features.
+# Limits the size of a batch's matrix of effects when a model has hundreds of features.
 _CELLS_PER_STEP = 1 << 16
 
 
 class Scorer:
-    """Answers batches from any thread."""
+    """Scores batches. It may be called from several threads at once."""
 
     def __init__(
         self,
@@ -40,7 +40,8 @@ class Scorer:
 
     def answer(self, rows: Floats) -> Floats:
         """The answers for coded rows, as [slot, row]."""
-        # An error would abort the transaction that must find the cause.
+        # A batch with invalid values gets NaN. An error here would abort the transaction, which is
+        # still needed to find the invalid value.
         if not (len(rows) and self._admit(rows)):
             return np.full((self._slots, len(rows)), np.nan)
         step = _CELLS_PER_STEP // rows.shape[1]

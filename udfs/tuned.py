@@ -1,4 +1,4 @@
-"""The tuned form of the what-if primitive, for trees and linear models."""
+"""Runs trees, linear models and one-layer networks in compiled kernels, not in onnxruntime."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
@@ -13,7 +13,7 @@ from trustsql.udfs.graph.networks import read_hidden_layer
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.kernels import byte_layout, forks, hidden_layer
-from trustsql.udfs.kernels.byte_sorter import IrregularFeatureError
+from trustsql.udfs.kernels.byte_encoder import IrregularFeatureError
 from trustsql.udfs.kernels.byte_trees import ByteTreesKernel
 from trustsql.udfs.kernels.extremes import extremes
 from trustsql.udfs.kernels.kernel import Kernel
@@ -26,7 +26,7 @@ _ROWS_PER_LINK = 1 << 13
 
 
 class TunedModel(Model):
-    """Computes the cores' margins in kernels, then the link.
+    """Computes the margins (raw scores) in kernels, then applies the link function.
 
     Raises `UnrecognisedError` for a graph of another shape.
     """
@@ -85,7 +85,7 @@ class TunedModel(Model):
         return np.concatenate(list(map(self._link, parts))).reshape(*margins.shape[1:], -1)
 
     def with_link(self, link: Callable[[Floats], Floats]) -> "TunedModel":
-        """The same kernels, with another way from [margin, row] to [row, output]."""
+        """The same kernels, with another link function from [margin, row] to [row, output]."""
         changed = copy(self)
         changed._link = link
         return changed

@@ -12,14 +12,14 @@ from trustsql.coded_rows import Array, Floats, Input
 class Column:
     """An encoded column: a function of one raw feature's coded values.
 
-    The rest describes it over a number's present values; a missing one may go anywhere.
+    The other fields describe that function for a numeric feature, ignoring missing values.
     """
 
     feature: int
     encode: Callable[[Floats], Array]
     slope: float | None = None  # if it is a straight line
     is_monotone: bool = False  # within each (low, high] range between its breaks
-    is_level: bool = False  # likewise
+    is_flat: bool = False  # constant within each such range
     breaks: tuple[float, ...] = ()
     is_exact: bool = True  # whether every library gives it to the same last bit
 
@@ -41,7 +41,7 @@ def code_table(columns: Sequence[Column], column: Input) -> Floats:
 
 def encode_values(columns: Sequence[Column], values: Floats) -> Floats:
     """One feature's encoded columns for these values, as [value, column]."""
-    with np.errstate(all="ignore"):  # ONNX overflows in silence too
+    with np.errstate(all="ignore"):  # ONNX also overflows silently
         return np.stack([each.encode(values) for each in columns], axis=1).astype(np.float64)
 
 

@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.columns import Column, Value
-from trustsql.udfs.graph.listed_trees import read_listed_trees
+from trustsql.udfs.graph.legacy_trees import read_legacy_trees
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
 from trustsql.udfs.graph.trees import Trees, read_trees
 
@@ -31,7 +31,7 @@ class Core:
 
 
 class Tail:
-    """The nodes from a core's margins to the output of the operator that it stands for."""
+    """The bias and link that an ONNX operator applies after its margins, as separate nodes."""
 
     def __init__(self, output: str) -> None:
         self.nodes: list[NodeProto] = []
@@ -86,9 +86,9 @@ def read_core(node: NodeProto, arguments: Sequence[Value]) -> tuple[Core, Tail]:
             body *= options.get("alpha", 1)
             tail.shift(bias * options.get("beta", 1))
         case "TreeEnsembleClassifier" | "TreeEnsembleRegressor", [list() as columns]:
-            body = _listed_trees(attributes(node), tail)
+            body = _legacy_trees(attributes(node), tail)
         case "LinearClassifier" | "LinearRegressor", [list() as columns]:
-            body = _listed_weights(attributes(node), len(columns), tail)
+            body = _legacy_weights(attributes(node), len(columns), tail)
         case _:
             raise UnrecognisedError(
                 f"its {name} step comes before any trees or weights, and is not column-wise"
@@ -98,12 +98,12 @@ def read_core(node: NodeProto, arguments: Sequence[Value]) -> tuple[Core, Tail]:
     return Core(columns, body, tail.start), tail
 
 
-def _listed_trees(options: dict[str, Any], tail: Tail) -> Trees:
+def _legacy_trees(options: dict[str, Any], tail: Tail) -> Trees:
     labels = options.get("classlabels_strings", options.get("classlabels_int64s", ()))
-    # Of two classes, leaves that all name one of them hold the second's score.
+    # With two classes, if all leaves name the same class, they hold the second's score.
     is_second_only = len(labels) == 2 and len(np.unique(options["class_ids"])) == 1
     width = 1 if is_second_only else len(labels) or options["n_targets"]
-    trees = read_listed_trees(options, width)
+    trees = read_legacy_trees(options, width)
     bias = options.get("base_values", options.get("base_values_as_tensor"))
     if bias is not None and len(bias):
         tail.shift(bias[-width:])
@@ -113,7 +113,7 @@ def _listed_trees(options: dict[str, Any], tail: Tail) -> Trees:
     return trees
 
 
-def _listed_weights(options: dict[str, Any], column_count: int, tail: Tail) -> Floats:
+def _legacy_weights(options: dict[str, Any], column_count: int, tail: Tail) -> Floats:
     weights: Floats = options["coefficients"].reshape(-1, column_count).T
     bias = options.get("intercepts", np.zeros(weights.shape[1]))
     transform = options.get("post_transform", "NONE")

@@ -1,4 +1,4 @@
-"""Carries a tree's thresholds back through the preprocessing, to raw values."""
+"""Maps a tree's thresholds back through the preprocessing, to raw feature values."""
 
 import numpy as np
 
@@ -12,14 +12,14 @@ _SIGN = np.int64(-(2**63))
 def last_before_crossing(column: Column, thresholds: Floats) -> Floats:
     """The last raw value before a monotone column crosses each threshold, and its breaks.
 
-    Halving the range of all doubles finds it to the last bit, whatever rounding lies on the way.
+    A binary search over all doubles finds it to the last bit, however the preprocessing rounds.
     """
 
     def goes_left(places: Integers) -> Array:
         return encode_values([column], _swap(places).view(np.float64))[:, 0] <= thresholds
 
     breaks = np.array(column.breaks, np.float64)
-    if column.is_level:
+    if column.is_flat:
         return breaks
     ranges = np.append(-_LARGEST, np.nextafter(breaks, np.inf)), np.append(breaks, _LARGEST)
     low, high = (_swap(np.repeat(ends, len(thresholds)).view(np.int64)) for ends in ranges)

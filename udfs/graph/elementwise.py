@@ -1,4 +1,4 @@
-"""Applies an operator to columns, and works out the shape of each new one over raw values."""
+"""Applies an operator to columns, and tracks whether each result is linear, monotone or flat."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -53,7 +53,7 @@ def each_column(
 ) -> list[Column] | None:
     """Apply an operation column by column, broadcasting as ONNX does.
 
-    One that is level except at some values, as a lookup is, gives those as `cuts`.
+    For a piecewise constant operation, such as a lookup, `cuts` has the values where it changes.
     """
     operands: list[Sequence[Any]] = []
     for argument in arguments:
@@ -88,15 +88,15 @@ def _apply(operation: Callable[..., Array], parts: Sequence[Any], codes: Floats)
 def _shape(name: str, parts: Sequence[Any], cuts: Floats | None) -> dict[str, Any]:
     """What is known of an operation's result, given columns that are monotone between breaks."""
     own = {at: part for at, part in enumerate(parts) if isinstance(part, Column)}
-    moving = [at for at, part in own.items() if not part.is_level]
+    moving = [at for at, part in own.items() if not part.is_flat]
     breaks = {each for part in own.values() for each in part.breaks}
 
-    def shaped(*, is_level: bool, slope: float | None = None) -> dict[str, Any]:
-        slope = None if breaks else 0.0 if is_level else slope
+    def shaped(*, is_flat: bool, slope: float | None = None) -> dict[str, Any]:
+        slope = None if breaks else 0.0 if is_flat else slope
         return {
             "slope": slope,
             "is_monotone": True,
-            "is_level": is_level,
+            "is_flat": is_flat,
             "breaks": tuple(sorted(breaks)),
         }
 
@@ -105,14 +105,14 @@ def _shape(name: str, parts: Sequence[Any], cuts: Floats | None) -> dict[str, An
         breaks.update(last_before_crossing(column, around[~np.isnan(around)]).tolist())
 
     if not moving or name == "IsNaN":
-        return shaped(is_level=True)
+        return shaped(is_flat=True)
     if name == "Where" and 0 not in moving:
         if 0 in own and own[0].breaks:
-            return shaped(is_level=False)
+            return shaped(is_flat=False)
         chosen = parts[1 if _fixed_value(parts[0]) else 2]
         if isinstance(chosen, Column):
-            return shaped(is_level=chosen.is_level, slope=chosen.slope)
-        return shaped(is_level=True)
+            return shaped(is_flat=chosen.is_flat, slope=chosen.slope)
+        return shaped(is_flat=True)
     at, column = moving[0], own[moving[0]]
     others = [part for position, part in enumerate(parts) if position != at]
     if len(moving) > 1 or any(isinstance(part, Column) and part.breaks for part in others):
@@ -120,17 +120,17 @@ def _shape(name: str, parts: Sequence[Any], cuts: Floats | None) -> dict[str, An
     fixed = np.array([_fixed_value(part) for part in others], np.float64)
     if name in _COMPARISONS or cuts is not None:
         break_around(column, fixed if cuts is None else cuts)
-        return shaped(is_level=True)
+        return shaped(is_flat=True)
     if name in _MONOTONE_BESIDE_ZERO and not at:
         break_around(column, np.zeros(1))
-        return shaped(is_level=False)
+        return shaped(is_flat=False)
     if name in {"Identity", "Add", "Sub", "Neg"}:
         factor = -1.0 if name == "Neg" or (name == "Sub" and at) else 1.0
     elif name == "Mul" or (name == "Div" and not at):
         factor = float(fixed[0] if name == "Mul" else 1 / fixed[0])
     else:
-        return shaped(is_level=False) if name in _MONOTONE else {}
-    return shaped(is_level=not factor, slope=column.slope and column.slope * factor)
+        return shaped(is_flat=False) if name in _MONOTONE else {}
+    return shaped(is_flat=not factor, slope=column.slope and column.slope * factor)
 
 
 def _fixed_value(part: Any) -> Any:

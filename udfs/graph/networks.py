@@ -1,4 +1,4 @@
-"""Recognises a network with one hidden layer of rectified units."""
+"""Recognises a network with one hidden layer of ReLU units."""
 
 from typing import NamedTuple
 

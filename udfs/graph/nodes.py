@@ -8,17 +8,17 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 
 class UnrecognisedError(Exception):
-    """The graph has no tuned form. The message says why, in words for the user."""
+    """No tuned kernel can run the graph. The message says why, in words for the user."""
 
 
 def reads(node: NodeProto) -> list[str]:
-    """The tensors that a node reads, from within its own graphs too."""
+    """The tensors that a node reads, including those that its subgraphs read."""
     inner = [each for entry in node.attribute if entry.HasField("g") for each in entry.g.node]
     return [*node.input, *(name for each in inner for name in reads(each))]
 
 
 def ancestors(nodes: Sequence[NodeProto], outputs: Iterable[str]) -> list[NodeProto]:
-    """The nodes that these tensors are made by, in order."""
+    """The nodes that these tensors depend on, in order."""
     needed, kept = set(outputs), []
     for node in reversed(nodes):
         if needed.intersection(node.output):

@@ -1,4 +1,8 @@
-"""Splits a graph into column-wise preprocessing, its cores (trees or weights), and the link."""
+"""Splits a graph into three stages: column-wise preprocessing, cores, and the link function.
+
+A core is a step that mixes features: a tree ensemble or a matrix of weights. Its outputs are the
+margins, or raw scores. The link function turns the margins into the prediction.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +14,8 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from trustsql.coded_rows import Input
 from trustsql.udfs.graph.columns import Column, Value, lookup, raw_column
 from trustsql.udfs.graph.cores import Core, read_core
-from trustsql.udfs.graph.following import follow
 from trustsql.udfs.graph.nodes import UnrecognisedError, ancestors, attributes, reads
+from trustsql.udfs.graph.preprocessing import trace_columns
 
 __all__ = ["Core", "Stages", "link_from", "split_stages"]
 
@@ -50,10 +54,10 @@ def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
             link_nodes.append(node)
         elif len(arguments) != len(node.input):
             raise UnrecognisedError(f"its {node.op_type} step reads features beside model output")
-        elif (columns := follow(node, arguments)) is not None:
+        elif (columns := trace_columns(node, arguments)) is not None:
             is_slow = node.op_type in _SLOW_LOOKUPS
             known[node.output[0]] = (
-                [_once(each, inputs) for each in columns] if is_slow else columns
+                [_as_table(each, inputs) for each in columns] if is_slow else columns
             )
         elif needed.intersection(node.output[:-1]):
             raise UnrecognisedError(f"it reads the labels of its {node.op_type} step")
@@ -69,8 +73,8 @@ def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
     return Stages(cores, link_from(model, link_nodes, constants, [core.output for core in cores]))
 
 
-def _once(column: Column, inputs: Sequence[Input]) -> Column:
-    """A category's column, worked out now for every code."""
+def _as_table(column: Column, inputs: Sequence[Input]) -> Column:
+    """Replace a category's encoder with a table of its value for every code."""
     source = inputs[column.feature]
     if source.categories is None:
         return column

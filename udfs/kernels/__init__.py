@@ -1,1 +1,1 @@
-"""Tuned forms of a model's core: its margins, and how they move at typical values."""
+"""Compiled kernels that compute margins, and their changes when a feature is set to typical."""

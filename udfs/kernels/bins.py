@@ -1,4 +1,4 @@
-"""Finds each value's bin: an even grid gives the first that it can be in, and halving the rest."""
+"""Finds each value's bin. A uniform grid narrows the range, and a binary search finishes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,13 +13,13 @@ _u = np.uint64  # an unsigned index spares a sign check
 
 
 class Finder(NamedTuple):
-    """One feature's bins."""
+    """The lookup tables for one feature's bins."""
 
     origin: float
     scale: float
     first_bins: Integers  # of each cell of the grid
-    reach: int  # a power of two, above the edges that any cell holds
-    edges: Floats  # each bin's upper one
+    reach: int  # a power of two, greater than the number of edges in any cell
+    edges: Floats  # each bin's upper edge
     missing_bin: int
 
 
@@ -83,7 +83,7 @@ def _find(
             bins[row] = np.int32(cell if cell < last_cell else last_cell)
         for row in range(rows):
             bins[row] = own_bins[bins[row]]
-        # One halving for all rows, then the next: no branch to mispredict, no load to wait for.
+        # Each step of the search runs for all rows, which avoids branches and dependent loads.
         step = _u(reach >> 1)
         while step:
             for row in range(rows):

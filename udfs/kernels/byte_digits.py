@@ -1,4 +1,4 @@
-"""Writes leaves in fixed point, as digits that vectors can look up."""
+"""Converts leaf values to fixed point, as 7-bit digits that a SIMD shuffle can look up."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def leaf_digits(layout: Layout, tree_of_page: Integers) -> tuple[Array, Floats]:
 def _passes(values: Floats, height: float) -> int:
     """How many passes it takes to keep these leaves as exact as the model's own sums are."""
     sizes = np.abs(values[np.abs(values) > 0])
-    # An effect is made of these, which matters where leaves are all near one level.
+    # Effects are sums of differences between leaves, which may be far smaller than the leaves.
     steps = np.abs(np.diff(values))
     usual = min((np.median(each) for each in (sizes, steps[steps > 0]) if len(each)), default=1.0)
     with np.errstate(over="ignore"):

@@ -14,7 +14,7 @@ from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE
 
 
 class Forks(NamedTuple):
-    """From the top down."""
+    """The forks of some trees, from the roots down."""
 
     node: Integers
     side: Integers  # the typical value's
@@ -34,11 +34,11 @@ class Lookups(NamedTuple):
     leaves: Integers  # [lookup, place]: the leaf whose value counts there
 
 
-def find_forks(layout: Layout, owners: Integers, typical_side: Integers) -> Forks:
-    """`owners` is each node's feature, and `typical_side` where that one's typical value goes."""
-    node = np.flatnonzero(_can_be_reached(layout, owners, typical_side))
+def find_forks(layout: Layout, feature_of: Integers, typical_side: Integers) -> Forks:
+    """For each node, `feature_of` has its feature and `typical_side` its typical value's side."""
+    node = np.flatnonzero(_can_be_reached(layout, feature_of, typical_side))
     side = typical_side[node]
-    pairs, variant = np.unique([layout.tree[node], owners[node]], axis=1, return_inverse=True)
+    pairs, variant = np.unique([layout.tree[node], feature_of[node]], axis=1, return_inverse=True)
     moved = layout.first_leaf[node, 1 - side], layout.leaf_count[node, 1 - side]
     return Forks(node, side, variant, *moved, layout.below[node, side] >= 0, *pairs)
 
@@ -66,16 +66,18 @@ def _ranges(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
     return which, np.arange(len(which)) + (starts + counts - counts.cumsum())[which]
 
 
-def _can_be_reached(layout: Layout, owners: Integers, typical_side: Integers) -> Array:
+def _can_be_reached(layout: Layout, feature_of: Integers, typical_side: Integers) -> Array:
     """For each node, whether its own feature's typical value can get there."""
-    parent, side = np.full((2, len(owners)), -1)
+    parent, side = np.full((2, len(feature_of)), -1)
     parent[layout.below[layout.below >= 0]], side[layout.below[layout.below >= 0]] = np.nonzero(
         layout.below >= 0
     )
-    is_reached, nodes = np.ones(len(owners), bool), np.flatnonzero(parent >= 0)
+    is_reached, nodes = np.ones(len(feature_of), bool), np.flatnonzero(parent >= 0)
     at = nodes
     while len(at):
         above = parent[at]
-        is_reached[nodes] &= (owners[above] != owners[nodes]) | (typical_side[above] == side[at])
+        is_reached[nodes] &= (feature_of[above] != feature_of[nodes]) | (
+            typical_side[above] == side[at]
+        )
         nodes, at = nodes[parent[above] >= 0], above[parent[above] >= 0]
     return is_reached

@@ -1,4 +1,4 @@
-"""Numbers each tree's leaves from left to right, so that a subtree's are one range."""
+"""Numbers each tree's leaves from left to right, so that each subtree's leaves are a range."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ MAX_PAGES = 256  # as many bytes as 16 bits can add up
 
 
 class Layout(NamedTuple):
-    """Nodes from the roots down."""
+    """The trees' nodes in breadth-first order, and the numbers of their leaves."""
 
     nodes: Integers
     tree: Integers

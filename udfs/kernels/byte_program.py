@@ -1,7 +1,7 @@
-"""Lays trees out as steps on bytes, and their leaves as digits to look up.
+"""Compiles trees into a program of byte operations, and tables of their leaves' digits.
 
 A slot holds one byte for each row of a block: a constant, a byte to test, or a leaf's number.
-Trees go a round at a time, so that the slots stay in cache.
+Trees are run in small groups, called rounds, so that the slots stay in cache.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.kernels.byte_digits import leaf_digits
+from trustsql.udfs.kernels.byte_encoder import Tests
 from trustsql.udfs.kernels.byte_forks import Forks, find_lookups
 from trustsql.udfs.kernels.byte_layout import MAX_LEAVES, Layout, places_within
-from trustsql.udfs.kernels.byte_sorter import Tests
 from trustsql.udfs.kernels.byte_steps import DIGITS_PER_PASS
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, as_page, as_steps
 
@@ -83,7 +83,7 @@ def write_program(layout: Layout, tests: Tests, forks: Forks) -> Program:
 
 
 def _branch_steps(layout: Layout, tests: Tests, node_slot: Integers, side_slot: Integers) -> Array:
-    """Children first, from left to right."""
+    """The nodes' steps in post-order: children first, from left to right."""
     other = (layout.below[:, 1] < 0).astype(np.int64)  # the side that did not just run
     other_slot = side_slot[np.arange(len(other)), other]
     shift = np.where(other == tests.side, 128, 256) - tests.least

@@ -1,4 +1,4 @@
-"""The steps that take a block of rows through trees. A page has a table for each digit."""
+"""The SIMD steps that take a block of rows through trees. `byte_trees` defines the terms."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from trustsql.udfs.kernels.byte_vectors import (
     PAIRS,
     ROWS_PER_BLOCK,
     Writer,
-    written,
+    simd_intrinsic,
 )
 
 DIGITS_PER_PASS = 2
@@ -22,7 +22,7 @@ BIAS = 1 << DIGIT_BITS
 _AT_ONCE = 2  # vectors that share each load of a table
 
 
-@written
+@simd_intrinsic
 def branch(writer: Writer, memory: Any, steps: Any, start: Any, stop: Any) -> None:
     """Run one tree's nodes, each just after its children, so that one child is still in registers.
 
@@ -44,7 +44,7 @@ def branch(writer: Writer, memory: Any, steps: Any, start: Any, stop: Any) -> No
             writer.store(leaf, target)
 
 
-@written
+@simd_intrinsic
 def fork(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
     """For every row, `target = moved if leaf + shift > bound else leaf`, in signed bytes."""
     slots, (shift, bound, _) = writer.step(memory, steps, step, 3)
@@ -55,32 +55,32 @@ def fork(writer: Writer, memory: Any, steps: Any, step: Any) -> None:
         writer.store(writer.builder.select(passes, moved, leaf), target)
 
 
-@written
+@simd_intrinsic
 def add_leaves(
     writer: Writer, memory: Any, trees: Any, count: Any, values: Any, totals: Any
 ) -> None:
     """Add each row's leaf values into its total. `trees` has where their slots and values start."""
     builder, word = writer.builder, INDEX.width // 8
-    with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // word)) as turn:
-        rows, own = (writer.at(each, turn.index, word) for each in (memory, totals))
-        homes = [writer.at(own, row) for row in range(word)]
-        sums = [cgutils.alloca_once_value(builder, builder.load(home)) for home in homes]
+    with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // word)) as chunk:
+        rows, own = (writer.at(each, chunk.index, word) for each in (memory, totals))
+        addresses = [writer.at(own, row) for row in range(word)]
+        sums = [cgutils.alloca_once_value(builder, builder.load(address)) for address in addresses]
         with cgutils.for_range(builder, count) as tree:
             slot, first = (writer.field(writer.at(trees, tree.index, 2), at) for at in range(2))
             leaves, of_tree = writer.load(writer.at(rows, slot), INDEX), writer.at(values, first)
-            for row, total in enumerate(sums):  # shifts, since loads are what is scarce
+            for row, total in enumerate(sums):  # shifts, since loads are the bottleneck
                 leaf = builder.and_(builder.lshr(leaves, INDEX(8 * row)), INDEX(255))
                 value = builder.load(writer.at(of_tree, leaf))
                 builder.store(builder.fadd(builder.load(total), value), total)
-        for home, total in zip(homes, sums, strict=True):
-            builder.store(builder.load(total), home)
+        for address, total in zip(addresses, sums, strict=True):
+            builder.store(builder.load(total), address)
 
 
-@written
-def note_digits(
+@simd_intrinsic
+def store_digits(
     writer: Writer, memory: Any, leaves: Any, first: Any, pages: Any, page: Any, into: Any
 ) -> None:
-    """Into the slots from `into` on, put `BIAS` less each digit of the leaves in slot `leaves`."""
+    """Store `BIAS` minus each digit of the leaves in slot `leaves`, in the slots from `into`."""
     builder, start = writer.builder, writer.repeated(first)
     table = writer.at(pages, page, DIGITS_PER_PASS * LEAVES_PER_PAGE)
     source, target = (writer.at(memory, slot, ROWS_PER_BLOCK) for slot in (leaves, into))
@@ -92,7 +92,7 @@ def note_digits(
             writer.store(builder.sub(BYTES(BIAS), value), place)
 
 
-@written
+@simd_intrinsic
 def add_digits(
     writer: Writer,
     memory: Any,
@@ -104,7 +104,7 @@ def add_digits(
     at: Any,
     is_paged: Any,
 ) -> None:
-    """For each of these lookups, add its leaves' digits and the noted ones into `sums[at]`.
+    """For each of these lookups, add its leaves' digits and the stored ones into `sums[at]`.
 
     `sums[at]` is [digit, 2, pair of rows], of 16 bits: the pairs as they are, then the odd rows.
     """
@@ -112,10 +112,10 @@ def add_digits(
     own_sums = writer.at(sums, at, DIGITS_PER_PASS * ROWS_PER_BLOCK)
 
     def add(are_inside: bool) -> None:
-        with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // LANES // _AT_ONCE)) as turn:
-            rows = writer.at(memory, turn.index, _AT_ONCE * LANES)
-            kept = writer.at(own_sums, turn.index, _AT_ONCE * LANES // 2)
-            homes = {
+        with cgutils.for_range(builder, INDEX(ROWS_PER_BLOCK // LANES // _AT_ONCE)) as chunk:
+            rows = writer.at(memory, chunk.index, _AT_ONCE * LANES)
+            kept = writer.at(own_sums, chunk.index, _AT_ONCE * LANES // 2)
+            addresses = {
                 (row, digit, half): writer.at(
                     kept, ((2 * digit + half) * ROWS_PER_BLOCK + row) // 2
                 )
@@ -124,8 +124,8 @@ def add_digits(
                 for half in range(2)
             }
             totals = {
-                key: cgutils.alloca_once_value(builder, writer.load(home, PAIRS))
-                for key, home in homes.items()
+                key: cgutils.alloca_once_value(builder, writer.load(address, PAIRS))
+                for key, address in addresses.items()
             }
             with cgutils.for_range(builder, stop, start) as lookup:
                 (now, before), (first, *_) = writer.step(rows, lookups, lookup.index, 2)
@@ -139,8 +139,8 @@ def add_digits(
                     )
                     pairs = builder.lshr(builder.bitcast(moved, PAIRS), PAIRS(8 * half))
                     builder.store(builder.add(builder.load(total), pairs), total)
-            for key, home in homes.items():
-                writer.store(builder.load(totals[key]), home)
+            for key, address in addresses.items():
+                writer.store(builder.load(totals[key]), address)
 
     # Trees of one page each take a loop with fewer instructions.
     with builder.if_else(builder.trunc(is_paged, ir.IntType(1))) as (paged, unpaged):
@@ -150,7 +150,7 @@ def add_digits(
             add(are_inside=True)
 
 
-@written
+@simd_intrinsic
 def translate(writer: Writer, memory: Any, places: Any, tables: Any, start: Any, into: Any) -> None:
     """Fill slot `into` from the 32 bytes of `tables` at `start`, by a block of `places`."""
     table, target = writer.at(tables, start), writer.at(memory, into, ROWS_PER_BLOCK)

@@ -1,4 +1,4 @@
-"""Trees of up to 256 leaves, for many rows at once.
+"""Evaluates trees of up to 256 leaves with SIMD instructions, on many rows at once.
 
 A row is a few bytes and a leaf's number is one, so one vector instruction takes 32 rows through a
 node. Every node is run, from the bottom up, which gives the leaf that a row would reach from each.
@@ -6,6 +6,14 @@ Replacing a feature then takes at most one more step for each of its nodes.
 
 A prediction adds up the leaves' own values. An effect adds up their digits, which vectors can look
 up. It is exactly 0 where no leaf changes, and otherwise as exact as `leaf_digits` makes it.
+
+The `byte_` modules share these terms:
+
+- block: the 256 rows that are processed together.
+- slot: a buffer with one byte for each row of a block.
+- page: up to 32 leaves of one tree, which is as many as a pair of SIMD shuffles can look up.
+- digit: 7 bits of a leaf's value in fixed point. A pass adds up two digits of every leaf.
+- fork: a node where a row would go the other way if one feature had its typical value.
 """
 
 from collections.abc import Sequence
@@ -16,10 +24,10 @@ from trustsql.coded_rows import Array, Floats, Input, Integers
 from trustsql.udfs.compiling import compiled, read_only
 from trustsql.udfs.graph.columns import Column
 from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.kernels.byte_encoder import ByteEncoder, fill_bytes
 from trustsql.udfs.kernels.byte_forks import find_forks
 from trustsql.udfs.kernels.byte_layout import MAX_LEAVES, lay_out
 from trustsql.udfs.kernels.byte_program import FIRST_TEST, Program, write_program
-from trustsql.udfs.kernels.byte_sorter import Sorter, fill_bytes
 from trustsql.udfs.kernels.byte_steps import (
     BIAS,
     DIGIT_BITS,
@@ -28,7 +36,7 @@ from trustsql.udfs.kernels.byte_steps import (
     add_leaves,
     branch,
     fork,
-    note_digits,
+    store_digits,
 )
 from trustsql.udfs.kernels.byte_vectors import LEAVES_PER_PAGE, ROWS_PER_BLOCK
 
@@ -51,22 +59,22 @@ class ByteTreesKernel:
     ) -> None:
         layout = lay_out(trees, roots)
         self._output, self._tree_of_node = output, layout.tree
-        self._sorter = Sorter(trees, layout.nodes, columns, inputs)
-        forks = find_forks(layout, self._sorter.owners, self._sorter.sides(typical))
-        self._program = write_program(layout, self._sorter.tests, forks)
+        self._encoder = ByteEncoder(trees, layout.nodes, columns, inputs)
+        forks = find_forks(layout, self._encoder.feature_of, self._encoder.sides(typical))
+        self._program = write_program(layout, self._encoder.tests, forks)
         self._every_tree = np.ones(len(roots), bool)
 
     def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         own = _NO_CHANGES if changes is None else changes[self._output]
-        self._run(self._sorter.sort(batch), self._every_tree, margins[self._output], own)
+        self._run(self._encoder.to_bins(batch), self._every_tree, margins[self._output], own)
 
     def add_trials(
         self, batch: Floats, features: Sequence[int], values: Floats, margins: Floats
     ) -> None:
         """Add into `margins` [output, trial, row]. The rest is as for `Model.varied`."""
-        bins, rows = self._sorter.sort(batch), batch.shape[1]
+        bins, rows = self._encoder.to_bins(batch), batch.shape[1]
         is_moved, kept = ~self._every_tree, np.zeros(rows)
-        is_moved[self._tree_of_node[np.isin(self._sorter.owners, features)]] = True
+        is_moved[self._tree_of_node[np.isin(self._encoder.feature_of, features)]] = True
         self._run(bins, ~is_moved, kept, _NO_CHANGES)
         margins[self._output] += kept
         step = max(1, _ROWS_PER_CALL // max(rows, 1))
@@ -75,17 +83,15 @@ class ByteTreesKernel:
             if first == 0 or len(trials) < step:
                 repeated = np.tile(bins, len(trials))
             tried = np.broadcast_to(trials, (len(trials), rows, len(features)))
-            self._sorter.sort_again(
-                repeated, features, read_only(tried.reshape(-1, len(features)).T)
-            )
+            self._encoder.rebin(repeated, features, read_only(tried.reshape(-1, len(features)).T))
             own = margins[self._output, first : first + step].reshape(-1)
             self._run(repeated, is_moved, own, _NO_CHANGES)
 
     def _run(self, bins: Array, is_run: Array, margins: Floats, changes: Floats) -> None:
         _run(
             bins,
-            self._sorter.directory,
-            self._sorter.tables,
+            self._encoder.directory,
+            self._encoder.tables,
             self._program,
             is_run,
             margins,
@@ -136,7 +142,7 @@ def _run(
             for part in range(passes):
                 digits, moved = program.page_digits[part], program.lookup_digits[part]
                 for page in range(rounds[at, 1], rounds[at + 1, 1]):
-                    note_digits(
+                    store_digits(
                         memory, pages[page, 0], pages[page, 1], digits, page, pages[page, 2]
                     )
                 for run in range(rounds[at, 2], rounds[at + 1, 2]):

@@ -1,4 +1,4 @@
-"""Writes what numba does not vectorise by itself, in LLVM's vectors, for any processor.
+"""Emits LLVM vector instructions, on any processor, for loops that Numba does not vectorise.
 
 `memory` is [slot, row], of bytes. A page is a table of 32 bytes.
 """
@@ -26,7 +26,7 @@ PAIRS = ir.VectorType(ir.IntType(16), LANES // 2)
 
 
 def as_page(tables: Array) -> Array:
-    """Tables of 32 bytes as `look_up` reads them: the second half, then what the first adds."""
+    """Tables of 32 bytes as `look_up` reads them: the second half, then first minus second."""
     first, second = np.split(tables.astype(np.uint8), 2, axis=-1)
     return np.concatenate([second, first - second], axis=-1)
 
@@ -115,8 +115,8 @@ class Writer:
         return self.builder.call(function, [first, second])
 
 
-def written(write: Callable[..., None]) -> Any:
-    """Makes a step that compiled code can call. `write` gets pointers for arrays, and integers."""
+def simd_intrinsic(write: Callable[..., None]) -> Any:
+    """Turn an IR emitter into a Numba intrinsic. It gets arrays as pointers, and integers."""
 
     @wraps(write)
     def typed(_: Any, *kinds: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`numpy.interp`, without its branches."""
+"""Piecewise linear interpolation, as in `numpy.interp`, but without branches."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _ONLY = np.zeros(1, np.int64)
 
 
 class CurveStep:
-    """From 0 at the first knot, rising along each segment by its slope."""
+    """A curve that is 0 at the first knot, and rises along each segment by its slope."""
 
     def __init__(self, starts: Floats, widths: Floats, slopes: Floats) -> None:
         self._end = float(starts[-1] + widths[-1])
@@ -28,7 +28,7 @@ class CurveStep:
 
 @compiled
 def _follow(points: Floats, found: Array, segments: Floats, end: float) -> Floats:
-    """`segments` has each one's start, height and slope. Its last is for what is not a number."""
+    """`segments` has each one's start, height and slope. Its last row is for NaN."""
     risen, first = np.empty(len(points)), segments[0, 0]
     for at in range(len(points)):
         within, own = min(max(points[at], first), end), found[at]

@@ -1,8 +1,8 @@
-"""Trees of any depth, by path forks.
+"""Evaluates trees of any depth, by following each row's path and its forks.
 
-A row walks each tree once. Its path is left only at the first node per feature where the typical
-value goes the other way. All walks of a tree advance one level at a time, which keeps the tree in
-cache and leaves the processor no branch to mispredict.
+A row walks each tree once. A second walk forks off, for each feature, at the first node where the
+typical value goes the other way. All walks of a tree advance one level at a time, which keeps the
+tree in cache and leaves the processor no branch to mispredict.
 """
 
 from collections.abc import Sequence

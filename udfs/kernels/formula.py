@@ -1,4 +1,4 @@
-"""A run of steps on each value, such as a shift and then a sigmoid, in one compiled call."""
+"""A sequence of elementwise operations, such as a shift and a sigmoid, in one compiled call."""
 
 import math
 from enum import IntEnum
@@ -61,7 +61,7 @@ def _apply(steps: Floats, given: Floats) -> Floats:
 
 @compiled
 def _take_sigmoid(values: Floats) -> None:
-    """1 / (1 + exp(-x)), on vectors: exp(x) is 2 ** k times exp(x - k ln 2), of a small number."""
+    """1 / (1 + exp(-x)), vectorised. It uses exp(x) = 2 ** k * exp(x - k ln 2) for a whole k."""
     for at in range(len(values)):
         power = -values[at]
         power = _LIMIT if power > _LIMIT else -_LIMIT if power < -_LIMIT else power

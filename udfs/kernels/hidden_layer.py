@@ -1,4 +1,4 @@
-"""A network's one hidden layer of rectified units, with the weights on either side of it.
+"""Evaluates a network with one hidden layer of ReLU units.
 
 Replacing a feature moves each unit by that feature's term alone, so the first layer is never
 multiplied out again.

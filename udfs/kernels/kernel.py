@@ -14,5 +14,5 @@ class Kernel(Protocol):
         """Add into `margins` [output, row] and, if given, `changes` [output, feature, row].
 
         `batch` is [feature, row]. A change is the margin with that feature at its typical value,
-        less the margin.
+        minus the row's own margin.
         """

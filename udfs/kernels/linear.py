@@ -1,4 +1,4 @@
-"""Linear cores: each feature adds its own term, so replacing it changes only that term."""
+"""Linear models: each feature adds its own term, so replacing it changes only that term."""
 
 from collections.abc import Sequence
 
@@ -12,22 +12,22 @@ _NO_CHANGES = np.empty((0, 0, 0))
 
 
 class Terms:
-    """Each feature's term less the typical value's: a table for a category, a slope for a number.
+    """Each feature's term minus its typical value's: a table for a category, a slope for a number.
 
-    A number that does not enter as a straight line has neither, and is listed in `curved`.
+    A number that is transformed non-linearly has neither, and is listed in `curved`.
     """
 
     def __init__(
         self, columns: Sequence[Column], weights: Floats, inputs: Sequence[Input], typical: Floats
     ) -> None:
-        owners, width = np.array([column.feature for column in columns]), weights.shape[1]
+        feature_of, width = np.array([column.feature for column in columns]), weights.shape[1]
         self.at_typical = np.zeros(width)
         self.curved: list[tuple[list[Column], Floats, Floats]] = []
         tables = [np.zeros((source.missing_code + 1, width)) for source in inputs]
-        for feature in np.unique(owners):
+        for feature in np.unique(feature_of):
             own = [column for column in columns if column.feature == feature]
             own_weights, encoded = (
-                weights[owners == feature],
+                weights[feature_of == feature],
                 encode_values(own, typical[[feature]]),
             )
             (at_typical,) = encoded @ own_weights

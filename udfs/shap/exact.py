@@ -1,4 +1,4 @@
-"""Exact SHAP values of a score that trees and weights add up to."""
+"""Exact SHAP values for a model whose score is a sum of trees and linear terms."""
 
 from collections.abc import Sequence
 from threading import Lock
@@ -55,7 +55,7 @@ def _part(core: Core, inputs: Sequence[Input], background: Floats) -> "_TreePart
 
 
 class _LinearPart:
-    """A feature's value is its own term, less the background's mean of that term."""
+    """A feature's value is its own term, minus the background's mean of that term."""
 
     def __init__(
         self,
@@ -65,10 +65,10 @@ class _LinearPart:
         background: Floats,
     ) -> None:
         self._width, self._terms = weights.shape[1], []
-        owners = np.array([column.feature for column in columns])
-        for feature in np.unique(owners).tolist():
+        feature_of = np.array([column.feature for column in columns])
+        for feature in np.unique(feature_of).tolist():
             own = [column for column in columns if column.feature == feature]
-            own_weights = weights[owners == feature]
+            own_weights = weights[feature_of == feature]
             if inputs[feature].categories is not None:
                 table = code_table(own, inputs[feature]) @ own_weights
                 own, own_weights = [lookup(feature, each) for each in table.T], np.eye(self._width)
@@ -95,8 +95,8 @@ class _TreePart:
             else lookup(column.feature, code_table([column], source)[:, 0])
             for column in (columns[at] for at in used)
         ]
-        owners = np.array([column.feature for column in self._columns])
-        self._trees = Branches.of(trees, column_of_node, owners[column_of_node])
+        feature_of = np.array([column.feature for column in self._columns])
+        self._trees = Branches.of(trees, column_of_node, feature_of[column_of_node])
         self._width, self._background = trees.width, encode_all(self._columns, background)
         self._kernels: list[LeafTables | TreeWalks] = [TreeWalks(self._trees, self._background)]
         self._small = fit_in_tables(self._trees)

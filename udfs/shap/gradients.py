@@ -1,7 +1,7 @@
 """Expected gradients: a feature's slope on the way from a background row, times how far it moves.
 
 A slope is a difference between two predictions, so any graph has one. A category or a missing value
-cannot move by degrees: it switches at a random point on the way, and its slope is that whole step.
+cannot be interpolated: it switches at a random point on the way, and its slope is that whole step.
 """
 
 import zlib
@@ -26,7 +26,7 @@ def expected_gradients(
 ) -> Floats:
     """As [output, feature, row]; of two classes, for the second alone.
 
-    `is_stepped` says which features have no values between two of their own.
+    `is_stepped` says which features are discrete, so that they cannot be interpolated.
     """
     starts = repeated_to(background, draws)
     return np.stack([_of_row(model, row, starts, is_stepped) for row in rows]).transpose(2, 1, 0)

@@ -21,14 +21,14 @@ _MODELS_KEPT = 4  # each may hold large tables
 
 @dataclass(frozen=True)
 class _Loaded:
-    """A cache's key. `load` gives one object for one graph and its inputs."""
+    """A cache key. `load` returns the same `model` object for the same graph and inputs."""
 
     model: Model
     stored: StoredModel = field(compare=False)
 
 
 def load_score(stored: StoredModel, model: Model) -> Score | None:
-    """The sum that the model's answer follows from, if there is one."""
+    """The model's additive score, such as its log-odds, if it has one."""
     return _score(_Loaded(model, stored))
 
 

@@ -33,7 +33,7 @@ class ShapModel(Model):
         """As [output, feature, row]; of two classes, for the second alone."""
 
     def standard_error(self, rows: Floats) -> float:
-        """Of a value of the least certain feature, over these rows."""
+        """The sampling error of a SHAP value, for the least certain feature over these rows."""
         return 0.0
 
     def predict(self, rows: Floats) -> Floats:

@@ -1,6 +1,6 @@
-"""Finds a model's *score*: the last value on the way to its answer that is a sum of its parts.
+"""Finds a model's *score*: the last tensor in its graph that is linear in its margins.
 
-Trees and weights add up to log-odds, say, and only there can their SHAP values be exact.
+For a boosted classifier, for example, that is the log-odds. SHAP values are exact only there.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,12 +20,12 @@ from trustsql.udfs.shap.model import Units
 from trustsql.udfs.tuned import TunedModel
 
 _ADDING = {"Add", "Concat", "Mean", "Sub", "Sum"}
-# These keep a sum a sum if only their first input varies.
+# These are linear if only their first input varies.
 _RESHAPING = {"Cast", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _SCALING = {"Div", "Gemm", "MatMul", "Neg", "ReduceMean", "ReduceSum"}
 _PROBES = 512
 _CLOSE = 1e-5
-_FAR = 2.0**30  # a step so long that a large intercept rounds none of it away
+_FAR = 2.0**30  # a step so large that rounding next to a large intercept does not matter
 
 
 @dataclass(frozen=True)
@@ -45,24 +45,24 @@ def find_score(graph: bytes, tuned: TunedModel) -> Score:
     random = np.random.default_rng(0)
     probes = random.normal(size=(sum(widths), _PROBES)) * np.geomspace(1e-2, 1e2, _PROBES)
     outputs = GeneralLink(stages.link, widths)(probes)
-    for tensor, rest in list(_sums(stages))[::-1]:
+    for tensor, rest in list(_linear_tensors(stages))[::-1]:
         to_tensor = GeneralLink(_ending_at(stages.link, tensor), widths)
         found = to_tensor(probes)
-        if found.ndim == 2 and (read := _read(found, outputs, rest, stages.cores)):
-            units, reading = read
-            corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ reading
+        if found.ndim == 2 and (read := _units_and_projection(found, outputs, rest, stages.cores)):
+            units, projection = read
+            corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ projection
             weights = (corners[:-1] - corners[-1]) / _FAR
-            scoring = tuned.with_link(partial(_along, corners[-1], weights))
+            scoring = tuned.with_link(partial(_affine, corners[-1], weights))
             return Score(scoring, units, stages.cores, weights)
     raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
 
 
-def _along(offset: Floats, weights: Floats, margins: Floats) -> Floats:
+def _affine(offset: Floats, weights: Floats, margins: Floats) -> Floats:
     return np.asarray(offset + np.einsum("mr,mc->rc", margins, weights))
 
 
-def _sums(stages: Stages) -> Iterator[tuple[str, list[NodeProto]]]:
-    """Each tensor that is a sum of margins and decides the answer alone, and the steps after it."""
+def _linear_tensors(stages: Stages) -> Iterator[tuple[str, list[NodeProto]]]:
+    """Each tensor that is linear in the margins and alone sets the output, and the later nodes."""
     nodes = list(stages.link.graph.node)
     last_use = {name: at for at, node in enumerate(nodes) for name in node.input}
     last_use[stages.link.graph.output[0].name] = len(nodes)
@@ -70,15 +70,15 @@ def _sums(stages: Stages) -> Iterator[tuple[str, list[NodeProto]]]:
     for at in range(len(nodes) + 1):
         if len(live) == 1:
             yield next(iter(live)), nodes[at:]
-        if at == len(nodes) or not _keeps_a_sum(nodes[at], live):
+        if at == len(nodes) or not _is_linear(nodes[at], live):
             return
         if live.intersection(nodes[at].input):
             live = {name for name in (*live, *nodes[at].output) if last_use.get(name, -1) > at}
 
 
-def _keeps_a_sum(node: NodeProto, sums: set[str]) -> bool:
-    moving = [at for at, name in enumerate(node.input) if name in sums]
-    if not moving or node.op_type in _ADDING:
+def _is_linear(node: NodeProto, sums: set[str]) -> bool:
+    variable = [at for at, name in enumerate(node.input) if name in sums]
+    if not variable or node.op_type in _ADDING:
         return True
     if node.op_type == "Cast" and node.attribute[-1].i not in {
         TensorProto.FLOAT,
@@ -86,8 +86,8 @@ def _keeps_a_sum(node: NodeProto, sums: set[str]) -> bool:
     }:
         return False
     if node.op_type == "Mul":
-        return len(moving) == 1
-    return moving == [0] and node.op_type in _RESHAPING | _SCALING
+        return len(variable) == 1
+    return variable == [0] and node.op_type in _RESHAPING | _SCALING
 
 
 def _ending_at(model: ModelProto, tensor: str) -> ModelProto:
@@ -102,7 +102,7 @@ def _ending_at(model: ModelProto, tensor: str) -> ModelProto:
     return shorter
 
 
-def _read(
+def _units_and_projection(
     found: Floats, outputs: Floats, rest: Sequence[NodeProto], cores: Sequence[Core]
 ) -> tuple[Units, Floats] | None:
     """The units of a tensor, and the matrix that makes it the score. None if it is no score."""
@@ -117,7 +117,7 @@ def _read(
             return (Units.LOG_PREDICTION, whole) if is_log else None
         if _are_equal(_softmax(found), outputs):
             return Units.LOG_ODDS, np.array([[-1.0], [1.0]]) if classes == 2 else whole
-        if classes > 2 and _each_class_has_its_own(found, outputs, rest):
+        if classes > 2 and _is_one_column_per_class(found, outputs, rest):
             return _uncalibrated(rest, cores, "Softmax"), whole
     elif (width, classes) == (1, 2):
         steps = np.diff(outputs[found[:, 0].argsort(), 1])
@@ -129,11 +129,11 @@ def _read(
     return None
 
 
-def _each_class_has_its_own(found: Floats, outputs: Floats, rest: Sequence[NodeProto]) -> bool:
-    """Whether no later weights mix the columns, save a curve's, and each lifts its own class."""
-    makers = {node.output[0]: node.op_type for node in rest}
+def _is_one_column_per_class(found: Floats, outputs: Floats, rest: Sequence[NodeProto]) -> bool:
+    """Whether each column raises its own class, and only a calibration curve's weights follow."""
+    producers = {node.output[0]: node.op_type for node in rest}
     products = [node for node in rest if node.op_type in {"MatMul", "Gemm"}]
-    if any(makers.get(node.input[0]) != "Min" for node in products):
+    if any(producers.get(node.input[0]) != "Min" for node in products):
         return False
     lifts = (outputs - outputs.mean(axis=0)).T @ np.sign(found - np.median(found, axis=0))
     return np.array_equal(lifts.argmax(axis=1), np.arange(len(lifts)))

@@ -80,17 +80,17 @@ def _fill_tables(
             repeats[needed] += 1
         for needed in patterns:
             weight, repeats[needed] = branch["value"] * repeats[needed] / count, 0
-            others = barred = ~np.int64(needed) & (1 << width) - 1
+            others = row_failures = ~np.int64(needed) & (1 << width) - 1
             while weight:  # over every subset of the others
-                gains, losses = bit_counts[needed], bit_counts[barred]
+                gains, losses = bit_counts[needed], bit_counts[row_failures]
                 credit = weight * shares[max(gains - 1, 0), losses]
                 debit = weight * shares[max(losses - 1, 0), gains]
                 for slot in range(width):
-                    change = credit * (needed >> slot & 1) - debit * (barred >> slot & 1)
-                    table[_u(barred * width + slot)] += change
-                if not barred:
+                    change = credit * (needed >> slot & 1) - debit * (row_failures >> slot & 1)
+                    table[_u(row_failures * width + slot)] += change
+                if not row_failures:
                     break
-                barred = barred - 1 & others
+                row_failures = row_failures - 1 & others
 
 
 @compiled

@@ -1,8 +1,8 @@
 """SHAP for trees of any size.
 
-Rows go down each tree together. Those that have failed the same features form a *party*, which
-holds, as bits, the background rows that could still take it there. A party with none turns back,
-and at a leaf each party's values are worked out once.
+Rows go down each tree together. Rows that have failed the same features (see `branches`) form a
+group. A group has a bit set of the background rows with which it could still reach the current
+node. A group with none stops there, and at a leaf each group's values are computed once.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ class TreeWalks:
         count = background.shape[1]
         self._trees, self._shares = (trees.branches, trees.members, trees.levels), SHARES / count
         words = [(1 << min(_WORD, count - first)) - 1 for first in range(0, count, _WORD)]
-        self._everyone = np.array(words, np.uint64)
+        self._all_background = np.array(words, np.uint64)
         self._failures = _failures(*self._trees, background, len(words))
 
     def add(self, encoded: Floats, values: Floats) -> None:
@@ -31,7 +31,7 @@ class TreeWalks:
         for first in range(0, encoded.shape[1], _ROWS_PER_BLOCK):
             block = np.ascontiguousarray(encoded[:, first : first + _ROWS_PER_BLOCK])
             found = np.zeros((len(values), block.shape[1], values.shape[1]))
-            _walk(*self._trees, self._everyone, self._failures, self._shares, block, found)
+            _walk(*self._trees, self._all_background, self._failures, self._shares, block, found)
             values[:, :, first : first + _ROWS_PER_BLOCK] += found.transpose(0, 2, 1)
 
 
@@ -60,26 +60,26 @@ def _walk(
     branches: Array,
     members: Floats,
     levels: int,
-    everyone: Array,
+    all_background: Array,
     failures: Array,
     shares: Floats,
     encoded: Floats,
     values: Floats,
 ) -> None:
     """Add into `values` [output, row, feature]."""
-    size, words = encoded.shape[1], len(everyone)
-    # Above each depth: the rows still going and their parties; each party's failed slots and bits.
-    rows, parties = np.zeros((2, levels + 1, size + 1), np.uint16)
-    barred = np.zeros((levels + 1, size + 1), np.uint64)
+    size, words = encoded.shape[1], len(all_background)
+    # Above each depth: the rows still going and their groups; each group's failed slots and bits.
+    rows, groups = np.zeros((2, levels + 1, size + 1), np.uint16)
+    row_failures = np.zeros((levels + 1, size + 1), np.uint64)
     alive = np.zeros((levels + 1, size + 1, words), np.uint64)
-    row_counts, party_counts = np.full(levels + 1, size), np.ones(levels + 1, np.int64)
-    rows[0], alive[0, 0] = np.arange(size + 1), everyone
+    row_counts, group_counts = np.full(levels + 1, size), np.ones(levels + 1, np.int64)
+    rows[0], alive[0, 0] = np.arange(size + 1), all_background
 
     path, features = np.empty(levels, np.int64), np.empty(MAX_PATH_FEATURES, np.uint64)
     needed = np.empty((words, MAX_PATH_FEATURES), np.uint64)
     seen, left = np.empty(size), np.empty(size, np.bool_)
-    fates, successors = np.empty(size, np.uint32), np.zeros(2 * size, np.uint16)
-    worth = np.empty((size, MAX_PATH_FEATURES))
+    states, successors = np.empty(size, np.uint32), np.zeros(2 * size, np.uint16)
+    contributions = np.empty((size, MAX_PATH_FEATURES))
     at = 0
     while at < len(branches):
         branch = branches[at]
@@ -87,61 +87,68 @@ def _walk(
         count, column = row_counts[here], _u(branch["column"])
         path[here], features[slot] = at, branch["feature"]
 
-        # A row's fate is its party, and whether it has now failed this feature.
+        # A row's state is its group, and whether it has now failed this feature.
         for index in range(count):
             seen[index] = encoded[column, rows[here, index]]
         find_left(branch, members, seen[:count], left)
-        for fate in range(2 * party_counts[here]):
-            successors[fate] = 0
+        for state in range(2 * group_counts[here]):
+            successors[state] = 0
         for index in range(count):
-            party = _u(parties[here, index])
-            fails = _u(left[index] != branch["is_left"]) | barred[here, party] >> slot & _u(1)
-            fates[index] = party + party + fails
-            successors[fates[index]] = 1
+            group = _u(groups[here, index])
+            fails = _u(left[index] != branch["is_left"]) | row_failures[here, group] >> slot & _u(1)
+            states[index] = group + group + fails
+            successors[states[index]] = 1
         formed = _u(0)
-        for fate in range(2 * party_counts[here]):
-            party, fails, anyone = _u(fate >> 1), _u(fate & 1), _u(0)
+        for state in range(2 * group_counts[here]):
+            group, fails, any_left = _u(state >> 1), _u(state & 1), _u(0)
             for word in range(words):
-                remaining = alive[here, party, word] & ~(failures[_u(at), word] * fails)
+                remaining = alive[here, group, word] & ~(failures[_u(at), word] * fails)
                 alive[below, formed, word] = remaining
-                anyone |= remaining
-            barred[below, formed] = barred[here, party] | fails << slot
-            goes_on = _u(successors[fate]) & _u(anyone != 0)
+                any_left |= remaining
+            row_failures[below, formed] = row_failures[here, group] | fails << slot
+            goes_on = _u(successors[state]) & _u(any_left != 0)
             formed += goes_on
-            successors[fate] = formed * goes_on  # from 1; 0 if it turns back
+            successors[state] = formed * goes_on  # from 1; 0 if it stops here
         going = _u(0)
         for index in range(count):
-            successor = successors[fates[index]]
-            rows[below, going], parties[below, going] = rows[here, index], successor - 1
+            successor = successors[states[index]]
+            rows[below, going], groups[below, going] = rows[here, index], successor - 1
             going += _u(successor != 0)
-        row_counts[below], party_counts[below] = going, formed
+        row_counts[below], group_counts[below] = going, formed
 
         if going and branch["size"] == 1:
             width, own = branch["width"], values[branch["output"]]
             for above in path[:below]:
                 for word in range(words):
                     needed[word, branches[above]["slot"]] = failures[above, word]
-            _share_leaf(branch, barred[below, :formed], alive[below], needed, shares, worth)
+            _share_leaf(
+                branch, row_failures[below, :formed], alive[below], needed, shares, contributions
+            )
             for index in range(going):
-                row, party = _u(rows[below, index]), _u(parties[below, index])
+                row, group = _u(rows[below, index]), _u(groups[below, index])
                 for place in range(width):
-                    own[row, features[place]] += worth[party, place]
+                    own[row, features[place]] += contributions[group, place]
         at += 1 if going else branch["size"]
 
 
 @compiled
 def _share_leaf(
-    leaf: Array, barred: Array, alive: Array, needed: Array, shares: Floats, worth: Floats
+    leaf: Array,
+    row_failures: Array,
+    alive: Array,
+    needed: Array,
+    shares: Floats,
+    contributions: Floats,
 ) -> None:
-    """Fill in `worth` [party, slot]. `needed` [word, slot] has the rows that fail each slot."""
+    """Fill in `contributions` [group, slot]. `needed` [word, slot] has the failing rows."""
     width, value = leaf["width"], leaf["value"]
-    for party in range(len(barred)):
+    for group in range(len(row_failures)):
         losses, debit = _u(0), 0.0
         for slot in range(width):
-            losses += barred[party] >> _u(slot) & _u(1)
-            worth[party, slot] = 0.0
+            losses += row_failures[group] >> _u(slot) & _u(1)
+            contributions[group, slot] = 0.0
         for word in range(len(needed)):
-            waiting = alive[party, word]
+            waiting = alive[group, word]
             while waiting:
                 other, gains = _u(trailing_zeros(waiting)), _u(0)
                 waiting &= waiting - _u(1)
@@ -150,6 +157,8 @@ def _share_leaf(
                 debit += value * shares[losses - _u(losses > 0), gains]
                 credit = value * shares[gains - _u(gains > 0), losses]
                 for slot in range(width):
-                    worth[party, slot] += credit * np.int64(needed[word, slot] >> other & _u(1))
+                    contributions[group, slot] += credit * np.int64(
+                        needed[word, slot] >> other & _u(1)
+                    )
         for slot in range(width):
-            worth[party, slot] -= debit * np.int64(barred[party] >> _u(slot) & _u(1))
+            contributions[group, slot] -= debit * np.int64(row_failures[group] >> _u(slot) & _u(1))

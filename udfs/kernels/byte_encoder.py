@@ -30,25 +30,25 @@ class Tests(NamedTuple):
     side: Integers
 
 
-class Sorter:
-    """Sorts each feature's values into bins that no node tells apart, and looks up their bytes."""
+class ByteEncoder:
+    """Bins each feature so that no split falls inside a bin, and maps the bins to bytes."""
 
     def __init__(
         self, trees: Trees, nodes: Integers, columns: Sequence[Column], inputs: Sequence[Input]
     ) -> None:
-        self.owners = np.array([column.feature for column in columns])[trees.column[nodes]]
+        self.feature_of = np.array([column.feature for column in columns])[trees.column[nodes]]
         self.tests = Tests(*np.zeros((len(Tests._fields), len(nodes)), np.int64))
         self.count = 0
-        self._features = np.unique(self.owners)
+        self._features = np.unique(self.feature_of)
         finders: list[Finder] = []
         tables: list[Array] = []
         directory, table_at = [], 0
         for feature in self._features:
-            own = np.flatnonzero(self.owners == feature)
+            own = np.flatnonzero(self.feature_of == feature)
             finder, values = _bins(trees, nodes[own], columns, inputs[feature])
             first_byte, left = self.count, trees.goes_left(nodes[own], values)
             size = max(len(left), LEAVES_PER_PAGE)
-            self.tests.side[own] = left[0]  # a test passes where it parts from the first bin
+            self.tests.side[own] = left[0]  # a test passes in bins that differ from the first
             for table, members, mask, least in _bytes(left != left[0]):
                 for field, value in zip(self.tests, (self.count, mask, least), strict=False):
                     field[own[members]] = value
@@ -62,19 +62,19 @@ class Sorter:
         self._bins = Bins(finders)
         self.tables = np.concatenate(tables)
 
-    def sort(self, batch: Floats) -> Array:
+    def to_bins(self, batch: Floats) -> Array:
         """From values to bins, both as [feature, row], for the features that the trees use."""
         return self._bins.find(batch, self._features, np.arange(len(self._features)))
 
-    def sort_again(self, bins: Array, features: Sequence[int], batch: Floats) -> None:
-        """Replace the bins of these features, of which alone `batch` has values."""
+    def rebin(self, bins: Array, features: Sequence[int], batch: Floats) -> None:
+        """Replace the bins of these features. `batch` has values for these features only."""
         _, given, replaced = np.intersect1d(features, self._features, return_indices=True)
         bins[replaced] = self._bins.find(batch, given, replaced)
 
     def sides(self, row: Floats) -> Integers:
         """Where one row goes at each node."""
         memory, tests = np.zeros(self.count * ROWS_PER_BLOCK, np.uint8), self.tests
-        fill_bytes(self.sort(read_only(row[:, None])), 0, self.directory, self.tables, memory)
+        fill_bytes(self.to_bins(read_only(row[:, None])), 0, self.directory, self.tables, memory)
         passes = memory[tests.byte * ROWS_PER_BLOCK] & tests.mask >= tests.least
         return np.where(passes, tests.side, 1 - tests.side)
 
@@ -107,9 +107,9 @@ def _bins(
 def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array]]:
     """Share bytes among one feature's nodes, given which bins pass at each, as [bin, node].
 
-    Gives each byte's value for each bin, its nodes, and their masks and least passing values.
+    Yields each byte's value for each bin, its nodes, and their masks and least passing values.
     """
-    # Cuts that agree on the last bin nest, so a count of those passed stands for all of them.
+    # Thresholds that treat the last bin alike are nested, so the number passed encodes them all.
     is_cut = (passes[1:-1] >= passes[:-2]).all(axis=0)
     for last in (False, True):
         nodes = np.flatnonzero(is_cut & (passes[-1] == last))
@@ -120,7 +120,7 @@ def _bytes(passes: Array) -> Iterator[tuple[Array, Integers, Array | int, Array]
             own = (start <= place) & (place < start + _CUTS_PER_BYTE)
             passed = passes[:, nodes[first[start : start + _CUTS_PER_BYTE]]].sum(axis=1)
             yield passed, nodes[own], 255, place[own] - start + 1
-    # Any other set takes a bit.
+    # Any other set of bins takes one bit.
     nodes = np.flatnonzero(~is_cut)
     if len(nodes):
         sets, place = np.unique(passes[:, nodes], axis=1, return_inverse=True)

@@ -11,7 +11,7 @@ from trustsql.udfs.graph.trees import Trees
 _SWAPPED = ["BRANCH_GT", "BRANCH_GTE", "BRANCH_NEQ"]  # the opposites of <=, < and =
 
 
-def read_listed_trees(options: dict[str, Any], width: int) -> Trees:
+def read_legacy_trees(options: dict[str, Any], width: int) -> Trees:
     """A tree whose leaves feed several outputs is repeated for each."""
     if options.get("aggregate_function", "SUM") != "SUM":
         raise UnrecognisedError("its trees are not simply added up")
@@ -77,7 +77,7 @@ def _join_chains(
 ) -> list[int]:
     """Make one test of membership from each chain of tests for equality that share a branch.
 
-    Gives the nodes that this leaves out.
+    Returns the nodes that are no longer needed.
     """
     parents, joined = np.bincount(children.ravel()), []
     for node in list(sets):

@@ -1,4 +1,4 @@
-"""Follows column-wise preprocessing, to learn which raw feature each encoded column comes from."""
+"""Traces column-wise preprocessing, to learn which raw feature each encoded column comes from."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,7 +22,7 @@ _DEFAULTS: dict[str, tuple[str, Any]] = {
 }
 
 
-def follow(node: NodeProto, arguments: Sequence[Value]) -> Columns:
+def trace_columns(node: NodeProto, arguments: Sequence[Value]) -> Columns:
     """The columns of a node's output, or None if it is not known to be column-wise."""
     name, (first, *others) = node.op_type, arguments
     if name in ELEMENTWISE and len(arguments) <= (3 if name == "Where" else 2):
@@ -105,10 +105,10 @@ def _imputer(columns: list[Column], _: list[Array], options: Options) -> Columns
     else:
         fills, marker = options["imputed_value_int64s"], options.get("replaced_value_int64", 0)
     if marker != marker:
-        lacking = each_column("IsNaN", [columns])
+        is_missing = each_column("IsNaN", [columns])
     else:
-        lacking = each_column("Equal", [columns, np.array(marker, fills.dtype)])
-    return lacking and each_column("Where", [lacking, fills, columns])
+        is_missing = each_column("Equal", [columns, np.array(marker, fills.dtype)])
+    return is_missing and each_column("Where", [is_missing, fills, columns])
 
 
 def _binarizer(columns: list[Column], _: list[Array], options: Options) -> Columns:
