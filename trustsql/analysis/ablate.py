@@ -160,6 +160,7 @@ def _check_determinism(model: str, plan: Plan, evaluator: Evaluator) -> Determin
 def _export(session: Session, model: str, plan: Plan, folder: Path) -> PlanResult:
     dataset, options = plan.dataset, plan.options
     about: Row = {"model": model, "target": dataset.target and dataset.target.name}
+    about["weight"] = dataset.weight
     if dataset.target and options.evaluate is None:
         from trustsql.analysis.ablation.features import chosen_features
 

@@ -85,6 +85,8 @@ def explain_model(
     if against == stored.version:
         raise UsageError(f"`against` is {against}, which is the version shown. Name another.")
     versions = [stored] if against is None else [stored, read_version(engine, model, against)]
+    for each in versions:
+        each.require_predictor()
     names = {_feature_of(versions, name) for name in features}
     if (
         "expected_gradients" in asked

@@ -100,6 +100,7 @@ def what_if(
     if len(values) > _MOST_VALUES:
         raise UsageError(f"`values` takes at most {_MOST_VALUES}, not {len(values):,}.")
     stored = read_version(engine, model, version)
+    stored.require_predictor()
     chosen = dict.fromkeys(feature_named(stored, name) for name in features) or stored.features
     coded, study = _read_row(engine, stored, row, source), Study(session, stored)
     target = stored.target

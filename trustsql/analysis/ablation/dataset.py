@@ -69,10 +69,20 @@ class Dataset:
     shared_rows: int | None
     checked: TableName  # `rows` in the source's engine, since a check may read other tables there
 
+    @property
+    def weight(self) -> str | None:
+        """The version's weight column, unless that is now the target."""
+        weight = self.version.weight if self.version else None
+        is_target = weight and self.target and name_key(weight) == name_key(self.target.name)
+        return None if is_target else weight
+
 
 def open_dataset(space: Workspace, model: str, options: Options) -> Dataset:
     engine = space.engine
     version = _version(engine, model, options)
+    learners = options.evaluate, options.estimator, options.algorithm
+    if version and all(each is None for each in learners) and not options.runs_elsewhere:
+        version.require_predictor()
     source = _source(space, version, options)
     if reserved := [name for name in source.columns if name.lower().startswith(_OWN_PREFIXES)]:
         raise TrustError(
@@ -182,6 +192,12 @@ def _target(
     return target
 
 
+def _has_separate_holdout(version: Version) -> bool:
+    """A score made elsewhere that was given no holdout has its whole source as its baseline."""
+    is_source = version.predictor is None and not version.recipe.get("holdout")
+    return bool(version.holdout_rows) and not is_source
+
+
 @dataclass(frozen=True)
 class _HoldoutSplitter:
     """Separates the training rows from the holdout, and counts those that are in both."""
@@ -194,7 +210,7 @@ class _HoldoutSplitter:
 
     def split(self, source: Relation, options: Options) -> tuple[Relation, Relation, int]:
         space, version, wanted = self.space, self.version, options.holdout
-        if wanted is None and version and version.holdout_rows:
+        if wanted is None and version and _has_separate_holdout(version):
             share = version.recipe.get("holdout")
             is_as_trained = options.source is None and list(self.keys) == version.keys
             is_as_trained &= name_key(self.target.name) == name_key(version.target.column.name)

@@ -18,7 +18,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import get_tags
 
-from trustsql.analysis.ablation.estimators import final_step, is_booster
+from trustsql.analysis.ablation.estimators import (
+    final_argument,
+    final_step,
+    is_booster,
+    takes_weights,
+)
 from trustsql.analysis.ablation.learners import Examples, package_of, parts, seeded
 from trustsql.coded_rows import Array
 from trustsql.errors import TrustError, listed
@@ -49,7 +54,9 @@ class EstimatorModel:
     form: Form = "numbers"
 
     def fit(self, train: Examples, holdout: Examples, seed: int) -> tuple[Any, Any]:
-        estimator, arguments = seeded(clone(self.estimator), seed), self.fit_arguments
+        estimator, arguments = seeded(clone(self.estimator), seed), dict(self.fit_arguments)
+        if train.weights is not None and takes_weights(estimator):
+            arguments[final_argument(estimator, "sample_weight")] = train.weights
         if self.form == "numbers":
             encoding = self._encoding().fit(train.coded)
             features, held = encoding.transform(train.coded), encoding.transform(holdout.coded)

@@ -1,5 +1,6 @@
 """Makes an unfitted copy of the user's estimator that trains as the original did."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -37,6 +38,12 @@ def unfitted_copy(
 
 def final_step(estimator: Any) -> Any:
     return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def takes_weights(estimator: Any) -> bool:
+    """Whether its `fit` has `sample_weight`, or passes other arguments on as a search does."""
+    parameters = inspect.signature(final_step(estimator).fit).parameters.values()
+    return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def is_booster(part: Any) -> bool:

@@ -28,7 +28,7 @@ class Evaluator(Protocol):
     identity: Row  # part of the key of each saved evaluation
     ignores_seed: bool
     is_own_code: bool  # it may use the connection, or state that threads would share
-    numeric_outcomes: Floats | None  # the training rows' target, if it fits a regression on it
+    numeric_outcomes: Floats | None  # for `outlier_inflation`, if it fits a regression
 
     @property
     def work(self) -> Callable[..., Any]: ...

@@ -18,6 +18,7 @@ from trustsql.models.training.columns import choose_features, kind_of, survey_co
 from trustsql.models.training.spellings import list_categories
 from trustsql.sources.features.binding import bind, fetch_coded, require_numbers
 from trustsql.sources.features.profiling import read_categories, with_categories
+from trustsql.sources.features.weights import bind_weight
 from trustsql.sources.relation import Relation
 
 
@@ -50,7 +51,7 @@ def chosen_features(space: Workspace, dataset: Dataset, options: Options) -> dic
             dataset.keys,
             time_column,
             options.features,
-            options.exclude,
+            [*options.exclude, *(_not_features(dataset) if options.features is None else ())],
         )
         features = chosen.features
         space.messages.notes += chosen.notes
@@ -68,6 +69,12 @@ def chosen_features(space: Workspace, dataset: Dataset, options: Options) -> dic
         if feature.name not in excluded:
             found[name] = feature
     return found
+
+
+def _not_features(dataset: Dataset) -> list[str]:
+    """The version's weight, and the columns that hold its score if that is made elsewhere."""
+    score = dataset.version and dataset.version.external_score
+    return dataset.rows.among([*filter(None, [dataset.weight]), *(score.columns if score else ())])
 
 
 def _with_categories(
@@ -104,7 +111,13 @@ def _is_enum(sql_type: str) -> bool:
 
 
 def read_examples(
-    space: Workspace, rows: Relation, features: Sequence[Feature], target: Feature, *, raw: bool
+    space: Workspace,
+    rows: Relation,
+    features: Sequence[Feature],
+    target: Feature,
+    weight: str | None,
+    *,
+    raw: bool,
 ) -> Examples:
     """The rows that have a label. `raw` also reads the categories' own values."""
     bounds = bind([*features, target], rows, "the ablation")
@@ -117,7 +130,9 @@ def read_examples(
             values[at][coded[:, at] == bound.feature.input.missing_code] = np.nan
     outcomes = coded[:, -1].astype(np.int64 if target.categories else np.float64)
     has_label = outcomes < len(target.categories) if target.categories else ~np.isnan(outcomes)
-    return Examples(coded[:, :-1], outcomes, values).take(has_label)
+    column = bind_weight(rows, weight)
+    weights = fetch_coded(space.engine, rows.table, [column])[:, 0] if column else None
+    return Examples(coded[:, :-1], outcomes, values, weights).take(has_label)
 
 
 def _fetch(space: Workspace, rows: Relation, column: str) -> Any:

@@ -28,10 +28,12 @@ class Examples:
     coded: Floats
     outcomes: Array  # numbers, or the positions of classes
     raw: Mapping[int, Array] = field(default_factory=dict)
+    weights: Floats | None = None
 
     def take(self, chosen: Array) -> "Examples":
         raw = {at: values[chosen] for at, values in self.raw.items()}
-        return Examples(self.coded[chosen], self.outcomes[chosen], raw)
+        weights = None if self.weights is None else self.weights[chosen]
+        return Examples(self.coded[chosen], self.outcomes[chosen], raw, weights)
 
 
 class Model(Protocol):
@@ -51,7 +53,11 @@ class RecipeModel:
         return self.recipe.build(self.inputs, self.classes)
 
     def fit(self, train: Examples, holdout: Examples, seed: int) -> tuple[Any, Any]:
-        return seeded(self.unfitted(), seed).fit(train.coded, train.outcomes), holdout.coded
+        # As in `train`, the weights have a mean of 1, so that their scale changes no penalty.
+        weights = None if train.weights is None else train.weights / train.weights.mean()
+        pipeline = seeded(self.unfitted(), seed)
+        pipeline.fit(train.coded, train.outcomes, model__sample_weight=weights)
+        return pipeline, holdout.coded
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import sklearn
 from trustsql.analysis.ablation.code_digest import code_digest
 from trustsql.analysis.ablation.dataset import Dataset, Workspace
 from trustsql.analysis.ablation.estimator_inputs import EstimatorModel
-from trustsql.analysis.ablation.estimators import fit_arguments, unfitted_copy
+from trustsql.analysis.ablation.estimators import fit_arguments, takes_weights, unfitted_copy
 from trustsql.analysis.ablation.features import (
     chosen_features,
     frame_columns,
@@ -26,11 +26,13 @@ from trustsql.analysis.ablation.options import Options
 from trustsql.analysis.ablation.plan import Evaluation, Plan
 from trustsql.catalog.ablations import Measurement
 from trustsql.catalog.version import Target
+from trustsql.coded_rows import Floats
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.models.training.recipes import Recipe
 from trustsql.models.training.target import read_target, require_known_labels
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind
+from trustsql.sources.features.weights import check_weights
 from trustsql.sources.relation import Relation
 
 _ALGORITHMS = ("linear", "boosted", "forest")
@@ -42,6 +44,7 @@ class Retrainer:
     def __init__(self, space: Workspace, dataset: Dataset, options: Options) -> None:
         if dataset.target is None or dataset.holdout is None:
             raise UsageError("`ablate` needs `target`, the column to predict, or `evaluate`.")
+        self._weight = _checked_weight(space, dataset.rows, dataset.holdout, dataset.weight)
         self._space, self._reads_raw = space, options.estimator is not None
         self._target = target = _target_of(space, dataset)
         features = chosen_features(space, dataset, options)
@@ -49,7 +52,7 @@ class Retrainer:
         require_known_labels(space.engine, dataset.holdout, target, "The holdout")
         self._train = self._examples(dataset.rows)
         self._held, self._holdout = self._read_holdout(dataset.holdout, dataset.keys)
-        self.numeric_outcomes = None if target.labels else self._train.outcomes
+        self.numeric_outcomes = None if target.labels else _weighted_deviations(self._train)
 
         self._model: RecipeModel | EstimatorModel
         parameters = dict(options.parameters or {})
@@ -64,6 +67,10 @@ class Retrainer:
             self.name, described = recipe.algorithm, code_digest(recipe.parameters)
         else:
             estimator = unfitted_copy(options.estimator, parameters, target, space.messages.notes)
+            if self._weight and not takes_weights(estimator):
+                space.messages.notes.append(
+                    "The estimator takes no weights, so only the holdout's rows are weighted."
+                )
             columns = frame_columns(space, dataset.rows, features, self._train)
             arguments = fit_arguments(options.estimator, estimator, len(columns))
             self._model = EstimatorModel(estimator, columns, arguments)
@@ -80,7 +87,8 @@ class Retrainer:
                 (name, each.name, each.kind, each.trimmed) for name, each in features.items()
             ],
             "target": [target.column.name, target.column.kind, target.positive_label],
-            "holdout": joblib.hash([held.coded, held.outcomes, self._holdout.groups]),
+            "holdout": joblib.hash([held.coded, held.outcomes, held.weights, self._holdout.groups]),
+            "weight": self._weight,
         }
         if dataset.version and target.labels and options.estimator is None:
             space.messages.notes.append(
@@ -103,22 +111,25 @@ class Retrainer:
 
     def _examples(self, rows: Relation) -> Examples:
         target = self._target.column
-        return read_examples(self._space, rows, self._features, target, raw=self._reads_raw)
+        return read_examples(
+            self._space, rows, self._features, target, self._weight, raw=self._reads_raw
+        )
 
     def _read_holdout(self, rows: Relation, keys: list[str]) -> tuple[Examples, Holdout]:
         """Its rows are put in the order of a hash, so that their order changes no result."""
         space, target = self._space, self._target
         bounds = bind([*self._features, target.column], rows, "the holdout")
+        weight = rows.among([self._weight]) if self._weight else []
         table = space.temporary(
             "rows.numbered_cases",
             source=rows.table,
-            columns=[bound.column for bound in bounds],
+            columns=[*dict.fromkeys([*(bound.column for bound in bounds), *weight])],
             keys=[rows.column(key) for key in keys] if all(map(rows.find, keys)) else [],
         )
         held = spelled_like(self._train, self._examples(replace(rows, table=table)))
         query = space.sql("versions.columns_of", rows=table, columns=["_trust_case_number"])
         groups = jackknife_groups(space.engine.arrow(query).column(0).to_numpy())
-        weights = np.ones(len(groups))
+        weights = np.ones(len(groups)) if held.weights is None else held.weights
         return held, Holdout(held.outcomes, weights, groups, len(target.labels), target.positive)
 
     def prepare(self, plan: Plan, evaluation: Evaluation, *, in_parallel: bool) -> tuple[Any, ...]:
@@ -128,10 +139,27 @@ class Retrainer:
         with engine.temporary(plan.query(table)) as held:
             rows = Relation(held, engine.columns(held), evaluation.variant)
             require_known_labels(engine, rows, self._target, "The changed table")
+            check_weights(engine, rows, self._weight, "the changed table")
             return self._examples(rows), evaluation.seed
 
     def measurement(self, returned: Measurement) -> Measurement:
         return returned
+
+
+def _checked_weight(
+    space: Workspace, rows: Relation, holdout: Relation, weight: str | None
+) -> str | None:
+    if weight is not None:
+        rows.require([weight], "retraining with the model's weights")
+        check_weights(space.engine, rows, weight, "the source")
+        space.messages.notes += check_weights(space.engine, holdout, weight, "the holdout")
+    return weight
+
+
+def _weighted_deviations(train: Examples) -> Floats:
+    """How far each outcome is from the mean, times its weight: a measure of a row's influence."""
+    deviations = train.outcomes - np.average(train.outcomes, weights=train.weights)
+    return np.asarray(deviations if train.weights is None else deviations * train.weights)
 
 
 def _target_of(space: Workspace, dataset: Dataset) -> Target:

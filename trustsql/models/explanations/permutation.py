@@ -12,6 +12,7 @@ from trustsql.models.backgrounds import sample_coded
 from trustsql.models.explanations.finding import NotMeasuredError, importance_rows
 from trustsql.models.explanations.study import Study, finite
 from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.weights import bind_weight
 
 REPEATS = 5
 _ROWS = 5_000
@@ -25,7 +26,7 @@ def permutation(study: Study) -> Explanation:
     rows, actual = holdout_sample(study)
     model, target = study.model, study.version.target
     outputs = finite(model.predict(rows))
-    units, loss, notes = _choose_loss(target, actual, outputs)
+    units, loss, notes = _choose_loss(target, actual, _holdout_weights(study), outputs)
     orders = shuffles(len(rows))
 
     def losses(feature: int) -> list[float]:
@@ -45,19 +46,37 @@ def permutation(study: Study) -> Explanation:
 
 def holdout_sample(study: Study) -> tuple[Floats, Floats]:
     """Coded rows, and their coded outcomes."""
+    coded, width = _coded_holdout(study), len(study.version.features)
+    return np.ascontiguousarray(coded[:, :width]), coded[:, -1].copy()
+
+
+def _holdout_weights(study: Study) -> Floats | None:
+    """The weights of the rows of `holdout_sample`, if they have any."""
+    if study.version.weight is None:
+        return None
+    coded, width = _coded_holdout(study), len(study.version.features)
+    return coded[:, width].copy() if coded.shape[1] > width + 1 else None
+
+
+def _coded_holdout(study: Study) -> Floats:
+    """A sample of the holdout: its features, its weight if it has one, and its outcome."""
     engine, version = study.session.engine, study.version
     if not version.holdout_rows:
         raise NotMeasuredError("the version has no holdout. Make a version with one")
     holdout = study.relation(version.row_table(engine, "holdout"))
-    bounds = study.bounds(holdout) + bind([version.target.column], holdout, version)
+    weight = bind_weight(holdout, version.weight)
+    bounds = study.bounds(holdout) + ([weight] if weight else [])
+    bounds += bind([version.target.column], holdout, version)
     size = study.sample_size(_ROWS, REPEATS * len(version.features) * _COST_FACTOR)
     # A holdout may be in any order, such as that of time, so its first rows are not a sample.
     fetch = fetch_coded if version.holdout_rows <= size else sample_coded
     coded = fetch(engine, holdout.table, bounds, size)
     known = coded[coded[:, -1] < (len(version.target.labels) or np.inf)]
+    if weight:
+        known = known[known[:, -2] > 0]
     if len(known) < 2:
         raise NotMeasuredError("the holdout has under two rows to shuffle")
-    return np.ascontiguousarray(known[:, :-1]), known[:, -1].copy()
+    return np.asarray(known)
 
 
 def shuffles(count: int) -> Integers:
@@ -73,35 +92,52 @@ def shuffles(count: int) -> Integers:
     return np.stack(orders[1:])
 
 
-def _choose_loss(target: Target, actual: Floats, outputs: Floats) -> tuple[str, Loss, list[str]]:
+def _choose_loss(
+    target: Target, actual: Floats, weights: Floats | None, outputs: Floats
+) -> tuple[str, Loss, list[str]]:
     if not target.labels:
-        return "rise in rmse", partial(_rmse, actual), []
+        return "rise in rmse", partial(_rmse, actual, weights), []
     labels = actual.astype(np.int64)
     if target.task == "binary" and target.has_probabilities and 0 < labels.mean() < 1:
-        second = (outputs[:, 1] > outputs[:, 0]).mean()
+        second = np.average(outputs[:, 1] > outputs[:, 0], weights=weights)
         if min(second, 1 - second) < _RARE_ANSWER:
             note = (
                 "Permutation importance is in roc_auc: one class is the likelier for over"
                 f" {1 - _RARE_ANSWER:.0%} of the rows, so f1_macro would barely move."
             )
-            return "drop in roc_auc", lambda found: -_roc_auc(labels == 1, found[:, 1]), [note]
-    return "drop in f1_macro", lambda found: -_f1_macro(labels, found), []
+            return (
+                "drop in roc_auc",
+                lambda found: -_roc_auc(labels == 1, weights, found[:, 1]),
+                [note],
+            )
+    return "drop in f1_macro", lambda found: -_f1_macro(labels, weights, found), []
 
 
 # The metrics of `trustsql.metrics`, on arrays: there are hundreds to compute, each on a sample.
-def _rmse(actual: Floats, outputs: Floats) -> float:
-    return float(np.sqrt(np.square(outputs[:, 0] - actual).mean()))
+def _rmse(actual: Floats, weights: Floats | None, outputs: Floats) -> float:
+    return float(np.sqrt(np.average(np.square(outputs[:, 0] - actual), weights=weights)))
 
 
-def _f1_macro(actual: Integers, outputs: Floats) -> float:
+def _f1_macro(actual: Integers, weights: Floats | None, outputs: Floats) -> float:
     classes = outputs.shape[1]
     given = outputs[:, 1] > outputs[:, 0] if classes == 2 else outputs.argmax(axis=1)
-    cells = np.bincount(actual * classes + given, minlength=classes**2).reshape(classes, classes)
+    cells = np.bincount(actual * classes + given, weights, classes**2).reshape(classes, classes)
     seen = cells.sum(axis=0) + cells.sum(axis=1)
     return float(np.mean(2 * cells.diagonal()[seen > 0] / seen[seen > 0]))
 
 
-def _roc_auc(is_positive: Array, scores: Floats) -> float:
-    others, positives = np.sort(scores[~is_positive]), np.sort(scores[is_positive])
-    outscored = others.searchsorted(positives, "left") + others.searchsorted(positives, "right")
-    return float(outscored.mean() / 2 / len(others))
+def _roc_auc(is_positive: Array, weights: Floats | None, scores: Floats) -> float:
+    others, positives = scores[~is_positive], scores[is_positive]
+    if weights is None:
+        others, positives = np.sort(others), np.sort(positives)
+        outscored = others.searchsorted(positives, "left") + others.searchsorted(positives, "right")
+        return float(outscored.mean() / 2 / len(others))
+    order = others.argsort()
+    below = np.append(0, weights[~is_positive][order].cumsum())
+    left, right = (
+        others.searchsorted(positives, "left", order),
+        others.searchsorted(positives, "right", order),
+    )
+    return float(
+        np.average(below[left] + below[right], weights=weights[is_positive]) / 2 / below[-1]
+    )
