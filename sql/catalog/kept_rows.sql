@@ -81,12 +81,13 @@ contains(json_serialize_plan('select ' || {{ database }} || '.trust.' || {{ macr
 {{ quoted("current_database()" | safe) }}
 {%- endmacro %}
 
-{# Tables are named only inside text, so dropping one never breaks an export of the database. #}
+{# Tables are named only inside text, so dropping one never breaks an export of the database.
+   Without the cast, a CASE that has only errors would be a NULL and would never be evaluated. #}
 {% macro define(copies, in_spark, queries, no_rows, placeholder, database, revision) %}
 create or replace macro {{ trust }}._kept_rows_revision() as {{ revision }};
 create or replace macro {{ trust }}.run_rows(run_id) as table
 from query(replace(
-    case
+    cast(case
         when list_contains(cast({{ in_spark }} as bigint[]), cast(run_id as bigint))
             then error('The rows of run ' || run_id || ' are in Spark: in its output, or in the table'
                 || ' trust_run_' || run_id || '_<output>. See row_storage in trust.runs.')
@@ -99,7 +100,7 @@ from query(replace(
         when cast(run_id as bigint) = {{ run_id }} then {{ query }}
 {% endfor %}
         else error(replace({{ no_rows }}, '{}', coalesce(cast(run_id as varchar), 'NULL')))
-    end,
+    end as varchar),
     {{ placeholder }},
     case
         when {{ has_revision(current_database(), "_kept_rows_revision", revision) }} then {{ current_database() }}

@@ -153,3 +153,8 @@ def test_an_upgrade_copies_the_runs_that_format_1_left_in_their_outputs(tmp_path
         for run_id, output in runs:
             warehouse.sql(f"drop table if exists {output}")
             assert warehouse.sql(f"from trust.run_rows({run_id})").fetchall() == written[run_id]
+
+
+def test_a_catalog_with_no_kept_rows_says_so(wh):
+    with pytest.raises(TrustError, match="no rows for run 3"):
+        wh.sql("from trust.run_rows(3)")

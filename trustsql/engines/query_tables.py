@@ -25,7 +25,7 @@ def tables_scanned(engine: Engine, query: str) -> frozenset[TableName]:
     # The optimized plans leave out a table whose statistics already give the answer.
     (plan,) = (row["explain_value"] for row in plans if row["explain_key"] == "logical_plan")
     names = (name_parts(name) for name in _scans(json.loads(plan)))
-    return frozenset(TableName(*parts) for parts in names if len(parts) == 3)
+    return frozenset(TableName(parts[0], parts[1], parts[2]) for parts in names if len(parts) == 3)
 
 
 def _scans(operators: list[dict[str, Any]]) -> Iterator[str]:
