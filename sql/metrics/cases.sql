@@ -34,10 +34,11 @@ cast({{ target.labels }} as {{ target.sql_type | safe }}[])[{{ caller() }} + 1]
 {% macro numbers(bounds) %}{% for bound in bounds %}{{ coding.code(bound) }}{% if not loop.last %}, {% endif %}{% endfor %}{% endmacro %}
 
 {# The rows of a predictor's stored holdout as a scored table, decided by a threshold if there is one. #}
-{% macro from_predictions(rows, target, threshold) %}
-{% set made = ["prediction", "probability", "positive_probability"] %}
+{% macro from_predictions(rows, columns, target, threshold) %}
 select
-    columns(lambda title: lower(title) not in {{ made }} and not starts_with(title, '_trust_')),
+{% for column in columns if column.lower() not in ["prediction", "probability", "positive_probability"] and not column.startswith("_trust_") %}
+    {{ column | name }},
+{% endfor %}
 {% if threshold is not none %}
     {{ two_classes(target, "_trust_positive_probability" | name, threshold, false) }}
 {% else %}

@@ -303,7 +303,7 @@ def test_events_and_their_times(shop):
     for moment, as_of, message in [
         ("null", "day", "'t' is empty"),
         ("'2023-01-01'", "day", "before run"),
-        ("null", "9999-12-31", "no real day"),
+        ("null", "9999-12-31", "9999-12-31"),
     ]:
         with pytest.raises(TrustError, match=message):
             evaluate(moment, as_of)

@@ -55,7 +55,11 @@ def as_scored(
         rows = Relation(holdout, engine.columns(holdout), _HOLDOUT)
         return with_decisions(engine, version, rows, threshold)
     query = engine.render(
-        "metrics/cases.from_predictions", rows=holdout, target=version.target, threshold=threshold
+        "metrics/cases.from_predictions",
+        rows=holdout,
+        columns=engine.columns(holdout),
+        target=version.target,
+        threshold=threshold,
     )
     return open_in_place(engine, query, _HOLDOUT)
 
