@@ -270,7 +270,7 @@ def test_a_poisson_booster_with_an_exposure(wh, library):
     wh.register("own", model, fitted, "claims", exposure="years")
     assert_scores(wh, later, predict(later))
     for years in (0.0, None):
-        with pytest.raises(Exception, match="'years' has"):
+        with refused("invalid_value", "'years' has"):
             score(wh, later.assign(years=years))
 
 
@@ -321,6 +321,15 @@ def test_weak_drifted_and_class_weighted_models_are_accepted(wh, real_data, name
     model.fit(first[columns], first[target])
     assert wh.register("own", model, first, target).parity_error < 1e-5
     assert wh.register("drifted", model, second, target).parity_error < 1e-5
+
+
+def test_a_column_that_leaks_the_target_is_not_taken_for_an_offset(wh):
+    fitted, _ = synthetic()
+    fitted = fitted.assign(y=fitted.claims > 1)
+    model = xgboost.XGBRFClassifier(n_estimators=6, n_jobs=1).fit(fitted[NUMBERS], fitted.y)
+    assert (
+        wh.register("own", model, fitted.assign(claims=fitted.claims - 1), "y").parity_error < 1e-5
+    )
 
 
 @pytest.mark.parametrize(

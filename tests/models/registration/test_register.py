@@ -210,6 +210,24 @@ def test_numbered_classes_are_paired_with_labels_only_if_the_answers_agree(wh):
     np.testing.assert_allclose(score(wh, table.batch).positive_probability, expected)
 
 
+@pytest.mark.parametrize("is_numbered", [False, True])
+def test_labels_that_differ_only_in_case_stay_apart(wh, is_numbered):
+    def rated(rows):
+        rating = pd.qcut(rows.spend, 3, ["Aa", "B", "AA"]).astype(str)
+        return rows[NUMBERS].assign(rating=rating)
+
+    fitted, batch = rated(customers(400, 1)), rated(customers(60, 2, 1_000))
+    labels, codes = np.unique(fitted.rating, return_inverse=True)
+    model = make_pipeline(StandardScaler(), logistic())
+    model.fit(fitted[NUMBERS], codes if is_numbered else fitted.rating)
+    result = wh.register("own", model, fitted, "rating", holdout=batch)
+    expected = labels[model.predict_proba(batch[NUMBERS]).argmax(axis=1)]
+    assert score(wh, batch).prediction.tolist() == expected.tolist()
+    assert result.baseline == pytest.approx(
+        metrics.f1_score(batch.rating, expected, average="macro")
+    )
+
+
 def test_the_class_none_beside_numbers_in_a_file(wh):
     levels = {"basic": "None", "plus": "1", "pro": "2"}
     table = shop_table(lambda rows: rows.assign(level=rows.plan.map(levels))[[*NUMBERS, "level"]])

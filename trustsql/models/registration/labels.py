@@ -11,12 +11,12 @@ from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError, counted, listed
+from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.models.registration.original import Outputs
 from trustsql.models.registration.spelling import compared, text_of
 from trustsql.models.training.target import MAX_CLASSES, read_target, require_known_labels
 from trustsql.sources.features.binding import Label, bind, is_number_type, require_numbers
-from trustsql.sources.features.profiling import read_categories
+from trustsql.sources.features.profiling import keeping_apart, read_categories
 from trustsql.sources.relation import Relation
 
 
@@ -60,23 +60,27 @@ def pair_labels(
             code="limit_exceeded",
         )
 
-    found = read_categories(engine, source.table, column)
     spelled = list(labels or classes)
-    keys, source_keys = _keys(engine, spelled), [row["match_key"] for row in found]
-    is_numbered = keys == [str(at) for at in range(len(classes))]
-    is_guess = not labels and is_numbered and len(found) == len(keys) and {*keys} != {*source_keys}
+    known = _as_feature(engine, column, spelled)
+    found = read_categories(engine, source.table, column, known)
+    source_keys = {row["match_key"] for row in found}
+    if len(found) < len(classes):  # the model may tell apart labels such as 'AA' and 'Aa'
+        found = [each for row in found for each in row["spellings"]]
+    is_numbered = known.match_keys == tuple(map(str, range(len(classes))))
+    is_guess = (
+        not labels
+        and is_numbered
+        and len(found) == len(classes)
+        and not source_keys.issubset(known.match_keys)
+    )
     if is_guess:  # as scikit-learn's LabelEncoder numbers them
         order = float if is_number_type(source.columns[column]) else str
         spelled = sorted((row["spelling"] for row in found), key=order)
-        keys = _keys(engine, spelled)
-    if None in keys or len(set(keys)) < len(keys):
-        raise TrustError(
-            f"The labels {listed(spelled)} are not all different, or one is blank.",
-            code="invalid_argument",
-        )
-    known = Target(Feature(column, "category", tuple(map(text_of, spelled)), tuple(keys)), "")
+        known = _as_feature(engine, column, spelled)
+        source_keys = set(known.match_keys)
+    keys = known.match_keys
     try:
-        require_known_labels(engine, source, known, "The source")
+        require_known_labels(engine, source, Target(known, ""), "The source")
     except TrustError as error:
         raise TrustError(
             f"{error} Or pass `labels`, one for each of the model's classes.", code=error.code
@@ -92,21 +96,30 @@ def pair_labels(
         ],
     )
     with engine.temporary(query) as table:
-        if {row["match_key"] for row in read_categories(engine, table, column)} != set(keys):
+        if {row["match_key"] for row in read_categories(engine, table, column, known)} != set(keys):
             raise TrustError(
                 f"The column '{column}' is of type {source.columns[column]}, which cannot hold all"
                 f" of the model's labels, {listed(spelled)}. Cast it in a SELECT.",
                 code="invalid_value",
             )
-        target = read_target(
-            engine, replace(source, table=table), Feature(column, "category"), positive
-        )
+        target = read_target(engine, replace(source, table=table), known, positive)
     target = replace(target, has_probabilities=outputs.has_probabilities)
     return Paired(target, list(map(keys.index, target.column.match_keys)), is_guess=is_guess)
 
 
-def _keys(engine: Engine, labels: Sequence[Any]) -> list[str]:
-    return [row["match_key"] for row in compared(engine, labels)]
+def _as_feature(engine: Engine, column: str, labels: Sequence[Any]) -> Feature:
+    """The target with these labels, in this order. Labels that compare alike stay apart."""
+    rows = compared(engine, labels)
+    trimmed, keys = [row["trimmed"] for row in rows], [row["match_key"] for row in rows]
+    if None in keys or len(set(trimmed)) < len(trimmed):
+        raise UsageError(f"The labels {listed(labels)} are not all different, or one is blank.")
+    # `keeping_apart` sorts by the count of rows, so a falling count keeps the labels' order.
+    own = [
+        {"category": text, "match_key": key, "row_count": -at}
+        for at, (text, key) in enumerate(zip(trimmed, keys, strict=True))
+    ]
+    alike = [row | {"spellings": [row]} for row in own if keys.count(row["match_key"]) > 1]
+    return keeping_apart(Feature(column, "category"), own, alike)
 
 
 def confirm_guess(paired: Paired, actual: Floats, outputs: Floats) -> str:

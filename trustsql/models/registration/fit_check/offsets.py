@@ -30,6 +30,8 @@ _LEVEL_TOLERANCES = {
     **dict.fromkeys(["reg:squarederror", "regression"], 0.2),
     **dict.fromkeys(["reg:gamma", "gamma", "reg:tweedie", "tweedie"], 0.3),
 }
+# Under row sampling, an exposure that is unrelated to the features hardly shows in the first tree.
+_EXPOSURE_SLACK = 2
 
 
 class _Link(NamedTuple):
@@ -111,12 +113,14 @@ def require_no_offset(
         if not abs(link.mean(moved).mean() - actual.mean()) <= tolerance:
             continue
         moved_losses = link.loss(actual, moved)
-        # A column that leaks the target also lowers the loss, but the trees were not fitted to
-        # what it leaves over. Row sampling makes both misfits noisy, hence the factor of 2.
+        # A column that leaks the target also lowers the loss. But the first tree was not fitted to
+        # its residuals, and it does better still by itself or at twice its size.
+        rivals = [_levelled_losses(link, actual, each).mean() for each in (offset, moved + offset)]
+        allowed = misfit * (_EXPOSURE_SLACK if option == "exposure" else 1)
         if (
             is_clearly_lower(moved_losses, losses)
-            and _first_tree_misfit(link, actual, first_tree, offset) < 2 * misfit
-            and moved_losses.mean() < _levelled_losses(link, actual, offset).mean()
+            and _first_tree_misfit(link, actual, first_tree, offset) < allowed
+            and moved_losses.mean() < min(rivals)
         ):
             better.append((moved_losses.mean(), option, column))
     argument = "init_score" if booster.is_lightgbm else "base_margin"
