@@ -19,7 +19,7 @@ from trustsql import TrustError
 from trustsql.models.conversion.fields import Usage
 from trustsql.models.registration.boosters import BoosterOptions
 from trustsql.models.registration.fit_check.check import require_fit
-from trustsql.models.registration.fitted import Estimator
+from trustsql.models.registration.python_models import Estimator
 
 ROWS = 4_000
 # Each file's target, the column whose halves make drift, and columns that are not features.

@@ -12,10 +12,9 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
-from support import version_of
+from support import refused, version_of
 from xgboost import XGBClassifier, XGBRFRegressor
 
-from trustsql import TrustError
 from trustsql.coded_rows import Input
 from trustsql.models.conversion import builder
 from trustsql.models.conversion.convert import convert
@@ -110,5 +109,5 @@ def test_centred_levels_and_too_many_that_must_be_spelled_out(wh, monkeypatch):
     model = fit(make_pipeline(dense, StandardScaler(), LOGISTIC()), table)
     assert register(wh, model, table).parity_error < 1e-9
     monkeypatch.setattr(builder, "MOST_FLAG_CELLS", 4_000)
-    with pytest.raises(TrustError, match="more than 10 columns of a one-hot encoding with 400"):
+    with refused("unsupported_model", "10 columns.* 400"):
         register(wh, fit(make_pipeline(dense, svm.SVC()), table), table)

@@ -23,9 +23,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
-from support import snapshot, version_of
-
-from trustsql import TrustError
+from support import refused, snapshot, version_of
 
 FLOAT32 = 1e-5
 FEW = {"n_estimators": 8, "random_state": 0}
@@ -148,7 +146,7 @@ def test_onnxmltools_with_one_matrix(wh, real_data, name):
     onnx.save(
         convert(model, initial_types=[("x", Matrix([None, len(table.numbers)]))]), "model.onnx"
     )
-    with pytest.raises(TrustError, match="Pass `features`"):
+    with refused("invalid_argument", "`features`"):
         register(wh, "model.onnx", table)
     result = register(wh, "model.onnx", table, features=table.numbers)
     assert result.path == "row vectors", result.path_reason
@@ -175,7 +173,7 @@ def test_onnx_limits_are_those_of_its_inputs_and_its_arithmetic(wh, real_data):
         ({"age": None}, r"'age' has missing values.*rows: 100"),
         ({"purpose": "a yacht"}, "'purpose' has 'a yacht'"),
     ]:
-        with pytest.raises(TrustError, match=message):
+        with refused("invalid_value", message):
             score(wh, table.batch.assign(**change))
 
 
@@ -210,7 +208,7 @@ def test_one_probability_from_a_graph_that_takes_one_row_at_a_time(wh, real_data
 
 def test_scores_that_are_not_probabilities_are_refused(wh, real_data):
     logits = small_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], 2, w=np.eye(2))
-    with pytest.raises(TrustError, match="not probabilities"):
+    with refused("unsupported_model", "probabilities"):
         register(wh, logits, read_table(real_data, "telco"), features=["tenure", "MonthlyCharges"])
 
 
@@ -220,7 +218,7 @@ def test_a_graph_that_mixes_rows_fails_the_gate(wh, real_data):
         helper.make_node("Sub", ["x", "mean"], ["centred"]),
         helper.make_node("MatMul", ["centred", "w"], ["y"]),
     ]
-    with pytest.raises(TrustError, match="parity check"):
+    with refused("parity_failed"):
         register(
             wh,
             small_graph(nodes, 1, w=[[9], [9]]),
@@ -231,7 +229,7 @@ def test_a_graph_that_mixes_rows_fails_the_gate(wh, real_data):
 
 def test_a_file_that_points_to_outside_data_is_refused(wh, real_data):
     onnx.save(one_probability(), "model.onnx", save_as_external_data=True, size_threshold=0)
-    with pytest.raises(TrustError, match="outside data"):
+    with refused("unsupported_model", "external data"):
         register(
             wh, "model.onnx", read_table(real_data, "telco"), features=["tenure", "MonthlyCharges"]
         )
@@ -304,7 +302,7 @@ def test_nothing_in_a_file_runs_unless_allowed(wh, real_data, tmp_path):
     (tmp_path / "pickle.onnx").write_bytes(pickle.dumps(LeavesAMark()))
     skops.io.dump(make_pipeline(FunctionTransformer(np.save)), "model.skops")
     for file in ("pickle.onnx", "model.skops"):
-        with pytest.raises(TrustError, match="allow_pickle"):
+        with refused("unsupported_model", "allow_pickle"):
             register(wh, file, table)
     assert not (tmp_path / "mark").exists()
 
@@ -321,6 +319,6 @@ def test_a_damaged_or_absent_file_is_refused(wh, real_data, tmp_path, content):
     if content is not None:
         (tmp_path / "model").write_bytes(content)
     before = snapshot(wh)
-    with pytest.raises(TrustError, match=r"Cannot read the model|is not a model"):
+    with refused("file_error" if content is None else "malformed_file"):
         register(wh, "model", read_table(real_data, "german"))
     assert snapshot(wh) == before

@@ -10,10 +10,10 @@ from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import customers, frame_of, put, snapshot, value_of, version_of
+from support import customers, frame_of, put, refused, snapshot, value_of, version_of
 from xgboost import XGBClassifier
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 from trustsql.udfs import loading
 from trustsql.udfs.tuned import TunedModel
 
@@ -116,7 +116,7 @@ def test_categories_of_any_spelling_and_type(wh, values):
 
 
 @pytest.mark.parametrize("text", ["None", " "])
-def test_text_that_looks_like_a_gap_does_not_bypass_the_imputer(wh, text):
+def test_text_that_looks_like_a_missing_value_does_not_bypass_the_imputer(wh, text):
     plans = {"basic": "basic", "plus": text, "pro": np.nan}
     table = shop_table(lambda rows: rows.assign(plan=rows.plan.map(plans)))
     model = by_plan(table, make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder()))
@@ -160,21 +160,22 @@ def test_a_column_that_is_both_scaled_and_encoded(wh):
         ("case when id = 1000 then -1 else calls end as calls", r"'calls' has '-1'.*above -1"),
     ],
 )
-def test_every_door_refuses_a_row_that_the_model_cannot_score(wh, change, message):
+def test_every_interface_refuses_a_row_that_the_model_cannot_score(wh, change, message):
     table = shop_table()
     register(wh, by_plan(table, numbers=preprocessing.FunctionTransformer(np.log1p)), table)
     put(wh, "batch", table.batch)
     wh.sql(f"create table bad as select * replace ({change}) from batch")
     before = snapshot(wh)
-    for door in (
+    for statement in (
         "call trust.score('own', source := 'bad', output := 'scored')",
         "call trust.explain('own', source := 'bad')",
         "call trust.drift('own', source := 'bad')",
         "from trust.predict('own', 'bad')",
         "from trust.explain('own', 'bad')",
     ):
-        with pytest.raises(TrustError, match=message):
-            wh.sql(door)
+        # A table function raises its error inside the engine.
+        with refused("sql_error" if statement.startswith("from") else "invalid_value", message):
+            wh.sql(statement)
     assert snapshot(wh) == before
 
 
@@ -203,7 +204,7 @@ def test_predictions_are_the_targets_own_labels(wh, labels):
 def test_numbered_classes_are_paired_with_labels_only_if_the_answers_agree(wh):
     table = shop_table(lambda rows: rows.replace({"churned": {"yes": "left", "no": "stayed"}}))
     model = logistic().fit(table.x[NUMBERS], (table.y == "left").astype(int))
-    with pytest.raises(TrustError, match="Pass `labels`"):
+    with refused("ambiguous", "`labels`"):
         register(wh, model, table)
     register(wh, model, table, labels=["stayed", "left"], positive="left")
     expected = model.predict_proba(table.batch[NUMBERS])[:, 1]
@@ -269,47 +270,71 @@ def patched():
 
 
 REFUSALS = {
-    "an unknown step": (lambda: numeric(KNNImputer()), {}, r"'mine' \(KNNImputer\) is not among"),
-    "a subclass": (lambda: numeric(Doubling()), {}, "subclass of StandardScaler"),
+    "an unknown step": (
+        lambda: numeric(KNNImputer()),
+        {},
+        "unsupported_model",
+        "'mine' .KNNImputer",
+    ),
+    "a subclass": (lambda: numeric(Doubling()), {}, "unsupported_model", "StandardScaler"),
     "a function": (
         lambda: numeric(preprocessing.FunctionTransformer(lambda rows: rows + 1)),
         {},
-        "'mine'.*Python function",
+        "unsupported_model",
+        "'mine'",
     ),
-    "other answers": (patched, {}, r"parity check at its step 'mine'.*for the row \(age = "),
-    "not fitted": (logistic, {}, "not fitted"),
-    "not a model": (dict, {}, "must be a fitted model"),
+    "other answers": (patched, {}, "parity_failed", "'mine'.*age = "),
+    "not fitted": (logistic, {}, "unsupported_model", "not fitted"),
+    "not a model": (dict, {}, "invalid_argument", "dict"),
     "two targets": (
         lambda: ensemble.RandomForestRegressor(2).fit(shop_table().x[NUMBERS], np.ones((400, 2))),
         {},
-        "predicts 2 targets",
+        "unsupported_model",
+        "2 targets",
     ),
-    "an absent column": (numeric, {"source": "select * exclude (age) from fitted"}, "lacks 'age'"),
-    "no rows": (numeric, {"source": "from fitted limit 0"}, "no rows"),
-    "too few features": (numeric, {"features": ["age"]}, "takes 3"),
-    "the target as a feature": (numeric, {"target": "calls"}, "cannot be its `target`"),
-    "other labels": (numeric, {"target": "plan"}, "labels that the model does not know"),
+    "an absent column": (
+        numeric,
+        {"source": "select * exclude (age) from fitted"},
+        "missing_column",
+        "'age'",
+    ),
+    "no rows": (numeric, {"source": "from fitted limit 0"}, "not_enough_data", None),
+    "too few features": (numeric, {"features": ["age"]}, "invalid_argument", "`features`.* 3"),
+    "the target as a feature": (
+        numeric,
+        {"target": "calls"},
+        "invalid_argument",
+        "'calls'.*`target`",
+    ),
+    "other labels": (numeric, {"target": "plan"}, "unknown_label", "'basic'"),
     "other categories": (
         lambda: by_plan(shop_table()),
         {"source": "select * replace (region as plan) from fitted"},
-        "knows none of the values of 'plan'",
+        "invalid_value",
+        "'plan'",
     ),
-    "a share as holdout": (numeric, {"holdout": "0.2"}, "not a share"),
-    "training rows as holdout": (numeric, {"holdout": "from fitted limit 90"}, "never taken"),
-    "a holdout with gaps": (
+    "a share as holdout": (numeric, {"holdout": "0.2"}, "invalid_argument", "`holdout`"),
+    "training rows as holdout": (
+        numeric,
+        {"holdout": "from fitted limit 90"},
+        "invalid_argument",
+        "90 rows",
+    ),
+    "a holdout with missing values": (
         numeric,
         {"holdout": "select * replace (null as age) from fitted"},
-        "'age' has missing values",
+        "invalid_value",
+        "'age'",
     ),
 }
 
 
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_refusal_names_its_cause_and_stores_nothing(wh, name):
-    make, options, message = REFUSALS[name]
+    make, options, code, message = REFUSALS[name]
     put(wh, "fitted", shop_table().fitted)
     before = snapshot(wh)
-    with pytest.raises(TrustError, match=message):
+    with refused(code, message):
         wh.register("own", make(), **{"source": "fitted", "target": "churned"} | options)
     assert snapshot(wh) == before
 
@@ -343,7 +368,7 @@ def test_a_runtime_that_changes_the_answers_is_caught_on_load(wh, monkeypatch):
     predict = TunedModel.predict
     monkeypatch.setattr(loading, "_loaded", type(loading._loaded)())
     monkeypatch.setattr(TunedModel, "predict", lambda model, rows: predict(model, rows) + 1e-4)
-    with pytest.raises(TrustError, match="check rows have moved"):
+    with refused("parity_failed"):
         score(wh, table.batch)
 
 

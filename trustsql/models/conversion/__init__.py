@@ -1,1 +1,1 @@
-"""Turns a fitted estimator into one ONNX graph that computes in doubles, and checks it."""
+"""Converts a fitted estimator to one ONNX graph that computes in double precision."""

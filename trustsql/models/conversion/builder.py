@@ -44,7 +44,7 @@ class BoosterCall(NamedTuple):
 
 
 class GraphBuilder:
-    """Tensors are known by name. The graph has one [rows, 1] input per raw column."""
+    """Builds a graph with one [rows, 1] input per raw column. Tensors are passed by name."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class GraphBuilder:
         return self.add("Cast", tensor, to=TensorProto.FLOAT)
 
     def rounded(self, tensor: str) -> str:
-        """The nearest float32, as a double."""
+        """Round to the nearest float32, and give the result as a double."""
         return self.double(self.single(tensor))
 
     def side_by_side(self, tensors: Iterable[str]) -> str:
@@ -151,7 +151,7 @@ class GraphBuilder:
         return self.by("MatMul", matrix, weights)
 
     def needs_cells(self, cells: int) -> None:
-        """Say that a step makes this many values for each row."""
+        """Record that a step makes this many values for each row, which limits the batch size."""
         self._widest = max(self._widest, cells)
 
     def repeat(self, most: int, start: str, step: Callable[[str], tuple[str, str]]) -> str:
@@ -187,7 +187,7 @@ class GraphBuilder:
         self._outputs.append(helper.make_tensor_value_info(name, element_type, ["rows", width]))
 
     def finish(self) -> bytes:
-        """The graph, less whatever no output needs."""
+        """Serialise the graph, without the nodes that no output needs."""
         inputs = [
             helper.make_tensor_value_info(
                 column.name,

@@ -1,4 +1,4 @@
-"""The whole graph: raw columns in, the answer out."""
+"""Builds the whole graph, from raw columns to the prediction."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -11,7 +11,7 @@ from trustsql.coded_rows import Input
 from trustsql.models.conversion.builder import ML_DOMAIN, GraphBuilder
 from trustsql.models.conversion.dispatch import refusing
 from trustsql.models.conversion.estimators import add_estimator
-from trustsql.models.conversion.fields import Answer, Field
+from trustsql.models.conversion.fields import EstimatorOutput, Field
 from trustsql.models.conversion.links import both_classes, winner
 
 TIE_OUTPUT = "distance_tie"
@@ -33,7 +33,7 @@ def convert(estimator: Any, inputs: Sequence[Input], labels: Sequence[str]) -> b
 
 
 def add_codes(graph: GraphBuilder, column: Input) -> str:
-    """From a category's text to its code."""
+    """Add the node that maps a category's text to its integer code."""
     return graph.add(
         "LabelEncoder",
         column.name,
@@ -44,8 +44,11 @@ def add_codes(graph: GraphBuilder, column: Input) -> str:
     )
 
 
-def outputs_of(graph: GraphBuilder, answer: Answer, classes: int) -> str:
-    """A prediction, or a column for each class: its probability, or else 1 for the winner."""
+def outputs_of(graph: GraphBuilder, answer: EstimatorOutput, classes: int) -> str:
+    """The model's output: a regression's prediction, or one column for each class.
+
+    A class's column holds its probability. Without probabilities, it is 1 for the predicted class.
+    """
     output = answer.output or winner(graph, answer.votes or answer.margins or "", classes)
     return both_classes(graph, output) if classes == 2 else output
 
@@ -53,7 +56,7 @@ def outputs_of(graph: GraphBuilder, answer: Answer, classes: int) -> str:
 def add_outputs(
     graph: GraphBuilder, outputs: str, labels: Sequence[str], order: Sequence[int] = ()
 ) -> None:
-    """`order` gives each label's column in `outputs`, if they are not in the same order."""
+    """Declare the graph's outputs. `order` gives each label's column in `outputs`."""
     if list(order) != sorted(order):
         outputs = graph.pick(outputs, *order)
     if labels:

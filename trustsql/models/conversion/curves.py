@@ -11,7 +11,7 @@ from trustsql.models.conversion.builder import GraphBuilder
 
 
 class Curve(NamedTuple):
-    """Straight lines between points, and level beyond the first and the last."""
+    """Linear interpolation between knots, constant before the first and after the last."""
 
     knots: Floats
     values: Floats
@@ -22,7 +22,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A classifier, then a curve for the second of two classes, or one for each of more."""
+    """A classifier with calibration curves: one for each class, or only one for two classes."""
 
     estimator: Any
     curves: Sequence[Curve]
@@ -45,8 +45,9 @@ class Calibrated:
 
 
 def add_curve(graph: GraphBuilder, column: str, curve: Curve) -> str:
-    """The sum of how far a value gets along each segment, times its slope. The tuned link knows
-    this form.
+    """Add a curve as the sum, over its segments, of the slope times the length covered.
+
+    The tuned kernels recognise a curve by this exact form.
     """
     widths = np.diff(curve.knots)
     if not len(widths):

@@ -30,12 +30,14 @@ def add_imputer(graph: GraphBuilder, imputer: Any, columns: list[Field]) -> list
         if is_nan(fill) and not imputer.keep_empty_features:
             continue  # it had no values, so the imputer drops it
         fill = np.array(fill, object).astype(imputer._fill_dtype).item()
-        lacking = _lacking(graph, column, imputer.missing_values)
+        is_absent = _is_missing(graph, column, imputer.missing_values)
         if column.values is None:
-            tensor = graph.add("Where", lacking, graph.constant(fill), column.tensor)
+            tensor = graph.add("Where", is_absent, graph.constant(fill), column.tensor)
             filled.append(replace(column, tensor=tensor, is_float32=is_float32))
         else:
-            filled.append(replace(column, values=np.where(lacking, objects([fill]), column.values)))
+            filled.append(
+                replace(column, values=np.where(is_absent, objects([fill]), column.values))
+            )
     flags = add_indicator(graph, imputer.indicator_, columns) if imputer.add_indicator else []
     return filled + flags
 
@@ -43,19 +45,19 @@ def add_imputer(graph: GraphBuilder, imputer: Any, columns: list[Field]) -> list
 def add_indicator(graph: GraphBuilder, indicator: Any, columns: list[Field]) -> list[Field]:
     flags = []
     for column in (columns[at] for at in indicator.features_):
-        lacking = _lacking(graph, column, indicator.missing_values)
+        is_absent = _is_missing(graph, column, indicator.missing_values)
         if column.usage:
             column.usage.is_read = True
         flags.append(
-            column.become(graph.double(lacking))
+            column.derived(graph.double(is_absent))
             if column.values is None
-            else replace(column, values=lacking.astype(np.float64), usage=None)
+            else replace(column, values=is_absent.astype(np.float64), usage=None)
         )
     return flags
 
 
-def _lacking(graph: GraphBuilder, column: Field, marker: Any) -> Any:
-    """Where the column holds an imputer's `missing_values`: a tensor, or a mask over its values."""
+def _is_missing(graph: GraphBuilder, column: Field, marker: Any) -> Any:
+    """Test for an imputer's `missing_values`. Gives a tensor, or for a category a NumPy mask."""
     if column.usage and (marker is None or not is_missing(marker)):
         column.usage.known.append(marker)
     if column.values is None:
@@ -106,7 +108,11 @@ def add_ordinal(graph: GraphBuilder, encoder: Any, columns: list[Field]) -> list
 def _tabulate(
     graph: GraphBuilder, encoder: Any, columns: list[Field]
 ) -> tuple[list[tuple[str, int]], Any]:
-    """Each column's codes and their count, and in row n what the encoder makes of each code n."""
+    """Run the encoder once on every possible value.
+
+    Gives each column's tensor of codes with its number of codes, and a table whose row n is the
+    encoder's output for code n.
+    """
     coded = list(map(partial(_as_codes, graph, encoder), columns, encoder.categories_))
     longest = max(len(values) for _, values in coded)
     rows = np.tile(objects(own[0] for own in encoder.categories_), (longest, 1))
@@ -164,10 +170,10 @@ def add_dtype_codes(graph: GraphBuilder, column: Field, categories: list[Any]) -
 
 
 def add_integer_codes(graph: GraphBuilder, column: Field, known: list[int]) -> Field:
-    """A number that a booster takes as a category, by its whole part."""
+    """A numeric column that a booster takes as a category, ignoring any fraction."""
     column.as_category(known, has_numeric_dtype=True)
     if column.usage:
         column.usage.is_partly_known = True
     if column.values is None:
-        return column.become(graph.add("Floor", column.tensor))
+        return column.derived(graph.add("Floor", column.tensor))
     return Field(column.tensor, np.floor(column.values.astype(np.float64)))

@@ -33,21 +33,21 @@ class Tree:
     sets: Mapping[int, Array] = field(default_factory=dict)
 
 
-def lone_leaf(value: float, output: int) -> Tree:
+def single_leaf(value: float, output: int) -> Tree:
     nothing = np.zeros(1, np.int64)
     return Tree(
         np.ones(1), nothing, nothing, nothing, np.zeros(1), nothing, np.array([value]), output
     )
 
 
-def split_on(
+def without_unused_levels(
     graph: GraphBuilder, columns: list[Field], trees: list[Tree]
 ) -> tuple[list[Field], list[Tree]]:
-    """Without the columns of a wide one-hot encoding that no tree reads."""
+    """Drop the columns of a wide one-hot encoding that no tree reads, and renumber the rest."""
     is_kept = np.array([column.tensor not in graph.flags for column in columns])
     if is_kept.all():
         return columns, trees
-    is_kept[0] = True  # which a lone leaf is written to read
+    is_kept[0] = True  # a tree of one leaf is written as a split on column 0
     for tree in trees:
         is_kept[tree.column[np.flatnonzero(tree.is_leaf == 0)]] = True
     places = is_kept.cumsum() - 1

@@ -1,4 +1,4 @@
-"""The table of estimators, and those that wrap others."""
+"""Lists the supported estimators, and converts those that wrap other estimators."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -13,11 +13,11 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from trustsql.models.conversion import forests, vectors, weights
+from trustsql.models.conversion import forests, linear, support_vectors
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.curves import Calibrated, Curve, add_calibration, add_curve
 from trustsql.models.conversion.dispatch import Converter, class_path, dispatch
-from trustsql.models.conversion.fields import Answer, Field, number
+from trustsql.models.conversion.fields import EstimatorOutput, Field, number
 from trustsql.models.conversion.lightgbm_trees import add_lightgbm
 from trustsql.models.conversion.links import both_classes, logistic, normalised
 from trustsql.models.conversion.neighbours import add_neighbours
@@ -25,9 +25,9 @@ from trustsql.models.conversion.scalers import add_function
 from trustsql.models.conversion.transformers import add_steps
 from trustsql.models.conversion.xgboost_trees import add_xgboost
 
-_TRACE = 1e-10
+_ROUNDING_NOISE = 1e-10
 _SELECTION = "sklearn.model_selection"
-# Each of these answers with the estimator in the attribute named.
+# Each of these predicts with the estimator that the named attribute holds.
 WRAPPERS = {
     "sklearn.frozen._frozen.FrozenEstimator": "estimator",
     f"{_SELECTION}._search.GridSearchCV": "best_estimator_",
@@ -41,7 +41,7 @@ WRAPPERS = {
 
 def add_estimator(
     graph: GraphBuilder, estimator: Any, columns: list[Field], name: str | None = None
-) -> Answer:
+) -> EstimatorOutput:
     return dispatch(ESTIMATORS, graph, estimator, columns, name)
 
 
@@ -52,17 +52,19 @@ def _output(graph: GraphBuilder, estimator: Any, columns: list[Field]) -> str:
     return output
 
 
-def _wrapper(graph: GraphBuilder, wrapper: Any, columns: list[Field]) -> Answer:
+def _wrapper(graph: GraphBuilder, wrapper: Any, columns: list[Field]) -> EstimatorOutput:
     return add_estimator(graph, getattr(wrapper, WRAPPERS[class_path(type(wrapper))]), columns)
 
 
-def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[Field]) -> Answer:
+def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[Field]) -> EstimatorOutput:
     *steps, (name, last) = pipeline.steps
     return add_estimator(graph, last, add_steps(graph, steps, columns), name)
 
 
-def _curved(graph: GraphBuilder, model: Calibrated, columns: list[Field]) -> Answer:
-    return Answer(add_calibration(graph, _output(graph, model.estimator, columns), model.curves))
+def _with_curves(graph: GraphBuilder, model: Calibrated, columns: list[Field]) -> EstimatorOutput:
+    return EstimatorOutput(
+        add_calibration(graph, _output(graph, model.estimator, columns), model.curves)
+    )
 
 
 def _mean(graph: GraphBuilder, tensors: Sequence[str], shares: Any = None) -> str:
@@ -72,9 +74,9 @@ def _mean(graph: GraphBuilder, tensors: Sequence[str], shares: Any = None) -> st
     return graph.by("Div", total, len(tensors) if shares is None else sum(shares))
 
 
-def _calibrated(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def _calibrated(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     folds = [_calibrated_fold(graph, fold, columns) for fold in model.calibrated_classifiers_]
-    return Answer(_mean(graph, folds))
+    return EstimatorOutput(_mean(graph, folds))
 
 
 def _calibrated_fold(graph: GraphBuilder, fold: Any, columns: list[Field]) -> str:
@@ -99,7 +101,7 @@ def _calibrated_fold(graph: GraphBuilder, fold: Any, columns: list[Field]) -> st
         _calibrate(graph, graph.pick(scores, at), each) for at, each in enumerate(fold.calibrators)
     )
     # A calibration row lies exactly on a knot, where rounding can leave a trace in place of 0.
-    return normalised(graph, shares, classes, _TRACE if fold.method == "isotonic" else 0)
+    return normalised(graph, shares, classes, _ROUNDING_NOISE if fold.method == "isotonic" else 0)
 
 
 def _calibrate(graph: GraphBuilder, scores: str, calibrator: Any) -> str:
@@ -111,47 +113,49 @@ def _calibrate(graph: GraphBuilder, scores: str, calibrator: Any) -> str:
     )
 
 
-def _voting(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def _voting(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     if getattr(model, "voting", "soft") != "soft":
         raise UnsupportedError("has voting='hard'")
     members = [_output(graph, member, columns) for member in model.estimators_]
-    return Answer(_mean(graph, members, model._weights_not_none))
+    return EstimatorOutput(_mean(graph, members, model._weights_not_none))
 
 
-def _one_against_rest(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def _one_against_rest(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     if model.multilabel_:
-        weights.require_one_target(len(model.classes_))
+        linear.require_one_target(len(model.classes_))
     answers = [add_estimator(graph, member, columns) for member in model.estimators_]
     shares, margins = (
         None if None in each else graph.side_by_side(map(str, each))
         for each in ([one.output for one in answers], [one.margins for one in answers])
     )
-    return Answer(shares and normalised(graph, shares, len(model.classes_)), margins)
+    return EstimatorOutput(shares and normalised(graph, shares, len(model.classes_)), margins)
 
 
-def _transformed_target(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def _transformed_target(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     inner, step = _output(graph, model.regressor_, columns), model.transformer_
     if type(step) is FunctionTransformer:
         (undone,) = add_function(graph, step.inverse_func, step.inv_kw_args, [Field(inner)])
-        return Answer(number(graph, undone))
+        return EstimatorOutput(number(graph, undone))
     if type(step) is not StandardScaler:
         raise UnsupportedError(f"transforms its target with {type(step).__name__}")
     scaled = graph.by("Mul", inner, step.scale_ if step.with_std else 1)
-    return Answer(graph.by("Add", scaled, step.mean_ if step.with_mean else 0))
+    return EstimatorOutput(graph.by("Add", scaled, step.mean_ if step.with_mean else 0))
 
 
-def _each(module: Any, names: str, converter: Converter[Answer]) -> dict[Any, Converter[Answer]]:
-    """A module's classes. One that is not imported here is given by its name."""
+def _each(
+    module: Any, names: str, converter: Converter[EstimatorOutput]
+) -> dict[Any, Converter[EstimatorOutput]]:
+    """Map these classes to one converter. An optional library's module is given by name."""
     return {
         f"{module}.{name}" if isinstance(module, str) else getattr(module, name): converter
         for name in names.split()
     }
 
 
-ESTIMATORS: dict[Any, Converter[Answer]] = {
-    Calibrated: _curved,
+ESTIMATORS: dict[Any, Converter[EstimatorOutput]] = {
+    Calibrated: _with_curves,
     CalibratedClassifierCV: _calibrated,
-    LinearDiscriminantAnalysis: weights.add_logistic,
+    LinearDiscriminantAnalysis: linear.add_logistic,
     OneVsRestClassifier: _one_against_rest,
     Pipeline: _pipeline,
     TransformedTargetRegressor: _transformed_target,
@@ -162,18 +166,18 @@ ESTIMATORS: dict[Any, Converter[Answer]] = {
         "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso"
         " LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit"
         " QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor",
-        weights.add_regression,
+        linear.add_regression,
     ),
     **_each(
-        linear_model, "GammaRegressor PoissonRegressor TweedieRegressor", weights.add_generalised
+        linear_model, "GammaRegressor PoissonRegressor TweedieRegressor", linear.add_generalised
     ),
-    **_each(linear_model, "LogisticRegression LogisticRegressionCV", weights.add_logistic),
+    **_each(linear_model, "LogisticRegression LogisticRegressionCV", linear.add_logistic),
     **_each(
         linear_model,
         "Perceptron RidgeClassifier RidgeClassifierCV SGDClassifier",
-        weights.add_separator,
+        linear.add_linear_classifier,
     ),
-    **_each(neural_network, "MLPClassifier MLPRegressor", weights.add_perceptron),
+    **_each(neural_network, "MLPClassifier MLPRegressor", linear.add_perceptron),
     **_each(
         tree,
         "DecisionTreeClassifier DecisionTreeRegressor ExtraTreeClassifier ExtraTreeRegressor",
@@ -190,10 +194,10 @@ ESTIMATORS: dict[Any, Converter[Answer]] = {
         "HistGradientBoostingClassifier HistGradientBoostingRegressor",
         forests.add_histogram_boosted,
     ),
-    svm.LinearSVC: weights.add_separator,
-    svm.LinearSVR: weights.add_regression,
-    **_each(svm, "NuSVC SVC", vectors.add_vector_classifier),
-    **_each(svm, "NuSVR SVR", vectors.add_vector_regression),
+    svm.LinearSVC: linear.add_linear_classifier,
+    svm.LinearSVR: linear.add_regression,
+    **_each(svm, "NuSVC SVC", support_vectors.add_vector_classifier),
+    **_each(svm, "NuSVR SVR", support_vectors.add_vector_regression),
     **_each(neighbors, "KNeighborsClassifier KNeighborsRegressor", add_neighbours),
     **_each("lightgbm", "basic.Booster sklearn.LGBMClassifier sklearn.LGBMRegressor", add_lightgbm),
     **_each(

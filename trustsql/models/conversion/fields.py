@@ -12,12 +12,12 @@ from trustsql.coded_rows import Array, Floats
 from trustsql.models.conversion.builder import Flag, GraphBuilder
 
 
-class Answer(NamedTuple):
-    """What an estimator gives. Of two classes, each tensor holds only the second one's column."""
+class EstimatorOutput(NamedTuple):
+    """An estimator's output tensors. With two classes, each holds only the second's column."""
 
     output: str | None  # a prediction or probabilities; some classifiers have neither
     margins: str | None = None  # its `decision_function`
-    votes: str | None = None  # what `predict` goes by, if not the margins
+    votes: str | None = None  # the scores that `predict` uses, if those are not the margins
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Usage:
     name: str  # as the model knows it
     column: str = ""  # as the source does
     texts: Sequence[str] | None = None  # its values in the source, unless they are numbers
-    read_values: Callable[[], Sequence[str]] = tuple  # the same for any column, at a query's cost
+    read_values: Callable[[], Sequence[str]] = tuple  # queries its values, of any type
     stated_categories: list[Any] | None = None  # from the option `categories`
     frame_categories: list[Any] | None = None  # if the source is a data frame with that dtype
     is_offset: bool = False
@@ -49,12 +49,12 @@ class Field:
 
     tensor: str
     values: Array | None = None
-    usage: Usage | None = None  # while it is the raw column, at most imputed
+    usage: Usage | None = None  # set until a step other than an imputer changes the column
     is_float32: bool = False
     is_sparse: bool = False  # in a sparse matrix
-    is_exact: bool = True  # to the last bit, which logarithms and sums are not
+    is_exact: bool = True  # equal to the original's to the last bit; logarithms and sums are not
 
-    def become(self, tensor: str, **changes: Any) -> "Field":
+    def derived(self, tensor: str, **changes: Any) -> "Field":
         return replace(self, tensor=tensor, values=None, usage=None, **changes)
 
     def as_category(self, known: Iterable[Any], *, has_numeric_dtype: bool) -> None:
@@ -100,7 +100,7 @@ def weighted_sums(graph: GraphBuilder, columns: Sequence[Field], weights: Floats
 
 
 def split(graph: GraphBuilder, mixed: str, width: int) -> list[Field]:
-    """The columns of a matrix that a step has mixed."""
+    """Split a matrix, such as the output of PCA, into one field for each column."""
     return [Field(graph.pick(mixed, at), is_exact=False) for at in range(width)]
 
 

@@ -1,4 +1,4 @@
-"""scikit-learn's trees, forests and both gradient boostings."""
+"""scikit-learn's trees, forests and both kinds of gradient boosting."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from trustsql.coded_rows import Floats
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.encoders import add_ordinal
-from trustsql.models.conversion.ensemble import Tree, add_ensemble, split_on
-from trustsql.models.conversion.fields import Answer, Field, matrix
+from trustsql.models.conversion.ensemble import Tree, add_ensemble, without_unused_levels
+from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix
+from trustsql.models.conversion.linear import require_one_target
 from trustsql.models.conversion.links import logistic
-from trustsql.models.conversion.weights import require_one_target
 
 _LAST_DIGITS = 1e-14
 
@@ -31,17 +31,17 @@ def _tree(fitted: Any, value: Floats, output: int) -> Tree:
 
 
 def _sums(graph: GraphBuilder, columns: list[Field], trees: list[Tree], width: int) -> str:
-    columns, trees = split_on(graph, columns, trees)
+    columns, trees = without_unused_levels(graph, columns, trees)
     # These trees round each value to float32, then compare it with a double.
     return add_ensemble(graph, graph.rounded(matrix(graph, columns)), trees, width)
 
 
-def add_forest(graph: GraphBuilder, forest: Any, columns: list[Field]) -> Answer:
+def add_forest(graph: GraphBuilder, forest: Any, columns: list[Field]) -> EstimatorOutput:
     """A forest, or a single tree."""
     require_one_target(forest.n_outputs_)
     members = [member.tree_ for member in getattr(forest, "estimators_", [forest])]
     width = len(forest.classes_) if is_classifier(forest) else 1
-    # With two classes, the first is what the second leaves over.
+    # With two classes, the first's probability is 1 minus the second's.
     classes = [1] if width == 2 else range(width)
     trees = [
         _tree(fitted, fitted.value[:, 0, position], output)
@@ -49,10 +49,12 @@ def add_forest(graph: GraphBuilder, forest: Any, columns: list[Field]) -> Answer
         for fitted in members
     ]
     # Dividing last, as scikit-learn does, keeps a tied vote at exactly one half.
-    return Answer(graph.by("Div", _sums(graph, columns, trees, len(classes)), len(members)))
+    return EstimatorOutput(
+        graph.by("Div", _sums(graph, columns, trees, len(classes)), len(members))
+    )
 
 
-def add_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     if model.init_ != "zero" and type(model.init_) not in {DummyClassifier, DummyRegressor}:
         raise UnsupportedError("starts from another model, its `init`")
     trees = [
@@ -63,12 +65,12 @@ def add_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
     start = model._raw_predict_init(np.zeros((1, len(columns))))
     margins = graph.by("Add", _sums(graph, columns, trees, start.shape[1]), start)
     if not is_classifier(model):
-        return Answer(margins)
+        return EstimatorOutput(margins)
     odds = graph.by("Mul", margins, 2) if model.loss == "exponential" else margins
-    return Answer(logistic(graph, odds, len(model.classes_)), margins)
+    return EstimatorOutput(logistic(graph, odds, len(model.classes_)), margins)
 
 
-def add_histogram_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_histogram_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     if not isinstance(model.loss, str):
         raise UnsupportedError("has a loss of its own")
     sizes: list[int] = []
@@ -85,12 +87,14 @@ def add_histogram_boosted(graph: GraphBuilder, model: Any, columns: list[Field])
         for iteration in model._predictors
         for output, predictor in enumerate(iteration)
     ]
-    columns, trees = split_on(graph, columns, trees)
+    columns, trees = without_unused_levels(graph, columns, trees)
     sums = add_ensemble(graph, matrix(graph, columns), trees, model.n_trees_per_iteration_)
     margins = graph.by("Add", sums, model._baseline_prediction)
     if is_classifier(model):
-        return Answer(logistic(graph, margins, len(model.classes_)), margins)
-    return Answer(graph.add("Exp", margins) if model.loss in {"poisson", "gamma"} else margins)
+        return EstimatorOutput(logistic(graph, margins, len(model.classes_)), margins)
+    return EstimatorOutput(
+        graph.add("Exp", margins) if model.loss in {"poisson", "gamma"} else margins
+    )
 
 
 def _histogram_tree(predictor: Any, output: int, sizes: list[int], slack: Floats) -> Tree:

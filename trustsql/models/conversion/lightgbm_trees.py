@@ -6,8 +6,13 @@ import numpy as np
 
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.encoders import add_dtype_codes, add_integer_codes
-from trustsql.models.conversion.ensemble import Tree, add_ensemble, lone_leaf, split_on
-from trustsql.models.conversion.fields import Answer, Field, matrix, number
+from trustsql.models.conversion.ensemble import (
+    Tree,
+    add_ensemble,
+    single_leaf,
+    without_unused_levels,
+)
+from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix, number
 from trustsql.models.conversion.lightgbm_categories import declared_codes, find_owners
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
@@ -27,7 +32,7 @@ def read_sections(booster: Any, iterations: int | None = None) -> list[Section]:
     ]
 
 
-def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     booster = getattr(model, "booster_", model)
     header, *sections = read_sections(booster, graph.booster_call.iterations)
     if any(section.get("is_linear") == "1" for section in sections):
@@ -37,14 +42,14 @@ def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answe
     trees = [_tree(section, at % width, len(columns)) for at, section in enumerate(sections)]
     if any((tree.column >= len(columns)).any() for tree in trees):
         columns = columns + [_zero_as_missing(graph, column) for column in columns]
-    columns, trees = split_on(graph, columns, trees)
+    columns, trees = without_unused_levels(graph, columns, trees)
     margins = add_ensemble(graph, matrix(graph, columns), trees, width)
     if graph.booster_call.offset is not None:
         margins = graph.add("Add", margins, graph.booster_call.offset)
     if "average_output" in header:
         averaged = graph.by("Div", margins, len(trees) // width)
-        return Answer(_link(graph, averaged, header, width), margins)
-    return Answer(_link(graph, margins, header, width), margins)
+        return EstimatorOutput(_link(graph, averaged, header, width), margins)
+    return EstimatorOutput(_link(graph, margins, header, width), margins)
 
 
 def _link(graph: GraphBuilder, margins: str, header: Section, width: int) -> str:
@@ -92,7 +97,7 @@ def _tree(section: Section, output: int, column_count: int) -> Tree:
 
     leaves = read("leaf_value", np.float64)
     if len(leaves) == 1:
-        return lone_leaf(leaves[0], output)
+        return single_leaf(leaves[0], output)
     kinds, threshold, splits = read("decision_type"), read("threshold", np.float64), len(leaves) - 1
     is_categorical, missing = kinds & _IS_CATEGORICAL > 0, kinds >> 2
     sets = {}

@@ -1,4 +1,4 @@
-"""From margins to probabilities and decisions."""
+"""Converts raw margins to probabilities and predicted classes."""
 
 import numpy as np
 

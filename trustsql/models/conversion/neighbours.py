@@ -7,16 +7,16 @@ from sklearn.base import is_classifier
 
 from trustsql.coded_rows import Floats
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
-from trustsql.models.conversion.fields import Answer, Field, matrix
+from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix
+from trustsql.models.conversion.linear import dense, require_one_target
 from trustsql.models.conversion.scalers import unit_rows
-from trustsql.models.conversion.vectors import squared_distances
-from trustsql.models.conversion.weights import dense, require_one_target
+from trustsql.models.conversion.support_vectors import squared_distances
 
 _POWERS = {"euclidean": 2, "l2": 2, "cosine": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
 _TIE = 1e-9
 
 
-def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     require_one_target(model._y.size // len(model._y))
     metric, options = model.effective_metric_, model.effective_metric_params_
     power = options.get("p") if metric == "minkowski" else _POWERS.get(metric)
@@ -29,10 +29,14 @@ def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> Ans
         sizes = np.linalg.norm(points, axis=1, keepdims=True)
         rows, points = unit_rows(graph, rows, "l2"), points / np.where(sizes, sizes, 1)
 
-    nearest, spans = _nearest(graph, rows, points, model.n_neighbors, power)
+    nearest, powered_distances = _nearest(graph, rows, points, model.n_neighbors, power)
     if model.weights == "distance":
-        distances = spans if metric == "cosine" else graph.by("Pow", spans, 1 / power)
-        is_same = graph.double(graph.by("Equal", spans, 0))
+        distances = (
+            powered_distances
+            if metric == "cosine"
+            else graph.by("Pow", powered_distances, 1 / power)
+        )
+        is_same = graph.double(graph.by("Equal", powered_distances, 0))
         has_same = graph.by("Greater", graph.row_sums(is_same), 0)
         if power == 2 and model._fit_method == "brute":
             # scikit-learn puts a fitted row at 0 from itself, or at a rounding error from it.
@@ -40,7 +44,7 @@ def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> Ans
         inverse = graph.add("Div", graph.constant(1), distances)
         weights = graph.add("Where", has_same, is_same, inverse)
     else:
-        weights = graph.by("Add", graph.by("Mul", spans, 0), 1)
+        weights = graph.by("Add", graph.by("Mul", powered_distances, 0), 1)
 
     outcomes = model._y.ravel()
     if is_classifier(model):
@@ -50,7 +54,7 @@ def add_neighbours(graph: GraphBuilder, model: Any, columns: list[Field]) -> Ans
         graph.row_sums(graph.add("Mul", graph.add("Gather", graph.constant(own), nearest), weights))
         for own in np.atleast_2d(outcomes)
     )
-    return Answer(graph.add("Div", sums, graph.row_sums(weights)))
+    return EstimatorOutput(graph.add("Div", sums, graph.row_sums(weights)))
 
 
 def _nearest(
@@ -79,10 +83,14 @@ def _nearest(
     graph.needs_cells(found * points.shape[1])
     beside = graph.add("Unsqueeze", rows, graph.constant([1], np.int64))
     gaps = graph.add("Sub", graph.add("Gather", graph.constant(points), nearest), beside)
-    spans = graph.add("ReduceSum", raised(gaps), graph.constant([2], np.int64), keepdims=0)
+    powered_distances = graph.add(
+        "ReduceSum", raised(gaps), graph.constant([2], np.int64), keepdims=0
+    )
     if found > count:
         # Summing squares blurs distances in proportion to the points' own size.
-        blur = 1e-14 * np.square(points).sum(axis=1).mean() if power == 2 else 0
-        reach = graph.by("Add", graph.by("Mul", graph.pick(spans, count - 1), 1 + _TIE), blur)
-        graph.ties.append(graph.add("LessOrEqual", graph.pick(spans, count), reach))
-    return graph.pick(nearest, *range(count)), graph.pick(spans, *range(count))
+        rounding = 1e-14 * np.square(points).sum(axis=1).mean() if power == 2 else 0
+        reach = graph.by(
+            "Add", graph.by("Mul", graph.pick(powered_distances, count - 1), 1 + _TIE), rounding
+        )
+        graph.ties.append(graph.add("LessOrEqual", graph.pick(powered_distances, count), reach))
+    return graph.pick(nearest, *range(count)), graph.pick(powered_distances, *range(count))

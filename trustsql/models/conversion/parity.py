@@ -1,4 +1,4 @@
-"""Accepts a graph only if it gives the original's answers, on every path that will run it."""
+"""Checks that a trained model's graph predicts as the model does, on every path that runs it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -79,7 +79,7 @@ def require_parity(
 
 
 def synthetic_rows(features: Sequence[Feature], values: Sequence[Floats]) -> Floats:
-    """Rows that belong to nobody: each column is drawn by itself, from its probes and bin edges."""
+    """Rows that hold nobody's data: each column is drawn separately from probes and bin edges."""
     random = np.random.default_rng(0)
     pools = [
         np.r_[own, each.typical, [edge for edge, _ in each.edges]]

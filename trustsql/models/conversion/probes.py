@@ -38,7 +38,7 @@ def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
 
 
 def probe_rows(sample: Floats, values: Sequence[Floats]) -> Floats:
-    """The sample, then a row of it for each value, with that value put in."""
+    """The sample, followed by a copy of one of its rows for each value, set to that value."""
     random, most = np.random.default_rng(0), _MOST_PROBES // sample.shape[1]
     parts = [sample]
     for feature, own in enumerate(values):

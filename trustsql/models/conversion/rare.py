@@ -1,4 +1,4 @@
-"""The one preprocessing step that is trustsql's own."""
+"""A preprocessing step for `train` that groups rare categories."""
 
 from typing import Any, Self
 

@@ -43,7 +43,7 @@ def _apply(graph: GraphBuilder, columns: list[Field], steps: Sequence[Operation]
             if is_float32 and is_exact:
                 tensor = graph.rounded(tensor)
         changed.append(
-            column.become(
+            column.derived(
                 tensor, is_float32=is_float32 and is_exact, is_exact=is_exact and column.is_exact
             )
         )
@@ -116,7 +116,7 @@ def add_power(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[Fiel
 
 def add_binarizer(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[Field]:
     return [
-        column.become(graph.double(graph.by("Greater", number(graph, column), step.threshold)))
+        column.derived(graph.double(graph.by("Greater", number(graph, column), step.threshold)))
         for column in columns
     ]
 

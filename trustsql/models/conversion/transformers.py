@@ -1,4 +1,4 @@
-"""The table of preprocessing steps, and those that only route columns to others."""
+"""Lists the supported preprocessing steps, and converts those that only route columns."""
 
 from dataclasses import replace
 from typing import Any
@@ -57,7 +57,7 @@ def _join(
         made = add_transformer(graph, step, chosen, name) if step != "drop" and chosen else []
         if name in (weights or {}):
             made = [
-                each.become(graph.by("Mul", number(graph, each), weights[name])) for each in made
+                each.derived(graph.by("Mul", number(graph, each), weights[name])) for each in made
             ]
         joined += made
     return joined

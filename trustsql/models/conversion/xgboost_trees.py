@@ -8,9 +8,14 @@ import numpy as np
 from trustsql.coded_rows import Array
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.encoders import add_dtype_codes, add_integer_codes
-from trustsql.models.conversion.ensemble import Tree, add_ensemble, lone_leaf, split_on
-from trustsql.models.conversion.fields import Answer, Field, is_nan, matrix, number
-from trustsql.models.conversion.weights import require_one_target
+from trustsql.models.conversion.ensemble import (
+    Tree,
+    add_ensemble,
+    single_leaf,
+    without_unused_levels,
+)
+from trustsql.models.conversion.fields import EstimatorOutput, Field, is_nan, matrix, number
+from trustsql.models.conversion.linear import require_one_target
 from trustsql.models.conversion.xgboost_categories import read_categories
 
 _LOGISTIC = {"binary:logistic", "reg:logistic"}
@@ -22,7 +27,7 @@ _PLAIN = {
 }
 
 
-def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     is_wrapped = hasattr(model, "get_booster")
     learner = json.loads((model.get_booster() if is_wrapped else model).save_raw("json"))["learner"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
@@ -45,7 +50,7 @@ def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
     ]
 
     columns = _with_categories(graph, columns, learner, forest, trees)
-    columns, trees = split_on(graph, columns, trees)
+    columns, trees = without_unused_levels(graph, columns, trees)
     marker = getattr(model, "missing", None) if call.missing is None else call.missing
     rows = matrix(graph, [_with_missing(graph, column, marker) for column in columns])
     width = max(int(sizes["num_class"]), 1)
@@ -53,14 +58,14 @@ def add_xgboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer
     if call.offset is not None:
         start = np.zeros(width, np.float32)
     if graph.sums_in_float32:
-        leading = [lone_leaf(value, output) for output, value in enumerate(start)]
+        leading = [single_leaf(value, output) for output, value in enumerate(start)]
         sums = add_ensemble(graph, graph.single(rows), leading + trees, width, np.float32)
         margins = graph.double(sums)
     else:
         margins = graph.by("Add", add_ensemble(graph, graph.rounded(rows), trees, width), start)
     if call.offset is not None:
         margins = graph.add("Add", margins, graph.rounded(call.offset))
-    return Answer(_link(graph, margins, objective, width))
+    return EstimatorOutput(_link(graph, margins, objective, width))
 
 
 def _link(graph: GraphBuilder, margins: str, objective: str, width: int) -> str:
@@ -85,7 +90,7 @@ def starting_margin(text: str, objective: str) -> Array:
 
 
 def _with_missing(graph: GraphBuilder, column: Field, marker: Any) -> Field:
-    """Its `missing` value is missing, and so is a 0 that a sparse matrix leaves out."""
+    """Replace the model's `missing` value with NaN, and in a sparse matrix 0 as well."""
     tensor = number(graph, column)
     if marker is not None and not is_nan(marker):
         is_marker = graph.by("Equal", graph.rounded(tensor), np.float32(marker))
@@ -130,7 +135,7 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     for node, start, size in zip(
         *(stored[f"categories_{part}"] for part in ("nodes", "segments", "sizes")), strict=True
     ):
-        # Its members go right.
+        # XGBoost sends the members of a set right, and `Tree` sends them left.
         sets[node] = np.array(stored["categories"][start : start + size])
         left[node], right[node], missing_left[node] = right[node], left[node], ~missing_left[node]
     return Tree(
@@ -138,7 +143,7 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
         left=left,
         right=right,
         column=np.array(stored["split_indices"]),
-        # Below a float32 is at most the one before it.
+        # XGBoost tests x < t in float32, which is x <= the float32 before t.
         threshold=np.nextafter(conditions, np.float32(-np.inf)).astype(np.float64),
         missing_left=missing_left,
         value=(conditions * np.float32(weight)).astype(np.float64),

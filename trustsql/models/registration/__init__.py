@@ -1,1 +1,1 @@
-"""Takes in a model that was fitted elsewhere, and proves that it gives the same answers here."""
+"""Reads a model that was fitted elsewhere, and checks that it predicts the same here."""

@@ -71,7 +71,7 @@ def optional_module(name: str, needed_by: str) -> Any:
 
 
 def read_file(path: Path, *, allow_pickle: bool) -> Any:
-    """An ONNX model, an estimator or a booster."""
+    """Load a file as an ONNX model, an estimator or a booster."""
     try:
         if path.stat().st_size > LARGEST_GRAPH:
             raise TrustError(
@@ -114,7 +114,7 @@ def _read(path: Path, content: bytes, *, allow_pickle: bool) -> Any:
 
 
 def read_onnx(content: bytes, name: str) -> onnx.ModelProto:
-    """Parsed from its bytes, so that no file beside it is opened."""
+    """Parse an ONNX model from its bytes, so that no file that it points to is opened."""
     try:
         model = onnx.load_model_from_string(content)
     except Exception:  # protobuf's own
@@ -178,10 +178,10 @@ def _read_skops(name: str, content: bytes, *, allow_pickle: bool) -> Any:
         kind if isinstance(kind, str) else class_path(kind) for kind in (*ESTIMATORS, *TRANSFORMERS)
     }
     found = skops.get_untrusted_types(data=content)
-    strange = [each for each in found if each not in supported and not _is_trusted(each)]
-    if strange and not allow_pickle:
+    untrusted = [each for each in found if each not in supported and not _is_trusted(each)]
+    if untrusted and not allow_pickle:
         raise TrustError(
-            f"'{name}' holds {listed(strange)}, which no supported model needs, and loading it"
+            f"'{name}' holds {listed(untrusted)}, which no supported model needs, and loading it"
             " could run their code. If you trust the file, pass `allow_pickle` (--allow-pickle).",
             code="unsupported_model",
         )
@@ -190,7 +190,7 @@ def _read_skops(name: str, content: bytes, *, allow_pickle: bool) -> Any:
 
 
 def _is_trusted(path: str) -> bool:
-    """A module's own classes and functions count, and not those that it merely imports."""
+    """Trust what a trusted module defines, but not what it merely imports."""
     if not path.startswith(_TRUSTED_MODULES):
         return path in _TRUSTED_TYPES
     module, _, name = path.rpartition(".")

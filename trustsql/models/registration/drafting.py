@@ -21,16 +21,16 @@ from trustsql.models.conversion.dispatch import class_path
 from trustsql.models.creation import require_weight
 from trustsql.models.registration.artifacts import read_file, read_onnx
 from trustsql.models.registration.boosters import BoosterOptions, require_applicable
+from trustsql.models.registration.column_values import ModelColumn, read_column
 from trustsql.models.registration.columns import survey_usage
 from trustsql.models.registration.fit_check.check import require_fit
-from trustsql.models.registration.fitted import Booster, Estimator, Fitted
-from trustsql.models.registration.foreign import Foreign
-from trustsql.models.registration.gate import Gate, Passed
+from trustsql.models.registration.gate import Gate, GateResult
+from trustsql.models.registration.input_limits import with_limits
 from trustsql.models.registration.labels import confirm_guess, pair_labels
-from trustsql.models.registration.limits import with_limits
-from trustsql.models.registration.original import Original, spell
-from trustsql.models.registration.reference import Tables, bounds_of
-from trustsql.models.registration.spelling import Spelled, read_column
+from trustsql.models.registration.onnx_model import OnnxModel
+from trustsql.models.registration.original import Original, model_values
+from trustsql.models.registration.python_models import Booster, Estimator, PythonModel
+from trustsql.models.registration.reference import ReferenceTables, bounds_of
 from trustsql.models.training.columns import choose_features, survey_column
 from trustsql.models.training.labelled_source import open_labelled
 from trustsql.results import Row
@@ -49,7 +49,7 @@ from trustsql.sources.relation import Relation
 
 _BOOSTERS = {"lightgbm.basic.Booster", "xgboost.core.Booster"}
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "onnxruntime")
-_DESCRIBING_ROWS = 500
+_SAMPLE_ROWS = 500
 _NO_PROBABILITIES = (
     "The model gives no probabilities, so it will predict without reasons. To get both, fit it"
     " inside CalibratedClassifierCV."
@@ -82,7 +82,7 @@ class Draft:
 def make_draft(
     session: Session, stack: ExitStack, request: Request, artifact: Any, *, allow_pickle: bool
 ) -> Draft:
-    engine, tables = session.engine, Tables(session.engine, stack)
+    engine, tables = session.engine, ReferenceTables(session.engine, stack)
     original, description = _open(artifact, request.booster_options, allow_pickle=allow_pickle)
     source, columns, dropped = _read_columns(tables, original, request)
     keys = [source.column(key) for key in request.keys]
@@ -92,9 +92,11 @@ def make_draft(
     features = tuple(each.feature for each in columns)
 
     target = source.column(request.target)
-    first_rows = fetch_coded(engine, sample.table, bounds_of(columns, sample), _DESCRIBING_ROWS)
+    first_rows = fetch_coded(engine, sample.table, bounds_of(columns, sample), _SAMPLE_ROWS)
     is_binary = survey_column(engine, fitted, target)["different"] == 2
-    outputs = original.describe_outputs(spell(columns, first_rows), is_target_binary=is_binary)
+    outputs = original.describe_outputs(
+        model_values(columns, first_rows), is_target_binary=is_binary
+    )
     paired = pair_labels(engine, fitted, target, outputs, request.labels, request.positive)
     most, reference_rows = (
         read_settings(engine, request.model).train_rows,
@@ -110,7 +112,7 @@ def make_draft(
 
     gate = Gate(tables, original, columns, paired, sample)
     actual = fetch_coded(engine, sample.table, bind([paired.target.column], sample, "the model"))
-    if request.check_fit and isinstance(original, Fitted):
+    if request.check_fit and isinstance(original, PythonModel):
         require_fit(
             original,
             gate.given,
@@ -159,14 +161,14 @@ def _open(artifact: Any, options: BoosterOptions, *, allow_pickle: bool) -> tupl
         artifact = read_onnx(artifact, "`artifact`")
     if isinstance(artifact, ModelProto):
         require_applicable(options, set(), None)
-        return Foreign(artifact), description
+        return OnnxModel(artifact), description
     is_booster = class_path(type(artifact)) in _BOOSTERS
     return (Booster if is_booster else Estimator)(artifact, options), description
 
 
 def _read_columns(
-    tables: Tables, original: Original, request: Request
-) -> tuple[Relation, list[Spelled], list[str]]:
+    tables: ReferenceTables, original: Original, request: Request
+) -> tuple[Relation, list[ModelColumn], list[str]]:
     """The source, the columns that the model reads with their limits, and those that it drops."""
     engine, stack = tables.engine, tables.stack
     source = stack.enter_context(open_labelled(engine, request.source, request.target))
@@ -203,7 +205,7 @@ def _read_columns(
             f"{error} If the column was encoded before fitting, put that step in the pipeline.",
             code=error.code,
         ) from None
-    rows = fetch_coded(engine, source.table, bounds, _DESCRIBING_ROWS)
+    rows = fetch_coded(engine, source.table, bounds, _SAMPLE_ROWS)
     return source, with_limits(original, columns, rows), dropped
 
 
@@ -217,7 +219,7 @@ def _numeric_columns(engine: Engine, sample: Relation, target: str) -> dict[str,
     return dict(zip(names, fetch_coded(engine, sample.table, bounds).T, strict=True))
 
 
-def _report(tables: Tables, gate: Gate, passed: Passed) -> Row:
+def _report(tables: ReferenceTables, gate: Gate, passed: GateResult) -> Row:
     parity_rows, other_decisions = len(passed.is_exempt), gate.other_decisions()
     if tied := int(passed.is_exempt.sum()):
         tables.notes.append(
@@ -238,7 +240,7 @@ def _report(tables: Tables, gate: Gate, passed: Passed) -> Row:
     }
 
 
-def _limit_notes(columns: Sequence[Spelled]) -> list[str]:
+def _limit_notes(columns: Sequence[ModelColumn]) -> list[str]:
     features = [each.feature for each in columns]
     refused = {
         "a missing value": [each.name for each in features if not each.takes_missing],

@@ -1,4 +1,4 @@
-"""The parity gate: a version is accepted only if it gives the original's answers."""
+"""The parity gate: a version is accepted only if it predicts as the original model does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +16,16 @@ from trustsql.models.conversion.fields import objects
 from trustsql.models.conversion.parity import PARITY_BOUND, Parity, check_of, synthetic_rows
 from trustsql.models.conversion.probes import probe_rows, probe_values
 from trustsql.models.prediction import predictions
-from trustsql.models.registration.labels import Paired
-from trustsql.models.registration.original import Given, Original, cannot_run, scorable, spell
-from trustsql.models.registration.reference import Tables, bounds_of
-from trustsql.models.registration.spelling import Spelled, compared
+from trustsql.models.registration.column_values import ModelColumn, compared
+from trustsql.models.registration.labels import LabelPairing
+from trustsql.models.registration.original import (
+    ModelInput,
+    Original,
+    cannot_run,
+    model_values,
+    scorable,
+)
+from trustsql.models.registration.reference import ReferenceTables, bounds_of
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, fetch_coded
 from trustsql.sources.opening import open_source
@@ -32,8 +38,8 @@ _FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Raw rows, as SQL coded them, with the original's answers in label order."""
+class TestedRows:
+    """Test rows, raw and as SQL coded them, with the original's outputs in label order."""
 
     table: Relation
     rows: Floats
@@ -41,10 +47,10 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Passed:
+class GateResult:
     graph: bytes
     parity: Parity
-    trials: list[Trial]
+    trials: list[TestedRows]
     is_exempt: Array  # for each row of the trials: whether its distances tie
     tied_rows: int  # how many of those got another answer
 
@@ -52,10 +58,10 @@ class Passed:
 class Gate:
     def __init__(
         self,
-        tables: Tables,
+        tables: ReferenceTables,
         original: Original,
-        columns: Sequence[Spelled],
-        paired: Paired,
+        columns: Sequence[ModelColumn],
+        paired: LabelPairing,
         sample: Relation,
     ) -> None:
         self._tables, self._engine, self._original = tables, tables.engine, original
@@ -65,15 +71,15 @@ class Gate:
         self._typical = np.array([each.typical for each in self._features])
         rows = fetch_coded(self._engine, sample.table, bounds_of(columns, sample))
         self.given = {
-            each.usage.name: self._as_given(each, sample, own)
+            each.usage.name: self._original_input(each, sample, own)
             for each, own in zip(columns, rows.T, strict=True)
         }
-        self.reference = Trial(sample, rows, self._expected(self.given))
+        self.reference = TestedRows(sample, rows, self._expected(self.given))
 
-    def _as_given(self, column: Spelled, sample: Relation, coded: Floats) -> Array:
-        """A category goes to the original by its raw text, so a wrong code cannot go unnoticed."""
+    def _original_input(self, column: ModelColumn, sample: Relation, coded: Floats) -> Array:
+        """The original's input. A category is found by its raw text, so a wrong code is caught."""
         if column.feature.kind == "number":
-            return column.spell(coded)
+            return column.model_values(coded)
         found = self._engine.rows(
             "models/registration/values.as_text", source=sample.table, column=column.feature.name
         )
@@ -88,7 +94,7 @@ class Gate:
             values[text] = by_text.get(text, alike if row["match_key"] else column.missing)
         return objects(values[row["text"]] for row in found)
 
-    def _expected(self, given: Given) -> Floats:
+    def _expected(self, given: ModelInput) -> Floats:
         try:
             outputs = self._original.outputs(given)
         except Exception as error:
@@ -105,8 +111,8 @@ class Gate:
             return 0
         return int((np.argsort(self._paired.order)[decided] != expected.argmax(axis=1)).sum())
 
-    def convert(self) -> Passed:
-        """The first conversion that matches the original."""
+    def convert(self) -> GateResult:
+        """Give the first conversion that matches the original, or refuse the model."""
         graphs = self._original.graphs(
             self._columns, self._paired.target.labels, self._paired.order
         )
@@ -133,18 +139,21 @@ class Gate:
                 continue
             path, reason, tuned_error = self._tuned(graph, rows, expected)
             checked = np.arange(len(rows) - check_count, len(rows))
-            if is_exempt[checked].all():  # which neighbour a tie gives is then part of the check
+            if is_exempt[checked].all():  # no row is free of ties, so store the graph's own outputs
                 expected[checked] = general.predict(rows[checked])
             else:
                 checked = checked[~is_exempt[checked]]
             tolerance = PARITY_BOUND * float(np.max(self._units(expected[checked])))
             check = check_of(rows[checked], expected[checked], tolerance)
             parity = Parity(max(float(errors.max()), tuned_error), path, reason, check)
-            return Passed(graph, parity, trials, is_exempt, tied_rows)
+            return GateResult(graph, parity, trials, is_exempt, tied_rows)
         raise refusal or AssertionError
 
-    def _probes(self, graph: bytes) -> tuple[Trial, int]:
-        """Split boundaries, every category, and unseen and missing values. Check rows come last."""
+    def _probes(self, graph: bytes) -> tuple[TestedRows, int]:
+        """Rows for split boundaries, every category, and unseen and missing values.
+
+        Also gives how many of them, at the end, are the check rows that the version stores.
+        """
         values = [
             _both_float32(own) if feature.is_float32 else own
             for feature, own in zip(self._features, probe_values(graph, self._inputs), strict=True)
@@ -156,14 +165,14 @@ class Gate:
         taken = [own[each.takes(own)] for each, own in zip(self._features, values, strict=True)]
         check_rows, sample = synthetic_rows(self._features, taken), self.reference.rows
         rows = np.vstack([probe_rows(sample, taken)[len(sample) :], check_rows])
-        is_scored = scorable(self._original, spell(self._columns, rows))
+        is_scored = scorable(self._original, model_values(self._columns, rows))
         rows = rows[is_scored]
         raw = pa.table(
             {each.name: _raw(each, own) for each, own in zip(self._features, rows.T, strict=True)}
         )
         table = self._tables.stack.enter_context(open_source(self._engine, raw))
         coded = fetch_coded(self._engine, table.table, bounds_of(self._columns, table))
-        trial = Trial(table, coded, self._expected(spell(self._columns, rows)))
+        trial = TestedRows(table, coded, self._expected(model_values(self._columns, rows)))
         return trial, int(is_scored[-len(check_rows) :].sum())
 
     def _units(self, expected: Floats) -> Floats | float:
@@ -188,7 +197,7 @@ class Gate:
             return GeneralModel.path, reason, 0.0
         return tuned.path, None, error
 
-    def require_same_in_sql(self, session: Session, draft: Version, passed: Passed) -> Version:
+    def require_same_in_sql(self, session: Session, draft: Version, passed: GateResult) -> Version:
         """Score the raw rows as a run would. Gives the draft with the largest error of all."""
         errors = np.concatenate([self._sql_errors(session, draft, each) for each in passed.trials])
         errors[passed.is_exempt] = 0
@@ -198,7 +207,7 @@ class Gate:
         error = max(predictor.parity_error, float(errors.max()))
         return replace(draft, predictor=replace(predictor, parity_error=error))
 
-    def _sql_errors(self, session: Session, draft: Version, trial: Trial) -> Floats:
+    def _sql_errors(self, session: Session, draft: Version, trial: TestedRows) -> Floats:
         target, source, expected = draft.target, trial.table, trial.expected
         read = [Bound(target.column, "_trust_prediction")]
         if target.labels:
@@ -209,7 +218,7 @@ class Gate:
         if not target.labels:
             return self._errors(found, expected)
         of_answer = expected[np.arange(len(found)), found[:, 0].astype(np.intp)]
-        # Two classes, each within the bound, may change places.
+        # Two classes whose probabilities are within the bound may swap ranks.
         behind = (expected.max(axis=1) - of_answer) / 2
         return np.asarray(np.fmax(np.abs(found[:, 1] - of_answer), behind))
 

@@ -12,18 +12,18 @@ from trustsql.catalog.version import Target
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted, listed
+from trustsql.models.registration.column_values import compared, text_of
 from trustsql.models.registration.original import Outputs
-from trustsql.models.registration.spelling import compared, text_of
 from trustsql.models.training.target import MAX_CLASSES, read_target, require_known_labels
 from trustsql.sources.features.binding import Label, bind, is_number_type, require_numbers
 from trustsql.sources.features.profiling import keeping_apart, read_categories
 from trustsql.sources.relation import Relation
 
 
-class Paired(NamedTuple):
+class LabelPairing(NamedTuple):
     target: Target
     order: list[int]  # each label's position among the model's classes
-    scale: float = 1.0  # of the parity bound
+    scale: float = 1.0  # the parity bound's unit: a regression target's standard deviation
     is_guess: bool = False
 
     def in_model_order(self, coded: Floats) -> Floats:
@@ -40,7 +40,7 @@ def pair_labels(
     outputs: Outputs,
     labels: Sequence[Label] | None,
     positive: Label | None,
-) -> Paired:
+) -> LabelPairing:
     classes = list(outputs.classes)
     if labels is not None and len(labels) != len(classes):
         raise TrustError(
@@ -53,7 +53,7 @@ def pair_labels(
         (bound,) = bind([quantity], source, "the model")
         require_numbers(engine, source.table, [bound])
         spread = engine.value("models/registration/values.spread", source=source.table, bound=bound)
-        return Paired(read_target(engine, source, quantity, positive), [0], spread or 1.0)
+        return LabelPairing(read_target(engine, source, quantity, positive), [0], spread or 1.0)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise TrustError(
             f"A classifier has from 2 to {MAX_CLASSES} classes, not {len(classes)}.",
@@ -104,7 +104,7 @@ def pair_labels(
             )
         target = read_target(engine, replace(source, table=table), known, positive)
     target = replace(target, has_probabilities=outputs.has_probabilities)
-    return Paired(target, list(map(keys.index, target.column.match_keys)), is_guess=is_guess)
+    return LabelPairing(target, list(map(keys.index, target.column.match_keys)), is_guess=is_guess)
 
 
 def _as_feature(engine: Engine, column: str, labels: Sequence[Any]) -> Feature:
@@ -122,8 +122,11 @@ def _as_feature(engine: Engine, column: str, labels: Sequence[Any]) -> Feature:
     return keeping_apart(Feature(column, "category"), own, alike)
 
 
-def confirm_guess(paired: Paired, actual: Floats, outputs: Floats) -> str:
-    """Refuse a guess that the model's own answers speak against. Both are in label order."""
+def confirm_guess(paired: LabelPairing, actual: Floats, outputs: Floats) -> str:
+    """Refuse a guessed pairing if another fits the model's outputs better, or else give a note.
+
+    `actual` and `outputs` are both in the order of the target's labels.
+    """
     labels = paired.target.labels
     met = [at for at in range(len(labels)) if (actual == at).any()]
     means = np.array([outputs[actual == at].mean(axis=0) for at in met]).reshape(-1, len(labels))

@@ -20,7 +20,8 @@ def _other_sklearn(name: str, saved: str) -> TrustError:
     return TrustError(
         f"'{name}' was saved by scikit-learn {saved}, and {sklearn.__version__} is installed here."
         " Another release can load a model and give other answers. Fit and save it again with"
-        f" {sklearn.__version__}, or export it to ONNX under {saved} and register that file.",
+        f" {sklearn.__version__}, or export it to ONNX under {saved} and register that file."
+        " To monitor only its scores, pass `score` in place of the file.",
         code="unsupported_model",
     )
 

@@ -61,7 +61,7 @@ def _require_few_levels(encoder: NodeProto) -> None:
 
 
 def with_recent_opset(model: ModelProto) -> tuple[ModelProto, dict[str, int]]:
-    """The model in an operator set that has all that wrapping it needs, and its operator sets."""
+    """Upgrade a model that is too old to wrap. Also gives its operator sets."""
     opsets = {
         each.domain.replace("ai.onnx", "", each.domain == "ai.onnx"): each.version
         for each in model.opset_import
@@ -91,7 +91,7 @@ def _tensors(message: Any) -> Iterator[TensorProto]:
                 yield from _tensors(each)
 
 
-def tapped(model: ModelProto, tensors: Sequence[str]) -> Any:
+def session_for(model: ModelProto, tensors: Sequence[str]) -> Any:
     """A session whose outputs are these tensors, and which runs only what they need."""
     part = _copy(model)
     del part.graph.node[:], part.graph.output[:]
@@ -100,10 +100,10 @@ def tapped(model: ModelProto, tensors: Sequence[str]) -> Any:
     return start_session(part.SerializeToString())
 
 
-def texts_known(
+def known_categories(
     model: ModelProto, feeds: Mapping[str, Array], marks: Sequence[str]
 ) -> dict[str, list[str]]:
-    """For each mark in the feeds, the texts that the model compares it with."""
+    """Find each text column's categories, by tracing a unique marker value through the graph."""
     constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
     carriers = {name: values for name, values in feeds.items() if values.dtype == object}
     known: dict[str, list[str]] = {mark: [] for mark in marks}
@@ -115,7 +115,7 @@ def texts_known(
             for mark in known.keys() & {text for values in met for text in values.ravel()}:
                 known[mark] += _texts_in(node, constants)
         elif node.op_type in _MOVING_TEXT or attributes(node).get("to") == TensorProto.STRING:
-            made = tapped(model, node.output).run(None, feeds)
+            made = session_for(model, node.output).run(None, feeds)
             pairs = zip(node.output, made, strict=True)
             carriers |= {name: values for name, values in pairs if values.dtype == object}
         else:
@@ -133,8 +133,8 @@ def _texts_in(node: NodeProto, constants: Mapping[str, Array]) -> list[str]:
     return [text for each in lists if each is not None for text in np.ravel(each).tolist()]
 
 
-def classes_behind(model: ModelProto, tensor: str) -> list[Any] | None:
-    """The labels that a tensor is chosen from."""
+def find_classes(model: ModelProto, tensor: str) -> list[Any] | None:
+    """Find the list of class labels that this output picks from."""
     constants = {each.name: each for each in model.graph.initializer}
     for node in ancestors(model.graph.node, [tensor])[::-1]:
         if node.op_type in {"ArrayFeatureExtractor", "Gather"} and node.input[0] in constants:

@@ -9,9 +9,9 @@ import numpy as np
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.errors import TrustError
 from trustsql.models.conversion.fields import Usage
-from trustsql.models.registration.spelling import Spelled
+from trustsql.models.registration.column_values import ModelColumn
 
-Given = Mapping[str, Array]  # columns, by the model's name for each and in its spelling
+ModelInput = Mapping[str, Array]  # input columns, with the names and values that the model knows
 
 OFFSET_ONLY = "\x1foffset"  # the name of an offset column that is not one of the model's own
 _MOST_FAILED_CALLS = 10_000
@@ -35,43 +35,46 @@ class Original(ABC):
 
     @abstractmethod
     def survey(self, usages: list[Usage]) -> None:
-        """Fill in how each column is used. The model keeps them."""
+        """Fill in how the model uses each column. The list is kept for later calls."""
 
     @abstractmethod
-    def describe_outputs(self, given: Given, *, is_target_binary: bool) -> Outputs: ...
+    def describe_outputs(self, given: ModelInput, *, is_target_binary: bool) -> Outputs: ...
 
     @abstractmethod
-    def outputs(self, given: Given) -> Floats:
-        """As [row, output], in the order of its own classes. It may raise anything."""
+    def outputs(self, given: ModelInput) -> Floats:
+        """Predict as [row, output], in the model's order of classes. May raise any error."""
 
     @abstractmethod
-    def decisions(self, given: Given) -> Integers | None:
-        """The position of the class that it gives each row, if it decides by itself."""
+    def decisions(self, given: ModelInput) -> Integers | None:
+        """The position of each row's predicted class, or None if the model predicts no class."""
 
     @abstractmethod
     def graphs(
-        self, columns: Sequence[Spelled], labels: Sequence[str], order: Sequence[int]
+        self, columns: Sequence[ModelColumn], labels: Sequence[str], order: Sequence[int]
     ) -> Iterator[bytes]:
-        """Its conversions, the fastest first. `order` gives each label's own class."""
+        """Convert the model, the fastest form first. `order` gives each label's class."""
 
-    def answering(self, given: Given) -> Callable[[Integers], Floats]:
+    def row_predictor(self, given: ModelInput) -> Callable[[Integers], Floats]:
         """`outputs` for any of these rows, as a function that is cheap to call often."""
         return lambda rows: self.outputs({name: values[rows] for name, values in given.items()})
 
-    def failing_step(self, columns: Sequence[Spelled], row: Floats) -> str:
+    def failing_step(self, columns: Sequence[ModelColumn], row: Floats) -> str:
         """The first step whose conversion differs from it on this coded row."""
         return self.algorithm
 
 
-def spell(columns: Sequence[Spelled], rows: Floats) -> Given:
-    return {each.usage.name: each.spell(own) for each, own in zip(columns, rows.T, strict=True)}
+def model_values(columns: Sequence[ModelColumn], rows: Floats) -> ModelInput:
+    """Turn coded rows into the values that the original model takes."""
+    return {
+        each.usage.name: each.model_values(own) for each, own in zip(columns, rows.T, strict=True)
+    }
 
 
-def scorable(original: Original, given: Given) -> Array:
-    """Whether it has an answer for each row. One bad row fails a call, so rows are divided."""
+def scorable(original: Original, given: ModelInput) -> Array:
+    """Whether the model can score each row. One bad row fails a call, so failures are split up."""
     (count,) = {len(values) for values in given.values()}
     is_scored, waiting, failures = np.zeros(count, bool), [np.arange(count)] if count else [], 0
-    answer = original.answering(given)
+    answer = original.row_predictor(given)
     while waiting:
         rows = waiting.pop()
         try:

@@ -12,7 +12,7 @@ from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
 from trustsql.models.conversion.fields import is_missing
 from trustsql.models.creation import REFERENCE_SAMPLE_ROWS
-from trustsql.models.registration.spelling import Spelled
+from trustsql.models.registration.column_values import ModelColumn
 from trustsql.models.training.target import require_known_labels
 from trustsql.sources.features.binding import Bound, bind, is_number_type, require_numbers
 from trustsql.sources.features.profiling import profile
@@ -20,12 +20,12 @@ from trustsql.sources.features.weights import weight_of
 from trustsql.sources.relation import Relation
 
 
-def bounds_of(columns: Sequence[Spelled], rows: Relation) -> list[Bound]:
+def bounds_of(columns: Sequence[ModelColumn], rows: Relation) -> list[Bound]:
     return bind([each.feature for each in columns], rows, "the model")
 
 
 @dataclass
-class Tables:
+class ReferenceTables:
     """Makes the temporary tables, which last as long as `stack`, and keeps what must be said."""
 
     engine: Engine
@@ -33,7 +33,7 @@ class Tables:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def _hold(self, like: Relation, statement: str, **values: object) -> Relation:
+    def _temporary(self, like: Relation, statement: str, **values: object) -> Relation:
         query = self.engine.render(statement, **values)
         return replace(like, table=self.stack.enter_context(self.engine.temporary(query)))
 
@@ -50,9 +50,9 @@ class Tables:
         return replace(rows, table=table)
 
     def shuffled(self, rows: Relation) -> Relation:
-        return self._hold(rows, "models/registration/rows.shuffled", source=rows.table)
+        return self._temporary(rows, "models/registration/rows.shuffled", source=rows.table)
 
-    def scorable(self, rows: Relation, columns: Sequence[Spelled]) -> Relation:
+    def scorable(self, rows: Relation, columns: Sequence[ModelColumn]) -> Relation:
         """The model cannot have been fitted on a row that it cannot score."""
         engine, bounds = self.engine, bounds_of(columns, rows)
         problem = engine.value(
@@ -60,7 +60,7 @@ class Tables:
         )
         if problem is None:
             return rows
-        kept = self._hold(
+        kept = self._temporary(
             rows, "models/registration/rows.scorable", source=rows.table, bounds=bounds
         )
         count, kept_count = engine.count(rows.table), engine.count(kept.table)
@@ -75,8 +75,8 @@ class Tables:
         return kept
 
     def profiled(
-        self, rows: Relation, columns: Sequence[Spelled], weight: str | None
-    ) -> list[Spelled]:
+        self, rows: Relation, columns: Sequence[ModelColumn], weight: str | None
+    ) -> list[ModelColumn]:
         """With categories commonest first, and with typical values and bins."""
         ordered = list(
             map(self._commonest_first, columns, bounds_of(columns, rows), [rows] * len(columns))
@@ -102,8 +102,8 @@ class Tables:
         return profiled
 
     def _commonest_first(
-        self, column: Spelled, bound: Bound, rows: Relation
-    ) -> tuple[Spelled, int]:
+        self, column: ModelColumn, bound: Bound, rows: Relation
+    ) -> tuple[ModelColumn, int]:
         """The column, and how many of its categories the rows have."""
         if column.feature.kind == "number":
             return column, 0
@@ -116,23 +116,25 @@ class Tables:
             zip(column.categories, counts.tolist(), strict=False),
             key=lambda pair: (-pair[1], pair[0].trimmed),
         )
-        strange = [(each, count) for each, count in pairs if count and not each.is_known]
-        if gaps := [each.text for each, _ in strange if is_missing(each.value)]:
+        unknown_to_model = [(each, count) for each, count in pairs if count and not each.is_known]
+        if gaps := [each.text for each, _ in unknown_to_model if is_missing(each.value)]:
             self.notes.append(f"In '{bound.column}', the model gets {listed(gaps)} as missing.")
-        unknown = {each.text: count for each, count in strange if each.text not in gaps}
+        unknown = {each.text: count for each, count in unknown_to_model if each.text not in gaps}
         if unknown and column.usage.is_category and not column.usage.is_partly_known:
             self.warnings.append(
                 f"The model does not know {listed(unknown)}, which '{bound.column}' has in"
                 f" {counted(sum(unknown.values()), 'row')}. If they were renamed or grouped before"
                 " it was fitted, do the same in a SELECT."
             )
-        return column.listing([each for each, _ in pairs]), int(np.count_nonzero(counts[:-2]))
+        return column.with_categories([each for each, _ in pairs]), int(
+            np.count_nonzero(counts[:-2])
+        )
 
     def holdout(
         self,
         held: Relation,
         source: Relation,
-        columns: Sequence[Spelled],
+        columns: Sequence[ModelColumn],
         target: Target,
         keys: Sequence[str],
     ) -> Relation:
@@ -141,7 +143,7 @@ class Tables:
         (outcome,) = bind([target.column], held, "the holdout")
         require_numbers(engine, held.table, [outcome])
         require_known_labels(engine, held, target, "The holdout")
-        rows = self._hold(
+        rows = self._temporary(
             held, "models/registration/rows.labelled", source=held.table, target=outcome
         )
         count = engine.count(rows.table)
@@ -181,7 +183,7 @@ class Tables:
             self.notes.append(
                 f"The holdout leaves out {counted(shared, 'row')} whose key is in the source."
             )
-            return self._hold(
+            return self._temporary(
                 held, "models/registration/rows.unshared", holdout=rows.table, **sides
             )
         if shared:

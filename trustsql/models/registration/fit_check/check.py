@@ -8,13 +8,13 @@ import numpy as np
 from trustsql.coded_rows import Floats
 from trustsql.models.registration.fit_check.missing_values import require_same_missing
 from trustsql.models.registration.fit_check.offsets import require_no_offset
-from trustsql.models.registration.fitted import Fitted
-from trustsql.models.registration.original import Given
+from trustsql.models.registration.original import ModelInput
+from trustsql.models.registration.python_models import PythonModel
 
 
 def require_fit(
-    model: Fitted,
-    given: Given,
+    model: PythonModel,
+    given: ModelInput,
     actual: Floats,
     read_numbers: Callable[[], Mapping[str, Floats]],
     features: set[str],

@@ -23,8 +23,8 @@ from trustsql.models.registration.fit_check.evidence import (
     OTHERWISE,
     is_clearly_lower,
 )
-from trustsql.models.registration.fitted import Fitted
-from trustsql.models.registration.original import Given
+from trustsql.models.registration.original import ModelInput
+from trustsql.models.registration.python_models import PythonModel
 
 _MOST_MARKERS = 12
 _USUAL_MARKER = re.compile(r"0|-1|-?9+8?")
@@ -32,7 +32,9 @@ _MOST_BOOSTERS, _TREES_COMPARED = 5, 30
 _CLEAR_MISFIT = 50.0  # in units of a chi-squared statistic
 
 
-def require_same_missing(model: Fitted, given: Given, actual: Floats, outputs: Floats) -> None:
+def require_same_missing(
+    model: PythonModel, given: ModelInput, actual: Floats, outputs: Floats
+) -> None:
     """Refuse the model if a value read as missing better explains its trees, or the target."""
     readings = list(_other_readings(model, given))
     if not readings:
@@ -80,7 +82,7 @@ class _Leaves:
         score = learner["learner_model_param"]["base_score"]
         self._start = starting_margin(score, booster.objective).astype(np.float64)
 
-    def misfit(self, model: Fitted, given: Given) -> float:
+    def misfit(self, model: PythonModel, given: ModelInput) -> float:
         """How far these rows are from spreading over the leaves as the fitted rows did.
 
         It is a G statistic, which is 0 for the very rows that an unweighted model was fitted on.
@@ -108,7 +110,7 @@ class _Leaves:
         return np.exp(margins) if is_poisson else np.ones_like(margins)
 
 
-def _other_readings(model: Fitted, given: Given) -> Iterator[BoosterOptions]:
+def _other_readings(model: PythonModel, given: ModelInput) -> Iterator[BoosterOptions]:
     options, booster = model.options, model.booster
     is_bare = booster is not None and not booster.steps
     if booster and is_bare and options.missing is None and booster.recorded_missing is None:
@@ -117,7 +119,7 @@ def _other_readings(model: Fitted, given: Given) -> Iterator[BoosterOptions]:
         yield replace(options, sparse=True)
 
 
-def _likely_markers(given: Given) -> list[float]:
+def _likely_markers(given: ModelInput) -> list[float]:
     """Zero, and each column's extreme and commonest values. Those like -999 come first."""
     counts: Counter[float] = Counter({0.0: 0})
     for column in (each for each in given.values() if each.dtype.kind == "f"):

@@ -23,8 +23,8 @@ from trustsql.models.conversion.convert import add_codes, add_outputs, outputs_o
 from trustsql.models.conversion.dispatch import refusing, step_name
 from trustsql.models.conversion.estimators import add_estimator
 from trustsql.models.conversion.fields import Field, Usage, matrix, number
+from trustsql.models.conversion.linear import dense
 from trustsql.models.conversion.transformers import add_steps
-from trustsql.models.conversion.weights import dense
 from trustsql.models.registration.artifacts import optional_module
 from trustsql.models.registration.boosters import (
     BoosterOptions,
@@ -35,18 +35,24 @@ from trustsql.models.registration.boosters import (
     require_applicable,
     unwrapped,
 )
-from trustsql.models.registration.original import OFFSET_ONLY, Given, Original, Outputs, spell
-from trustsql.models.registration.spelling import Spelled
+from trustsql.models.registration.column_values import ModelColumn
+from trustsql.models.registration.original import (
+    OFFSET_ONLY,
+    ModelInput,
+    Original,
+    Outputs,
+    model_values,
+)
 from trustsql.udfs.general import GeneralModel
 
 
-class Fitted(Original):
-    """What all Python models share: their conversion, and the frame that they are given."""
+class PythonModel(Original):
+    """The base of all Python models. It converts the model, and builds its input."""
 
     def __init__(self, model: Any, options: BoosterOptions, names: Any, width: int | None) -> None:
         self._model, self._usages = model, list[Usage]()
-        is_made_up = names is None or list(names) == [f"Column_{at}" for at in range(len(names))]
-        self.names, self.width = None if is_made_up else list(map(str, names)), width
+        is_unnamed = names is None or list(names) == [f"Column_{at}" for at in range(len(names))]
+        self.names, self.width = None if is_unnamed else list(map(str, names)), width
         self.algorithm, self.options = _algorithm(model), options
         self.boosters, self.booster = list(boosters_in(model)), final_booster(model)
         self.libraries = {library_of(each.model) for each in self.boosters}
@@ -67,14 +73,14 @@ class Fitted(Original):
         with refusing():
             add_estimator(DryRun([]), self._model, [Field("", usage=each) for each in self._usages])
 
-    def offsets(self, given: Given) -> Floats | None:
+    def offsets(self, given: ModelInput) -> Floats | None:
         if self._offset is None:
             return None
         values = given[self._offset.name].astype(np.float64)
         with np.errstate(all="ignore"):
             return values if self.options.exposure is None else np.log(values)
 
-    def frame(self, given: Given) -> Any:
+    def frame(self, given: ModelInput) -> Any:
         """The rows as the model takes them. A column that it drops is all zeros."""
         unread = np.zeros(len(next(iter(given.values()))))
         columns = {each.name: given.get(each.name, unread) for each in self._usages}
@@ -100,7 +106,7 @@ class Fitted(Original):
                 frame[usage.name] = pandas.Categorical.from_codes(positions, known)
         return pandas.DataFrame(frame)
 
-    def _fields(self, graph: GraphBuilder, columns: Sequence[Spelled]) -> list[Field]:
+    def _fields(self, graph: GraphBuilder, columns: Sequence[ModelColumn]) -> list[Field]:
         fields = {
             each.usage.name: Field(each.feature.name, None, each.usage, each.feature.is_float32)
             if each.values is None
@@ -117,7 +123,7 @@ class Fitted(Original):
         ]
 
     def graphs(
-        self, columns: Sequence[Spelled], labels: Sequence[str], order: Sequence[int]
+        self, columns: Sequence[ModelColumn], labels: Sequence[str], order: Sequence[int]
     ) -> Iterator[bytes]:
         inputs = [each.feature.input for each in columns]
         for sums_in_float32 in (False, True):
@@ -127,7 +133,7 @@ class Fitted(Original):
             add_outputs(graph, outputs_of(graph, answer, len(labels)), labels, order)
             yield graph.finish()
 
-    def failing_step(self, columns: Sequence[Spelled], row: Floats) -> str:
+    def failing_step(self, columns: Sequence[ModelColumn], row: Floats) -> str:
         model, inputs = unwrapped(self._model), [each.feature.input for each in columns]
         if type(model) is not Pipeline:
             return step_name(model, None)
@@ -138,13 +144,15 @@ class Fitted(Original):
                 made = add_steps(graph, model.steps[:count], self._fields(graph, columns))
                 graph.output("encoded", matrix(graph, made), TensorProto.DOUBLE, len(made))
                 ours = GeneralModel(graph.finish(), inputs, row).predict(row[None])
-                theirs = dense(model[:count].transform(self.frame(spell(columns, row[None]))))
+                theirs = dense(
+                    model[:count].transform(self.frame(model_values(columns, row[None])))
+                )
                 if not np.allclose(ours, theirs.astype(np.float64), 1e-9, 1e-12, equal_nan=True):
                     return step_name(step, name)
         return step_name(model.steps[-1][1], model.steps[-1][0])
 
 
-class Estimator(Fitted):
+class Estimator(PythonModel):
     def __init__(self, model: Any, options: BoosterOptions) -> None:
         try:
             check_is_fitted(model)
@@ -164,7 +172,7 @@ class Estimator(Fitted):
         names = getattr(first, "feature_names_in_", None)
         super().__init__(model, options, names, getattr(first, "n_features_in_", None))
 
-    def describe_outputs(self, given: Given, *, is_target_binary: bool) -> Outputs:
+    def describe_outputs(self, given: ModelInput, *, is_target_binary: bool) -> Outputs:
         if not is_classifier(self._model):
             return Outputs(())
         return Outputs(self._model.classes_.tolist(), hasattr(self._model, "predict_proba"))
@@ -174,19 +182,19 @@ class Estimator(Fitted):
         """Whether the final booster must be called by itself, to give it the user's options."""
         return bool(self.options.given.keys() - {"categories", "sparse"})
 
-    def outputs(self, given: Given) -> Floats:
+    def outputs(self, given: ModelInput) -> Floats:
         if self.booster and self._passes_arguments:
             with warnings.catch_warnings(action="ignore"):
                 return self.booster.outputs(self.frame(given), self.options, self.offsets(given))
         return _outputs(self._model, self.frame(given))
 
-    def decisions(self, given: Given) -> Integers | None:
+    def decisions(self, given: ModelInput) -> Integers | None:
         return None if self._passes_arguments else _decisions(self._model, self.frame(given))
 
-    def answering(self, given: Given) -> Callable[[Integers], Floats]:
-        """A pipeline's first steps run once, for as long as they take all the rows."""
+    def row_predictor(self, given: ModelInput) -> Callable[[Integers], Floats]:
+        """Run a pipeline's first steps only once, up to the first that fails on some row."""
         if self._passes_arguments:
-            return super().answering(given)
+            return super().row_predictor(given)
         model, taken = unwrapped(self._model), self.frame(given)
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             while type(model) is Pipeline and len(model) > 1:
@@ -211,7 +219,7 @@ def _decisions(model: Any, frame: Any) -> Integers:
     return np.array([positions[label] for label in labels])
 
 
-class Booster(Fitted):
+class Booster(PythonModel):
     """LightGBM's or XGBoost's own model. It numbers its classes from 0."""
 
     booster: InnerBooster
@@ -228,13 +236,13 @@ class Booster(Fitted):
                 f" does. To stop at its best one, pass `iterations={used}`."
             ]
 
-    def describe_outputs(self, given: Given, *, is_target_binary: bool) -> Outputs:
+    def describe_outputs(self, given: ModelInput, *, is_target_binary: bool) -> Outputs:
         return Outputs(range(self.booster.class_count))
 
-    def outputs(self, given: Given) -> Floats:
+    def outputs(self, given: ModelInput) -> Floats:
         return self.booster.outputs(self.frame(given), self.options, self.offsets(given))
 
-    def decisions(self, given: Given) -> None:
+    def decisions(self, given: ModelInput) -> None:
         return None
 
 

@@ -1,4 +1,4 @@
-"""Asks the model itself which values it can score, so that no row gets an invented answer."""
+"""Finds which values the original model can score, so that scoring can refuse the others."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,22 @@ import numpy as np
 
 from trustsql.coded_rows import Array, Floats
 from trustsql.models.conversion.fields import is_missing
-from trustsql.models.registration.original import Original, cannot_run, scorable, spell
-from trustsql.models.registration.spelling import Spelled
+from trustsql.models.registration.column_values import ModelColumn
+from trustsql.models.registration.original import Original, cannot_run, model_values, scorable
 
-# Where log1p, sqrt and log begin, each after the value that it rules out.
+# If the model fails on one of these values, the lowest that it takes is the matching one below.
+# They are the domains of log1p, sqrt and log.
 _LOW_VALUES = [-2.0, -1.0, -0.5, 0.0]
 _LOWEST_AFTER = [-1.0, float(np.nextafter(-1, 0)), 0.0, float(np.finfo(np.float64).tiny)]
 
 
-def with_limits(original: Original, columns: Sequence[Spelled], sample: Floats) -> list[Spelled]:
-    """Try each doubtful value in an ordinary row."""
+def with_limits(
+    original: Original, columns: Sequence[ModelColumn], sample: Floats
+) -> list[ModelColumn]:
+    """Set each column's limits by trying missing, unseen and low values in an ordinary row."""
     ordinary = np.array([list(map(_ordinary_value, columns, sample.T))])
     try:
-        is_answered = np.isfinite(original.outputs(spell(columns, ordinary))).all()
+        is_answered = np.isfinite(original.outputs(model_values(columns, ordinary))).all()
     except Exception as error:
         raise cannot_run(error) from error
     if not is_answered:
@@ -28,34 +31,34 @@ def with_limits(original: Original, columns: Sequence[Spelled], sample: Floats) 
         sizes = list(map(len, values))
         rows = np.repeat(ordinary, sum(sizes), axis=0)
         rows[np.arange(len(rows)), np.repeat(np.arange(len(sizes)), sizes)] = np.concatenate(values)
-        return np.split(scorable(original, spell(columns, rows)), np.cumsum(sizes)[:-1])
+        return np.split(scorable(original, model_values(columns, rows)), np.cumsum(sizes)[:-1])
 
-    # Values that usually pass go apart from the others, which keeps the search short.
-    doubtful = takes(list(map(_doubtful_values, columns)))
+    # Values that usually pass are tried in a call of their own, which keeps the search short.
+    takes_special = takes(list(map(_missing_and_unseen, columns)))
     likely = takes(list(map(_likely_values, columns, ordinary[0])))
-    return list(map(_limited, columns, doubtful, likely))
+    return list(map(_limited, columns, takes_special, likely))
 
 
-def _ordinary_value(column: Spelled, values: Floats) -> float:
+def _ordinary_value(column: ModelColumn, values: Floats) -> float:
     if column.feature.kind == "category":
         return next((at for at, each in enumerate(column.categories) if each.is_known), 0)
     present = np.sort(values[~np.isnan(values)])
     return float(present[len(present) // 2]) if len(present) else 1.0
 
 
-def _doubtful_values(column: Spelled) -> list[float]:
+def _missing_and_unseen(column: ModelColumn) -> list[float]:
     codes = column.feature.input
     return [np.nan] if codes.categories is None else [codes.missing_code, codes.unseen_code]
 
 
-def _likely_values(column: Spelled, ordinary: float) -> list[float]:
+def _likely_values(column: ModelColumn, ordinary: float) -> list[float]:
     if column.feature.kind == "number":
         return [np.floor(ordinary) + 0.5, *_LOW_VALUES]
     return [at for at, each in enumerate(column.categories) if each.is_known]
 
 
-def _limited(column: Spelled, doubtful: Array, likely: Array) -> Spelled:
-    takes_missing = bool(doubtful[0])
+def _limited(column: ModelColumn, takes_special: Array, likely: Array) -> ModelColumn:
+    takes_missing = bool(takes_special[0])
     if column.feature.kind == "number":
         takes_fractions, *takes_low = likely.tolist()
         floors = [
@@ -68,7 +71,7 @@ def _limited(column: Spelled, doubtful: Array, likely: Array) -> Spelled:
             takes_fractions=takes_fractions,
             lowest=max(floors, default=None),
         )
-    takes_unseen, takes_known = bool(doubtful[1] and likely.all()), iter(likely)
+    takes_unseen, takes_known = bool(takes_special[1] and likely.all()), iter(likely)
     kept = [
         each
         for each in column.categories
@@ -78,4 +81,6 @@ def _limited(column: Spelled, doubtful: Array, likely: Array) -> Spelled:
             else (takes_missing if is_missing(each.value) else takes_unseen)
         )
     ]
-    return column.listing(kept).changed(takes_missing=takes_missing, takes_unseen=takes_unseen)
+    return column.with_categories(kept).changed(
+        takes_missing=takes_missing, takes_unseen=takes_unseen
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
-from trustsql.models.conversion.fields import Answer, Field, weighted_sums
+from trustsql.models.conversion.fields import EstimatorOutput, Field, weighted_sums
 from trustsql.models.conversion.links import logistic, normalised
 
 _ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "tanh": "Tanh", "exp": "Exp"}
@@ -26,23 +26,23 @@ def _margins(graph: GraphBuilder, model: Any, columns: list[Field]) -> str:
     return graph.by("Add", weighted_sums(graph, columns, weights), model.intercept_)
 
 
-def add_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     require_one_target(np.atleast_2d(dense(model.coef_)).shape[0])
-    return Answer(_margins(graph, model, columns))
+    return EstimatorOutput(_margins(graph, model, columns))
 
 
-def add_generalised(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_generalised(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     margins = _margins(graph, model, columns)
     is_logged = type(model._base_loss.link).__name__ == "LogLink"
-    return Answer(graph.add("Exp", margins) if is_logged else margins)
+    return EstimatorOutput(graph.add("Exp", margins) if is_logged else margins)
 
 
-def add_logistic(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_logistic(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     margins = _margins(graph, model, columns)
-    return Answer(logistic(graph, margins, len(model.classes_)), margins)
+    return EstimatorOutput(logistic(graph, margins, len(model.classes_)), margins)
 
 
-def add_separator(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_linear_classifier(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     """A linear classifier that has probabilities only under some losses."""
     margins = _margins(graph, model, columns)
     match getattr(model, "loss", None):
@@ -52,11 +52,11 @@ def add_separator(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answ
             clipped = graph.by("Min", graph.by("Max", margins, -1), 1)
             shares = graph.by("Div", graph.by("Add", clipped, 1), 2)
         case _:
-            return Answer(None, margins)
-    return Answer(normalised(graph, shares, len(model.classes_)), margins)
+            return EstimatorOutput(None, margins)
+    return EstimatorOutput(normalised(graph, shares, len(model.classes_)), margins)
 
 
-def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     if model.out_activation_ != "softmax":
         require_one_target(model.n_outputs_)
     layer = None
@@ -72,4 +72,4 @@ def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> Ans
             layer = graph.add("Relu", layer)
         else:
             layer = graph.add(_ACTIVATIONS[activation], layer)
-    return Answer(layer)
+    return EstimatorOutput(layer)

@@ -7,14 +7,14 @@ import numpy as np
 
 from trustsql.coded_rows import Floats
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
-from trustsql.models.conversion.fields import Answer, Field, matrix
-from trustsql.models.conversion.weights import dense
+from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix
+from trustsql.models.conversion.linear import dense
 
 _LEAST_PROBABILITY = 1e-7
 
 
 def squared_distances(graph: GraphBuilder, rows: str, points: Floats) -> str:
-    """From each row to each point, as [row, point]."""
+    """The squared distance from each row to each point, as [row, point]."""
     centre = points.mean(axis=0)  # near the origin, the squares lose fewer digits
     rows, points = graph.by("Sub", rows, centre), points - centre
     crossed = graph.by("Add", graph.times(rows, -2 * points.T), np.square(points).sum(axis=1))
@@ -38,34 +38,38 @@ def _margins(graph: GraphBuilder, model: Any, columns: list[Field], weights: Flo
     return graph.by("Add", graph.times(similar, weights), model._intercept_)
 
 
-def add_vector_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
-    return Answer(_margins(graph, model, columns, dense(model._dual_coef_).T))
+def add_vector_regression(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
+    return EstimatorOutput(_margins(graph, model, columns, dense(model._dual_coef_).T))
 
 
-def add_vector_classifier(graph: GraphBuilder, model: Any, columns: list[Field]) -> Answer:
+def add_vector_classifier(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     classes, duals = len(model.classes_), dense(model._dual_coef_)
     pairs = list(combinations(range(classes), 2))
     owner = np.repeat(np.arange(classes), model.n_support_)
     weights = np.column_stack(
         [duals[j - 1] * (owner == i) + duals[i] * (owner == j) for i, j in pairs]
     )
-    duels = _margins(graph, model, columns, weights)  # above 0, a pair's first class wins
+    pair_margins = _margins(graph, model, columns, weights)  # above 0, a pair's first class wins
     probabilities = None
     if hasattr(model, "predict_proba"):
-        odds = graph.by("Sub", graph.by("Mul", duels, -model._probA), model._probB)
+        odds = graph.by("Sub", graph.by("Mul", pair_margins, -model._probA), model._probB)
         floored = graph.by("Max", graph.add("Sigmoid", odds), _LEAST_PROBABILITY)
         chances = graph.by("Min", floored, 1 - _LEAST_PROBABILITY)
         probabilities = _coupled(graph, chances, pairs, classes)
     if classes == 2:
-        return Answer(probabilities and graph.pick(probabilities, 1), graph.by("Mul", duels, -1))
+        return EstimatorOutput(
+            probabilities and graph.pick(probabilities, 1), graph.by("Mul", pair_margins, -1)
+        )
 
     first, second = np.eye(classes)[np.transpose(pairs)]
-    wins = graph.times(graph.double(graph.by("Greater", duels, 0)), first - second)
+    wins = graph.times(graph.double(graph.by("Greater", pair_margins, 0)), first - second)
     votes = graph.by("Add", wins, second.sum(axis=0))
-    sure = graph.times(duels, first - second)
+    sure = graph.times(pair_margins, first - second)
     bounded = graph.add("Div", sure, graph.by("Mul", graph.by("Add", graph.add("Abs", sure), 1), 3))
-    margins = graph.add("Add", votes, bounded) if model.decision_function_shape == "ovr" else duels
-    return Answer(probabilities, margins, margins if model.break_ties else votes)
+    margins = (
+        graph.add("Add", votes, bounded) if model.decision_function_shape == "ovr" else pair_margins
+    )
+    return EstimatorOutput(probabilities, margins, margins if model.break_ties else votes)
 
 
 def _coupled(graph: GraphBuilder, chances: str, pairs: list[tuple[int, int]], classes: int) -> str:

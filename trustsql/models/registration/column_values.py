@@ -28,7 +28,7 @@ class Category(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spelled:
+class ModelColumn:
     """A feature, and what the model is given for each of its values."""
 
     feature: Feature
@@ -39,34 +39,34 @@ class Spelled:
 
     @property
     def values(self) -> Array | None:
-        """For each code of a category."""
+        """The model's value for each code of a category, or None for a number."""
         if self.feature.kind == "number":
             return None
         return objects([*(each.value for each in self.categories), self.unseen, self.missing])
 
-    def spell(self, coded: Floats) -> Array:
+    def model_values(self, coded: Floats) -> Array:
         if (values := self.values) is None:
             return coded.astype(np.float32 if self.feature.is_float32 else np.float64)
         return values[coded.astype(np.intp)]
 
-    def listing(self, categories: Sequence[Category]) -> "Spelled":
-        """With these categories, in this order."""
+    def with_categories(self, categories: Sequence[Category]) -> "ModelColumn":
+        """A copy with these categories, in this order."""
         keys = [each.match_key for each in categories]
-        has_twins = len(set(keys)) < len(keys)
+        has_same_keys = len(set(keys)) < len(keys)
         feature = replace(
             self.feature,
             categories=tuple(each.text for each in categories),
-            match_keys=_told_apart(keys),
-            trimmed=_told_apart([each.trimmed for each in categories]) if has_twins else (),
+            match_keys=_made_unique(keys),
+            trimmed=_made_unique([each.trimmed for each in categories]) if has_same_keys else (),
         )
         return replace(self, feature=feature, categories=categories)
 
-    def changed(self, **changes: Any) -> "Spelled":
+    def changed(self, **changes: Any) -> "ModelColumn":
         return replace(self, feature=replace(self.feature, **changes))
 
 
-def _told_apart(texts: Sequence[str | None]) -> tuple[str, ...]:
-    """The first of equal texts keeps it. The others get one that no value has."""
+def _made_unique(texts: Sequence[str | None]) -> tuple[str, ...]:
+    """Make texts unique: each repeat is replaced by a text that no value can match."""
     seen: Counter[str | None] = Counter([None])
     unique = []
     for at, text in enumerate(texts):
@@ -76,25 +76,28 @@ def _told_apart(texts: Sequence[str | None]) -> tuple[str, ...]:
 
 
 def text_of(value: Any) -> str:
-    """A value of Python's, as SQL spells it."""
+    """A Python value as the text that SQL would cast it to."""
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
 
 
 def compared(engine: Engine, values: Iterable[Any]) -> list[Row]:
-    """Each value's `trimmed` text, its `match_key`, and whether it `is_marker` of a gap."""
+    """Each value's `trimmed` text, its `match_key`, and `is_marker` for text such as 'NA'."""
     return engine.rows(
         "models/registration/values.compared", texts=[text_of(each) for each in values]
     )
 
 
-def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> Spelled:
-    """A category lists the source's values, commonest first, then those only the model knows."""
+def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> ModelColumn:
+    """Describe a column as a number or a category.
+
+    A category lists the source's values, commonest first, then those that only the model knows.
+    """
     sql_type = source.columns[column]
     if usage.is_number or not (usage.is_category or usage.texts is not None):
         feature = Feature(
             column, "number", is_flag=not is_number_type(sql_type), is_float32=sql_type == "FLOAT"
         )
-        return Spelled(feature, usage)
+        return ModelColumn(feature, usage)
 
     present = list(dict.fromkeys(each for each in usage.known if not is_missing(each)))
     known = [
@@ -110,7 +113,7 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
     has_text = not known or any(isinstance(value, str) for value in present)
     found = read_categories(engine, source.table, column)
     gaps = engine.row("models/registration/values.gaps", source=source.table, column=column)
-    missing = _missing_spelling(usage, known, gaps)
+    missing = _missing_value(usage, known, gaps)
     matched = _match(engine, found, known, missing, has_text=has_text)
     if found and known and not usage.is_partly_known and not any(each.is_known for each in matched):
         raise TrustError(
@@ -122,12 +125,12 @@ def read_column(engine: Engine, source: Relation, column: str, usage: Usage) -> 
     values = {each.value for each in matched if each.is_known}
     numbers = [each.value for each in [*matched, *known] if isinstance(each.value, int | float)]
     unseen = UNSEEN_TEXT if has_text else int(np.nanmax([0, *numbers])) + 1
-    spelled = Spelled(Feature(column, "category"), usage, (), unseen, missing)
-    return spelled.listing(matched + [each for each in known if each.value not in values])
+    spelled = ModelColumn(Feature(column, "category"), usage, (), unseen, missing)
+    return spelled.with_categories(matched + [each for each in known if each.value not in values])
 
 
-def _missing_spelling(usage: Usage, known: Sequence[Category], gaps: Row) -> Any:
-    """NaN, unless the model met its gaps only as None, or as text such as ' ' and 'nan'."""
+def _missing_value(usage: Usage, known: Sequence[Category], gaps: Row) -> Any:
+    """The value to give for NULL: NaN, unless the model saw only None or text such as ' '."""
     met = [each for each in usage.known if is_missing(each)]
     if met:
         return next((each for each in met if each is not None), None)
@@ -156,7 +159,7 @@ def _match(
             own = own if isinstance(own.value, str) else own._replace(text=text)
             matched.setdefault(text_of(own.value), own)
         elif marker["is_marker"] or has_text or number is not None:
-            # The model was fitted on these rows, so a marker that it never met was a gap to it.
+            # The model was fitted on these rows, so a marker that it lacks was read as missing.
             value = missing if marker["is_marker"] else text if has_text else number
             matched[text] = Category(text, row["category"], row["match_key"], value, is_known=False)
     return list(matched.values())
