@@ -41,7 +41,11 @@ def scikit_learns(actual, outputs, weights):
         }
     is_binary, predicted = outputs.shape[1] == 2, outputs.argmax(axis=1)
     scores, average = (outputs[:, 1], "binary") if is_binary else (outputs, "macro")
-    return {
+    gaps = {}
+    if is_binary:
+        false_positives, true_positives, _ = score(metrics.roc_curve, scores)
+        gaps["ks"] = np.abs(true_positives - false_positives).max()
+    return gaps | {
         "f1_macro": score(metrics.f1_score, predicted, average="macro"),
         "accuracy": score(metrics.accuracy_score, predicted),
         "precision": score(metrics.precision_score, predicted, average=average),

@@ -8,7 +8,6 @@ The metrics are those of `trustsql.metrics`, and are tested equal to them. They 
 NumPy here, because SQL would need a pass over the holdout for each group of each evaluation.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -114,21 +113,45 @@ class Holdout:
     def _ranking(self, outputs: Floats) -> dict[str, Floats]:
         """For more than two classes, the AUC is the mean of each one's against the rest."""
         ranked = np.unique(self.actual) if self.positive is None else [self.positive]
-        found = np.array([[*self._auc_and_ks(outputs[:, at], self.actual == at)] for at in ranked])
-        aucs = found[:, :, 0]
+        aucs = np.array([self._auc(outputs[:, at], self.actual == at) for at in ranked])
         auc = np.nansum(aucs, axis=0) / np.isfinite(aucs).sum(axis=0)
         if self.positive is None:
             return {"roc_auc": auc}
-        return {"roc_auc": auc, "gini": 2 * auc - 1, "ks": found[0, :, 1]}
+        ks = self._ks(outputs[:, self.positive], self.actual == self.positive)
+        return {"roc_auc": auc, "gini": 2 * auc - 1, "ks": ks}
 
-    def _auc_and_ks(self, scores: Floats, is_positive: Array) -> Iterator[tuple[float, float]]:
-        order = np.argsort(scores, kind="stable")
+    def _auc(self, scores: Floats, is_positive: Array) -> Floats:
+        """Leaving out a group loses the pairs of its positives, and those of its negatives.
+
+        Pairs within the group are among both, so they are added back once.
+        """
+        ranks = np.unique(scores, return_inverse=True)[1]
+        positives, negatives = self.weights * is_positive, self.weights * ~is_positive
+        beaten = is_positive * _weight_below(ranks, negatives)
+        beating = ~is_positive * (positives.sum() - _weight_below(ranks, positives))
+        by_group = np.unique(self.groups * len(ranks) + ranks, return_inverse=True)[1]
+        in_groups = np.bincount(self.groups, negatives)
+        in_earlier_groups = (in_groups.cumsum() - in_groups)[self.groups]
+        within = is_positive * (_weight_below(by_group, negatives) - in_earlier_groups)
+        lost = np.bincount(self.groups, self.weights * (beaten + beating - within))
+        pairs = (self._sums(is_positive) * self._sums(~is_positive))[:, 0]
+        return np.where(pairs > 0, (self.weights @ beaten - np.append(0, lost)) / pairs, np.nan)
+
+    def _ks(self, scores: Floats, is_positive: Array) -> Floats:
+        order = np.argsort(scores)
         last_of_ties = np.flatnonzero(np.diff(scores[order], append=np.inf))
-        sides = (self.weights * [is_positive, ~is_positive])[:, order]
-        groups = self.groups[order]
-        for left_out in range(-1, groups.max() + 1):
-            cumulative = np.cumsum(sides * (groups != left_out), axis=1)[:, last_of_ties]
-            positives, negatives = cumulative / cumulative[:, -1:]
-            steps = np.diff(positives, prepend=0.0)
-            below = negatives - np.diff(negatives, prepend=0.0) / 2  # a tie counts as half
-            yield float((steps * below).sum()), float(np.abs(positives - negatives).max())
+        groups, weights, sides = self.groups[order], self.weights[order], is_positive[order] * 1
+        found = []
+        for left_out, totals in enumerate(self._sums(1.0, is_positive * 1, 2), -1):
+            steps = weights * ([-1, 1] / totals).take(sides)
+            steps[groups == left_out] = 0
+            found.append(
+                np.abs(steps.cumsum().take(last_of_ties)).max() if totals.all() else np.nan
+            )
+        return np.array(found)
+
+
+def _weight_below(ranks: Integers, weights: Floats) -> Floats:
+    """For each row, the weight of the rows of a lower rank, and half of that of its own rank."""
+    by_rank = np.bincount(ranks, weights)
+    return np.asarray((by_rank.cumsum() - by_rank / 2)[ranks])
