@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from awkward import LINEAR
 from pages import Page, local_inbox, local_language_model
-from support import run, value_of
+from support import refused, run, value_of
 
 import trustsql
 from trustsql import TrustError
@@ -44,7 +44,7 @@ def test_no_secret_reaches_the_file_a_log_or_a_report(shop_file, monkeypatch, ca
             lambda: shop.schedule("signed", job="retrain", every="1 day"),
             lambda: shop.ablate("signed", checks={"adult": "age > 20"}),
         ]:
-            with pytest.raises(TrustError, match="may be a credential"):
+            with refused("credential"):
                 reads_again()
         with pytest.raises(TrustError, match=HIDDEN) as raised:
             shop.drift("signed", "select cast('https://ana:s3cret@files.invalid' as int) as age")

@@ -173,11 +173,11 @@ with trustsql.connect({str(shop_file)!r}) as shop:
         try:
             shop.compact()
         except trustsql.TrustError as error:
-            print("disk is full" in str(error))
+            print(error.code)
         resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
     shop.compact()
     print(shop.sql("select count(*) from customers").fetchone()[0])"""
-    assert run(sys.executable, "-c", code).split() == [*["True"] * 3, "600"]
+    assert run(sys.executable, "-c", code).split() == [*["disk_full"] * 3, "600"]
     assert files_beside(shop_file) == [shop_file.name]
 
 

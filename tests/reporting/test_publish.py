@@ -3,8 +3,7 @@ import sys
 
 import duckdb
 import pytest
-
-from trustsql import TrustError
+from support import refused
 
 READER = """
 import duckdb
@@ -71,14 +70,14 @@ def test_a_parquet_folder_is_swapped_whole_and_a_failure_leaves_the_last(
 
 
 @pytest.mark.parametrize(
-    ("path", "message"),
+    ("path", "code"),
     [
-        ("shop.duckdb", "warehouse itself"),
-        ("mine.duckdb", "not as `publish` left it"),
-        (".", "not as `publish` left it"),
+        ("shop.duckdb", "would_lose_data"),
+        ("mine.duckdb", "already_exists"),
+        (".", "already_exists"),
     ],
 )
-def test_what_publish_did_not_write_is_never_replaced(scored, path, message):
+def test_what_publish_did_not_write_is_never_replaced(scored, path, code):
     duckdb.connect("mine.duckdb").close()
-    with pytest.raises(TrustError, match=message):
+    with refused(code):
         scored.publish(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
-from pages import Page, local_language_model
+from pages import Page, local_inbox, local_language_model
 from support import customers, frame_of, put
 
 from trustsql.catalog.glossary import aggregate_views
@@ -108,7 +108,7 @@ def test_a_run_of_one_row_shows_neither_its_decision_nor_its_outcome(lone):
     assert "withheld" in Page(report_of(lone)).text("reasons")
 
 
-def test_an_alert_about_a_group_under_the_limit_does_not_name_it(shop):
+def test_an_alert_about_a_group_under_the_limit_does_not_name_it(shop, monkeypatch):
     shop.sql(f"update customers set region = '{RARE}', calls = 9 where id < 10035")
     shop.set_fairness("churn", ["region"], "no")
     shop.score("churn", "customers", "scored")
@@ -119,6 +119,10 @@ def test_an_alert_about_a_group_under_the_limit_does_not_name_it(shop):
     assert RARE not in report_of(shop)
     assert views["health"].fairness_status[0] == "review"
     assert "review" in set(views["fairness"].status)
+    with local_inbox(monkeypatch) as inbox:
+        shop.sweep()
+    assert "By 'region': review" in str(inbox.messages)
+    assert RARE not in str(inbox.messages)
 
 
 def checked(sizes, random):

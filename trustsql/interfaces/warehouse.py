@@ -1,4 +1,4 @@
-"""The Python front. Its table of operations is also the command line's and `CALL`'s."""
+"""The Python interface. The command line and `CALL` are built from its list of operations."""
 
 import getpass
 import logging

@@ -217,7 +217,7 @@ def _floats(values: Values) -> Floats:
 
 
 def _short(label: str) -> str:
-    """Cut in the middle, since names that are alike tend to differ at the end."""
+    """Shorten a name in the middle, since similar names tend to differ at the end."""
     text, half = " ".join(label.split()), _LONGEST_LABEL // 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 

@@ -1,14 +1,16 @@
 """Reads what a model's page shows: stored aggregates only, without the figures of small groups."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from trustsql.catalog.evidence import accuracy_statuses, latest_runs
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.settings import Settings, read_settings
-from trustsql.catalog.version import find_model
+from trustsql.catalog.version import DamagedVersionError, find_model, read_version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
+from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 
@@ -26,6 +28,10 @@ class Evidence:
     causes: list[Row]
     versions: list[Row]
     version: Row
+    has_features: bool
+    has_predictor: bool
+    is_ranking: bool
+    rule: str | None  # how a two-class version decides
     has_outcomes: bool
     has_groups: bool
     runs: list[Row]
@@ -69,6 +75,10 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
     (health,) = shown.rows("health", model=model)
     number, metric = version["version"], version["primary_metric"]
 
+    stored = None
+    with suppress(DamagedVersionError):  # its measurements can still be shown
+        stored = read_version(engine, model, number)
+
     def of_version(view: str, *order_by: str) -> list[Row]:
         return shown.rows(view, order_by, model=model, version=number)
 
@@ -100,6 +110,12 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         ],
         versions=shown.rows("versions", ["version"], model=model)[::-1],
         version=version,
+        has_features=bool(read_view(engine, "features", model=model, version=number)),
+        has_predictor=version["model_hash"] is not None,
+        is_ranking=bool(stored and stored.target.is_ranking),
+        rule=describe_rule(stored, stored.threshold)
+        if stored and stored.target.task == "binary"
+        else None,
         has_outcomes=bool(read_view(engine, "outcome_sources", model=model)),
         has_groups=read_fairness(engine, model) is not None,
         runs=engine.rows(

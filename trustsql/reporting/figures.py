@@ -63,6 +63,8 @@ def drift_history(evidence: Evidence) -> Iterator[Figure]:
                 "worst feature": column(rows, "max_psi"),
                 "output": column(rows, "output_psi"),
             }
+            if not evidence.has_features:
+                del series["worst feature"]
             drawing = charts.lines(names, series, levels=levels, limits=(0, None))
             yield Figure(title, drawing, _sizes(rows, "row_count", "rows"))
 
@@ -79,7 +81,7 @@ def accuracy(evidence: Evidence) -> Iterator[Figure]:
     metric, runs = evidence.version["primary_metric"], evidence.accuracy
     for name, how, rows, when in (
         (metric, "over time", runs, "as_of"),
-        ("gini", "over time", evidence.gini, "as_of"),
+        ("gini", "over time", [] if metric == "gini" else evidence.gini, "as_of"),
         (metric, "by period", evidence.accuracy_by_period, "period"),
     ):
         if any(row["value"] is not None for row in rows):

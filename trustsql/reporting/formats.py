@@ -1,4 +1,4 @@
-"""How values read on a page."""
+"""Formats values for a page."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _BOUND = re.compile(r"-?\d+\.\d{5,}(?:e-?\d+)?")
 
 
 def tone(status: str | None) -> str:
-    """Whatever is not known to be good is grey, so that nothing unmeasured reads as a pass."""
+    """A status's colour class. An unknown status is grey, so that it never looks like a pass."""
     return next((name for name, statuses in _TONES.items() if status in statuses), "quiet")
 
 

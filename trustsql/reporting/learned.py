@@ -1,4 +1,4 @@
-"""The charts of what a model has learned, and of what its training data is worth."""
+"""The charts of what a model has learned, and of its ablations."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,12 +37,16 @@ def importance(evidence: Evidence) -> Iterator[Figure]:
 
 
 def effect_curves(evidence: Evidence, method: str) -> Iterator[Figure]:
-    """Those that move the answer most, on one scale."""
+    """The curves of the features that move the prediction most, on one scale."""
     own = [row for row in evidence.effects if row["method"] == method]
-    curves = sorted(grouped(own, "feature").values(), key=lambda rows: -reach(rows, "effect"))
+    curves = sorted(
+        grouped(own, "feature").values(), key=lambda rows: -effect_range(rows, "effect")
+    )
     heights = [row["effect"] for rows in curves[:MOST_CHARTS] for row in rows]
     for rows in curves[:MOST_CHARTS]:
-        labels = sorted(grouped(rows, "label").values(), key=lambda each: -reach(each, "effect"))
+        labels = sorted(
+            grouped(rows, "label").values(), key=lambda each: -effect_range(each, "effect")
+        )
         first = rows[0]
         note = ""
         if method == "pdp" and first["correlated_with"]:
@@ -62,8 +66,8 @@ def effect_curves(evidence: Evidence, method: str) -> Iterator[Figure]:
         yield Figure(first["feature"], drawing, note)
 
 
-def reach(rows: Sequence[Row], height: str) -> float:
-    """How far a curve moves; of several classes' curves, the furthest."""
+def effect_range(rows: Sequence[Row], height: str) -> float:
+    """A curve's highest value less its lowest. With several classes, the largest such range."""
     curves: dict[str | None, list[float]] = {}
     for row in rows:
         curves.setdefault(row.get("label"), []).append(row[height])
@@ -94,7 +98,9 @@ def interactions(evidence: Evidence) -> Iterator[Figure]:
     )
     for pair in pairs[:_SURFACES]:
         if cells := surfaces.get((pair["feature"], pair["other_feature"])):
-            cells = max(grouped(cells, "label").values(), key=lambda rows: reach(rows, "effect"))
+            cells = max(
+                grouped(cells, "label").values(), key=lambda rows: effect_range(rows, "effect")
+            )
             lines, label = list(grouped(cells, "point").values()), cells[0]["label"]
             drawing = charts.surface(
                 [short_numbers(line[0]["value"]) for line in lines],

@@ -102,7 +102,7 @@ def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:
 
 
 def _figures(groups: Sequence[Row]) -> str:
-    """Rounded here, as the page shows them, so that the language model need only copy."""
+    """The figures, rounded as on the page, so that the language model only copies them."""
     first = groups[0]
     ranked = sorted(groups, key=lambda row: (row["status"] != REVIEW, -row["row_count"]))
     lines = [

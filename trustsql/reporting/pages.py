@@ -1,4 +1,4 @@
-"""Renders pages. Whatever a template prints is escaped, but for the charts."""
+"""Renders pages. Everything that a template prints is escaped, except the charts' SVG."""
 
 from functools import cache
 from typing import Any

@@ -65,7 +65,7 @@ where ablation_id = {{ ablation_id }}
 ({{ tables.first_rows(table, count) }})
 {%- endmacro %}
 
-{# The groups and segments of a run that no more rows had than were removed, all with that value. #}
+{# A run's groups and segments whose rows are all among those removed. #}
 {% macro emptied_groups(run_id, rows) %}
 with measured as (
     select group_value as name, row_count from {{ trust }}.fairness_history where run_id = {{ run_id }}

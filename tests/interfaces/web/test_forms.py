@@ -57,10 +57,12 @@ def test_saving_keeps_what_only_the_command_line_can_set(app):
 
 def test_a_stale_or_impossible_threshold_is_not_set(app):
     app.sql("call trust.set_threshold('churn', 0.6)")
-    assert "has changed since that preview" in post(app, "threshold", line="0.3", seen="1 None")
-    assert "between 0 and 1" in post(app, "threshold", line="3", seen="1 0.6")
+    assert "has changed since that preview" in post(
+        app, "threshold", threshold="0.3", seen="1 None"
+    )
+    assert "between 0 and 1" in post(app, "threshold", threshold="3", seen="1 0.6")
     assert app.sql("select threshold from trust.versions") == [(0.6,)]
-    assert "most probable class" in post(app, "threshold", line="none", seen="1 0.6")
+    assert "more probable class" in post(app, "threshold", threshold="none", seen="1 0.6")
     assert app.sql("select threshold from trust.versions") == [(None,)]
 
 

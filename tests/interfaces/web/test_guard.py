@@ -7,7 +7,7 @@ import httpx2
 
 from trustsql.interfaces.web.app import listen
 
-CHANGE = {"url": "/threshold?model=churn", "data": {"line": "0.3", "seen": "1 None"}}
+CHANGE = {"url": "/threshold?model=churn", "data": {"threshold": "0.3", "seen": "1 None"}}
 
 
 def test_it_needs_the_token(app):

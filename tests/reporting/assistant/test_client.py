@@ -3,9 +3,7 @@ import socket
 
 import pytest
 from pages import completion, send, trickle
-from support import snapshot
-
-from trustsql import TrustError
+from support import refused, snapshot
 
 
 def events(shop):
@@ -17,12 +15,12 @@ def events(shop):
 
 def test_it_is_off_until_configured(shop, assistant, monkeypatch):
     shop.configure(reset=["assistant_models"])
-    with pytest.raises(TrustError, match="No language model is allowed"):
+    with refused("not_configured", "assistant-models"):
         shop.suggest_columns("churn")
     monkeypatch.delenv("TRUSTSQL_ASSISTANT_URL")
     before = snapshot(shop)
     for ask in (shop.suggest_columns, shop.narrate_fairness):
-        with pytest.raises(TrustError, match="The assistant is off"):
+        with refused("not_configured", "TRUSTSQL_ASSISTANT_URL"):
             ask("churn")
     assert (snapshot(shop), assistant.requests) == (before, [])
 
@@ -33,7 +31,7 @@ def test_only_an_allowed_model_is_asked(shop, assistant, monkeypatch):
     monkeypatch.setenv("TRUSTSQL_ASSISTANT_MODEL", "large")
     shop.suggest_columns("churn")
     monkeypatch.setenv("TRUSTSQL_ASSISTANT_MODEL", "other")
-    with pytest.raises(TrustError, match="'other' is not among the allowed"):
+    with refused("not_configured", "'other'"):
         shop.suggest_columns("churn")
     assert [request["model"] for request in assistant.requests] == ["small", "large"]
     assert assistant.headers[0]["Authorization"] == "Bearer secret-key"
@@ -43,9 +41,9 @@ def test_only_an_allowed_model_is_asked(shop, assistant, monkeypatch):
 def test_the_budget_counts_rejected_answers_and_renews_each_day(shop, assistant):
     shop.configure(assistant_tokens=2_000)
     assistant.replies = ["I would rather not.", "[]"]
-    with pytest.raises(TrustError, match="did not answer with a list"):
+    with refused("assistant_failed"):
         shop.suggest_columns("churn")
-    with pytest.raises(TrustError, match="700 of today's 2,000 are used"):
+    with refused("limit_exceeded", "700 of today's 2,000 are used"):
         shop.suggest_columns("churn")
     assert len(assistant.requests) == 1
     shop.sql("update trust._audit set logged_at = logged_at - interval 1 day")
@@ -81,7 +79,7 @@ def test_a_failure_is_audited_and_changes_nothing_else(
 ):
     shop.configure(assistant_seconds=1 if replies == [trickle] else 30)
     assistant.replies, before = list(replies), snapshot(shop)
-    with pytest.raises(TrustError, match=message) as raised:
+    with refused("assistant_failed", message) as raised:
         shop.suggest_columns("churn")
     assert [table[2] for table, rows in snapshot(shop).items() if rows != before[table]] == [
         "_audit"
@@ -95,6 +93,6 @@ def test_a_server_that_is_down(shop, assistant, monkeypatch):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         monkeypatch.setenv("TRUSTSQL_ASSISTANT_URL", f"http://127.0.0.1:{ours.getsockname()[1]}")
-        with pytest.raises(TrustError, match="Cannot reach"):
+        with refused("assistant_failed", "Cannot reach"):
             shop.suggest_columns("churn")
     assert events(shop) == [("failed", 0)]

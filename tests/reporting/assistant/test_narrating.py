@@ -1,6 +1,7 @@
 import pytest
+from support import refused
 
-from trustsql import TrustError, TrustWarning
+from trustsql import TrustWarning
 from trustsql.reporting.assistant.vetting import objection
 
 FIGURES = (
@@ -53,7 +54,7 @@ def test_words_are_stored_beside_their_figures_until_those_are_replaced(checked,
     ).fetchone()
     text = f"Of {rows} rows on basic, {rate:.1%} are selected. That is the lowest rate."
     assistant.replies = [text, "The gap is 41.77 points."]
-    with pytest.warns(TrustWarning, match="no words for 'paperless'.*not given"):
+    with pytest.warns(TrustWarning, match="no narrative for 'paperless'.*not given"):
         checked.narrate_fairness("churn")
     stored = "select attribute, narrative, language_model from trust.fairness_narratives"
     assert checked.sql(stored).fetchall() == [("plan", text, "small")]
@@ -69,7 +70,7 @@ def test_words_are_stored_beside_their_figures_until_those_are_replaced(checked,
 )
 def test_a_failure_costs_no_measurement(checked, assistant, reply):
     before, assistant.replies = checked.sql("from trust.fairness").fetchall(), [reply]
-    with pytest.raises(TrustError, match="The figures are unchanged") as raised:
+    with refused("assistant_failed") as raised:
         checked.narrate_fairness("churn", attribute="Plan")
     assert "41.77" not in str(raised.value)
     assert checked.sql("from trust.fairness").fetchall() == before
@@ -78,5 +79,5 @@ def test_a_failure_costs_no_measurement(checked, assistant, reply):
 
 def test_it_needs_a_check(shop, assistant):
     shop.score("churn", "customers", "scored")
-    with pytest.raises(TrustError, match="no measured groups"):
+    with refused("not_configured"):
         shop.narrate_fairness("churn")

@@ -1,8 +1,7 @@
 import json
 import re
 
-import pytest
-from support import customers, put
+from support import customers, put, refused
 
 import trustsql
 
@@ -32,7 +31,7 @@ def test_unknown_names_are_dropped_and_nothing_is_enabled(shop, assistant):
     ]
     assert found.fetchall() == kept
     assert "Dropped 6" in found.result.notes[0]
-    with pytest.raises(trustsql.TrustError, match="named no column"):
+    with refused("assistant_failed"):
         shop.suggest_columns("churn")
     assert (
         shop.sql("select column_name, role, proxy_for, reason from trust.suggestions").fetchall()
@@ -64,6 +63,7 @@ def test_it_sends_no_value_and_reads_no_rows(wh, assistant):
         {"name": "faith", "type": "ENUM", "distinct": 2},
     ]
     assert not re.search("Quaker|Jain|basic|plus", json.dumps(request))
+    statements = [each for each in statements if not each.startswith("create or replace macro")]
     read = set(re.findall(r'(?<!distinct )(?:from|join) ([\w".]+)', " ".join(statements)))
     metadata = {
         "_models",

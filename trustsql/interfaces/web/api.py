@@ -110,6 +110,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
     with database.visit(model) as visit:
         engine = visit.engine
         stored = read_version(engine, model, batch.version)
+        stored.require_predictor()
         with open_source(engine, _table(stored, batch.rows)) as rows:
             require_numbers(engine, rows.table, bind(stored.features, rows, stored))
             asked: Row = {"model": model, "source": str(rows.table.sql), "version": stored.version}
@@ -130,7 +131,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
 
 
 def _table(version: Version, rows: Sequence[Row]) -> pa.Table:
-    """As text, which is read by the same rules as any source's."""
+    """The rows as a table of text, so that values are read by the same rules as any source's."""
     columns: dict[str, list[str | None]] = {feature.name: [] for feature in version.features}
     for number, row in enumerate(rows, 1):
         given = {name_key(name): value for name, value in row.items()}

@@ -75,7 +75,7 @@ class Guard:
         return _too_large(request) if length.isdecimal() and int(length) > LARGEST_BODY else None
 
     def _sign_in(self, request: Request) -> Response:
-        """Trades the token for a cookie, and takes it out of the address bar."""
+        """Set the session cookie, and redirect to a URL without the token."""
         rest = urlencode([pair for pair in request.query_params.items() if pair[0] != "token"])
         response = RedirectResponse(request.url.replace(query=rest), 303)
         response.set_cookie(self._cookie, self._session, httponly=True, samesite="strict")

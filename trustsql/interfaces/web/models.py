@@ -46,10 +46,11 @@ def measure(
     run: Annotated[int | None, Form()] = None,
     table: Annotated[str, Form()] = "",
 ) -> Response:
-    """Each step stands alone, so that one's failure costs no other."""
+    """Run each measurement by itself, so that a failure of one does not stop the others."""
     with database.visit(model, writes=True) as visit:
         engine, notices = visit.engine, list[Notice]()
-        version = shown_version(engine, model)["version"]
+        shown = shown_version(engine, model)
+        version = shown["version"]
         if table:
             source = choices.as_source(choices.table_named(engine, table))
             notices.append(
@@ -66,11 +67,13 @@ def measure(
                     lambda check: " ".join(check.findings),
                 )
             )
-        explained = attempt(
-            lambda: visit.do("explain_model", model=model, version=version),
-            lambda _: "Importance, effect curves and interactions are up to date.",
-        )
-    return then_show("model", model, *notices, Notice(explained.text, explained.has_failed))
+        if shown["model_hash"]:
+            explained = attempt(
+                lambda: visit.do("explain_model", model=model, version=version),
+                lambda _: "Importance, effect curves and interactions are up to date.",
+            )
+            notices.append(Notice(explained.text, explained.has_failed))
+    return then_show("model", model, *notices)
 
 
 @router.post("/narrate")

@@ -95,13 +95,17 @@ def _set_fairness(visit: Visit, model: str, names: Sequence[str], favourable: st
     checks = [offered[one_of(name, offered, "the model's columns")] for name in names]
     used = {name for check in checks for name in check}
     bands = {name: edges for name, edges in before.bands.items() if name in used} if before else {}
-    asked: Row = {"attributes": [], "intersections": checks, "bands": bands}  # each of one or more
+    asked: Row = {
+        "attributes": [],
+        "intersections": checks,
+        "bands": bands,
+    }  # a check has one column or more
     result: Result = visit.do("set_fairness", model=model, favourable=favourable or None, **asked)
     return result
 
 
 def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
-    """By name: the checks that are set, then the columns of training and of the latest run."""
+    """The checks to offer: those set, then each column of training and of the latest run."""
     groups = read_fairness(engine, version.model)
     columns = list(engine.columns(version.row_table(engine, "reference")))
     if latest := engine.value("catalog/numbers.latest_run", model=version.model):

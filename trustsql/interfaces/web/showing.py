@@ -31,7 +31,7 @@ _notices: OrderedDict[str, Sequence[Notice]] = OrderedDict()
 
 
 def link(path: str, model: str, **query: object) -> str:
-    """A model's name may hold any character, so it travels in the query."""
+    """A page's URL. A model's name may hold any character, so it goes in the query string."""
     return f"/{path}?{urlencode({'model': model} | query)}"
 
 
@@ -46,7 +46,7 @@ def page(request: Request, name: str, status: int = 200, **values: Any) -> Respo
 
 
 def attempt(work: Callable[[], Result], saying: Callable[[Any], str] | None = None) -> Notice:
-    """Do an operation, and say how it went: by default, in its own sentences."""
+    """Run an operation, and return a notice with its summary or its error."""
     try:
         result = work()
     except TrustError as error:

@@ -16,7 +16,7 @@ from trustsql.reporting import charts
 from trustsql.reporting.evidence import shown_version
 from trustsql.reporting.figures import MOST_BARS, Figure, column
 from trustsql.reporting.formats import number, short_numbers
-from trustsql.reporting.learned import reach
+from trustsql.reporting.learned import effect_range
 from trustsql.results import Row
 from trustsql.scoring.explain import Explanation
 
@@ -29,6 +29,7 @@ def form(request: Request, database: TheDatabase, model: str) -> Response:
     with database.visit(model) as visit:
         version = shown_version(visit.engine, model)
         stored = read_version(visit.engine, model, version["version"])
+    stored.require_predictor()
     typical = [each.text_of(at) for each, at in zip(stored.features, stored.typical, strict=True)]
     return page(request, "try", version=version, stored=stored, values=typical, answer=None)
 
@@ -43,6 +44,7 @@ def answer(
 ) -> Response:
     with database.visit(model) as visit:
         stored = read_version(visit.engine, model, version)
+        stored.require_predictor()
         if len(value) != len(stored.features):
             raise TrustError(
                 f"{stored} needs a value for each feature. Open Try it again.",
@@ -98,7 +100,9 @@ def _signed_bars(explained: Explanation) -> Figure | None:
 def _curves(version: Version, profiles: Profiles) -> Iterator[Figure]:
     is_share = profiles.label is not None
     height = "probability" if is_share else "prediction"
-    curves = sorted(grouped(profiles.profiles, "feature").values(), key=lambda r: -reach(r, height))
+    curves = sorted(
+        grouped(profiles.profiles, "feature").values(), key=lambda r: -effect_range(r, height)
+    )
     heights = [row[height] for row in profiles.profiles]
     margin = 0.05 * (max(heights) - min(heights)) or 0.5
     for rows in curves[:_MOST_CURVES]:

@@ -1,1 +1,1 @@
-"""Help with fairness checks: a language model for words, and SQL for every number."""
+"""The optional language model that suggests columns and describes fairness checks."""

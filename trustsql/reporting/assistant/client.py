@@ -15,7 +15,7 @@ from trustsql.results import Row
 from trustsql.session import Session
 
 SUGGEST, NARRATE = "ml.fairness.suggest", "ml.fairness.narrate"
-_BYTES_PER_TOKEN = 2  # prose has about four, and figures fewer
+_BYTES_PER_TOKEN = 2  # prose has about four bytes per token, and numbers fewer
 _THINKING = re.compile(r"(?s)^<think>.*?</think>\s*")
 
 
@@ -39,7 +39,7 @@ class Answer:
 
 
 def endpoint_url() -> str:
-    """From the environment, so that no database can send the key to an address of its own."""
+    """Read from the environment, so that a database file cannot redirect the API key."""
     return os.environ.get("TRUSTSQL_ASSISTANT_URL", "").strip()
 
 

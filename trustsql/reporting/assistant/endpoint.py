@@ -1,4 +1,4 @@
-"""Speaks to an OpenAI-compatible endpoint. Only `door` may call it."""
+"""Sends a request to an OpenAI-compatible endpoint. Only `client` may call it."""
 
 import asyncio
 import json
@@ -44,9 +44,9 @@ class Reply:
 
 @unlogged("httpx2")
 def complete(url: str, request: Row, seconds: float) -> Reply:
-    """No message here quotes the address or the endpoint's words: either may hold a secret."""
+    """Errors never quote the address or the endpoint's reply, since either may hold a secret."""
     # Cancelling bounds the whole exchange, where a socket's timeout would restart with each byte.
-    # On a thread of its own, because a notebook's already runs a loop.
+    # It runs on its own thread, because a notebook's thread already has an event loop.
     with ThreadPoolExecutor(1) as thread:
         try:
             return _read(thread.submit(asyncio.run, _post(url, request, seconds)).result())

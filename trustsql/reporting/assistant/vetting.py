@@ -7,7 +7,7 @@ from decimal import Decimal
 _NUMBER = re.compile(
     r"((?<![\w%])-)?(\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d*\.\d+|\d+)(\s*(?:%|per\s?cent))?"
 )
-# Given numbers, put together into another: 3/4, 3 in 4, 2e3, 3k, 4x.
+# Numbers from the prompt that are combined into a new one: 3/4, 3 in 4, 2e3, 3k, 4x.
 _COMPOUND = re.compile(
     r"\d\s*[/:^\u2044]\s*\d|\d (?:in|out of) \d|\de[-+]?\d|\d[kmbx\u00d7]\b|\d\s*(?:times|\u00d7)"
 )
@@ -42,7 +42,7 @@ def _plain(text: str) -> str:
 
 
 def _numbers(text: str) -> set[Decimal]:
-    """By value, so that 0.5, 0.50 and 50% are one number, and 50 another."""
+    """Numbers are compared by value: 0.5, 0.50 and 50% are equal, and 50 is not."""
     return {
         Decimal(sign + digits.replace(",", "")) / (100 if percent else 1)
         for sign, digits, percent in _NUMBER.findall(text)

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from trustsql.catalog.explanations import explained_methods, remove_explanation
 from trustsql.catalog.forgetting import background_rows, set_background_rows
 from trustsql.catalog.version import Version
-from trustsql.catalog.views import read_view
 from trustsql.coded_rows import Floats
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
 from trustsql.models.backgrounds import FIRST_BACKGROUND
-from trustsql.models.explanations.finding import remove_finding
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
@@ -46,7 +45,7 @@ class Backgrounds:
                 search.record(f"SHAP background {number}", str(version), len(rows) - len(kept))
                 if not search.dry_run:
                     set_background_rows(self._engine, version, number, kept.tolist())
-                remove_findings(search, version, (), number)
+                remove_explanations(search, version, (), number)
             if not _has_features(search.wanted.given, version):
                 unsure.append(f"background {number} of {version}")
         if unsure:
@@ -65,18 +64,18 @@ def _comparable(rows: Floats) -> list[bytes]:
     return [row.tobytes() for row in np.where(np.isnan(rows), np.nan, rows + 0.0)]
 
 
-def remove_findings(
+def remove_explanations(
     search: Search, version: Version, methods: Iterable[str], background: int | None
 ) -> None:
-    """Remove what these methods found, and whatever was measured against this background."""
+    """Remove these methods' results, and any that were measured against this background."""
     engine = search.session.engine
-    stored = read_view(engine, "explanations", model=version.model, version=version.version)
-    against = [row["method"] for row in stored if background and row["background"] == background]
+    stored = explained_methods(engine, version)
+    against = [method for method, used in stored.items() if background and used == background]
     stale = sorted({*methods, *against})
     if not stale or search.dry_run:
         return
     for method in stale:
-        remove_finding(engine, version, method)
+        remove_explanation(engine, version, method)
     search.notes.append(
         f"Removed {listed(stale)} from the explanation of {version}, as they showed those rows."
         " `explain_model` measures them again."

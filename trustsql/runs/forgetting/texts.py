@@ -22,7 +22,7 @@ from trustsql.sources.opening import is_query
 
 WITHHELD = "a query, removed by forget"
 _WORDS = (re.compile(r"""[^"'\\]+"""), re.compile(r"[\w@+-]+(?:\.[\w@+-]+)*"))
-# Such a key is in any text by chance, so it counts only where a query uses it as a key.
+# Short and round keys occur in text by chance, so they count only where a query uses them as keys.
 _COMMONPLACE = re.compile(r"[\d.-]{0,5}|\d+000|.{0,3}")
 
 

@@ -19,7 +19,7 @@ from trustsql.models.backgrounds import BACKGROUND_ROWS, FIRST_BACKGROUND
 from trustsql.models.baseline import measure_again
 from trustsql.models.explanations.curves import INDIVIDUAL_CURVES
 from trustsql.models.explanations.grids import texts_of
-from trustsql.runs.forgetting.backgrounds import Backgrounds, remove_findings
+from trustsql.runs.forgetting.backgrounds import Backgrounds, remove_explanations
 from trustsql.runs.forgetting.categories import Categories
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.sources.features.binding import bind, fetch_coded
@@ -117,4 +117,4 @@ def _from_reference(search: Search, version: Version, match: Match) -> None:
     if compared and not search.dry_run:
         rows = fetch_coded(engine, table, bounds, BACKGROUND_ROWS)
         set_background_rows(engine, version, FIRST_BACKGROUND, rows.tolist())
-    remove_findings(search, version, stale, FIRST_BACKGROUND if compared else None)
+    remove_explanations(search, version, stale, FIRST_BACKGROUND if compared else None)
