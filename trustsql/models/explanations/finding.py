@@ -1,10 +1,7 @@
 """What the methods share in reporting their results."""
 
-from trustsql.catalog.explanations import remove_explanation as remove_finding
 from trustsql.coded_rows import Floats
 from trustsql.results import Row
-
-__all__ = ["NotMeasuredError", "importance_rows", "remove_finding"]
 
 
 class NotMeasuredError(Exception):
