@@ -109,6 +109,15 @@ def test_expressions_mean_the_same(site):
     assert_equal(*found)
 
 
+def test_columns_are_picked_by_a_lambda(site):
+    engine = site.wh.session.engine
+    picked = Sql("select 1 as one, columns(lambda title: title like '%a_e%'), id from ")
+    with open_source(engine, "people") as rows:
+        assert list(engine.columns(Sql("(") + picked + rows.table.sql + Sql(")"))) == [
+            *("one", "age", "usage", "paperless", "id")
+        ]
+
+
 def test_quantiles_are_exact_past_the_sketchs_accuracy(site):
     values = np.random.default_rng(0).normal(size=60_000)
     with open_source(

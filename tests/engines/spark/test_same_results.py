@@ -153,7 +153,7 @@ def test_the_work_is_worth_comparing(both):
         "trustsql_answer",
         "AS cumulative",
         "AS auc",
-        "AS selected_rows",
+        "AS `selected_rows`",
         "AS passes",
     ],
 )

@@ -135,6 +135,8 @@ class _Writer(SparkGenerator):
                 return self._spell("row_position")
             case exp.Window(this=exp.RowNumber()) if not node.args.get("order") and not node.alias:
                 node.set("order", exp.Order(expressions=[exp.true()]))  # Spark insists on one
+            case exp.Window() if node.alias and isinstance(node.parent, exp.Sub):
+                return f"({self.window_sql(node)})"  # Spark reads `over w - x` as the name w-x
             case exp.DataType() if node.this in _NEAREST:
                 return self.sql(parse_type(_NEAREST[node.this]))
             case exp.Cast():

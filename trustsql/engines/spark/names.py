@@ -45,7 +45,7 @@ def within_catalog(table: TableName) -> Sql:
 
 
 def is_view(described: Table) -> bool:
-    return described.isTemporary or described.tableType == "VIEW"
+    return bool(described.isTemporary or described.tableType == "VIEW")
 
 
 def find(spark: SparkSession, database: str, text: str) -> Found | None:

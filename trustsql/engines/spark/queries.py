@@ -1,7 +1,7 @@
 """Turns a query in DuckDB's SQL into a Spark frame, with the tables and UDFs that it needs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
@@ -9,11 +9,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from sqlglot import exp
 
+from trustsql.engines import duckdb_errors
 from trustsql.engines.engine import Workers
 from trustsql.engines.quoting import Sql
 from trustsql.engines.spark.cluster import Cluster, translated_errors, unique_name
 from trustsql.engines.spark.dialect import READ_TIME, parse_type, to_spark
-from trustsql.engines.spark.workers import read_time
+from trustsql.engines.spark.workers import connection, read_time
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError
 from trustsql.udfs.batches import ANSWER
@@ -50,6 +51,7 @@ def as_frame(
                 if key not in found:
                     found[key] = resolve(table, stack)
                 name, columns = found[key]
+                _expand_columns(table, columns)
                 alias = table.args.get("alias") or exp.TableAlias(this=table.this.copy())
                 table.replace(exp.Table(this=exp.var(name), alias=alias))
                 for column, sql_type in columns.items():
@@ -58,6 +60,19 @@ def as_frame(
         if READ_TIME in text and not cluster.spark.catalog.functionExists(READ_TIME):
             cluster.register(READ_TIME, read_time, "timestamp_ntz")
         yield cluster.sql(text)
+
+
+def _expand_columns(table: exp.Table, names: Iterable[str]) -> None:
+    """Spell out `columns(...)` in a select from this table alone. DuckDB says which it picks."""
+    select = table.parent_select
+    if not select or not isinstance(table.parent, exp.From) or select.args.get("joins"):
+        return
+    for picker in [each for each in select.selects if isinstance(each, exp.Columns)]:
+        row = exp.select(*(exp.alias_(exp.null(), name, quoted=True) for name in names))
+        probe = exp.select(picker.copy()).from_(row.subquery()).sql("duckdb")
+        with duckdb_errors.translated_errors():
+            picked = connection().cursor().sql(probe).columns
+        picker.replace([exp.column(name, quoted=True) for name in picked])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 @cache
 def connection() -> duckdb.DuckDBPyConnection:
-    """A worker's own database, in memory. Spark gives each task one core."""
+    """The process's own database, in memory. Spark gives each task one core."""
     return duckdb.connect(config={"threads": 1})
 
 
