@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import pytest
 from sites import assert_equal
+from support import refused
 
 import trustsql
 from trustsql.engines.templates import render
@@ -141,7 +142,7 @@ def test_old_runs_are_evaluated_to_the_same_figures(old):
         figures = ["value", "baseline", "decay", "matched_rows", "scored_rows", "fitted_rows"]
         assert_measured_again(old, "evaluations", run, ["metric"], figures)
     for run in (PRUNED, LOST):
-        with pytest.raises(trustsql.TrustError, match=f"run {run}"):
+        with refused("rows_unavailable", f"run {run}"):
             old.evaluate(RUNS[run]["model"], run)
 
 
@@ -198,7 +199,7 @@ def test_opening_it_again_changes_nothing(migrated_file):
 
 
 def test_it_is_not_migrated_by_a_reader(old_file):
-    with pytest.raises(trustsql.TrustError, match="for writing"):
+    with refused("catalog_format", "for writing"):
         trustsql.connect(old_file, read_only=True)
 
 

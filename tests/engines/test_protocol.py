@@ -4,6 +4,7 @@ import duckdb
 import pytest
 from support import refused
 
+import trustsql
 from trustsql.catalog.table_names import read_name, stored_name
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.quoting import Sql, TableName
@@ -53,3 +54,11 @@ def test_a_spark_tables_name_is_stored_as_format_1_stored_it(engine):
     assert stored == {"database": None, "schema": "spark:spark_catalog.shop", "name": "sales"}
     assert read_name(engine, **stored) == SALES
     assert (str(SALES), str(VIEW)) == ("shop.sales", "trust_view_1")
+
+
+def test_connecting_again_opens_no_further_cursor(shop):
+    count = "from duckdb_connection_count()"
+    before = shop.sql(count).fetchall()
+    again = trustsql.connect(shop.connection)
+    assert again.sql(count).fetchall() == before
+    assert len(again.sql("from trust.predict('churn', 'customers')").fetchall()) == 600

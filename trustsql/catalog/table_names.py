@@ -24,5 +24,5 @@ def stored_name(engine: Engine, table: TableName) -> StoredName:
 
 
 def read_name(engine: Engine, database: str | None, schema: str, name: str) -> TableName:
-    in_spark = schema.startswith(IN_SPARK)
-    return TableName(database or engine.database, schema.removeprefix(IN_SPARK), name, in_spark)
+    place = schema.removeprefix(IN_SPARK)
+    return TableName(database or engine.database, place, name, in_spark=place != schema)

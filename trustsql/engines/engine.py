@@ -161,14 +161,6 @@ class RemoteRows(Protocol):
 class Engine(SqlWriter, SqlRunner, RemoteRows, Protocol):
     """What operations are given. Its own methods render a template and run it."""
 
-    if not TYPE_CHECKING:
-
-        def __new__(cls, *_, **__):
-            """Until every caller makes a `DuckDBEngine` by that name."""
-            from trustsql.engines.duckdb_engine import DuckDBEngine
-
-            return object.__new__(DuckDBEngine if cls is Engine else cls)
-
     def run(self, statement: str, /, **values: Any) -> None:
         self.execute(self.render(statement, **values))
 

@@ -25,6 +25,7 @@ _job_numbers = count(1)
 _lock = RLock()
 # Never emptied: DuckDB crashes if a callable is freed while another connection can still call it.
 _attachments: list["_Attachment"] = []
+_attached = weakref.WeakKeyDictionary[object, set[str]]()  # each connection's databases
 
 
 def start_job(job: Job) -> int:
@@ -90,11 +91,15 @@ def _is_open(engine: Engine) -> bool:
 def attach(engine: Engine, planner: Planner) -> None:
     """Make the UDFs work on this connection, for as long as it is open."""
     with _lock:
+        # One spare cursor is enough, and `compact` would take a second for another user.
+        if engine.database in _attached.setdefault(engine.connection, set()):
+            return
         reader = DuckDBEngine(engine.connection.cursor(), database=engine.database)
         attachment = _find(reader) or _register(reader, planner)
         attachment.readers.append(reader)
         # An open cursor would hold the file's lock after its connection is gone.
         weakref.finalize(engine.connection, _detach, attachment, reader)
+        _attached[engine.connection].add(engine.database)
 
 
 def _find(reader: Engine) -> _Attachment | None:

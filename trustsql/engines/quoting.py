@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -88,7 +88,7 @@ class TableName:
     database: str
     schema: str
     name: str
-    in_spark: bool = False
+    in_spark: bool = field(default=False, kw_only=True)
 
     @property
     def sql(self) -> Sql:
