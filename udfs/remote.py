@@ -13,6 +13,7 @@ from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
+from trustsql.udfs.shap.model import Definition
 
 
 class FailedReasonsError(Exception):
@@ -49,6 +50,7 @@ class RemoteJob:
     skips_reasons: bool = False
     tally: Tallying | None = None
     report: Callable[[Integers], None] | None = None  # sends a batch's counts to the driver
+    definition: Definition = Definition.INTERVENTIONAL  # of SHAP
     release: str = field(default_factory=_release)
 
     def model(self) -> Model:
@@ -62,7 +64,7 @@ class RemoteJob:
             return model
         from trustsql.udfs.shap.loading import load_shap  # slow to import
 
-        return load_shap(self.stored, model, self.background)
+        return load_shap(self.stored, model, self.background, self.definition)
 
     def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question

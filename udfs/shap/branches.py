@@ -1,4 +1,4 @@
-"""Trees as one list of branches, depth first, which is how both SHAP kernels read them.
+"""Trees as one list of branches, depth first, which is how the SHAP kernels read them.
 
 A row *fails* a feature at a leaf if its value would leave the path to that leaf. Mixing a row with
 a background row reaches the leaf only if no feature fails in both. A feature that fails in the
@@ -6,24 +6,18 @@ background alone is then needed from the row, and is credited; one that fails in
 """
 
 from dataclasses import dataclass
-from math import comb
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter, emitted
 
 MAX_PATH_FEATURES = 64
-# SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
-SHARES = np.array(
-    [
-        [1 / ((a + b + 1) * comb(a + b, a)) for b in range(MAX_PATH_FEATURES + 1)]
-        for a in range(MAX_PATH_FEATURES + 1)
-    ]
-)
 _BRANCH = np.dtype(
     [
         ("threshold", "f8"),
@@ -32,11 +26,13 @@ _BRANCH = np.dtype(
         ("set_start", "u4"),
         ("set_stop", "u4"),
         ("size", "u4"),  # of its subtree, in branches; 1 at a leaf
+        ("parent", "i4"),  # the branch that leads to its node; -1 at a root
         ("feature", "u2"),
         ("output", "u2"),
         ("depth", "u2"),
-        ("slot", "u2"),  # the feature's place among the distinct ones of the path
-        ("width", "u2"),  # how many of those there are so far
+        ("repeats", "u2"),  # 1 + the depth of the path's last split on this feature, or 0
+        ("slot", "u1"),  # the feature's place among the distinct ones of the path
+        ("width", "u1"),  # how many of those there are so far
         ("is_left", "?"),
         ("missing_left", "?"),
     ],
@@ -47,70 +43,112 @@ _BRANCH = np.dtype(
 @dataclass(frozen=True)
 class Branches:
     branches: Array
-    bounds: Integers  # tree t is branches[bounds[t] : bounds[t + 1]]
     members: Floats
 
     @classmethod
     def of(cls, trees: Trees, column: Integers, feature: Integers) -> Self:
         """`column` and `feature` say, for each node, what it reads."""
-        counts = 2 * (trees.leaf_counts_and_outputs()[0] - 1)
+        levels = [nodes for nodes, _ in trees.levels(trees.roots)]
+        sizes = np.ones(trees.children.shape, np.int64)
+        for nodes in levels[::-1]:
+            below = trees.children[nodes]
+            sizes[nodes] = 1 + np.where(below >= 0, sizes[below.clip(0)].sum(axis=2), 0)
+        counts = sizes[trees.roots].sum(axis=1)
         branches = np.zeros(counts.sum(), _BRANCH)
-        nodes, *places = _list_branches(trees.roots, trees.children, feature, len(branches))
-        for name, place in zip(("is_left", "depth", "size", "slot", "width"), places, strict=True):
-            branches[name] = place
-        if branches["width"].max() > MAX_PATH_FEATURES:
-            raise UnrecognisedError(f"a path in its trees has over {MAX_PATH_FEATURES} features")
-        leaves = (~trees.children[nodes, 1 - branches["is_left"]]).clip(0)
-        branches["value"], branches["output"] = trees.leaf_value[leaves], trees.leaf_output[leaves]
-        branches["column"], branches["feature"] = column[nodes], feature[nodes]
-        branches["threshold"] = trees.threshold[nodes]
-        branches["missing_left"] = trees.missing_left[nodes]
-        branches["set_start"] = trees.set_bounds[nodes]
-        branches["set_stop"] = trees.set_bounds[nodes + 1]
-        return cls(branches, np.cumsum([0, *counts]), trees.members)
 
-    def only(self, kept: Array) -> Self:
-        """The trees for which `kept` is true."""
-        counts = np.diff(self.bounds)
-        branches = self.branches[np.repeat(kept, counts)]
-        return type(self)(branches, np.cumsum([0, *counts[kept]]), self.members)
+        # For each node of a level: its left branch and parent, and its path's features by slot.
+        left, parent = counts.cumsum() - counts, np.full(len(counts), -1)
+        features = np.full((len(counts), 1), -1, np.int16)
+        last_splits = np.zeros(features.shape, np.uint16)
+        for depth, nodes in enumerate(levels):
+            slot = ((features == feature[nodes, None]) | (features < 0)).argmax(axis=1)
+            own = np.arange(len(nodes)), slot
+            split = np.zeros(len(nodes), _BRANCH)
+            split["depth"], split["parent"], split["slot"] = depth, parent, slot
+            split["repeats"] = last_splits[own]
+            features[own], last_splits[own] = feature[nodes], depth + 1
+            split["width"] = (features >= 0).sum(axis=1)
+            split["column"], split["feature"] = column[nodes], feature[nodes]
+            split["threshold"] = trees.threshold[nodes]
+            split["missing_left"] = trees.missing_left[nodes]
+            split["set_start"], split["set_stop"] = trees.set_bounds[[nodes, nodes + 1]]
+            if split["width"].max() > MAX_PATH_FEATURES:
+                raise UnrecognisedError(
+                    f"a path in its trees has over {MAX_PATH_FEATURES} features"
+                )
+
+            places, below = np.column_stack([left, left + sizes[nodes, 0]]), trees.children[nodes]
+            pairs, leaves = split.repeat(2).reshape(-1, 2), (~below).clip(0)
+            pairs["is_left"], pairs["size"] = [True, False], sizes[nodes]
+            pairs["value"], pairs["output"] = trees.leaf_value[leaves], trees.leaf_output[leaves]
+            branches[places] = pairs
+
+            parent, above = places[below >= 0], np.nonzero(below >= 0)[0]
+            left, features, last_splits = parent + 1, features[above], last_splits[above]
+            if (features[:, -1] >= 0).any():  # keep a free slot
+                features = np.pad(features, ((0, 0), (0, 1)), constant_values=-1)
+                last_splits = np.pad(last_splits, ((0, 0), (0, 1)))
+        return cls(branches, trees.members)
+
+    def leading_to(self, leaves: Array) -> Self:
+        """Only the paths to the leaves for which `leaves` is true. A node may keep one branch."""
+        places = np.arange(len(self.branches))
+        ends, before = places + self.branches["size"], np.append(0, leaves.cumsum())
+        kept = before[ends] > before[places]
+        moved, branches = np.append(0, kept.cumsum()), self.branches[kept]
+        branches["size"] = (moved[ends] - moved[places])[kept]
+        branches["parent"] = np.where(branches["parent"] < 0, -1, moved[branches["parent"]])
+        return type(self)(branches, self.members)
+
+    def paths(self, ends: Integers) -> tuple[Integers, Integers]:
+        """Every branch on the path to each of `ends`, and the position of that end, in its order.
+
+        The path to -1, which stands for a root, is empty.
+        """
+        lengths = np.where(ends < 0, 0, self.branches["depth"][ends].astype(np.int64) + 1)
+        found, places = np.empty(lengths.sum(), np.int64), lengths.cumsum()
+        while (going := ends >= 0).any():
+            ends, places = ends[going], places[going] - 1
+            found[places] = ends
+            ends = self.branches["parent"][ends]
+        return found, np.repeat(np.arange(len(lengths)), lengths)
+
+    @property
+    def bounds(self) -> Integers:
+        """Tree t is `branches[bounds[t] : bounds[t + 1]]`."""
+        starts = np.flatnonzero((self.branches["depth"] == 0) & self.branches["is_left"])
+        return np.append(starts, len(self.branches))
 
     @property
     def levels(self) -> int:
         return int(self.branches["depth"].max(initial=0)) + 1
 
 
-@compiled
-def _list_branches(roots: Integers, children: Integers, feature: Integers, count: int) -> Integers:
-    """Each branch's node, whether it is the left one, and its depth, size, slot and width."""
-    listed, path, at = np.zeros((6, count), np.int64), np.empty(count, np.int64), 0
-    nodes, sizes, slots, widths = listed[0], listed[3], listed[4], listed[5]
-    for root in roots:
-        waiting = [(np.int64(root), side, np.int64(0)) for side in range(1, -1, -1)]
-        while waiting:
-            node, side, depth = waiting.pop()
-            width = widths[path[depth - 1]] if depth else 0
-            slot = width
-            for above in path[:depth]:
-                sizes[above] += 1
-                if feature[nodes[above]] == feature[node]:
-                    slot = slots[above]
-            listed[:, at] = (node, 1 - side, depth, 1, slot, max(width, slot + 1))
-            path[depth] = at
-            at += 1
-            child = np.int64(children[node, side])
-            if child >= 0:
-                waiting.append((child, 1, depth + 1))
-                waiting.append((child, 0, depth + 1))
-    return listed
+@emitted(types.uint64)
+def left_bits(
+    emit: Emitter,
+    encoded: Any,
+    first: Any,
+    threshold: Any,
+    missing_left: Any,
+    members: Any,
+    set_start: Any,
+    set_stop: Any,
+) -> Any:
+    """A bit for each of a block of values, from `encoded.flat[first]` on, set if it goes left."""
+    builder = emit.builder
+    values = emit.load(emit.at(encoded, first), ir.VectorType(DOUBLE, BLOCK))
 
+    def bits_where(operator: str, value: Any) -> Any:
+        holds = builder.fcmp_ordered(operator, values, emit.repeated(value, BLOCK))
+        return builder.bitcast(holds, INDEX)
 
-@compiled
-def find_left(branch: Array, members: Floats, values: Floats, left: Array) -> None:
-    """Which of these values the branch's node sends left."""
-    threshold, missing_left = branch["threshold"], branch["missing_left"]
-    for row in range(len(values)):
-        left[row] = (values[row] <= threshold) | (missing_left & (values[row] != values[row]))
-    for member in members[branch["set_start"] : branch["set_stop"]]:
-        for row in range(len(values)):
-            left[row] |= values[row] == member
+    def include(bits: Any) -> None:
+        builder.store(builder.or_(builder.load(left), bits), left)
+
+    left = emit.variable(bits_where("<=", threshold))
+    with builder.if_then(builder.icmp_unsigned("!=", missing_left, INDEX(0))):
+        include(builder.bitcast(builder.fcmp_unordered("uno", values, values), INDEX))
+    with emit.loop(set_start, set_stop) as member:
+        include(bits_where("==", builder.load(emit.at(members, member))))
+    return builder.load(left)

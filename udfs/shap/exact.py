@@ -1,33 +1,50 @@
 """Exact SHAP values for a model whose score is a sum of trees and linear terms."""
 
 from collections.abc import Sequence
-from threading import Lock
 
 import numpy as np
 
 from trustsql.coded_rows import Floats, Input
+from trustsql.udfs.compiling import read_only
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
 from trustsql.udfs.graph.nodes import UnrecognisedError
-from trustsql.udfs.graph.stages import Core
 from trustsql.udfs.graph.trees import Trees
+from trustsql.udfs.kernels.linear import LinearKernel, Terms
 from trustsql.udfs.model import Model
-from trustsql.udfs.shap.branches import Branches
-from trustsql.udfs.shap.model import ShapModel, Units
+from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, Branches
+from trustsql.udfs.shap.interventional import MOST_CELLS, InterventionalTrees
+from trustsql.udfs.shap.model import Definition, ShapModel, Units
+from trustsql.udfs.shap.path_dependent import PathDependentTrees
 from trustsql.udfs.shap.score import Score
-from trustsql.udfs.shap.tables import LeafTables, fit_in_tables
-from trustsql.udfs.shap.walks import TreeWalks
+from trustsql.udfs.shap.vectors import aligned_zeros, padded_length
 
-_TABLES_REPAY_FROM = 128  # rows
+_DEEP_TREE_LEAVES = 256
+_ROWS_PER_STEP = 4096
 _CHECKED_ROWS = 4
 _TOLERANCE = 1e-4  # a graph may compute its score in float32
+
+
+def fastest_definition(score: Score, inputs: Sequence[Input]) -> Definition:
+    """Path-dependent for deep trees. Raises `UnrecognisedError` if neither can be computed."""
+    cores = [(core.body, core.columns) for core in score.cores if isinstance(core.body, Trees)]
+    if len(inputs) > MAX_PATH_FEATURES:
+        for trees, columns in cores:
+            Branches.of(trees, trees.column, np.array([c.feature for c in columns])[trees.column])
+    leaves = sum(len(trees.column) + len(trees.roots) for trees, _ in cores)
+    is_deep = leaves > _DEEP_TREE_LEAVES * sum(len(trees.roots) for trees, _ in cores)
+    return Definition.PATH_DEPENDENT if is_deep else Definition.INTERVENTIONAL
 
 
 class ExactShap(ShapModel):
     """Raises `UnrecognisedError` if its values would not add up to the score."""
 
-    rows_per_task = 250  # the rows of a batch share much of the work
-
-    def __init__(self, model: Model, score: Score, background: Floats) -> None:
+    def __init__(
+        self,
+        model: Model,
+        score: Score,
+        background: Floats,
+        definition: Definition = Definition.INTERVENTIONAL,
+    ) -> None:
         scores = score.model.predict(background)
         mean = scores.mean(axis=0)
         if model.predict(background[:1]).shape[1] == 2:
@@ -35,8 +52,16 @@ class ExactShap(ShapModel):
             super().__init__(model, score.units, np.append(is_probability - mean, mean))
         else:
             super().__init__(model, score.units, mean)
-        self._weights = score.weights
-        self._parts = [_part(core, model.inputs, background) for core in score.cores]
+        self._weights, self.definition = score.weights, definition
+        ensembles = sum(isinstance(core.body, Trees) for core in score.cores)
+        self._parts = [
+            _TreePart(core.body, core.columns, model, background, definition, ensembles)
+            if isinstance(core.body, Trees)
+            else _LinearPart(core.body, core.columns, model, background)
+            for core in score.cores
+        ]
+        # The rows of a task share the reading of the tables, and linear terms need no thread.
+        self.rows_per_task = 256 if ensembles else 1 << 20
 
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
         gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.model.predict(rows)).max()
@@ -44,77 +69,80 @@ class ExactShap(ShapModel):
             raise UnrecognisedError("its parts do not add up to its score")
 
     def values(self, rows: Floats) -> Floats:
-        of_margins = np.concatenate([part.values(rows) for part in self._parts])
-        return np.asarray(np.einsum("mo,mfr->ofr", self._weights, of_margins))
-
-
-def _part(core: Core, inputs: Sequence[Input], background: Floats) -> "_TreePart | _LinearPart":
-    if isinstance(core.body, Trees):
-        return _TreePart(core.body, core.columns, inputs, background)
-    return _LinearPart(core.body, core.columns, inputs, background)
+        values = np.zeros((self._weights.shape[1], *rows.T.shape))
+        for first in range(0, len(rows), _ROWS_PER_STEP):
+            own = slice(first, first + _ROWS_PER_STEP)
+            margins = (margin for part in self._parts for margin in part.values(rows[own]))
+            # Not a matrix product, whose order of additions may depend on the number of rows.
+            for margin, weights in zip(margins, self._weights, strict=True):
+                for output in np.flatnonzero(weights):
+                    values[output, :, own] += weights[output] * margin
+        return values
 
 
 class _LinearPart:
     """A feature's value is its own term, minus the background's mean of that term."""
 
     def __init__(
-        self,
-        weights: Floats,
-        columns: Sequence[Column],
-        inputs: Sequence[Input],
-        background: Floats,
+        self, weights: Floats, columns: Sequence[Column], model: Model, background: Floats
     ) -> None:
-        self._width, self._terms = weights.shape[1], []
-        feature_of = np.array([column.feature for column in columns])
-        for feature in np.unique(feature_of).tolist():
-            own = [column for column in columns if column.feature == feature]
-            own_weights = weights[feature_of == feature]
-            if inputs[feature].categories is not None:
-                table = code_table(own, inputs[feature]) @ own_weights
-                own, own_weights = [lookup(feature, each) for each in table.T], np.eye(self._width)
-            mean = encode_all(own, background).mean(axis=1, keepdims=True)
-            self._terms.append((feature, own, own_weights.T, mean))
+        terms = Terms(columns, weights, model.inputs, model.typical)
+        self._curved, terms.curved = terms.curved, []  # the kernel's sum of these varies by batch
+        self._kernel, self._width = LinearKernel(terms), weights.shape[1]
+        self._mean = self._changes(background).mean(axis=2, keepdims=True)
 
     def values(self, rows: Floats) -> Floats:
-        values = np.zeros((self._width, *rows.T.shape))
-        for feature, columns, weights, mean in self._terms:
-            values[:, feature] = weights @ (encode_all(columns, rows) - mean)
-        return values
+        changes = self._changes(rows)
+        return np.asarray(np.subtract(self._mean, changes, out=changes))
+
+    def _changes(self, rows: Floats) -> Floats:
+        """Each feature's term at its typical value, minus the row's, as [output, feature, row]."""
+        changes = np.zeros((self._width, *rows.T.shape))
+        self._kernel.add(read_only(rows.T), np.zeros((self._width, len(rows))), changes)
+        for columns, weights, at_typical in self._curved:
+            for moved, own in zip(encode_all(columns, rows) - at_typical, weights.T, strict=True):
+                changes[:, columns[0].feature] -= own[:, None] * moved
+        return changes
 
 
 class _TreePart:
-    """Walks the trees, until a batch comes that is large enough to repay building tables."""
+    """One ensemble. `ensembles` is how many the model has, which share its memory for tables."""
 
     def __init__(
-        self, trees: Trees, columns: Sequence[Column], inputs: Sequence[Input], background: Floats
+        self,
+        trees: Trees,
+        columns: Sequence[Column],
+        model: Model,
+        background: Floats,
+        definition: Definition,
+        ensembles: int,
     ) -> None:
         used, column_of_node = np.unique(trees.column, return_inverse=True)
         self._columns = [
             column
-            if (source := inputs[column.feature]).categories is None
+            if (source := model.inputs[column.feature]).categories is None
             else lookup(column.feature, code_table([column], source)[:, 0])
             for column in (columns[at] for at in used)
         ]
         feature_of = np.array([column.feature for column in self._columns])
-        self._trees = Branches.of(trees, column_of_node, feature_of[column_of_node])
-        self._width, self._background = trees.width, encode_all(self._columns, background)
-        self._kernels: list[LeafTables | TreeWalks] = [TreeWalks(self._trees, self._background)]
-        self._small = fit_in_tables(self._trees)
-        self._has_tables, self._tabulating = False, Lock()
+        branches = Branches.of(trees, column_of_node, feature_of[column_of_node])
+        self._width, shared = trees.width, (branches, self._encode(background), len(background))
+        self._kernel = (
+            PathDependentTrees(*shared)
+            if definition is Definition.PATH_DEPENDENT
+            else InterventionalTrees(*shared, MOST_CELLS // ensembles)
+        )
 
     def values(self, rows: Floats) -> Floats:
-        if len(rows) >= _TABLES_REPAY_FROM and self._small.any():
-            self._tabulate()
-        values, encoded = np.zeros((self._width, *rows.T.shape)), encode_all(self._columns, rows)
-        for kernel in self._kernels:
-            kernel.add(encoded, values)
-        return values
+        encoded = self._encode(rows)
+        values = aligned_zeros(self._width, rows.shape[1], encoded.shape[1])
+        self._kernel.add(encoded, len(rows), values)
+        return values[:, :, : len(rows)]
 
-    def _tabulate(self) -> None:
-        with self._tabulating:
-            if not self._has_tables:
-                self._kernels = [
-                    LeafTables(self._trees.only(self._small), self._background),
-                    TreeWalks(self._trees.only(~self._small), self._background),
-                ]
-            self._has_tables = True
+    def _encode(self, rows: Floats) -> Floats:
+        """As [column, row], with padding after the rows."""
+        encoded = aligned_zeros(len(self._columns), padded_length(len(rows)))
+        with np.errstate(all="ignore"):  # ONNX overflows in silence too
+            for line, column in zip(encoded, self._columns, strict=True):
+                line[: len(rows)] = column.encode(rows[:, column.feature])
+        return encoded

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.loading import StoredModel
 from trustsql.udfs.model import Model
-from trustsql.udfs.shap.exact import ExactShap
-from trustsql.udfs.shap.model import ShapModel
+from trustsql.udfs.shap.exact import ExactShap, fastest_definition
+from trustsql.udfs.shap.model import Definition, ShapModel
 from trustsql.udfs.shap.sampled import SampledShap
 from trustsql.udfs.shap.score import Score, find_score
 from trustsql.udfs.tuned import TunedModel
 
 _MODELS_KEPT = 4  # each may hold large tables
+_building = Lock()
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,23 @@ def load_score(stored: StoredModel, model: Model) -> Score | None:
     return _score(_Loaded(model, stored))
 
 
-def load_shap(stored: StoredModel, model: Model, background: Floats) -> ShapModel:
-    return _shap(_Loaded(model, stored), background.tobytes())
+def exact_definition(stored: StoredModel, model: Model) -> Definition | None:
+    """The definition under which the model's SHAP values are exact and fast. None if sampled."""
+    if score := load_score(stored, model):
+        with suppress(UnrecognisedError):
+            return fastest_definition(score, model.inputs)
+    return None
+
+
+def load_shap(
+    stored: StoredModel,
+    model: Model,
+    background: Floats,
+    definition: Definition = Definition.INTERVENTIONAL,
+) -> ShapModel:
+    """Exact values under this definition if the model allows, and otherwise sampled ones."""
+    with _building:
+        return _shap(_Loaded(model, stored), background.tobytes(), definition)
 
 
 @lru_cache(_MODELS_KEPT)
@@ -46,9 +63,9 @@ def _score(loaded: _Loaded) -> Score | None:
 
 
 @lru_cache(_MODELS_KEPT)
-def _shap(loaded: _Loaded, background: bytes) -> ShapModel:
+def _shap(loaded: _Loaded, background: bytes, definition: Definition) -> ShapModel:
     rows = np.frombuffer(background).reshape(-1, len(loaded.model.inputs)).copy()
     if score := _score(loaded):
         with suppress(UnrecognisedError):
-            return ExactShap(loaded.model, score, rows)
+            return ExactShap(loaded.model, score, rows, definition)
     return SampledShap(loaded.model, rows)

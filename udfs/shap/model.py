@@ -17,10 +17,18 @@ class Units(StrEnum):
     RAW_SCORE = "raw score"
 
 
+class Definition(StrEnum):
+    """What a model's output is taken to be when some features are unknown."""
+
+    INTERVENTIONAL = "interventional"  # its mean, with those features from each background row
+    PATH_DEPENDENT = "path-dependent"  # each split on them shares the row as it does the background
+
+
 class ShapModel(Model):
     """`base`, plus a row's values, is that row's output in `units`."""
 
     is_exact = True
+    definition = Definition.INTERVENTIONAL
     rows_per_task = 16  # the fewest that are worth a thread
 
     def __init__(self, model: Model, units: Units, base: Floats) -> None:

@@ -1,131 +1,232 @@
-"""SHAP for small trees, by lookup.
+"""Interventional SHAP by lookup, for leaves with few features on their paths.
 
-What a leaf gives to the features on its path depends only on which of them the row fails. So each
-leaf has a table, by that pattern of bits, with the whole background already averaged in.
+What a leaf gives to its features depends only on which of them a row fails. So a table, with the
+whole background averaged in, holds the values of a subtree's leaves for every such pattern. An
+entry is a vector over features, and a lookup is one vector addition.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
 
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.shap.branches import SHARES, Branches, find_left
+from trustsql.udfs.shap.branches import Branches
+from trustsql.udfs.shap.leaves import Leaves
+from trustsql.udfs.shap.patterns import Splits, write_patterns
+from trustsql.udfs.shap.subtrees import MOST_INDEX_BITS, Subtree, find_groups, members_of
+from trustsql.udfs.shap.vectors import (
+    BLOCK,
+    DOUBLES,
+    INDEX,
+    INT32,
+    LANES,
+    Emitter,
+    aligned_zeros,
+    emitted,
+)
 
-_PATTERN_BITS = 16
-_MOST_CELLS = 1 << 24  # 128 MB
-_MOST_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
-_ROWS_PER_BLOCK = 1024
+_LANE_BITS = LANES.bit_length() - 1
 _u = np.uint64
 
 
-def fit_in_tables(trees: Branches) -> Array:
-    """Which trees get tables: those that need the least memory."""
-    cells = np.add.reduceat(_cells(trees.branches), trees.bounds[:-1])
-    widest = np.maximum.reduceat(trees.branches["width"], trees.bounds[:-1])
-    cells[(widest > _PATTERN_BITS) | (np.diff(trees.bounds) > 2 * _MOST_LEAVES)] = np.inf
-    order = cells.argsort(kind="stable")
-    return np.asarray(cells[order].cumsum()[order.argsort()] <= _MOST_CELLS)
+class SubtreeTables:
+    def __init__(
+        self,
+        trees: Branches,
+        splits: Splits,
+        subtrees: list[Subtree],
+        background: Array,
+        count: int,
+    ) -> None:
+        """`background` is `splits.go_left` of its `count` rows."""
+        branches = trees.branches
+        outputs = branches["output"][[each.leaves[0] for each in subtrees]]
+        groups = find_groups(subtrees, outputs.tolist())
+        subtree_of = np.array([at for group in groups for at, _ in group.tables])
+        bits = np.array([each.bits for each in subtrees])
+        self._starts = np.append(0, (LANES << bits[subtree_of]).cumsum())
+        self._group_bounds = np.cumsum([0, *(len(group.tables) for group in groups)])
+        self._most_tables = int(np.diff(self._group_bounds).max())
 
+        # Each group's output and features. An unused lane adds zeros to feature 0.
+        self._targets = np.zeros((len(groups), 1 + LANES), np.int64)
+        cells: list[dict[int, int]] = [{} for _ in subtrees]  # each feature's, in the first entry
+        starts = iter(self._starts.tolist())
+        for targets, group in zip(self._targets, groups, strict=True):
+            lanes = members_of(group.features)
+            targets[: 1 + len(lanes)] = group.output, *lanes
+            for (at, held), start in zip(group.tables, starts, strict=False):
+                cells[at] |= {f: start + lane for lane, f in enumerate(lanes) if held >> f & 1}
 
-def _cells(branches: Array) -> Floats:
-    return np.where(branches["size"] == 1, branches["width"] * 2.0 ** branches["width"], 0)
+        bit_of = np.zeros(len(branches), np.int64)  # of each branch within a subtree
+        nodes = np.array([node for each in subtrees for node in each.nodes], np.int64)
+        bit_of[nodes] = [b for s in subtrees for b in range(s.bits - len(s.nodes), s.bits)]
+        bit_of[nodes + branches["size"][nodes]] = bit_of[nodes]
+        tops = np.array([each.top for each in subtrees])
+        above, tables = trees.paths(tops[subtree_of])
+        within = [(node, t) for t, at in enumerate(subtree_of) for node in subtrees[at].nodes]
+        inner, inner_tables = np.array(within, np.int64).reshape(-1, 2).T
+        self._conditions = splits.conditions(
+            np.append(above, inner),
+            np.append(tables, inner_tables),
+            np.append(branches["slot"][above], bit_of[inner]) + _LANE_BITS,
+        )
 
+        owners = np.repeat(np.arange(len(subtrees)), [len(each.leaves) for each in subtrees])
+        ends = np.array([leaf for each in subtrees for leaf in each.leaves])
+        leaves = Leaves(trees, splits, ends, background, count)
+        first_cells = np.array(
+            [
+                [cells[at].get(feature, 0) for feature in features]
+                for at, features in zip(owners.tolist(), leaves.features.tolist(), strict=True)
+            ]
+        )
+        path, bounds = leaves.path_branches, leaves.conditions.bounds
+        is_inner = path > np.repeat(tops[owners], np.diff(bounds))
+        slots = branches["slot"][path]
+        # For each branch of a leaf's path: a bit of the index, its value on failing, and the slot.
+        decoding = np.column_stack(
+            [np.where(is_inner, bit_of[path], slots), ~is_inner | branches["is_left"][path], slots]
+        )
+        self._tables = aligned_zeros(self._starts[-1])
+        shared = leaves.leaves, bits[owners], bounds, decoding, first_cells
+        patterns = np.empty(1 << MOST_INDEX_BITS, np.uint16)
+        for first, stop in leaves.steps():
+            _fill_tables(
+                first, stop, leaves.integrate(first, stop), *shared, patterns, self._tables
+            )
 
-class LeafTables:
-    def __init__(self, trees: Branches, background: Floats) -> None:
-        """`background` is encoded, as [column, row]."""
-        self._trees = (trees.branches, trees.members, trees.levels)
-        self._starts = np.concatenate([[0], _cells(trees.branches).cumsum()]).astype(np.int64)
-        self._tables = np.zeros(self._starts[-1])
-        _fill_tables(*self._trees, background, SHARES, self._starts, self._tables)
-
-    def add(self, encoded: Floats, values: Floats) -> None:
-        """Add into `values` [output, feature, row]."""
-        _add_leaves(*self._trees, encoded, self._starts, self._tables, values)
-
-
-@compiled
-def _descend(branch: Array, members: Floats, values: Floats, left: Array, failed: Array) -> None:
-    """Work out the rows' patterns below a branch. `left` and `failed` are [depth, row]."""
-    depth, is_left, bit = branch["depth"], branch["is_left"], np.uint16(1 << branch["slot"])
-    went_left, above, below = left[depth], failed[depth], failed[depth + 1]
-    if is_left:  # the right branch comes later, and finds this still in place
-        find_left(branch, members, values, went_left)
-    for row in range(len(values)):
-        below[row] = above[row] | (bit if went_left[row] != is_left else np.uint16(0))
+    def add(self, left: Array, values: Floats) -> None:
+        """Add into `values` [output, feature, row], given `Splits.go_left` of the rows."""
+        indexes = np.empty(self._most_tables * BLOCK, np.uint16)
+        groups = self._group_bounds, self._targets
+        _look_up(*groups, self._starts, self._tables, *self._conditions, left, indexes, values)
 
 
 @compiled
 def _fill_tables(
-    branches: Array,
-    members: Floats,
-    levels: int,
-    background: Floats,
-    shares: Floats,
-    starts: Integers,
+    first: int,
+    stop: int,
+    numbers: Floats,
+    leaves: Array,
+    index_bits: Integers,
+    bounds: Integers,
+    decoding: Integers,
+    first_cells: Integers,
+    patterns: Array,
     tables: Floats,
 ) -> None:
-    count = background.shape[1]
-    left, failed = np.empty((levels, count), np.bool_), np.zeros((levels + 1, count), np.uint16)
-    bit_counts, repeats = np.zeros((2, 1 << _PATTERN_BITS), np.int64)
-    for pattern in range(1, len(bit_counts)):
-        bit_counts[pattern] = bit_counts[pattern >> 1] + (pattern & 1)
-    for at in range(len(branches)):
-        branch = branches[at]
-        _descend(branch, members, background[branch["column"]], left, failed)
-        if branch["size"] > 1:
-            continue
-        width, table = np.int64(branch["width"]), tables[starts[at] :]
-        patterns = failed[branch["depth"] + 1]
-        for needed in patterns:
-            repeats[needed] += 1
-        for needed in patterns:
-            weight, repeats[needed] = branch["value"] * repeats[needed] / count, 0
-            others = row_failures = ~np.int64(needed) & (1 << width) - 1
-            while weight:  # over every subset of the others
-                gains, losses = bit_counts[needed], bit_counts[row_failures]
-                credit = weight * shares[max(gains - 1, 0), losses]
-                debit = weight * shares[max(losses - 1, 0), gains]
-                for slot in range(width):
-                    change = credit * (needed >> slot & 1) - debit * (row_failures >> slot & 1)
-                    table[_u(row_failures * width + slot)] += change
-                if not row_failures:
-                    break
-                row_failures = row_failures - 1 & others
+    """Add these leaves' values into their subtrees' tables. `numbers` is `Leaves.integrate`'s."""
+    start = _u(0)
+    for at in range(first, stop):
+        width, size = leaves[at]["width"], 1 << index_bits[at]
+        after = start + _u(1 << width)
+        for index in range(size):
+            patterns[index] = 0
+        for step in range(bounds[at], bounds[at + 1]):
+            bit, failing, slot = decoding[step, 0], decoding[step, 1], decoding[step, 2]
+            for index in range(size):
+                patterns[index] |= (index >> bit & 1 == failing) << slot
+        for slot in range(width):
+            cell, bit = first_cells[at, slot], 1 << slot
+            for index in range(size):
+                pattern = _u(patterns[index])
+                change = numbers[start + pattern] - numbers[after + (pattern | _u(bit))]
+                tables[_u(cell + index * LANES)] += change
+        start = after + _u(1 << width)
+
+
+def _transposed(emit: Emitter, vectors: list[Any]) -> list[Any]:
+    for step in (1 << bit for bit in range(_LANE_BITS)):
+        low = [lane + LANES - step if lane & step else lane for lane in range(LANES)]
+        vectors = [
+            emit.shuffle(vectors[at & ~step], vectors[at | step], [i + (at & step) for i in low])
+            for at in range(LANES)
+        ]
+    return vectors
+
+
+@emitted()
+def _add_group(
+    emit: Emitter,
+    starts: Any,
+    tables: Any,
+    first: Any,
+    stop: Any,
+    indexes: Any,
+    targets: Any,
+    group: Any,
+    values: Any,
+    features: Any,
+    length: Any,
+    block: Any,
+    upcoming: Any,
+    lines: Any,
+) -> None:
+    """Sum the entries of tables `first` to `stop` for a block of rows, and add them to `values`.
+
+    Meanwhile, fetch `LANES * lines` entries into the cache, from cell `upcoming` on.
+    """
+    builder, own = emit.builder, emit.at(targets, group, 1 + LANES)
+    output = builder.mul(emit.integer(own, 0), features)
+    homes = [
+        emit.at(values, builder.mul(builder.add(output, emit.integer(own, 1 + lane)), length))
+        for lane in range(LANES)
+    ]
+    with emit.loop(0, BLOCK // LANES) as turn:
+        ahead = emit.at(emit.at(tables, upcoming), builder.mul(turn, lines), LANES)
+        with emit.loop(0, lines) as line:
+            address = builder.bitcast(emit.at(ahead, line, LANES), ir.IntType(8).as_pointer())
+            emit.call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
+        sums = [emit.variable(DOUBLES(None)) for _ in range(LANES)]
+        with emit.loop(first, stop) as at:
+            table = emit.at(tables, emit.integer(starts, at))
+            chosen = emit.at(emit.at(indexes, builder.sub(at, first), BLOCK), turn, LANES)
+            for row, total in enumerate(sums):
+                entry = emit.load(emit.at(table, emit.integer(chosen, row)))
+                builder.store(builder.fadd(builder.load(total), entry), total)
+        row = builder.add(builder.mul(block, INDEX(BLOCK)), builder.mul(turn, INDEX(LANES)))
+        by_feature = _transposed(emit, [builder.load(total) for total in sums])
+        for home, total in zip(homes, by_feature, strict=True):
+            emit.add_into(total, emit.at(home, row))
 
 
 @compiled
-def _add_leaves(
-    branches: Array,
-    members: Floats,
-    levels: int,
-    encoded: Floats,
+def _look_up(
+    group_bounds: Integers,
+    targets: Integers,
     starts: Integers,
     tables: Floats,
+    bounds: Integers,
+    tests: Array,
+    left: Array,
+    indexes: Array,
     values: Floats,
 ) -> None:
-    left = np.empty((levels, _ROWS_PER_BLOCK), np.bool_)
-    failed = np.zeros((levels + 1, _ROWS_PER_BLOCK), np.uint16)
-    features = np.empty(_PATTERN_BITS, np.int64)
-    for first in range(0, encoded.shape[1], _ROWS_PER_BLOCK):
-        last = min(first + _ROWS_PER_BLOCK, encoded.shape[1])
-        for at in range(len(branches)):
-            branch = branches[at]
-            _descend(branch, members, encoded[branch["column"], first:last], left, failed)
-            features[branch["slot"]] = branch["feature"]
-            if branch["size"] > 1:
-                continue
-            width, patterns = _u(branch["width"]), failed[branch["depth"] + 1]
-            own = values[branch["output"]]
-            # Two features at a time share the read of the pattern.
-            for slot in range(0, branch["width"] - 1, 2):
-                table = tables[starts[at] + slot :]
-                one, other = own[features[slot], first:last], own[features[slot + 1], first:last]
-                for row in range(len(one)):
-                    cell = _u(patterns[row]) * width
-                    one[row] += table[cell]
-                    other[row] += table[cell + _u(1)]
-            if width & _u(1):
-                slot = branch["width"] - 1
-                table, one = tables[starts[at] + slot :], own[features[slot], first:last]
-                for row in range(len(one)):
-                    one[row] += table[_u(patterns[row]) * width]
+    blocks, (_, features, length) = left.shape[1], values.shape
+    for group in range(len(targets)):
+        first, stop = group_bounds[group], group_bounds[group + 1]
+        upcoming = starts[stop]
+        entries = (starts[group_bounds[min(group + 2, len(targets))]] - upcoming) // LANES
+        # A small batch reads too few of the next group's entries to repay fetching them all.
+        lines = entries // (blocks * BLOCK // LANES) if blocks >= 8 else 0
+        for block in range(blocks):
+            for at in range(first, stop):
+                write_patterns(bounds, tests, at, left, blocks, block, indexes, at - first)
+            _add_group(
+                starts,
+                tables,
+                first,
+                stop,
+                indexes,
+                targets,
+                group,
+                values,
+                features,
+                length,
+                block,
+                upcoming + block * lines * BLOCK,
+                lines,
+            )

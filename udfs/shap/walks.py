@@ -5,15 +5,24 @@ group. A group has a bit set of the background rows with which it could still re
 node. A group with none stops there, and at a leaf each group's values are computed once.
 """
 
+from math import comb
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches, find_left
+from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, Branches
 
 _WORD = 64
 _ROWS_PER_BLOCK = 1024
+# _SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
+_SHARES = np.array(
+    [
+        [1 / ((a + b + 1) * comb(a + b, a)) for b in range(MAX_PATH_FEATURES + 1)]
+        for a in range(MAX_PATH_FEATURES + 1)
+    ]
+)
 _u = np.uint64
 
 
@@ -21,7 +30,7 @@ class TreeWalks:
     def __init__(self, trees: Branches, background: Floats) -> None:
         """`background` is encoded, as [column, row]."""
         count = background.shape[1]
-        self._trees, self._shares = (trees.branches, trees.members, trees.levels), SHARES / count
+        self._trees, self._shares = (trees.branches, trees.members, trees.levels), _SHARES / count
         words = [(1 << min(_WORD, count - first)) - 1 for first in range(0, count, _WORD)]
         self._all_background = np.array(words, np.uint64)
         self._failures = _failures(*self._trees, background, len(words))
@@ -36,6 +45,17 @@ class TreeWalks:
 
 
 @compiled
+def _find_left(branch: Array, members: Floats, values: Floats, left: Array) -> None:
+    """Which of these values the branch's node sends left."""
+    threshold, missing_left = branch["threshold"], branch["missing_left"]
+    for row in range(len(values)):
+        left[row] = (values[row] <= threshold) | (missing_left & (values[row] != values[row]))
+    for member in members[branch["set_start"] : branch["set_stop"]]:
+        for row in range(len(values)):
+            left[row] |= values[row] == member
+
+
+@compiled
 def _failures(
     branches: Array, members: Floats, levels: int, background: Floats, words: int
 ) -> Array:
@@ -45,7 +65,7 @@ def _failures(
     for at in range(len(branches)):
         branch = branches[at]
         path[branch["depth"]] = at
-        find_left(branch, members, background[branch["column"]], left)
+        _find_left(branch, members, background[branch["column"]], left)
         for row in range(len(left)):
             failures[at, row // _WORD] |= _u(left[row] != branch["is_left"]) << _u(row % _WORD)
         for above in path[: branch["depth"]]:
@@ -90,7 +110,7 @@ def _walk(
         # A row's state is its group, and whether it has now failed this feature.
         for index in range(count):
             seen[index] = encoded[column, rows[here, index]]
-        find_left(branch, members, seen[:count], left)
+        _find_left(branch, members, seen[:count], left)
         for state in range(2 * group_counts[here]):
             successors[state] = 0
         for index in range(count):

@@ -16,12 +16,10 @@ from trustsql.models.conversion.curves import Calibrated, Curve
 from trustsql.models.training.recipes import Recipe
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import UnrecognisedError
-from trustsql.udfs.shap import tables
 from trustsql.udfs.shap.exact import ExactShap
 from trustsql.udfs.shap.gradients import expected_gradients
 from trustsql.udfs.shap.sampled import SampledShap
 from trustsql.udfs.shap.score import find_score
-from trustsql.udfs.shap.threads import Threaded
 from trustsql.udfs.tuned import TunedModel
 
 NUMBERS = [Input(f"number {at}") for at in range(5)]
@@ -87,25 +85,16 @@ def test_exact_values_are_the_definitions(name, classes, is_calibrated):
     model = exact(calibrated if is_calibrated else pipeline, MIXED, classes, background)
     score = raw_score(pipeline, classes)
 
-    walked, looked_up = model.values(rows[:12]), model.values(rows)
+    values = model.values(rows)
     expected = by_definition(score, rows[:12], background)
-    np.testing.assert_allclose(walked, expected, atol=1e-9)
-    np.testing.assert_allclose(looked_up[:, :, :12], expected, atol=1e-9)
-    totals = model.base[-len(expected) :] + looked_up.sum(axis=1).T
+    np.testing.assert_array_equal(model.values(rows[5:12]), values[:, :, 5:12])
+    np.testing.assert_allclose(values[:, :, :12], expected, atol=1e-9)
+    totals = model.base[-len(expected) :] + values.sum(axis=1).T
     np.testing.assert_allclose(totals, score(rows).reshape(len(rows), -1), atol=1e-9)
     units = "prediction" if not classes else "probability" if name == "forest" else "log-odds"
     assert model.units == "uncalibrated " * is_calibrated + units
     if classes == 2:
         assert model.base.sum() == pytest.approx(float(name == "forest"))
-
-
-def test_trees_that_get_no_table_are_walked_and_threads_change_nothing(monkeypatch):
-    rows, outcomes = problem(0)
-    pipeline = RECIPES["boosted"].build(MIXED, 0).fit(rows, outcomes)
-    expected = exact(pipeline, MIXED, 0, rows[:9]).values(rows[:100])
-    monkeypatch.setattr(tables, "_MOST_CELLS", 6_000)
-    found = Threaded(exact(pipeline, MIXED, 0, rows[:9]), 3).values(np.tile(rows[:100], (50, 1)))
-    np.testing.assert_allclose(found, np.tile(expected, 50), atol=1e-12)
 
 
 def test_a_poisson_regression_is_explained_in_logs():
