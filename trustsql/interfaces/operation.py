@@ -27,6 +27,8 @@ _SHARED_HELP = {
     "positive": "The positive class of two. By default, the second in sort order.",
     "promote": "Put the version into production: true, false or if-better. By default, only a"
     " model's first is.",
+    "metric": "The metric that compares two versions. By default, gini for two classes, log_loss"
+    " for more, and rmse for a number.",
     "allow_threshold_drop": "Let if-better replace a version that has a threshold.",
     "period": "Also measure each day, week, month, quarter or year.",
     "segment": "Also measure each value of this column.",

@@ -10,9 +10,14 @@ from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, UsageError
-from trustsql.metrics.cases import with_own_outcomes
-from trustsql.metrics.performance.decay import FEWEST_ROWS
-from trustsql.metrics.performance.quality import Quality, assess
+from trustsql.metrics.metric_choice import read_metric
+from trustsql.metrics.paired import (
+    NotComparableError,
+    PairedDifference,
+    as_side,
+    compare_paired,
+    numbered,
+)
 from trustsql.models.baseline import holdout_cases, with_answers
 from trustsql.models.promote import move_production
 from trustsql.session import Session
@@ -26,6 +31,7 @@ IF_BETTER = "if-better"
 class PromotionDecision(NamedTuple):
     notes: list[str]
     alerts: list[str]
+    comparison: PairedDifference | None = None
 
 
 def read_promote(promote: bool | str | None) -> bool | str | None:
@@ -34,23 +40,43 @@ def read_promote(promote: bool | str | None) -> bool | str | None:
     return IF_BETTER if isinstance(promote, str) else promote
 
 
+def read_promotion_metric(metric: str | None, promote: bool | str | None) -> str | None:
+    """Check the options `metric` and `promote` together, and give the metric's own name."""
+    if read_promote(promote) != IF_BETTER and metric is not None:
+        raise UsageError(
+            f"`metric` says how `promote='{IF_BETTER}'` compares two versions. Pass that too, or"
+            " leave `metric` out."
+        )
+    return None if metric is None else read_metric(metric)
+
+
 def decide_promotion(
-    session: Session, new: Version, promote: bool | str | None, *, allow_threshold_drop: bool
+    session: Session,
+    new: Version,
+    promote: bool | str | None,
+    metric: str | None = None,
+    *,
+    allow_threshold_drop: bool,
 ) -> PromotionDecision:
     """Promote a saved version, or leave it waiting. By default, only a first is promoted."""
     engine, promote = session.engine, read_promote(promote)
-    model, why = find_model(engine, new.model), None
+    model, why, found = find_model(engine, new.model), None, None
     if promote == IF_BETTER and model["production_version"] is not None:
         current = read_version(engine, new.model)
-        promote, why = _compare(session, current, new)
+        try:
+            found = _compare(session, current, new, metric)
+        except NotComparableError as error:
+            both = f"Version {new.version} could not be compared with version {current.version}"
+            return PromotionDecision([f"{both}: {error}"], [])
+        promote, why = found.is_better, _explained(current, new, found)
         drops_threshold = current.threshold is not None and new.threshold is None
         if promote and drops_threshold and not allow_threshold_drop:
-            return _hold_back(session, current, new, why)
+            return _hold_back(session, current, new, why)._replace(comparison=found)
     elif promote is None:
         promote = new.version == 1
     if promote:
         move_production(session, model, new.version, why)
-    return PromotionDecision([why] if why else [], [])
+    return PromotionDecision([why] if why else [], [], found)
 
 
 def _hold_back(session: Session, current: Version, new: Version, why: str) -> PromotionDecision:
@@ -69,53 +95,55 @@ def _hold_back(session: Session, current: Version, new: Version, why: str) -> Pr
     return PromotionDecision([message], ["promotion"])
 
 
-def _compare(session: Session, current: Version, new: Version) -> tuple[bool, str]:
+def _explained(current: Version, new: Version, found: PairedDifference) -> str:
+    chance = ""
+    if found.difference and not found.is_beyond_chance:
+        chance = ", so chance could explain it"
+    return (
+        f"Version {new.version} is {'better' if found.is_better else 'no better'} than version"
+        f" {current.version}: {found.metric} {found.value:.6g} against {found.against_value:.6g},"
+        f" on {found.row_count:,} rows that neither trained on. The difference is"
+        f" {found.difference:+.3g} (95% interval {found.difference_low:+.3g} to"
+        f" {found.difference_high:+.3g}){chance}."
+    )
+
+
+def _compare(
+    session: Session, current: Version, new: Version, metric: str | None
+) -> PairedDifference:
     """Both versions without thresholds, on the new holdout's rows that neither has seen."""
-    engine, targets = session.engine, (current.target, new.target)
-    undecided = f"Version {new.version} could not be compared with version {current.version}"
-    metric = "gini" if any(each.is_ranking for each in targets) else new.target.primary_metric
+    engine = session.engine
     if not new.holdout_rows:
-        return False, f"{undecided}: it has no holdout."
-    if len({(each.column.name, bool(each.labels)) for each in targets}) > 1:
-        return False, f"{undecided}: they predict different things."
+        raise NotComparableError("it has no holdout.")
+    targets = (current.target, new.target)
+    if len({(name_key(each.column.name), bool(each.labels)) for each in targets}) > 1:
+        raise NotComparableError("they predict different things.")
     ours, theirs = new.external_score, current.external_score
     if ours and theirs and set(map(name_key, ours.columns)) & set(map(name_key, theirs.columns)):
-        return False, f"{undecided}: both read their score from the same column."
-    holdout = new.row_table(engine, "holdout")
+        raise NotComparableError("both read their score from the same column.")
     with ExitStack() as stack:
+        holdout = stack.enter_context(numbered(engine, new.row_table(engine, "holdout")))
         rows = stack.enter_context(_source_columns(engine, holdout))
         try:
             answers = stack.enter_context(with_answers(session, current, rows))
         except TrustError as error:
-            return False, f"{undecided}. {error}"
-        # Both are weighted as the new version is, or they would be judged on different populations.
-        before = _on_unseen_rows(engine, replace(current, weight=new.weight), current, answers)
-        after = _on_unseen_rows(engine, new, current, holdout)
-    if after.row_count < FEWEST_ROWS:
-        return False, f"{undecided}: only {after.row_count} rows are new to both."
-    old_score, new_score = (each.metrics.get(metric) for each in (before, after))
-    if old_score is None or new_score is None:
-        return False, f"{undecided}: {metric} cannot be measured for both."
-    is_better = new_score < old_score if metric == "rmse" else new_score > old_score
-    return is_better, (
-        f"Version {new.version} is {'better' if is_better else 'no better'} than version"
-        f" {current.version}: {metric} {new_score:.6g} against {old_score:.6g}, on"
-        f" {after.row_count:,} rows that neither trained on."
-    )
+            raise NotComparableError(f"that version cannot score its holdout. {error}") from error
+        after = stack.enter_context(holdout_cases(engine, new, None, holdout))
+        # The comparison gives both sides the new version's weights.
+        unweighted = replace(current, weight=None)
+        before = stack.enter_context(holdout_cases(engine, unweighted, None, answers))
+        is_unseen = engine.render(
+            "engines/tables.negated", condition=was_fitted(engine, current, before.rows)
+        )
+        return compare_paired(
+            engine,
+            stack.enter_context(as_side(engine, new, after)),
+            stack.enter_context(as_side(engine, current, before, is_unseen)),
+            metric,
+        )
 
 
 def _source_columns(engine: Engine, holdout: TableName) -> AbstractContextManager[Relation]:
     """A stored holdout without its own version's answers."""
     query = engine.render("models/training/split.source_columns", table=holdout)
     return open_in_place(engine, query, "the holdout")
-
-
-def _on_unseen_rows(
-    engine: Engine, version: Version, current: Version, answers: TableName
-) -> Quality:
-    with holdout_cases(engine, version, None, answers) as scored:
-        is_new = engine.render(
-            "engines/tables.negated", condition=was_fitted(engine, current, scored.rows)
-        )
-        with with_own_outcomes(engine, version, scored, is_new) as cases:
-            return assess(engine, cases, version.target)

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted, listed
 from trustsql.metrics.cases import with_own_outcomes
+from trustsql.metrics.metric_choice import require_metric
 from trustsql.metrics.performance.quality import Metrics, Quality, assess
 from trustsql.metrics.thresholds import dropped_threshold_notes, standard_thresholds
 from trustsql.models.baseline import (
@@ -44,6 +45,7 @@ from trustsql.sources.relation import Relation
 REFERENCE_SAMPLE_ROWS = 10_000
 _SENSITIVITY_ROWS = 1_000
 _LONGEST_NAME = 200
+_NEARLY_ALL = 0.98
 _FACTS = (
     *("version", "task", "algorithm", "target", "positive", "calibration", "calibration_band"),
     *("primary_metric", "baseline", "parity_error", "path", "reference_rows", "holdout_rows"),
@@ -80,6 +82,7 @@ class VersionResult(Result):
     holdout_rows: int
     metrics: Metrics
     features: list[Row]
+    comparison: Row | None = None  # with the version in production, under `if-better`
 
     def summary(self) -> Iterator[str | Table]:
         positive = (
@@ -195,12 +198,15 @@ def store(
     event: str,
     promote: bool | str | None,
     *,
+    metric: str | None = None,
     allow_threshold_drop: bool = False,
 ) -> VersionResult:
     """Save a version with its rows and measurements, and decide whether it goes into production."""
     engine = session.engine
+    require_metric(metric, found.version.target)
+    draft = replace(found.version, warnings=[*found.version.warnings, *_one_answer_warnings(found)])
     with engine.transaction():
-        version = save_version(session, _as_successor(engine, found.version))
+        version = save_version(session, _as_successor(engine, draft))
         _keep_rows(engine, version, found)
         if found.cases:
             takes_threshold = version.target.takes_threshold
@@ -215,10 +221,36 @@ def store(
         facts: Row = {name: saved[name] for name in _FACTS}
         audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
         decision = decide_promotion(
-            session, version, promote, allow_threshold_drop=allow_threshold_drop
+            session, version, promote, metric, allow_threshold_drop=allow_threshold_drop
         )
     result = summarise(engine, version, version.notes + decision.notes)
-    return replace(result, warnings=version.warnings, alerts=decision.alerts)
+    return replace(
+        result,
+        warnings=version.warnings,
+        alerts=decision.alerts,
+        comparison=asdict(decision.comparison) if decision.comparison else None,
+    )
+
+
+def _one_answer_warnings(found: Measured) -> list[str]:
+    """A model of rare events may rank rows well and still almost never predict the event."""
+    target = found.version.target
+    answers = dict.fromkeys(range(len(target.labels)), 0.0)
+    for (_, predicted), weight in found.quality.confusion_weights.items():
+        answers[predicted] += weight
+    total = sum(answers.values())
+    if not total or max(answers.values()) < _NEARLY_ALL * total:
+        return []
+    commonest = max(answers, key=answers.__getitem__)
+    way_out = (
+        "Choose where the answer changes with `set_threshold`; `thresholds` shows the choices."
+        if target.takes_threshold
+        else "Judge it by how well it finds the other classes."
+    )
+    return [
+        f"It answers '{target.labels[commonest]}' for {answers[commonest] / total:.1%} of the"
+        f" holdout, so its accuracy and its fairness checks say little. {way_out}"
+    ]
 
 
 def _saved(engine: Engine, version: Version) -> Row:

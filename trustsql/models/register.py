@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trustsql.errors import UsageError, counted, listed
-from trustsql.models.comparison import read_promote
+from trustsql.models.comparison import read_promotion_metric
 from trustsql.models.creation import VersionResult, measured, require_model_name, store
 from trustsql.models.registration.external import ExternalRequest, measure_external
 from trustsql.results import Table
@@ -51,6 +51,7 @@ def register(
     labels: Sequence[Label] | None = None,
     positive: Label | None = None,
     promote: bool | str | None = None,
+    metric: str | None = None,
     allow_threshold_drop: bool = False,
     allow_pickle: bool = False,
     categories: Mapping[str, Any] | None = None,
@@ -85,7 +86,7 @@ def register(
         check_fit: Refuse a booster that fits the target better with `missing` or an offset.
     """
     require_model_name(model)
-    read_promote(promote)
+    metric = read_promotion_metric(metric, promote)
     if source is None or target is None:
         absent = [name for name, value in [("source", source), ("target", target)] if value is None]
         raise UsageError(f"`register` needs {listed(absent)}.")
@@ -128,7 +129,12 @@ def register(
         with ExitStack() as stack:
             found = measure_external(session, stack, external)
             return store(
-                session, found, "ml.register", promote, allow_threshold_drop=allow_threshold_drop
+                session,
+                found,
+                "ml.register",
+                promote,
+                metric=metric,
+                allow_threshold_drop=allow_threshold_drop,
             )
     _refuse_options("a `score`", threshold=threshold, lower_is_positive=lower_is_positive)
 
@@ -149,7 +155,12 @@ def register(
             measured(session, draft.version, draft.reference, draft.holdout)
         )
         result = store(
-            session, found, "ml.register", promote, allow_threshold_drop=allow_threshold_drop
+            session,
+            found,
+            "ml.register",
+            promote,
+            metric=metric,
+            allow_threshold_drop=allow_threshold_drop,
         )
     return RegisterResult(
         **vars(result), path_reason=draft.version.require_predictor().path_reason, **draft.counts

@@ -11,7 +11,8 @@ from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version, hash_of, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed, suggestion
-from trustsql.models.comparison import read_promote
+from trustsql.metrics.metric_choice import require_metric
+from trustsql.models.comparison import read_promotion_metric
 from trustsql.models.creation import (
     VersionResult,
     measured,
@@ -82,6 +83,7 @@ def train(
     parameters: Mapping[str, Any] | None = None,
     seed: int = 0,
     promote: bool | str | None = None,
+    metric: str | None = None,
     holdout: float | Source = 0.2,
     calibrate: bool = True,
     allow_threshold_drop: bool = False,
@@ -106,7 +108,7 @@ def train(
     """
     engine, task = session.engine, task and task.lower()
     require_model_name(model)
-    read_promote(promote)
+    metric = read_promotion_metric(metric, promote)
     algorithm = _read_algorithm(algorithm, parameters)
     if task == "forecast" and time_column is None:
         raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
@@ -155,6 +157,7 @@ def train(
         splitter = Splitter(engine, rows, outcome, keys, time_column)
         split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
         learned = read_target(engine, split.fitted, outcome, positive)
+        require_metric(metric, learned)  # before the search, which may take minutes
         if isinstance(held, Relation):
             require_numbers(
                 engine, held.table, bind([*chosen.features, outcome], held, "the holdout")
@@ -219,6 +222,7 @@ def train(
             replace(found, version=warned),
             "ml.train",
             promote,
+            metric=metric,
             allow_threshold_drop=allow_threshold_drop,
         )
     return TrainResult(**vars(result), pipeline=fitted.pipeline)
