@@ -93,7 +93,7 @@ def test_try_it_a_threshold_change_and_measure_now(app, page):
     assert app.sql(line) == [(None,)]
     page.get_by_label("Why").fill("As before")
     press(page, "Yes, apply it")
-    expect(page.get_by_role("status")).to_contain_text("now acts from 0.35")
+    expect(page.get_by_role("status")).to_contain_text("is 0.35 or more")
     assert app.sql(line) == [(0.35,)]
     assert app.sql("select count(*) from trust.audit where (details ->> 'note') = 'As before'") == [
         (1,)
