@@ -6,7 +6,6 @@ from sites import assert_equal
 from support import refused, run
 
 import trustsql
-from trustsql import TrustError
 
 
 def test_spark_sql_calls_a_model_as_a_function(site):
@@ -25,7 +24,7 @@ def test_spark_sql_calls_a_model_as_a_function(site):
         site.spark.sql(
             "select churn(struct(spend, calls, usage, plan, region, paperless)) from people"
         ).collect()
-    with pytest.raises(TrustError, match="cannot name a function"):
+    with refused("invalid_argument", "'a b'"):
         site.wh.spark_function("churn", "a b")
 
 

@@ -157,25 +157,31 @@ def test_what_would_lose_rows_is_refused(site):
     wh = site.wh
     site.spark.sql("create or replace temporary view glance as select * from people")
     before = site.spark_tables()
-    for source, output, complaint in [
-        ("people", "default.people", "is the source"),
-        ("select * from people", "people", "is the source"),
-        ("glance", "people", "is the source"),
-        (site.spark.table("glance").limit(5), "people", "is the source"),
-        ("customers", "people", "is not an output of 'churn'"),
-        ("peoples", "misnamed", "Did you mean 'people'"),
-        ("people", "glance", "is a view"),
-        ("people", "nowhere.scored", "which Spark does not have"),
-        ("select id, id from people", "scored_twice", "more than one column named 'id'"),
-        ("select agee from people", "misspelt", "Spark: .*`agee`"),
-        ("with p as (select 1) insert into people select * from people", "command", "Spark: "),
+    for source, output, code, named in [
+        ("people", "default.people", "would_lose_data", "people"),
+        ("select * from people", "people", "would_lose_data", "people"),
+        ("glance", "people", "would_lose_data", "people"),
+        (site.spark.table("glance").limit(5), "people", "would_lose_data", "people"),
+        ("customers", "people", "already_exists", "churn"),
+        ("peoples", "misnamed", "not_found", "'people'"),
+        ("people", "glance", "already_exists", "view"),
+        ("people", "nowhere.scored", "not_found", "nowhere"),
+        ("select id, id from people", "scored_twice", "duplicate_column", "'id'"),
+        ("select agee from people", "misspelt", "sql_error", "`agee`"),
+        (
+            "with p as (select 1) insert into people select * from people",
+            "command",
+            "sql_error",
+            "Spark",
+        ),
         (
             "select * except (age), 'old' as age from people",
             "text",
-            "must hold numbers, but has 'old'",
+            "invalid_value",
+            "'old'",
         ),
     ]:
-        with pytest.raises(TrustError, match=complaint):
+        with refused(code, named):
             wh.score("churn", source, output)
     wh.sql("begin")
     with refused("unsupported", "transaction"):
