@@ -12,10 +12,20 @@ def typical_value(column):
     return min(counts.index[counts == counts.max()])
 
 
+def quantiles(values, bins):
+    ordered = np.sort(values)
+    return [ordered[-(-len(ordered) * step // bins) - 1] for step in range(1, bins)]
+
+
 def bin_numbers(reference, values):
-    deciles = np.sort(reference.dropna().to_numpy())
-    deciles = deciles[[-(-len(deciles) * tenth // 10) - 1 for tenth in range(1, 10)]]
-    cuts, repeats = np.unique(deciles, return_counts=True)
+    present = reference.dropna()
+    commonest = present.mode()[0]
+    rest = present[present != commonest]
+    if len(rest) < len(present) / 2:
+        found = [commonest, commonest, *quantiles(rest, min(10, len(rest) // 5))]
+    else:
+        found = quantiles(present, 10)
+    cuts, repeats = np.unique(found, return_counts=True)
     names = pd.Series(np.searchsorted(cuts, values, side="left").astype(str), index=values.index)
     return names.mask(
         values.isin(cuts[repeats > 1]), "at " + values.astype(float).astype(str)

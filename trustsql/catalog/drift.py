@@ -25,6 +25,7 @@ class FeatureDrift:
     segment: str | None
     row_count: int
     unseen_rows: int | None
+    out_of_range_rows: int | None
     counts: list[int]
     weights: list[float] | None
     effective_rows: float | None
@@ -56,6 +57,7 @@ def save_drift(engine: Engine, run_id: int, measured: Sequence[FeatureDrift]) ->
             "row_count": each.row_count,
             "missing_rows": each.missing_rows,
             "unseen_rows": each.unseen_rows,
+            "out_of_range_rows": each.out_of_range_rows,
             "bin_labels": each.reference.bin_labels,
             "reference_counts": _as_text(each.reference.counts),
             "reference_weights": _as_text(each.reference.weights),

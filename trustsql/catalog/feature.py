@@ -37,6 +37,7 @@ class Feature:
     # other values, and one for missing values.
     edges: tuple[tuple[float, bool], ...] = ()
     counts: tuple[int, ...] = ()
+    value_range: tuple[float, float] | None = None  # a number's least and greatest value
     weights: tuple[float, ...] = ()  # each bin's sum of weights, if the rows have weights
     effective_rows: float | None = None  # and then their effective sample size
     sensitivity: float = 0.0  # how far the output moves, on average, when this column is shuffled

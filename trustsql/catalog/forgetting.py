@@ -80,3 +80,7 @@ def remove_backgrounds_and_curves(engine: Engine, version_id: int) -> None:
 def remove_flags(engine: Engine, ablation_id: int, rows: Sql) -> None:
     """`rows` is a subquery whose `_trust_row` has the flags' `row_id`."""
     engine.run("catalog/forgetting.remove_flags", ablation_id=ablation_id, rows=rows)
+
+
+def remove_ranges(engine: Engine, version_id: int) -> None:
+    engine.update("_features", {"version_id": version_id}, minimum=None, maximum=None)

@@ -17,6 +17,9 @@ class Settings:
     drift_moderate: float = _setting(0.1, "The PSI from which a feature is moderate.")
     drift_shifted: float = _setting(0.25, "The PSI above which a feature is shifted.")
     drift_ignore: Sequence[str] = _setting((), "Features whose drift is shown but sets no status.")
+    drift_bins: int = _setting(
+        10, "How many quantile bins a number gets, in versions made from now on.", least=2, most=50
+    )
     drift_output_rows: int = _setting(10_000, "About how many rows `drift` predicts.", least=100)
     max_slices: int = _setting(1_000, "The most periods and segments in one measurement.", least=1)
     decay_limit: float = _setting(0.1, "The share by which a run may be worse than its baseline.")

@@ -215,7 +215,7 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
             has_probabilities=target["has_probabilities"],
             is_ranking=target.get("is_ranking", False),
         ),
-        features=tuple(_read_feature(json.loads(each["details"])) for each in features),
+        features=tuple(map(_read_input, features)),
         weight=row["weight"],
         threshold=row["threshold"],
         calibration=row["calibration"],
@@ -246,6 +246,16 @@ def _read_predictor(engine: Engine, row: Row, check: Row) -> Predictor:
         path_reason=row["path_reason"],
         check=Check(check["rows"], check["outputs"], check["tolerance"]),
     )
+
+
+def _read_input(row: Row) -> Feature:
+    value_range = None if row["minimum"] is None else (row["minimum"], row["maximum"])
+    return replace(_read_feature(json.loads(row["details"])), value_range=value_range)
+
+
+def _stored_range(feature: Feature) -> Row:
+    minimum, maximum = feature.value_range or (None, None)
+    return {"minimum": minimum, "maximum": maximum}
 
 
 def _read_feature(stored: Row) -> Feature:
@@ -384,6 +394,7 @@ def save_version(session: Session, draft: Version) -> Version:
             "sensitivity": predictor and each.sensitivity,
             "details": json.dumps(_stored_feature(each), ensure_ascii=False),
         }
+        | _stored_range(each)
         for position, each in enumerate(version.features, 1)
     ]
     engine.insert("_versions", [row | {"details_hash": _details_hash([row, *features])}])
@@ -416,6 +427,11 @@ def _stored_details(version: Version) -> Row:
 
 def save_threshold(engine: Engine, version: Version, threshold: float | None) -> None:
     engine.update("_versions", {"version_id": version.version_id}, threshold=threshold)
+
+
+def save_range(engine: Engine, version: Version, feature: Feature) -> None:
+    identity = {"version_id": version.version_id, "feature": feature.name}
+    engine.update("_features", identity, **_stored_range(feature))
 
 
 def save_costs(

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from trustsql.catalog.baselines import measured_thresholds, save_baseline
 from trustsql.catalog.feature import Feature
+from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
@@ -65,7 +66,8 @@ def profile_output(engine: Engine, version: Version, scored: Relation) -> Featur
         # In float32, so that noise in the last digit cannot move a repeated answer out of its bin.
         name = "positive_probability" if target.labels else "prediction"
         output = Feature(name, "number", is_float32=True)
-    return profile(engine, scored.table, bind([output], scored, version), weight)[0]
+    bins = read_settings(engine, version.model).drift_bins
+    return profile(engine, scored.table, bind([output], scored, version), weight, bins)[0]
 
 
 def store_baseline(

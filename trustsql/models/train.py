@@ -171,6 +171,7 @@ def train(
             split.fitted.table,
             bind(inputs_listed, split.fitted, "training"),
             weight_of(engine, split.fitted, weight),
+            read_settings(engine, model).drift_bins,
         )
 
         from trustsql.models.training.fitting import fit  # scikit-learn is slow to import

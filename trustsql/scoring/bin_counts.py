@@ -21,7 +21,7 @@ class Tally:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        marks = [[*_edges(feature), *_bounds(feature)] for feature in features]
+        marks = [[*_edges(feature), *_range(feature), *_bounds(feature)] for feature in features]
         self._marks, self._ends = np.concatenate(marks), np.cumsum([*map(len, marks)])
         self._owners = np.repeat(np.arange(len(features)), [*map(len, marks)])
         self._infinite = np.zeros(len(self._marks), np.int64)  # times the counts: infinite numbers
@@ -60,15 +60,23 @@ class Tally:
         return not self.has_refused
 
     def counted(self) -> Counted:
-        cumulative = [
-            [*below, high - middle, self.row_count - high]
-            for *below, _, middle, high in np.split(self._total[:-2], self._ends[:-1])
-        ]
+        cumulative, totals = [], np.split(self._total[:-2], self._ends[:-1])
+        for feature, (*below, _, middle, high) in zip(self._features, totals, strict=True):
+            within = below.pop() - below.pop() if feature.value_range else 0
+            cumulative.append([*below, within, high - middle, self.row_count - high])
         return read_counts({"row_count": self.row_count, "cumulative": cumulative}, self._features)
 
 
 def _edges(feature: Feature) -> list[float]:
     return [edge if is_inside else np.nextafter(edge, -np.inf) for edge, is_inside in feature.edges]
+
+
+def _range(feature: Feature) -> list[float]:
+    """The values within the reference's range are above the first mark and up to the second."""
+    if feature.value_range is None:
+        return []
+    least, greatest = feature.value_range
+    return [np.nextafter(least, -np.inf), greatest]
 
 
 def _bounds(feature: Feature) -> tuple[float, float, float]:

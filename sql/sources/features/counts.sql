@@ -5,7 +5,8 @@
 {%- endmacro %}
 
 {# Rows, or their weight, up to each edge. One scan of such counts beats grouping by bin; NaN is above
-   every edge. Then: the rows that are unseen or not numbers that the model takes, and the missing ones. #}
+   every edge. Then: the rows within the reference's range, those that are unseen or not numbers that
+   the model takes, and the missing ones. #}
 {% macro cumulative(bounds, is_weighted) -%}
 [
 {% for bound in bounds %}
@@ -13,11 +14,13 @@
     [
     {%- if feature.kind == "category" %}
         {%- for edge, _ in feature.edges %}{% call total(is_weighted) %}{{ value }} <= {{ edge | int }}{% endcall %}, {% endfor -%}
+        0,
         {% call total(is_weighted) %}{{ value }} = {{ feature.input.unseen_code }}{% endcall %},
         {% call total(is_weighted) %}{{ value }} = {{ feature.input.missing_code }}{% endcall %}
     {%- else %}
         {%- for edge, is_inside in feature.edges -%}
             {% call total(is_weighted) %}{{ value }} {% if is_inside %}<={% else %}<{% endif %} {{ edge }}{% endcall %}, {% endfor -%}
+        {% if feature.value_range and not is_weighted %}count_if({{ value }} between {{ feature.value_range[0] }} and {{ feature.value_range[1] }}){% else %}0{% endif %},
         {% call total(is_weighted) %}abs({{ value }}) = cast('inf' as double) or {{ coding.is_foreign(feature, value) }}{% endcall %},
         {% call total(is_weighted) %}isnan({{ value }}){% endcall %}
     {%- endif %}],

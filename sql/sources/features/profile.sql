@@ -31,22 +31,42 @@ order by row_count desc, value
 limit {{ limit }}
 {% endmacro %}
 
-{% macro numbers(source, bounds, weight) %}
-{% set shares = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9] %}
+{# For each request, the quantiles and the range of its column, leaving out any value `without`. #}
+{% macro numbers(source, bounds, requests, weight) %}
 with coded as ({{ coding.coded(source, bounds) }})
-{% for bound in bounds %}
+{% for bound, shares, without in requests %}
+{% set value = ("_f%d" % loop.index0) | name %}
 select
     {{ loop.index0 }} as position,
 {% if weight is none %}
-    percentile_disc([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
-        within group (order by _f{{ loop.index0 }}) as deciles,
+    percentile_disc({{ shares }}) within group (order by {{ value }}) as quantiles,
 {% else %}
-    ({{ weights.quantiles(source, coding.code(bound), weight, shares) }}) as deciles,
+    {% set coded %}{% if without is none %}{{ coding.code(bound) }}{% else %}nullif({{ coding.code(bound) }}, {{ without }}){% endif %}{% endset %}
+    ({{ weights.quantiles(source, coded, weight, shares) }}) as quantiles,
 {% endif %}
-    coalesce(bool_and(_f{{ loop.index0 }} in (0, 1)), false) as is_flag
+    min({{ value }}) as minimum,
+    max({{ value }}) as maximum,
+    coalesce(bool_and({{ value }} in (0, 1)), false) as is_flag
 from coded
-where not isnan(_f{{ loop.index0 }})
+where not isnan({{ value }}){% if without is not none %} and {{ value }} <> {{ without }}{% endif +%}
 {% if not loop.last %}union all{% endif +%}
 {% endfor %}
 order by position
+{% endmacro %}
+
+{# For each column, the weight at its median, and the weight and number of its other values. #}
+{% macro at_the_median(source, bounds, weight) %}
+with coded as (
+    select {{ coding.columns(bounds) }}, {% if weight is none %}1e0{% else %}{{ weight }}{% endif %} as _trust_weight
+    from {{ source }}
+)
+select
+{% for bound in bounds %}
+    {% set value, median = ("_f%d" % loop.index0) | name, bound.feature.typical %}
+    sum(case when {{ value }} = {{ median }} then _trust_weight end) as at{{ loop.index0 }},
+    sum(case when {{ value }} <> {{ median }} and not isnan({{ value }}) then _trust_weight end) as apart{{ loop.index0 }},
+    count_if({{ value }} <> {{ median }} and not isnan({{ value }})) as other_rows{{ loop.index0 }}{% if not loop.last %},{% endif +%}
+{% endfor %}
+from coded
+where _trust_weight > 0
 {% endmacro %}

@@ -7,8 +7,16 @@ from sites import Site, assert_equal
 from sklearn.linear_model import LogisticRegression
 from support import customers
 
-FEATURES = ["age", "spend", "calls"]
-VIEWS = ["drift", "output_drift", "evaluations", "confusion", "fairness", "holdout_metrics"]
+FEATURES = ["age", "spend", "calls", "refunds"]
+VIEWS = [
+    "drift",
+    "drift_bins",
+    "output_drift",
+    "evaluations",
+    "confusion",
+    "fairness",
+    "holdout_metrics",
+]
 
 
 @pytest.fixture(scope="module")
@@ -16,6 +24,8 @@ def both(spark, tmp_path_factory):
     """The views after `score` with the model in DuckDB, and after `monitor` on Spark."""
     tables = {"fitted": customers(400, 1), "held": customers(300, 2, 1_000)}
     tables["today"] = customers(200, 3, 2_000).eval("age = age + 15")
+    for rows in tables.values():
+        rows["refunds"] = rows.spend * (rows.id % 6 == 0)  # mostly zeros
     model = LogisticRegression(max_iter=1_000)
     model.fit(tables["fitted"][FEATURES], tables["fitted"].churned)
     folder, found = tmp_path_factory.mktemp("monitor"), []

@@ -47,6 +47,7 @@ def compare(
                 segment=batch.segment,
                 row_count=batch.row_count,
                 unseen_rows=bins.unseen,
+                out_of_range_rows=bins.out_of_range,
                 counts=bins.counts,
                 weights=bins.weights,
                 effective_rows=now.effective_rows,
@@ -102,6 +103,7 @@ class Drift:
                 "is_ignored": each.is_ignored,
                 "missing_rows": each.missing_rows,
                 "unseen_rows": each.unseen_rows,
+                "out_of_range_rows": each.out_of_range_rows,
             }
             for each in self.deciding
         ]

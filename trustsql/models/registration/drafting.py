@@ -88,7 +88,8 @@ def make_draft(
     keys = [source.column(key) for key in request.keys]
     fitted = tables.shuffled(tables.scorable(source, columns))
     weight = require_weight(engine, source, request.weight, source.column(request.target))
-    columns, sample = tables.profiled(fitted, columns, weight), tables.sample(fitted)
+    bins = read_settings(engine, request.model).drift_bins
+    columns, sample = tables.profiled(fitted, columns, weight, bins), tables.sample(fitted)
     features = tuple(each.feature for each in columns)
 
     target = source.column(request.target)

@@ -65,11 +65,13 @@ def measure_external(session: Session, stack: ExitStack, request: ExternalReques
     chosen = _choose_features(engine, source, request, [*score.columns, *filter(None, [weight])])
     features, spelling_notes = list_categories(engine, source, chosen.features, target.column, {})
     bounds = bind(features, source, "the reference")
+    bins = read_settings(engine, request.model).drift_bins
+    profiled = profile(engine, source.table, bounds, weight_of(engine, source, weight), bins)
     draft = Version(
         model=request.model,
         algorithm="external score",
         target=target,
-        features=tuple(profile(engine, source.table, bounds, weight_of(engine, source, weight))),
+        features=tuple(profiled),
         weight=weight,
         threshold=request.threshold,
         external_score=score,

@@ -75,7 +75,7 @@ class ReferenceTables:
         return kept
 
     def profiled(
-        self, rows: Relation, columns: Sequence[ModelColumn], weight: str | None
+        self, rows: Relation, columns: Sequence[ModelColumn], weight: str | None, number_bins: int
     ) -> list[ModelColumn]:
         """With categories commonest first, and with typical values and bins."""
         ordered = list(
@@ -86,6 +86,7 @@ class ReferenceTables:
             rows.table,
             bounds_of([each for each, _ in ordered], rows),
             weight_of(self.engine, rows, weight),
+            number_bins,
         )
         profiled = []
         for (column, met), feature in zip(ordered, features, strict=True):

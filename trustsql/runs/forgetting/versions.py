@@ -8,6 +8,7 @@ from trustsql.catalog.forgetting import (
     StoredVersion,
     grids,
     remove_backgrounds_and_curves,
+    remove_ranges,
     set_background_rows,
 )
 from trustsql.catalog.version import Version
@@ -21,6 +22,7 @@ from trustsql.models.explanations.curves import INDIVIDUAL_CURVES
 from trustsql.models.explanations.grids import texts_of
 from trustsql.runs.forgetting.backgrounds import Backgrounds, remove_explanations
 from trustsql.runs.forgetting.categories import Categories
+from trustsql.runs.forgetting.ranges import narrow_ranges
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
@@ -58,6 +60,9 @@ def forget_in_version(
         search.remove(held)
         if not search.dry_run:
             measure_again(engine, version)
+    # A score made elsewhere has no list of its reference's keys, so it may have had anybody's row.
+    if (fitted or sampled or not version.predictor) and not search.dry_run:
+        narrow_ranges(engine, version)
     if not version.predictor:
         return False
     keys = set(map(name_key, search.wanted.keys))
@@ -79,6 +84,7 @@ def forget_in_damaged(search: Search, stored: StoredVersion) -> None:
         search.remove(search.find_in(part, table, owner))
     if not search.dry_run:
         remove_backgrounds_and_curves(search.session.engine, stored.version_id)
+        remove_ranges(search.session.engine, stored.version_id)
     search.notes.append(f"{owner} is damaged, so all its backgrounds and curves are removed.")
 
 

@@ -30,6 +30,7 @@ class BinCounts(NamedTuple):
     counts: list[int]
     unseen: int | None
     weights: list[float] | None = None  # each bin's sum of weights, if the rows have weights
+    out_of_range: int | None = None  # None if the feature has no stored range
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ def read_counts(row: Row, features: Sequence[Feature]) -> Counted:
             sums = _in_each_bin(row["cumulative_weights"][at], row["weight"])
             # A difference of two sums may leave rounding in a bin that has no rows.
             weights = [max(each, 0.0) * bool(rows) for each, rows in zip(sums, counts, strict=True)]
-        found.append(BinCounts(counts, unseen, weights))
+        outside = sum(counts[:-1]) - int(cumulative[-3] or 0) if feature.value_range else None
+        found.append(BinCounts(counts, unseen, weights, outside))
     return Counted(
         row["row_count"],
         found,
@@ -122,7 +124,7 @@ def read_counts(row: Row, features: Sequence[Feature]) -> Counted:
 
 
 def _in_each_bin(cumulative: Sequence[float | None], total: float) -> list[float]:
-    *below, _, missing = (each or 0 for each in cumulative)
+    *below, _, _, missing = (each or 0 for each in cumulative)
     return [*(high - low for low, high in pairwise([0, *below, total - missing])), missing]
 
 
@@ -134,11 +136,9 @@ def add_up(features: Sequence[Feature], slices: Sequence[Counted]) -> Counted:
         counts = np.sum([[0] * len(feature.counts), *(part.counts for part in parts)], axis=0)
         unseen = sum(part.unseen or 0 for part in parts) if feature.kind == "category" else None
         weights = [part.weights for part in parts if part.weights is not None]
-        totals.append(
-            BinCounts(
-                counts.tolist(), unseen, np.sum(weights, axis=0).tolist() if weights else None
-            )
-        )
+        summed = np.sum(weights, axis=0).tolist() if weights else None
+        outside = sum(part.out_of_range or 0 for part in parts) if feature.value_range else None
+        totals.append(BinCounts(counts.tolist(), unseen, summed, outside))
     return Counted(
         sum(each.row_count for each in slices),
         totals,

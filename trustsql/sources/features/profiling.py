@@ -1,9 +1,8 @@
 """Learns each feature's categories, typical value and bins from the reference rows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from trustsql.catalog.feature import CATEGORY_BINS, Feature
 from trustsql.engines.engine import Engine
@@ -12,11 +11,11 @@ from trustsql.errors import TrustError
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound, require_numbers
 from trustsql.sources.features.counting import BinCounts, Counted, count_bins
+from trustsql.sources.features.number_bins import bin_numbers
 
 MAX_CATEGORIES = 200_000
 # No value has a match key that starts with this, so such a category matches only its own spelling.
 _EXACT = "\x1f"
-_AT_ONCE = 32  # columns in one statement, whose memory grows with the square of their number
 
 
 def read_categories(
@@ -98,24 +97,19 @@ def keeping_apart(feature: Feature, found: Sequence[Row], apart: Sequence[Row]) 
 
 
 def profile(
-    engine: Engine, table: TableName, bounds: Sequence[Bound], weight: Sql | None = None
+    engine: Engine, table: TableName, bounds: Sequence[Bound], weight: Sql | None, bins: int
 ) -> list[Feature]:
-    """Complete these features. Categories must already be listed, the commonest first."""
+    """Complete these features. Categories must already be listed, the commonest first.
+
+    `bins` is the number of quantile bins for a number.
+    """
     require_numbers(engine, table, bounds)
-    numbers = [bound for bound in bounds if bound.feature.kind == "number"]
-    surveys = chain.from_iterable(
-        engine.rows(
-            "sources/features/profile.numbers",
-            source=table,
-            bounds=numbers[at : at + _AT_ONCE],
-            weight=weight,
-        )
-        for at in range(0, len(numbers), _AT_ONCE)
-    )
+    numeric = [bound for bound in bounds if bound.feature.kind == "number"]
+    numbers = iter(bin_numbers(engine, table, numeric, weight, bins))
     binned = [
         replace(
             bound,
-            feature=_bin_number(bound.feature, next(surveys))
+            feature=next(numbers)
             if bound.feature.kind == "number"
             else _bin_category(bound.feature),
         )
@@ -123,8 +117,8 @@ def profile(
     ]
     (counted,) = count_bins(engine, table, binned, weight=weight)
     return [
-        _with_counts(bound.feature, bins, counted)
-        for bound, bins in zip(binned, counted.features, strict=True)
+        _with_counts(bound.feature, own, counted)
+        for bound, own in zip(binned, counted.features, strict=True)
     ]
 
 
@@ -138,15 +132,6 @@ def _with_counts(feature: Feature, bins: BinCounts, counted: Counted) -> Feature
     return replace(
         feature, weights=tuple(bins.weights), effective_rows=counted.effective_rows(bins)
     )
-
-
-def _bin_number(feature: Feature, survey: Row) -> Feature:
-    deciles = survey["deciles"] or []
-    edges: list[tuple[float, bool]] = []
-    for cut, repeats in Counter(deciles).items():
-        edges += [(cut, False), (cut, True)] if repeats > 1 else [(cut, True)]
-    typical = deciles[len(deciles) // 2] if deciles else 0.0
-    return replace(feature, edges=tuple(edges), typical=typical, is_flag=survey["is_flag"])
 
 
 def _bin_category(feature: Feature) -> Feature:
