@@ -134,3 +134,21 @@ def test_a_run_whose_every_day_is_scored_again_is_superseded(shop):
         shop.score("churn", source, "scored", supersede=True, **BY_DAY)
     assert rows_by_run(shop) == {2: 200, 3: 200, 4: 200}
     assert statuses(shop) == ["superseded", "succeeded", "succeeded", "succeeded"]
+
+
+def test_a_correction_of_a_few_rows_does_not_remove_the_others(shop):
+    shop.score("churn", "customers", "scored", **DAY)
+    before = snapshot(shop)
+    with refused("ambiguous", "only 1 of its 600 rows"):
+        shop.score("churn", "from customers where id = 10003", "scored", **DAY)
+    assert snapshot(shop) == before
+
+
+def test_superseding_the_first_and_last_days_of_a_run_keeps_the_days_between(shop):
+    score_three_days(shop)
+    outer_days = "from dated where id % 3 <> 1"
+    with refused("ambiguous", "already has 400 of these rows"):
+        shop.score("churn", outer_days, "scored", **BY_DAY)
+    for run_id, supersede in [(2, True), (3, True), (4, None)]:
+        shop.score("churn", outer_days, "scored", supersede=supersede, **BY_DAY)
+        assert rows_by_run(shop) == {1: 200, run_id: 400}

@@ -60,7 +60,7 @@ class Append:
     def supersede_dates(self, run: RunRows) -> None:
         """Remove whatever rows an earlier run has for this batch's dates."""
         days = self._days_within(run) if run.as_of_column or self.as_of.column else []
-        is_whole = self._has_same_dates(run) or bool(days and not run.as_of_column)
+        is_whole = not run.as_of_column and (bool(days) or self._has_same_dates(run))
         if not (is_whole or days):
             return
         if self._was_edited(run):
@@ -73,7 +73,19 @@ class Append:
             self._remove_days(run, days)
 
     def _has_same_dates(self, run: RunRows) -> bool:
-        return (run.as_of_first, run.as_of) == (self.as_of.first, self.as_of.last)
+        """Whether the first and last dates are equal, and the batch lacks no day between them."""
+        if (run.as_of_first, run.as_of) != (self.as_of.first, self.as_of.last):
+            return False
+        if not run.as_of_column:
+            return True
+        counts = self.engine.row("scoring/superseding.count_days", **self._on_days(run, self._days))
+        return bool(counts["on_days"] == counts["row_count"])
+
+    def _on_days(self, run: RunRows, days: list[date]) -> Row:
+        """The arguments that select a run's rows in the output for some days."""
+        written = rows_of_run(self.engine, run.copy or self.output, run.run_id, run.columns)
+        moment = moment_of(self.engine, run, written)
+        return {"output": self.output, "run_id": run.run_id, "moment": moment, "days": days}
 
     @cached_property
     def _days(self) -> list[date]:
@@ -96,13 +108,14 @@ class Append:
         ]
 
     def _is_retry(self, run: RunRows) -> bool:
-        """A retry shares most of the smaller batch's rows. An unrelated batch shares no key."""
+        """A retry has at least half of the earlier run's rows. An unrelated batch shares no key."""
         if not run.row_count:
             return True
         rows = run.copy or self.output
         counts = self._compare(run, rows, self._identity(run))
-        if 2 * counts["shared"] > min(counts["earlier"], counts["given"]):
-            if absent := counts["earlier"] - counts["shared"] if self.keys else 0:
+        shared, earlier = counts["shared"], counts["earlier"]
+        if shared >= earlier / 2 and shared > min(earlier, counts["given"]) / 2:
+            if absent := earlier - shared if self.keys else 0:
                 self.notes.append(
                     f"This run lacks {counted(absent, 'key')} that run {run.run_id} had."
                     f" trust.run_rows({run.run_id}) still gives those rows."
@@ -115,8 +128,8 @@ class Append:
             return False
         unknown_keys = "" if self.keys else ", and the model has no keys to compare"
         raise TrustError(
-            f"Run {run.run_id} has the same `as_of`, but only {counts['shared']:,} of its"
-            f" {counted(counts['earlier'], 'row')} are in this batch{unknown_keys}. This could be a"
+            f"Run {run.run_id} has the same `as_of`, but only {shared:,} of its"
+            f" {counted(earlier, 'row')} are in this batch{unknown_keys}. This could be a"
             f" correction of it or a second batch. {_CHOICE}",
             code="ambiguous",
         )
@@ -186,14 +199,7 @@ class Append:
         self.notes.append(f"This run supersedes run {run.run_id}.")
 
     def _remove_days(self, run: RunRows, days: list[date]) -> None:
-        engine = self.engine
-        written = rows_of_run(engine, run.copy or self.output, run.run_id, run.columns)
-        which = {
-            "output": self.output,
-            "run_id": run.run_id,
-            "moment": moment_of(engine, run, written),
-            "days": days,
-        }
+        engine, which = self.engine, self._on_days(run, days)
         counts = engine.row("scoring/superseding.count_days", **which)
         if not counts["on_days"]:
             return
