@@ -298,3 +298,10 @@ def test_another_models_query_is_left_alone(shop):
     shop.train("other", query, "churned", keys="id", algorithm="linear", parameters={})
     shop.forget("id", [55], model="churn")
     assert value_of(shop, "select source from trust._versions where model = 'other'") == query
+
+
+def test_copied_outcomes_are_found_while_another_database_is_in_use(shop):
+    shop.set_outcomes("churn", frame_of(shop, "from outcomes"), "id", "churned")
+    shop.sql("attach ':memory:' as dev; use dev")
+    found = shop.forget("id", [10_003])
+    assert [(each["place"], each["row_count"]) for each in found.places] == [("copied outcomes", 1)]

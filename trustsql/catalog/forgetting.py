@@ -31,10 +31,6 @@ def is_empty(engine: Engine) -> bool:
     )
 
 
-def is_in_catalog(engine: Engine, table: TableName) -> bool:
-    return table == engine.table(table.name)
-
-
 def stored_versions(engine: Engine) -> list[StoredVersion]:
     versions = []
     for row in engine.select("_versions", ["version_id"]):

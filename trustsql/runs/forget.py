@@ -42,7 +42,7 @@ class ForgetResult(Result):
             f" {counted(self.key_count, 'key')}."
         )
         if self.is_finished:
-            yield "No copy of them is left in the database file's bytes."
+            yield "The removed rows are gone from the database file's bytes too."
         if self.places:
             yield Table(self.places)
 

@@ -1,22 +1,20 @@
 """Forgets rows among copied outcomes, and among those that an ablation flagged."""
 
-import json
-
-from trustsql.catalog.forgetting import is_in_catalog, remove_flags
+from trustsql.catalog.forgetting import remove_flags
+from trustsql.catalog.outcomes import outcomes_copy
 from trustsql.catalog.views import read_view
-from trustsql.engines.names import find_table
+from trustsql.engines.names import find_exactly
 from trustsql.runs.forgetting.search import Search
-from trustsql.sources.opening import is_name, open_in_place
+from trustsql.sources.opening import open_in_place
 
 
 def forget_in_outcomes(search: Search) -> None:
     """Only outcomes that came as a data frame were copied. The rest are the user's own."""
     engine = search.session.engine
     for row in read_view(engine, "outcome_sources"):
-        source = json.loads(row["definition"])["source"]
-        found = is_name(source) and search.covers(row["model"]) and find_table(engine, source)
-        if found and is_in_catalog(engine, found.table) and not found.is_view:
-            search.remove(search.find_in("copied outcomes", found.table, f"'{row['model']}'"))
+        copy = outcomes_copy(engine, row["model"])
+        if search.covers(row["model"]) and find_exactly(engine, copy):
+            search.remove(search.find_in("copied outcomes", copy, f"'{row['model']}'"))
 
 
 def forget_in_flags(search: Search) -> None:
