@@ -22,7 +22,8 @@ def _from_profile(profile: str | None) -> str | None:
     if file is None:
         if profile:
             raise TrustError(
-                f"There is no profiles.yml here or in ~/.dbt, so no profile '{profile}'."
+                f"There is no profiles.yml here or in ~/.dbt, so no profile '{profile}'.",
+                code="not_found",
             )
         return None
     # Imported here because most runs name their database.
@@ -39,23 +40,29 @@ def _from_profile(profile: str | None) -> str | None:
             if profile is None:
                 return None
             raise TrustError(
-                f"'{file}' has no profile named '{name}'. {suggestion(name, profiles)}"
+                f"'{file}' has no profile named '{name}'. {suggestion(name, profiles)}",
+                code="not_found",
             )
         output = profiles[name]["outputs"][rendered(profiles[name].get("target", "default"))]
         if output["type"] != "duckdb":
             raise TrustError(
-                f"The profile '{name}' in '{file}' is for {output['type']}, not duckdb."
+                f"The profile '{name}' in '{file}' is for {output['type']}, not duckdb.",
+                code="unsupported",
             )
         return rendered(output["path"])
     except (yaml.YAMLError, jinja2.TemplateError, KeyError, TypeError, AttributeError) as error:
         raise TrustError(
             f"Cannot read the profile '{name}' in '{file}' ({type(error).__name__}: {error})."
-            " It needs a `target`, and under `outputs` that target's `type: duckdb` and `path`."
+            " It needs a `target`, and under `outputs` that target's `type: duckdb` and `path`.",
+            code="malformed_file",
         ) from error
 
 
 def _env_var(name: str, default: str | None = None) -> str:
     value = os.environ.get(name, default)
     if value is None:
-        raise TrustError(f"profiles.yml needs the environment variable {name}, which is not set.")
+        raise TrustError(
+            f"profiles.yml needs the environment variable {name}, which is not set.",
+            code="not_configured",
+        )
     return value

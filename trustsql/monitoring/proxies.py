@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trustsql.catalog import audit
 from trustsql.catalog.fairness import read_fairness
+from trustsql.catalog.proxies import save_proxies
 from trustsql.catalog.runs import read_scoring_run
 from trustsql.catalog.version import Version, read_version
 from trustsql.column_names import name_key
@@ -78,12 +79,9 @@ def proxies(
         name = rows.column(attribute)
         row_count, ties = _measure(engine, stored, rows, name)
     measured_on = rows.description if source is None else "a source"  # a query may hold rows
-    identity = {"version_id": stored.version_id, "attribute": name}
     facts: Row = {"row_count": row_count, "measured_on": measured_on}
     with engine.transaction():
-        engine.delete("_proxies", identity)
-        stamp = {"measured_at": audit.now()}
-        engine.insert("_proxies", [identity | tie | facts | stamp for tie in ties])
+        save_proxies(engine, stored, name, ties, row_count, measured_on)
         facts |= {"version": stored.version, "attribute": name}
         audit.record(session, "ml.fairness.proxies", model, **facts)
     is_feature = len(ties) < len(stored.features)
@@ -97,7 +95,8 @@ def _reference(engine: Engine, version: Version, attribute: str) -> Relation:
     if not rows.find(attribute):
         raise TrustError(
             f"'{attribute}' was not in the training source. {suggestion(attribute, rows.columns)}"
-            " Or pass a `source` or a `run` that has it."
+            " Or pass a `source` or a `run` that has it.",
+            code="missing_column",
         )
     return rows
 
@@ -105,7 +104,7 @@ def _reference(engine: Engine, version: Version, attribute: str) -> Relation:
 def _measure(engine: Engine, version: Version, rows: Relation, name: str) -> tuple[int, list[Row]]:
     others = [feature for feature in version.features if name_key(feature.name) != name_key(name)]
     if not others:
-        raise TrustError(f"{version} has no feature besides '{name}'.")
+        raise TrustError(f"{version} has no feature besides '{name}'.", code="not_enough_data")
     bounds, settings = bind(others, rows, version), read_fairness(engine, version.model)
     require_numbers(engine, rows.table, bounds)
     bands = {name_key(key): edges for key, edges in settings.bands.items()} if settings else {}
@@ -117,7 +116,8 @@ def _measure(engine: Engine, version: Version, rows: Relation, name: str) -> tup
     if not 2 <= count <= MAX_GROUPS:
         raise TrustError(
             f"'{name}' has {counted(count, 'group')} in these rows, and a tie needs from 2 to"
-            f" {MAX_GROUPS:,}. Choose another attribute, or other rows."
+            f" {MAX_GROUPS:,}. Choose another attribute, or other rows.",
+            code="invalid_value",
         )
     row_count = found[0]["row_count"]
     ties = [

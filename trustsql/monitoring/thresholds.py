@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trustsql.catalog import audit
 from trustsql.catalog.version import Version, read_version, save_costs
+from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted
 from trustsql.results import Result, Row, Table
@@ -71,7 +72,9 @@ def thresholds(
         version=stored.version,
         positive=stored.target.positive_label,
         holdout_rows=stored.holdout_rows,
-        thresholds=engine.select("thresholds", ["threshold"], model=model, version=stored.version),
+        thresholds=read_view(
+            engine, "thresholds", ["threshold"], model=model, version=stored.version
+        ),
     )
 
 

@@ -42,7 +42,8 @@ def _refuse_twins(engine: Engine, side: Relation, column: str) -> None:
     for twins in engine.rows("sources/features/keys.twins", source=side.table, column=column):
         raise TrustError(
             f"The key '{column}' has both {listed(twins.values())}, which the numbers on the other"
-            " side cannot tell apart. Keep the key as text on both sides."
+            " side cannot tell apart. Keep the key as text on both sides.",
+            code="ambiguous",
         )
 
 

@@ -37,6 +37,7 @@ def read_slicing(
     if found > most:
         raise TrustError(
             f"That makes {found:,} slices, and the `max_slices` setting allows {most:,}."
-            " Use a longer period or a coarser segment, or raise the setting with `configure`."
+            " Use a longer period or a coarser segment, or raise the setting with `configure`.",
+            code="limit_exceeded",
         )
     return slicing

@@ -37,17 +37,20 @@ def read_time(engine: Engine, source: Relation, column: str) -> Sql:
             way_out = "(if it is a spreadsheet's day number) select date '1899-12-30' + x::integer"
         raise TrustError(
             f"The column '{column}' has '{best['unread']}', which is not a date. Correct it or"
-            f" {way_out}."
+            f" {way_out}.",
+            code="invalid_value",
         )
     if best["is_ambiguous"]:
         raise TrustError(
             f"The dates in '{column}', such as '{best['example']}', could have the day or the month"
             " first. Put #dates=day-first or #dates=month-first after a file's name, or"
-            f" {way_out}."
+            f" {way_out}.",
+            code="ambiguous",
         )
     if best["lacks_century"]:
         raise TrustError(
             f"The column '{column}' has '{best['lacks_century']}', which could be in this century"
-            " or the last. Write its years with four digits."
+            " or the last. Write its years with four digits.",
+            code="ambiguous",
         )
     return engine.render("sources/features/times.parsed", column=column, spelling=best["spelling"])
