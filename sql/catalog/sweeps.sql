@@ -1,19 +1,31 @@
-{# Runs of models that have outcomes, until they have expired. #}
-{% macro watched_runs() %}
+{# The runs that can get outcomes, with what their evaluations and the sweeps have made of them. #}
+{% macro dated_runs() %}
+with evaluated as (
+    select
+        run_id,
+        bool_or(matched_rows > 0) as was_measured,
+        arg_max(awaited_rows = 0 and definition is not null, evaluation_id) as is_fully_matched
+    from {{ trust }}._evaluations
+    group by run_id
+)
 select
     run_id,
     model,
+    status,
+    coalesce(as_of_first, as_of) as first_as_of,
     as_of,
+    started_at,
     swept_at,
     outcome,
     row_storage,
-    run_id in (select run_id from {{ trust }}._evaluations where matched_rows > 0) as was_measured
+    coalesce(was_measured, false) as was_measured,
+    coalesce(is_fully_matched, false) as is_fully_matched
 from {{ trust }}.runs
+inner join (select run_id, as_of_first from {{ trust }}._runs) using (run_id)
 left join {{ trust }}._sweeps using (run_id)
+left join evaluated using (run_id)
 where kind <> 'drift'
-    and status = 'succeeded'
     and as_of is not null
-    and outcome is distinct from 'expired'
     and model in (select model from {{ trust }}._outcome_sources)
 order by run_id
 {% endmacro %}

@@ -7,8 +7,9 @@
 {%- endmacro %}
 
 {# A row per key and time. `low` and `high` differ where outcomes conflict, and are NULL where the
-   outcome still is. A value that is no label of the model's is coded as unseen, or as infinity. #}
-{% macro outcomes(source, target, keys, outcome, present_means, moment, latest_by, may_repeat) %}
+   outcome still is. A value that is no label of the model's is coded as unseen, or as infinity.
+   The label `ever` wins over others of the same key and time, but not over an unknown one. #}
+{% macro outcomes(source, target, keys, outcome, present_means, moment, latest_by, ever, may_repeat) %}
 {% set group %}{% for key in keys %}_trust_key{{ loop.index }}, {% endfor %}_trust_at{% endset %}
 with read as (
     select
@@ -32,7 +33,25 @@ latest as (
     qualify rank() over (partition by {{ group }} order by _trust_outcome is null, _trust_order desc nulls last) = 1
 {% endif %}
 )
-{% if may_repeat %}
+{% if may_repeat and ever is not none %}
+{% set unknown = target.labels | length %}
+{% set so_far %}over (partition by {% for key in keys %}_trust_key{{ loop.index }}{% if not loop.last %}, {% endif %}{% endfor %} order by _trust_at nulls last){% endset %}
+select
+    {{ group }},
+    case when has_occurred and high < {{ unknown }} then {{ ever }} else low end as low,
+    case when has_occurred and high < {{ unknown }} then {{ ever }} else high end as high,
+    max(case when has_occurred then _trust_at end) {{ so_far }} as _trust_occurred_at,
+    max(case when high = {{ unknown }} then _trust_at end) {{ so_far }} as _trust_unknown_at
+from (
+    select
+        {{ group }},
+        min(_trust_outcome) as low,
+        max(_trust_outcome) as high,
+        bool_or(_trust_outcome = {{ ever }}) as has_occurred
+    from latest
+    group by {{ group }}
+)
+{% elif may_repeat %}
 select {{ group }}, min(_trust_outcome) as low, max(_trust_outcome) as high
 from latest
 group by {{ group }}
@@ -42,7 +61,8 @@ select {{ group }}, _trust_outcome as low, _trust_outcome as high from latest
 {% endmacro %}
 
 {# Each scored row with its outcome, if it has one, and whether it may be judged. #}
-{% macro match(scored, keys, outcomes, case_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, limit) %}
+{% macro match(scored, keys, outcomes, case_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, ever, unknown, limit) %}
+{% set after_start %}{% if horizon %}>{% else %}>={% endif %} _trust_from{% endset %}
 with scored as (
     select
 {% for key in keys %}
@@ -64,13 +84,22 @@ outcomes as ({{ outcomes }}),
 joined as (
     select
         scored.*,
-        low,
-        high,
+{% for bound in ["low", "high"] %}
+{% if is_timed and ever is not none %}
+        case
+            when _trust_unknown_at {{ after_start }} then {{ unknown }}
+            when _trust_occurred_at {{ after_start }} then {{ ever }}
+            else {{ bound | name }}
+        end as {{ bound | name }},
+{% else %}
+        {{ bound | name }},
+{% endif %}
+{% endfor %}
         outcomes._trust_key1 is not null as has_key,
         {% for key in keys %}scored._trust_key{{ loop.index }} is not null and {% endfor %}true as is_keyed,
         outcomes._trust_key1 is not null
 {% if is_timed %}
-            and _trust_at {% if horizon %}>{% else %}>={% endif %} _trust_from
+            and _trust_at {{ after_start }}
 {% endif %}
             as is_found
     from scored
@@ -154,12 +183,21 @@ select
 from {{ scored }}
 {% endmacro %}
 
-{% macro is_given(prediction, position) -%}
-{{ coding.code(prediction) }} = {{ position }}
-{%- endmacro %}
-
-{% macro try_condition(rows, condition) %}
-select count(*) from {{ rows }} where (
-{{ condition }}
-)
+{# For each answer, how many judged rows have an outcome other than `absent`, and how many should. #}
+{% macro events_by_answer(matched, target, absent, has_probabilities) %}
+select
+    cast(predicted as integer) as predicted,
+    count(*) as row_count,
+    count(*) filter (outcome <> {{ absent }}) as events,
+{% if not has_probabilities %}
+    0e0 as expected
+{% elif target.task == "binary" %}
+    sum({% if absent == target.positive %}1 - {% endif %}score) as expected
+{% else %}
+    sum(1 - scores[{{ absent + 1 }}]) as expected
+{% endif %}
+from {{ matched }}
+where is_judged and outcome is not null and predicted is not null
+group by 1
+order by 1
 {% endmacro %}

@@ -201,8 +201,11 @@ def test_outcomes_for_approved_rows_alone_need_a_baseline_to_match(shop, observe
     )
 
 
-@pytest.mark.parametrize("text", ["true; drop table history", "nothing > 1", "select 1"])
+@pytest.mark.parametrize(
+    "text", ["true; drop table history", "nothing > 1", "no_such(age)", "select 1"]
+)
 def test_observed_when_must_be_one_condition_that_works(shop, text):
+    shop.score("churn", "customers", "scored", reasons=0)
     with pytest.raises(TrustError, match="observed_when"):
         shop.set_outcomes("churn", "outcomes", "id", "churned", observed_when=text)
 

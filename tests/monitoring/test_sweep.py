@@ -53,16 +53,72 @@ def test_2011s_bike_model_decays_in_2012_and_its_owner_hears(cli, real_data, inb
     assert "decayed in run 1: rmse" in message["message"]
 
 
-def test_runs_are_measured_daily_within_their_window_longest_waiting_first(shop, days_pass):
+def days_ago(days):
+    return audit.now().date() - timedelta(days=days)
+
+
+def test_runs_are_measured_daily_within_their_window_the_latest_first(shop, days_pass):
     shop.configure(sweep_runs=2)
     shop.set_outcomes("churn", "outcomes", "id", "churned", horizon="10 days")
     for age in (11, 9, 20, 15):
-        shop.score("churn", "customers", "scored", as_of=audit.now().date() - timedelta(days=age))
-    assert [measured(shop.sweep()) for _ in range(3)] == [[3, 4], [1], []]
+        shop.score("churn", "customers", "scored", as_of=days_ago(age))
+    assert [measured(shop.sweep()) for _ in range(3)] == [[1, 4], [3], []]
     days_pass(1)
     assert sorted(measured(shop.sweep()) + measured(shop.sweep())) == [1, 2, 3, 4]
-    days_pass(26)
+    days_pass(29)
+    assert measured(shop.sweep()) == [2]
+
+
+def test_fully_matched_runs_get_only_the_turns_that_are_left(shop, days_pass):
+    shop.configure(sweep_runs=2)
+    shop.set_outcomes("churn", "from outcomes where id > 10000", "id", "churned")
+    complete = "from customers where id > 10000"
+    for age in (3, 2):
+        shop.score("churn", complete, "scored", as_of=days_ago(age), reasons=0)
+    assert measured(shop.sweep()) == [2, 1]
+    days_pass(1)
+    shop.score("churn", "customers", "scored", reasons=0)  # one row has no outcome
+    assert measured(shop.sweep()) == [3, 2]
+    days_pass(1)
+    shop.score("churn", complete, "scored", reasons=0)
+    assert measured(shop.sweep()) == [4, 3]
     assert measured(shop.sweep()) == [1, 2]
+
+
+def test_a_backfill_is_measured_and_awaits_outcomes_from_when_it_was_scored(shop, days_pass):
+    shop.sql("create table arrived as from outcomes where id % 2 = 0")
+    shop.set_outcomes("churn", "arrived", "id", "churned", horizon="10 days")
+    shop.score("churn", "customers", "scored", as_of=days_ago(400))
+    assert [step["outcome"][-18:] for step in shop.sweep().steps if step["run_id"]] == [
+        "on 300 of 600 rows"
+    ]
+    days_pass(29)
+    assert shop.prune(0).run_count == 0
+    assert measured(shop.sweep()) == [1]
+    days_pass(1)
+    assert measured(shop.sweep()) == []
+    assert shop.prune(0).run_count == 1
+
+
+def test_a_run_is_measured_once_however_late_the_first_sweep_is(shop, days_pass):
+    shop.score("churn", "customers", "scored")
+    days_pass(100)
+    shop.set_outcomes("churn", "from outcomes where id % 2 = 0", "id", "churned")
+    first = shop.sweep()
+    assert (measured(first), first.warnings) == ([1], [])
+    days_pass(1)
+    assert measured(shop.sweep()) == []
+
+
+def test_a_run_dated_by_a_column_is_measured_from_when_its_first_rows_mature(shop, days_pass):
+    shop.set_outcomes("churn", "outcomes", "id", "churned", horizon="60 days")
+    dated = f"select *, date '{days_ago(59)}' + (id % 2 * 59)::int as day from customers"
+    shop.score("churn", dated, "scored", as_of="day")
+    assert measured(shop.sweep()) == []
+    for days, matched in [(1, 300), (80, 600)]:
+        days_pass(days)
+        assert measured(shop.sweep()) == [1]
+        assert value_of(shop, "select max(matched_rows) from trust.evaluations") == matched
 
 
 def test_a_run_that_nothing_matches_is_not_an_error_and_expires_once(shop, days_pass):
@@ -209,6 +265,7 @@ def test_a_schedule_that_could_not_run_is_refused_at_once(shop, options, code, n
 def test_a_backlog_expires_together_and_explained_versions_are_not_read(shop, days_pass):
     shop.set_outcomes("churn", "from outcomes limit 0", "id", "churned")
     shop.score("churn", "customers", "scored", reasons=0)
+    shop.sweep()  # a run whose rows are kept does not expire untried
     shop.sql(
         "insert into trust._runs select t.* replace (range as run_id) from trust._runs t, range(2, 31)"
     )
@@ -237,3 +294,14 @@ def test_a_measurement_that_failed_is_tried_again_by_the_next_sweep(shop):
 def test_a_limit_on_the_whole_sweep_cannot_be_set_for_one_model(shop):
     with refused("invalid_argument", "`sweep_runs`"):
         shop.configure(model="churn", sweep_runs=1)
+
+
+def test_a_retraining_compares_by_the_metric_that_its_schedule_names(weak):
+    for options in ({"metric": "rmse"}, {"metric": "brier", "promote": True}):
+        with refused("invalid_argument", "metric"):
+            weak.schedule("m", job="retrain", every=7, **options)
+    with refused("invalid_argument", "metric"):
+        weak.schedule("m", every=7, source="customers", output="scored", metric="brier")
+    weak.schedule("m", job="retrain", every=7, metric="brier")
+    (note,) = weak.sweep().notes
+    assert note.startswith("Version 2 is better than version 1: brier")

@@ -22,6 +22,7 @@ class Outcomes:
     latest_by: str | None
     absent_means: str | int | float | bool | None
     observed_when: str | None
+    ever: str | int | float | bool | None = None
 
     @property
     def wait(self) -> Duration:
@@ -40,6 +41,7 @@ def outcomes_json(outcomes: Outcomes) -> Row:
         "latest_by": outcomes.latest_by,
         "absent_means": outcomes.absent_means,
         "observed_when": outcomes.observed_when,
+        "ever": outcomes.ever,
     }
 
 
@@ -63,6 +65,7 @@ def read_outcomes(engine: Engine, model: str) -> Outcomes | None:
         latest_by=stored["latest_by"],
         absent_means=stored["absent_means"],
         observed_when=stored["observed_when"],
+        ever=stored.get("ever"),
     )
 
 

@@ -27,7 +27,7 @@ class Settings:
         0.8, "The selection ratio below which a group is for review.", most=1
     )
     sweep_days: int = _setting(
-        30, "For how many days after its horizon a run is measured.", least=1, most=36_500
+        30, "For how many days a run is measured once it has matured.", least=1, most=36_500
     )
     sweep_runs: int = _setting(20, "The most runs that one `sweep` measures.", least=1)
     reasons_ceiling: int = _setting(50_000_000, "The most rows that `score` gives reasons for.")

@@ -12,16 +12,20 @@ SweepOutcome = Literal["measured", "failed", "expired"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class WatchedRun:
-    """A run of a model that has outcomes, which has not expired."""
+class DatedRun:
+    """A run that has an `as_of`, of a model that has outcomes."""
 
     run_id: int
     model: str
+    is_superseded: bool
+    as_of_first: datetime
     as_of: datetime
+    started_at: datetime
     swept_at: datetime | None
     outcome: SweepOutcome | None
     has_rows: bool
     was_measured: bool
+    is_fully_matched: bool  # at its latest evaluation, no row awaited an outcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,18 +42,22 @@ class UndeliveredCause:
     attempts: int
 
 
-def watched_runs(engine: Engine) -> list[WatchedRun]:
+def dated_runs(engine: Engine) -> list[DatedRun]:
     return [
-        WatchedRun(
+        DatedRun(
             run_id=row["run_id"],
             model=row["model"],
+            is_superseded=row["status"] != "succeeded",
+            as_of_first=row["first_as_of"],
             as_of=row["as_of"],
+            started_at=row["started_at"],
             swept_at=row["swept_at"],
             outcome=row["outcome"],
             has_rows=row["row_storage"] not in {"pruned", "lost"},
             was_measured=row["was_measured"],
+            is_fully_matched=row["is_fully_matched"],
         )
-        for row in engine.rows("catalog/sweeps.watched_runs")
+        for row in engine.rows("catalog/sweeps.dated_runs")
     ]
 
 

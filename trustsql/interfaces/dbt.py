@@ -130,10 +130,8 @@ class _Node:
         latest = runs[-1]
         yield self._perform("set_outcomes", options, source=self._sql, model=latest.model)
         calendar, now = Calendar(engine), audit.now()
-        for run_id, model, as_of in runs:
-            is_awaited = model == latest.model and calendar.awaits_outcomes(
-                model, run_id, as_of, now
-            )
+        for run_id, model, _ in runs:
+            is_awaited = model == latest.model and calendar.awaits_outcomes(run_id, now)
             if run_id == latest.run_id or is_awaited:
                 run = read_run(engine, model, run_id)
                 yield evaluate_run(session, run, needs_a_match=False)

@@ -12,9 +12,10 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName, literal
 from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.cases import Cases
-from trustsql.metrics.observed import observed_condition
+from trustsql.metrics.missing_events import missing_event_warnings
+from trustsql.metrics.observed import observed_condition, require_columns
 from trustsql.results import Row
-from trustsql.sources.features.binding import Bound, code_of, label_columns, require_numbers
+from trustsql.sources.features.binding import Bound, Label, code_of, label_columns, require_numbers
 from trustsql.sources.features.fitted_rows import was_fitted
 from trustsql.sources.features.keys import key_pair, ordering
 from trustsql.sources.features.profiling import unknown_labels
@@ -104,7 +105,10 @@ class _Join:
         self._engine, self._run, self._version = engine, run, version
         self._scored, self._outcomes, self._source = scored, outcomes, source
         self._pairs = [key_pair(engine, key, scored, source) for key in outcomes.keys]
-        self._absent = _absent(engine, version, outcomes)
+        self._absent = _code(engine, version, outcomes.absent_means, "`absent_means`")
+        self._ever = _code(engine, version, outcomes.ever, "`ever`")
+        self._is_observed = observed_condition(engine, version, outcomes.observed_when)
+        require_columns(self._is_observed, scored)
         self._was_fitted = was_fitted(engine, version, scored, outcomes.keys)
         self._as_of = (
             read_time(engine, scored, run.as_of_column) if run.as_of_column else literal(run.as_of)
@@ -126,8 +130,10 @@ class _Join:
             by_day=self._moment is not None and self._is_by_day(),
             is_timed=outcomes.outcome_time is not None,
             was_fitted=self._was_fitted,
-            is_observed=observed_condition(engine, self._version, outcomes.observed_when),
+            is_observed=self._is_observed,
             absent_means=self._absent,
+            ever=self._ever,
+            unknown=len(self._version.target.labels),
             limit=None if may_repeat else run.row_count + 1,
         )
 
@@ -150,6 +156,7 @@ class _Join:
             present_means=1 - (self._absent or 0),
             moment=self._moment,
             latest_by=latest_by,
+            ever=self._ever,
             may_repeat=may_repeat,
         )
 
@@ -169,6 +176,9 @@ class _Join:
         if not faults["keyed_rows"] and not self._has_any_key():
             no_match = self._no_match()
         if no_match is None:
+            target = self._version.target
+            if self._absent is not None and target.labels:
+                warnings += missing_event_warnings(engine, target, matched.table, int(self._absent))
             return replace(matched, warnings=warnings)
         # Otherwise, under `absent_means`, misspelt keys or a feed that has stopped would look like
         # a run in which nothing happened.
@@ -232,10 +242,10 @@ def _outcome(version: Version, name: str, source: Relation) -> Bound:
     return Bound(version.target.column, column, source.columns[column])
 
 
-def _absent(engine: Engine, version: Version, outcomes: Outcomes) -> float | None:
-    if outcomes.absent_means is None:
+def _code(engine: Engine, version: Version, value: Label | None, option: str) -> float | None:
+    if value is None:
         return None
-    code = code_of(engine, version.target.column, outcomes.absent_means, "`absent_means`")
+    code = code_of(engine, version.target.column, value, option)
     return int(code) if version.target.labels else code
 
 

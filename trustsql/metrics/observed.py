@@ -1,13 +1,14 @@
 """Which scored rows can have an outcome."""
 
-from sqlglot import exp, parse
+from sqlglot import exp, parse, parse_one
 from sqlglot.errors import SqlglotError
 
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, listed, suggestion
 from trustsql.sources.features.binding import Bound
+from trustsql.sources.relation import Relation
 
 
 def observed_condition(engine: Engine, version: Version, text: str | None) -> Sql:
@@ -20,7 +21,7 @@ def observed_condition(engine: Engine, version: Version, text: str | None) -> Sq
     )
     if position < len(target.labels) and target.labels:
         return engine.render(
-            "metrics/matching.is_given",
+            "metrics/observed.is_given",
             prediction=Bound(target.column, "prediction"),
             position=position,
         )
@@ -35,3 +36,23 @@ def observed_condition(engine: Engine, version: Version, text: str | None) -> Sq
             code="invalid_argument",
         )
     return Sql(condition.sql("duckdb"))
+
+
+def absent_columns(condition: Sql, rows: Relation) -> list[str]:
+    """The columns that the condition names, outside any subquery, and that the rows lack."""
+    named = dict.fromkeys(
+        column.parts[0].name
+        for column in parse_one(condition, dialect="duckdb").find_all(exp.Column)
+        if column.find_ancestor(exp.Select) is None
+    )
+    return [name for name in named if not rows.find(name)]
+
+
+def require_columns(condition: Sql, run: Relation) -> None:
+    if absent := absent_columns(condition, run):
+        raise TrustError(
+            f"`observed_when` uses {listed(absent)}, which {run.description} lacks."
+            f" {suggestion(absent[0], run.columns)} Score a source that has it, or change the"
+            " condition with `set_outcomes`.",
+            code="missing_column",
+        )

@@ -12,6 +12,7 @@ from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Target, Version, read_version
 from trustsql.errors import TrustError, counted
 from trustsql.metrics.matching import Matched, match_outcomes
+from trustsql.metrics.observed_baseline import observed_holdout
 from trustsql.metrics.performance.assessment import IMMATURE, NOT_COMPARABLE, Assessment, Assessor
 from trustsql.metrics.performance.decay import DECAYED
 from trustsql.metrics.performance.estimates import estimate
@@ -138,16 +139,20 @@ def evaluate_run(
         )
         if matched.no_match and needs_a_match and not matched.immature_rows:
             raise TrustError(matched.no_match, code="no_matches")
-        holdout = None
+        holdout, baseline_notes = None, list[str]()
         if version.holdout_rows:
             holdout = stack.enter_context(holdout_cases(engine, version, run.threshold))
+            observed_when = outcomes.observed_when if outcomes else None
+            holdout, baseline_notes = stack.enter_context(
+                observed_holdout(engine, version, holdout, scored, observed_when)
+            )
         assessor = Assessor(
             engine, version, run.threshold, outcomes, matched, holdout, settings.decay_limit
         )
         whole, slices = assessor.whole(), assessor.slices(segment) if slicing else []
         is_early = not matched.matched_rows or whole.status == IMMATURE
         estimates = estimate(engine, matched.table, target) if can_estimate and is_early else {}
-        notes = list(_notes(run, version, outcomes, matched, whole))
+        notes = [*_notes(run, version, outcomes, matched, whole), *baseline_notes]
         if version.weight and not scored.find(version.weight):
             notes.append(unweighted_note(version.weight, f"run {run.run_id}"))
     result = Evaluation(

@@ -21,7 +21,8 @@ from trustsql.durations import read_duration
 from trustsql.engines.names import shown_name
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.metrics.external_scores import bind_scores, with_present_features
-from trustsql.models.comparison import IF_BETTER, read_promote
+from trustsql.metrics.metric_choice import require_metric
+from trustsql.models.comparison import IF_BETTER, read_promote, read_promotion_metric
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.models.train import train
 from trustsql.monitoring.monitor import monitor
@@ -70,6 +71,7 @@ def schedule(
     append: bool = False,
     supersede: bool | None = None,
     promote: bool | str | None = None,
+    metric: str | None = None,
     allow_threshold_drop: bool = False,
     remove: bool = False,
 ) -> Schedules:
@@ -95,7 +97,7 @@ def schedule(
         )
     if job:
         job = _JOBS[job.lower()]
-    elif output or promote is not None:
+    elif output or promote is not None or metric is not None:
         job = "score" if output else "retrain"
     scoring = {
         "output": output,
@@ -107,6 +109,7 @@ def schedule(
     }
     training = {
         "promote": read_promote(promote),
+        "metric": read_promotion_metric(metric, IF_BETTER if promote is None else promote),
         "allow_threshold_drop": allow_threshold_drop or None,
     }
     if remove:
@@ -158,6 +161,7 @@ def _add(
         arguments["output"] = shown_name(engine, output)
     elif job == "retrain":
         _training_arguments(version, arguments)
+        require_metric(arguments.get("metric"), version.target)
     elif "source" not in arguments:
         raise UsageError("A schedule to monitor needs `source`.")
     source = arguments.get("source")

@@ -8,16 +8,26 @@ from trustsql.catalog import audit
 from trustsql.catalog.outcomes import Outcomes, outcomes_copy, outcomes_json, save_outcomes
 from trustsql.catalog.table_names import stored_name
 from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.views import read_view
 from trustsql.durations import read_duration
 from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.metrics.cases import as_scored
-from trustsql.metrics.observed import observed_condition
-from trustsql.results import Result, Table
+from trustsql.metrics.observed import absent_columns, observed_condition, require_columns
+from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, code_of
 from trustsql.sources.features.times import read_time
-from trustsql.sources.opening import DATA_FRAME, Source, is_query, named_table, open_source
+from trustsql.sources.opening import (
+    DATA_FRAME,
+    Source,
+    is_query,
+    named_table,
+    open_run,
+    open_source,
+)
+from trustsql.sources.relation import Relation
 from trustsql.sources.storable import require_storable
 
 MAX_KEYS = 8
@@ -50,6 +60,7 @@ def set_outcomes(
     latest_by: str | None = None,
     absent_means: Label | None = None,
     observed_when: str | None = None,
+    ever: Label | None = None,
 ) -> OutcomesResult:
     """Say where a model's true outcomes arrive. The source is read anew at each evaluation.
 
@@ -61,6 +72,8 @@ def set_outcomes(
         latest_by: Of conflicting outcomes, take the one that is last by this column.
         absent_means: The outcome of a key that the source does not have.
         observed_when: Which scored rows can have an outcome: a SQL condition, or a label.
+        ever: A label that is the outcome if it occurs at all within the horizon, such as a default
+            that was later cured.
     """
     engine, version = session.engine, read_version(session.engine, model)
     if not 1 <= len(keys) <= MAX_KEYS:
@@ -73,9 +86,15 @@ def set_outcomes(
         )
     if absent_means is not None:
         code_of(engine, version.target.column, absent_means, "`absent_means`")
-    _require_observable(engine, version, observed_when)
+    if ever is not None:
+        _require_ever(engine, version, ever, outcome, absent_means)
+        if latest_by and not outcome_time:
+            raise UsageError(
+                "`latest_by` keeps only a key's last outcome, so `ever` would see no earlier one."
+                " Leave it out, or date the outcomes with `outcome_time`."
+            )
+    notes = [] if observed_when is None else _check_observed_when(engine, version, observed_when)
 
-    notes = []
     with open_source(engine, source) as rows, engine.transaction():
         require_storable(rows.description)
         if outcome is None and (labelled := rows.find(version.target.column.name)):
@@ -95,6 +114,7 @@ def set_outcomes(
             latest_by=latest_by and rows.column(latest_by),
             absent_means=absent_means,
             observed_when=observed_when,
+            ever=ever,
         )
         copy = outcomes_copy(engine, model)
         engine.run("engines/tables.drop", table=copy)
@@ -127,17 +147,55 @@ def _note_on_reach(database: str) -> str:
     return f"Each later connection, such as a sweep's, must attach that database as '{database}'."
 
 
-def _require_observable(engine: Engine, version: Version, observed_when: str | None) -> None:
-    condition = observed_condition(engine, version, observed_when)
-    if observed_when is None or not version.holdout_rows:
-        return
-    with as_scored(engine, version, version.row_table(engine, "holdout")) as holdout:
-        try:
-            engine.value("metrics/matching.try_condition", rows=holdout.table, condition=condition)
-        except TrustError as error:
-            raise TrustError(
-                "`observed_when` must also work on the holdout, to restrict the baseline alike."
-                " It can use the training source's columns, `prediction` and the probabilities."
-                f" {error}",
-                code=error.code,
-            ) from error
+def _require_ever(
+    engine: Engine,
+    version: Version,
+    ever: Label,
+    outcome: str | None,
+    absent_means: Label | None,
+) -> None:
+    column = version.target.column
+    if not version.target.labels:
+        raise UsageError(f"`ever` is a label, and {version} predicts a number.")
+    position = code_of(engine, column, ever, "`ever`")
+    absent = (
+        None if absent_means is None else code_of(engine, column, absent_means, "`absent_means`")
+    )
+    if outcome is None and position == absent:
+        raise UsageError(
+            f"`ever` is '{ever}', which a table of events never holds: it is `absent_means`."
+        )
+
+
+def _check_observed_when(engine: Engine, version: Version, observed_when: str) -> list[str]:
+    """Try the condition on the holdout or, if that lacks its columns, on the latest run."""
+    condition, absent = observed_condition(engine, version, observed_when), None
+    if version.holdout_rows:
+        with as_scored(engine, version, version.row_table(engine, "holdout")) as holdout:
+            if not (absent := absent_columns(condition, holdout)):
+                _try_condition(engine, condition, holdout)
+                return []
+    runs = [run for run in read_view(engine, "runs", model=version.model) if _has_rows(run)]
+    if runs:
+        with open_run(engine, max(run["run_id"] for run in runs)) as scored:
+            require_columns(condition, scored)
+            _try_condition(engine, condition, scored)
+    if not absent:
+        return []
+    return [
+        f"`observed_when` uses {listed(absent)}, which the holdout lacks and each run must have."
+        " The baseline will be weighted to have the observed rows' mix of scores."
+    ]
+
+
+def _has_rows(run: Row) -> bool:
+    return run["row_storage"] in {"kept", "in output"}
+
+
+def _try_condition(engine: Engine, condition: Sql, rows: Relation) -> None:
+    try:
+        engine.value("metrics/observed.count_meeting", rows=rows.table, condition=condition)
+    except TrustError as error:
+        raise TrustError(
+            f"`observed_when` does not work on {rows.description}. {error}", code=error.code
+        ) from error

@@ -18,9 +18,9 @@ from trustsql.monitoring.evaluate import evaluate_run
 from trustsql.monitoring.fairness import recheck
 from trustsql.monitoring.notifications import deliver
 from trustsql.monitoring.schedule import run_schedule
+from trustsql.monitoring.sweep_queue import due_runs, expired_runs
 from trustsql.results import Result, Row, Table
 from trustsql.runs.prune import prune
-from trustsql.runs.waiting import Calendar
 from trustsql.session import Session
 
 FAILURE = "failure"
@@ -79,28 +79,20 @@ class _Sweep:
         return next(part for part in done.summary() if isinstance(part, str))
 
     def measure_runs(self) -> None:
-        calendar = Calendar(self._engine)
-        due: list[tuple[datetime, int, str]] = []
-        expired = []
-        for run in sweeps.watched_runs(self._engine):
-            matures, expires = calendar.window(run.model, run.as_of)
-            was_swept_today = run.swept_at is not None and run.swept_at.date() >= self._now.date()
-            if self._now >= expires or not run.has_rows:
-                expired.append(run)
-            elif self._now >= matures and not (run.outcome == "measured" and was_swept_today):
-                due.append((run.swept_at or matures, run.run_id, run.model))
-        if expired:
-            self._expire(expired)
+        due = due_runs(self._engine, self._now)
         most = read_settings(self._engine, None).sweep_runs
-        for _, run_id, model in sorted(due)[:most]:
-            if not self._attempt(model, "measure", run_id, partial(self._measure, model, run_id)):
+        for run in due[:most]:
+            measure = partial(self._measure, run.model, run.run_id)
+            if not self._attempt(run.model, "measure", run.run_id, measure):
                 with self._engine.transaction():  # or it would stay first in the queue
-                    self._mark([run_id], "failed")
+                    self._mark([run.run_id], "failed")
         if len(due) > most:
             self._result.notes.append(
                 f"{counted(len(due) - most, 'more run')} can be measured in the next pass; see"
                 " `sweep_runs`."
             )
+        if expired := expired_runs(self._engine, self._now):
+            self._expire(expired)
 
     def _measure(self, model: str, run_id: int) -> str:
         with self._engine.transaction():
@@ -134,7 +126,7 @@ class _Sweep:
             return None
         return f"removed {counted(done.row_count, 'kept row')} of {counted(done.run_count, 'run')}"
 
-    def _expire(self, runs: list[sweeps.WatchedRun]) -> None:
+    def _expire(self, runs: list[sweeps.DatedRun]) -> None:
         """Expire them in one transaction, as a first sweep may find years of them."""
         unmeasured = [(run.model, run.run_id) for run in runs if not run.was_measured]
         entries = [

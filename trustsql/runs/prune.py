@@ -56,11 +56,7 @@ def prune(
             if run.copy and run.started_at < before and model in {None, run.model}
         ]
         calendar = Calendar(engine)
-        spared = [
-            run.run_id
-            for run in old
-            if calendar.awaits_outcomes(run.model, run.run_id, run.as_of, now)
-        ]
+        spared = [run.run_id for run in old if calendar.awaits_outcomes(run.run_id, now)]
         old = [run for run in old if run.run_id not in spared]
         totals: Row = {"run_count": len(old), "row_count": sum(run.row_count for run in old)}
         if old and not dry_run:

@@ -1,31 +1,44 @@
 """When a run is to be measured, and whether it still waits for outcomes."""
 
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.sweeps import DatedRun, dated_runs
 from trustsql.engines.engine import Engine
 
 
+class Window(NamedTuple):
+    opens: datetime  # the horizon passes for the run's first rows
+    matures: datetime  # and for its last
+    closes: datetime
+
+
 class Calendar:
-    """Answers for many runs, reading each model's settings once."""
+    """Answers for many runs, reading the runs and each model's settings once."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._settings = cache(partial(read_settings, engine))
         self._outcomes = cache(partial(read_outcomes, engine))
 
-    def window(self, model: str, as_of: datetime) -> tuple[datetime, datetime]:
-        """From when a run's horizon passes, until it expires."""
-        outcomes = self._outcomes(model)
-        matures = outcomes.wait.after(as_of) if outcomes else as_of
-        return matures, matures + timedelta(days=self._settings(model).sweep_days)
+    @cached_property
+    def runs(self) -> dict[int, DatedRun]:
+        """The runs that can get outcomes, by their ids."""
+        return {run.run_id: run for run in dated_runs(self._engine)}
 
-    def awaits_outcomes(
-        self, model: str, run_id: int, as_of: datetime | None, now: datetime
-    ) -> bool:
-        if as_of is None or not self._outcomes(model) or now >= self.window(model, as_of)[1]:
-            return False
-        latest = self._engine.rows("catalog/evaluations.latest", run_id=run_id)
-        return not latest or latest[0]["awaited_rows"] > 0 or latest[0]["definition"] is None
+    def window(self, run: DatedRun) -> Window:
+        """A backfill has matured before it is scored, so its days count from when it was scored."""
+        outcomes = self._outcomes(run.model)
+        opens, matures = (
+            outcomes.wait.after(moment) if outcomes else moment
+            for moment in (run.as_of_first, run.as_of)
+        )
+        days = timedelta(days=self._settings(run.model).sweep_days)
+        return Window(opens, matures, max(matures, run.started_at) + days)
+
+    def awaits_outcomes(self, run_id: int, now: datetime) -> bool:
+        run = self.runs.get(run_id)
+        return run is not None and not run.is_fully_matched and now < self.window(run).closes

@@ -32,6 +32,7 @@ class OutcomesForm(BaseModel):
     latest_by: str = ""
     absent_means: str = ""
     observed_when: str = ""
+    ever: str = ""
 
 
 @router.get("/settings")

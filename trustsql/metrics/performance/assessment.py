@@ -10,7 +10,6 @@ from trustsql.catalog.version import Target, Version
 from trustsql.engines.engine import Engine
 from trustsql.metrics.cases import Cases, with_own_outcomes
 from trustsql.metrics.matching import Matched, median_of
-from trustsql.metrics.observed import observed_condition
 from trustsql.metrics.performance.coverage import is_lopsided
 from trustsql.metrics.performance.decay import BY_SEVERITY, FEWEST_ROWS, NOT_MEASURED, Decay, judge
 from trustsql.metrics.performance.quality import Quality, assess, assess_slices
@@ -129,13 +128,10 @@ class Assessor:
         engine, version, holdout = self.engine, self.version, self.holdout
         if holdout is None or (segment and not holdout.rows.find(segment)):
             return {}
-        condition = observed_condition(
-            engine, version, self.outcomes.observed_when if self.outcomes else None
-        )
         sliced = engine.render(
             "sources/features/slices.segment", column=segment and holdout.rows.column(segment)
         )
-        with with_own_outcomes(engine, version, holdout, condition, sliced) as cases:
+        with with_own_outcomes(engine, version, holdout, segment=sliced) as cases:
             found = assess_slices(engine, cases, version.target, ["segment"])
         return {key[0]: quality for key, quality in found.items()}
 
