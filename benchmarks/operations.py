@@ -1,4 +1,4 @@
-"""Times each operation through each front: `python -m benchmarks.operations [TABLE ...]`.
+"""Times each operation through each interface: `python -m benchmarks.operations [TABLE ...]`.
 
 A table is a number of synthetic rows, or `FILE:TARGET:LABEL:GROUP` for a two-class file with its
 favourable label and a column of groups. The command's time is that of its whole process.
@@ -70,10 +70,10 @@ def through_command(path, name, leading, options):
     )
 
 
-FRONTS = {"Python": through_python, "CALL": through_call, "command": through_command}
+INTERFACES = {"Python": through_python, "CALL": through_call, "command": through_command}
 
 
-def time_front(table, front, skipped):
+def time_interface(table, interface, skipped):
     with TemporaryDirectory() as folder, trustsql.connect(f"{folder}/w.duckdb") as warehouse:
         connection = warehouse.connection
         if table.isdigit():
@@ -82,11 +82,11 @@ def time_front(table, front, skipped):
             file, *about = table.split(":")
             rows = connection.read_csv(file)
         rows.select("row_number() over () as id, *").create("rows")
-        if front == "command":
+        if interface == "command":
             warehouse.close()
-        door = f"{folder}/w.duckdb" if front == "command" else warehouse
+        database = f"{folder}/w.duckdb" if interface == "command" else warehouse
         return {
-            title: timed(lambda step=step: FRONTS[front](door, *step))[0]
+            title: timed(lambda step=step: INTERFACES[interface](database, *step))[0]
             for title, *step in steps(folder, *about)
             if title not in skipped
         }
@@ -95,15 +95,17 @@ def time_front(table, front, skipped):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.operations", description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", default=["1000", "1000000"])
-    parser.add_argument("--fronts", nargs="+", choices=FRONTS, default=list(FRONTS))
+    parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
     parser.add_argument("--skip", nargs="+", default=[], metavar="OPERATION")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", trustsql.TrustWarning)
-    time_front("300", "Python", [])  # imports and compiles everything once
+    time_interface("300", "Python", [])  # imports and compiles everything once
     columns = {
-        f"{Path(table.split(':')[0]).stem}, {front}": time_front(table, front, arguments.skip)
+        f"{Path(table.split(':')[0]).stem}, {interface}": time_interface(
+            table, interface, arguments.skip
+        )
         for table in arguments.tables
-        for front in arguments.fronts
+        for interface in arguments.interfaces
     }
     print("| Seconds |", " | ".join(columns), "|")
     for title in next(iter(columns.values())):

@@ -1,4 +1,4 @@
-"""Awkward names give the results of plain ones, through every front."""
+"""Awkward names give the results of plain ones, through every interface."""
 
 import json
 import re
@@ -69,11 +69,11 @@ def by_call(warehouse, name, arguments):
     warehouse.sql(f"call trust.{name}({listed}); select 1")
 
 
-def do_work(file, names, front):
+def do_work(file, names, interface):
     with trustsql.connect(file, actor="tester") as warehouse:
         names.load(warehouse.connection)
         for name, arguments in work_of(names):
-            front(
+            interface(
                 warehouse, name, {} if arguments is None else {"model": names["model"]} | arguments
             )
         return results_in(warehouse, names)

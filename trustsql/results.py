@@ -1,4 +1,4 @@
-"""What operations return. Each front shows a result in its own way."""
+"""What operations return. Each interface shows a result in its own way."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields

@@ -20,12 +20,12 @@ def test_the_table_equals_scikit_learn_and_marks_the_best_lines(shop):
     )
     assert set(table.threshold) == {0.333, *(round(step * 0.05, 2) for step in range(1, 20))}
     actual, costs = holdout.churned == "yes", []
-    for line in table.itertuples():
-        acted = holdout["_trust_positive_probability"] >= line.threshold
+    for row in table.itertuples():
+        acted = holdout["_trust_positive_probability"] >= row.threshold
         expected = metrics.precision_recall_fscore_support(
             actual, acted, average="binary", zero_division=0
         )[:3]
-        assert (line.rows_acted_on, line.precision, line.recall, line.f1) == pytest.approx(
+        assert (row.rows_acted_on, row.precision, row.recall, row.f1) == pytest.approx(
             (acted.sum(), *expected)
         )
         costs.append((acted & ~actual).sum() + 8 * (~acted & actual).sum())
@@ -42,21 +42,21 @@ def test_a_rare_event_gets_finer_lines(wh):
 @pytest.mark.parametrize(("positive", "other"), [("yes", "no"), ("no", "yes")])
 def test_a_threshold_applies_at_every_door_and_to_the_baseline(shop, positive, other):
     shop.train("m", "history", "churned", keys="id", positive=positive, **LINEAR)
-    line = value_of(
+    threshold = value_of(
         shop, "select quantile_disc(positive_probability, 0.3) from trust.predict('m', 'customers')"
     )
-    shop.set_threshold("m", line, note="wider net")
+    shop.set_threshold("m", threshold, note="wider net")
     shop.score("m", "customers", "scored")
     for rows in (
         frame_of(shop, "from scored"),
         frame_of(shop, "from trust.predict('m', 'customers')"),
     ):
-        acts = rows.positive_probability >= line
+        acts = rows.positive_probability >= threshold
         assert list(rows.prediction) == list(np.where(acts, positive, other))
         np.testing.assert_allclose(
             rows.probability, rows.positive_probability.where(acts, 1 - rows.positive_probability)
         )
-        assert set(rows.threshold_applied) == {line}
+        assert set(rows.threshold_applied) == {threshold}
     shop.set_threshold("m")
     assert (
         value_of(shop, "select count(threshold_applied) from trust.predict('m', 'customers')") == 0
@@ -64,7 +64,9 @@ def test_a_threshold_applies_at_every_door_and_to_the_baseline(shop, positive, o
     shop.set_outcomes("m", "outcomes", "id", "churned")
     holdout = frame_of(shop, "from trust._holdout_2")
     expected = metrics.f1_score(
-        holdout.churned == positive, holdout["_trust_positive_probability"] >= line, average="macro"
+        holdout.churned == positive,
+        holdout["_trust_positive_probability"] >= threshold,
+        average="macro",
     )
     assert shop.evaluate("m").metrics[0]["baseline"] == pytest.approx(expected)
     assert value_of(shop, "select count(*) from trust.audit where event = 'ml.threshold.set'") == 2

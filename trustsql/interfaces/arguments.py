@@ -1,4 +1,4 @@
-"""Converts what a front was given to the types that an operation declares."""
+"""Converts what an interface was given to the types that an operation declares."""
 
 import json
 import os

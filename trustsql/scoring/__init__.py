@@ -1,1 +1,1 @@
-"""Scoring, reasons, and the rows that each run leaves behind."""
+"""Scores rows into a table, and gives the reasons for each prediction."""

@@ -6,7 +6,7 @@ select * from {{ source }}
 where true
 {% for bound in bounds if bound.feature.limit or not bound.feature.takes_missing %}
     {% set coded = coding.code(bound) %}
-    and not ({{ coding.is_lacking(bound.feature, coded) }} or {{ coding.is_foreign(bound.feature, coded) }})
+    and not ({{ coding.is_refused_as_missing(bound.feature, coded) }} or {{ coding.is_refused_value(bound.feature, coded) }})
 {% endfor %}
 {% endmacro %}
 

@@ -21,7 +21,7 @@
         {%- for edge, is_inside in feature.edges -%}
             {% call total(is_weighted) %}{{ value }} {% if is_inside %}<={% else %}<{% endif %} {{ edge }}{% endcall %}, {% endfor -%}
         {% if feature.value_range and not is_weighted %}count_if({{ value }} between {{ feature.value_range[0] }} and {{ feature.value_range[1] }}){% else %}0{% endif %},
-        {% call total(is_weighted) %}abs({{ value }}) = cast('inf' as double) or {{ coding.is_foreign(feature, value) }}{% endcall %},
+        {% call total(is_weighted) %}abs({{ value }}) = cast('inf' as double) or {{ coding.is_refused_value(feature, value) }}{% endcall %},
         {% call total(is_weighted) %}isnan({{ value }}){% endcall %}
     {%- endif %}],
 {% endfor %}

@@ -41,7 +41,7 @@ coalesce(
 {% set value, feature = bound.column | name, bound.feature %}
 coalesce(
     {% call engine.position_in(feature.categories) %}cast({{ value }} as varchar){% endcall %},
-{% if bound.is_as_spelled %}
+{% if bound.exact_spelling_only %}
     case when {{ value }} is null then {{ feature.input.missing_code }} else {{ feature.input.unseen_code }} end
 {% else %}
     case
@@ -77,12 +77,12 @@ coalesce(
 {%- endmacro %}
 
 {# Whether a coded value is missing where the model needs one. #}
-{% macro is_lacking(feature, coded) -%}
+{% macro is_refused_as_missing(feature, coded) -%}
 {% if feature.takes_missing %}false{% else %}{{ passes(coded, *feature.missing_test) }}{% endif %}
 {%- endmacro %}
 
 {# Whether it is present, but not one that the model can score. #}
-{% macro is_foreign(feature, coded) -%}
+{% macro is_refused_value(feature, coded) -%}
 (false{% for test in feature.refusal_tests %} or {{ passes(coded, *test) }}{% endfor %})
 {%- endmacro %}
 
@@ -101,14 +101,14 @@ select coalesce(
     {% endif %}
     {% if not feature.takes_missing %}
     'The column ''' || {{ bound.column }} || ''' has missing values, which the model cannot score'
-        || ' (rows: ' || nullif(count_if({{ is_lacking(feature, coded) }}), 0) || '). Fill them in or'
+        || ' (rows: ' || nullif(count_if({{ is_refused_as_missing(feature, coded) }}), 0) || '). Fill them in or'
         || ' leave those rows out in a SELECT, or register a model that has an imputer.',
     {% endif %}
     {% if feature.limit %}
     'The column ''' || {{ bound.column }} || ''' has '''
-        || min(case when {{ is_foreign(feature, coded) }} then cast({{ raw }} as varchar) end)
+        || min(case when {{ is_refused_value(feature, coded) }} then cast({{ raw }} as varchar) end)
         || ''', and the model can score only ' || {{ feature.limit }}
-        || ' (rows with other values: ' || count_if({{ is_foreign(feature, coded) }})
+        || ' (rows with other values: ' || count_if({{ is_refused_value(feature, coded) }})
         || '). Correct those values or leave those rows out, in a SELECT.',
     {% endif %}
 {% endfor %}

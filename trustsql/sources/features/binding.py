@@ -32,7 +32,7 @@ class Bound:
     feature: Feature
     column: str
     sql_type: str = ""
-    is_as_spelled: bool = False  # only a category's own spelling is tried, which is quicker to plan
+    exact_spelling_only: bool = False  # no other spelling of a category is tried, to plan faster
 
     @property
     def is_exact_number(self) -> bool:

@@ -76,12 +76,14 @@ def count_and_narrow(
         weight=weight,
     )
     # Most columns hold only known spellings. The others are counted again, with every reading.
-    narrowed = [replace(bound, is_as_spelled=bound.feature.kind == "category") for bound in bounds]
+    narrowed = [
+        replace(bound, exact_spelling_only=bound.feature.kind == "category") for bound in bounds
+    ]
     rows = count(bounds=narrowed)
     others = [
         at
         for at, bound in enumerate(narrowed)
-        if bound.is_as_spelled and any(row["cumulative"][at][-2] for row in rows)
+        if bound.exact_spelling_only and any(row["cumulative"][at][-2] for row in rows)
     ]
     if others:
         for row, again in zip(rows, count(bounds=[bounds[at] for at in others]), strict=True):

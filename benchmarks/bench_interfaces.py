@@ -55,7 +55,7 @@ def run(options):
             "select reason_1, count(*), round(sum(probability), 3) from {} group by 1 order by 1"
         )
         expected = warehouse.sql(summary.format("scored")).fetchall()
-        for front, statement in STATEMENTS.items():
+        for interface, statement in STATEMENTS.items():
             seconds, _ = timed(
                 lambda statement=statement: warehouse.sql(statement),
                 3,
@@ -63,7 +63,13 @@ def run(options):
             )
             assert warehouse.sql(summary.format("scored")).fetchall() == expected
             yield Line(
-                f"score through {front}", "the Python call", seconds, python, 1.2, 1.2, as_cost=True
+                f"score through {interface}",
+                "the Python call",
+                seconds,
+                python,
+                1.2,
+                1.2,
+                as_cost=True,
             )
     yield Line(
         "score through dbt",
