@@ -1,11 +1,13 @@
 """How loops are compiled.
 
 A batch should take few calls, each long: every call that lets go of the interpreter's lock makes
-the engine's threads queue for it again. Numba's cache notices changes to a loop's own file only.
+the engine's threads queue for it again.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -21,11 +23,20 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
     """Compile on first use, keep the result on disk, and let other threads run meanwhile."""
     from numba import njit  # slow to import, and a small job may do without it
 
+    # Numba's cache notices changes to a function's own file only, and an upgrade leaves the cache
+    # in place. It is named after the function, so the name also covers the code that is inlined.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)  # type: ignore[no-any-return]
     except RuntimeError:  # numba found no folder to write to, as in a read-only container
         return njit(**options)(function)  # type: ignore[no-any-return]
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))
+    return sha256(sources).hexdigest()[:12]
 
 
 def read_only(array: Floats) -> Floats:

@@ -6,6 +6,7 @@ background alone is then needed from the row, and is credited; one that fails in
 """
 
 from dataclasses import dataclass
+from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,13 @@ from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter, emitted
 
 MAX_PATH_FEATURES = 64
+# SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
+SHARES = np.array(
+    [
+        [1 / ((a + b + 1) * comb(a + b, a)) for b in range(MAX_PATH_FEATURES + 1)]
+        for a in range(MAX_PATH_FEATURES + 1)
+    ]
+)
 _BRANCH = np.dtype(
     [
         ("threshold", "f8"),
@@ -27,10 +35,10 @@ _BRANCH = np.dtype(
         ("set_stop", "u4"),
         ("size", "u4"),  # of its subtree, in branches; 1 at a leaf
         ("parent", "i4"),  # the branch that leads to its node; -1 at a root
+        ("previous", "i4"),  # the path's last branch before it on the same feature, or -1
         ("feature", "u2"),
         ("output", "u2"),
         ("depth", "u2"),
-        ("repeats", "u2"),  # 1 + the depth of the path's last split on this feature, or 0
         ("slot", "u1"),  # the feature's place among the distinct ones of the path
         ("width", "u1"),  # how many of those there are so far
         ("is_left", "?"),
@@ -56,17 +64,17 @@ class Branches:
         counts = sizes[trees.roots].sum(axis=1)
         branches = np.zeros(counts.sum(), _BRANCH)
 
-        # For each node of a level: its left branch and parent, and its path's features by slot.
+        # For each node of a level: its left branch and its parent, and for each slot of its path,
+        # the feature and the last branch on it.
         left, parent = counts.cumsum() - counts, np.full(len(counts), -1)
         features = np.full((len(counts), 1), -1, np.int16)
-        last_splits = np.zeros(features.shape, np.uint16)
+        latest = np.full(features.shape, -1, np.int32)
         for depth, nodes in enumerate(levels):
             slot = ((features == feature[nodes, None]) | (features < 0)).argmax(axis=1)
             own = np.arange(len(nodes)), slot
             split = np.zeros(len(nodes), _BRANCH)
             split["depth"], split["parent"], split["slot"] = depth, parent, slot
-            split["repeats"] = last_splits[own]
-            features[own], last_splits[own] = feature[nodes], depth + 1
+            split["previous"], features[own] = latest[own], feature[nodes]
             split["width"] = (features >= 0).sum(axis=1)
             split["column"], split["feature"] = column[nodes], feature[nodes]
             split["threshold"] = trees.threshold[nodes]
@@ -84,21 +92,12 @@ class Branches:
             branches[places] = pairs
 
             parent, above = places[below >= 0], np.nonzero(below >= 0)[0]
-            left, features, last_splits = parent + 1, features[above], last_splits[above]
+            left, features, latest = parent + 1, features[above], latest[above]
+            latest[np.arange(len(above)), slot[above]] = parent
             if (features[:, -1] >= 0).any():  # keep a free slot
                 features = np.pad(features, ((0, 0), (0, 1)), constant_values=-1)
-                last_splits = np.pad(last_splits, ((0, 0), (0, 1)))
+                latest = np.pad(latest, ((0, 0), (0, 1)), constant_values=-1)
         return cls(branches, trees.members)
-
-    def leading_to(self, leaves: Array) -> Self:
-        """Only the paths to the leaves for which `leaves` is true. A node may keep one branch."""
-        places = np.arange(len(self.branches))
-        ends, before = places + self.branches["size"], np.append(0, leaves.cumsum())
-        kept = before[ends] > before[places]
-        moved, branches = np.append(0, kept.cumsum()), self.branches[kept]
-        branches["size"] = (moved[ends] - moved[places])[kept]
-        branches["parent"] = np.where(branches["parent"] < 0, -1, moved[branches["parent"]])
-        return type(self)(branches, self.members)
 
     def paths(self, ends: Integers) -> tuple[Integers, Integers]:
         """Every branch on the path to each of `ends`, and the position of that end, in its order.

@@ -17,8 +17,10 @@ from trustsql.udfs.shap.model import Definition, ShapModel, Units
 from trustsql.udfs.shap.path_dependent import PathDependentTrees
 from trustsql.udfs.shap.score import Score
 from trustsql.udfs.shap.vectors import aligned_zeros, padded_length
+from trustsql.udfs.shap.walks import TreeWalks
 
 _DEEP_TREE_LEAVES = 256
+_WALKED_TREE_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
 _ROWS_PER_STEP = 4096
 _CHECKED_ROWS = 4
 _TOLERANCE = 1e-4  # a graph may compute its score in float32
@@ -30,9 +32,13 @@ def fastest_definition(score: Score, inputs: Sequence[Input]) -> Definition:
     if len(inputs) > MAX_PATH_FEATURES:
         for trees, columns in cores:
             Branches.of(trees, trees.column, np.array([c.feature for c in columns])[trees.column])
-    leaves = sum(len(trees.column) + len(trees.roots) for trees, _ in cores)
-    is_deep = leaves > _DEEP_TREE_LEAVES * sum(len(trees.roots) for trees, _ in cores)
+    is_deep = _mean_leaves([trees for trees, _ in cores]) > _DEEP_TREE_LEAVES
     return Definition.PATH_DEPENDENT if is_deep else Definition.INTERVENTIONAL
+
+
+def _mean_leaves(ensembles: Sequence[Trees]) -> float:
+    count = sum(len(trees.roots) for trees in ensembles)
+    return 1 + sum(len(trees.column) for trees in ensembles) / max(count, 1)
 
 
 class ExactShap(ShapModel):
@@ -54,8 +60,9 @@ class ExactShap(ShapModel):
             super().__init__(model, score.units, mean)
         self._weights, self.definition = score.weights, definition
         ensembles = sum(isinstance(core.body, Trees) for core in score.cores)
+        gain = float(np.abs(score.weights).sum(axis=0).max())
         self._parts = [
-            _TreePart(core.body, core.columns, model, background, definition, ensembles)
+            _TreePart(core.body, core.columns, model, background, definition, ensembles, gain)
             if isinstance(core.body, Trees)
             else _LinearPart(core.body, core.columns, model, background)
             for core in score.cores
@@ -106,7 +113,10 @@ class _LinearPart:
 
 
 class _TreePart:
-    """One ensemble. `ensembles` is how many the model has, which share its memory for tables."""
+    """One of a model's `ensembles`, which share its memory for tables.
+
+    A change in the margins moves the score by at most `gain` times as much.
+    """
 
     def __init__(
         self,
@@ -116,6 +126,7 @@ class _TreePart:
         background: Floats,
         definition: Definition,
         ensembles: int,
+        gain: float,
     ) -> None:
         used, column_of_node = np.unique(trees.column, return_inverse=True)
         self._columns = [
@@ -127,11 +138,13 @@ class _TreePart:
         feature_of = np.array([column.feature for column in self._columns])
         branches = Branches.of(trees, column_of_node, feature_of[column_of_node])
         self._width, shared = trees.width, (branches, self._encode(background), len(background))
-        self._kernel = (
-            PathDependentTrees(*shared)
-            if definition is Definition.PATH_DEPENDENT
-            else InterventionalTrees(*shared, MOST_CELLS // ensembles)
-        )
+        self._kernel: PathDependentTrees | TreeWalks | InterventionalTrees
+        if definition == Definition.PATH_DEPENDENT:
+            self._kernel = PathDependentTrees(*shared, gain)
+        elif _mean_leaves([trees]) > _WALKED_TREE_LEAVES:
+            self._kernel = TreeWalks(*shared)
+        else:
+            self._kernel = InterventionalTrees(*shared, MOST_CELLS // ensembles)
 
     def values(self, rows: Floats) -> Floats:
         encoded = self._encode(rows)

@@ -5,18 +5,17 @@ The choice depends on the trees alone, so a row's values are added in the same o
 
 import numpy as np
 
-from trustsql.coded_rows import Array, Floats
+from trustsql.coded_rows import Floats
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.leaves import LeafLookups, Leaves
+from trustsql.udfs.shap.pairs import PatternPairs
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits
 from trustsql.udfs.shap.subtrees import MOST_INDEX_BITS, Subtree, find_subtrees
 from trustsql.udfs.shap.tables import SubtreeTables
 from trustsql.udfs.shap.vectors import LANES
-from trustsql.udfs.shap.walks import TreeWalks
 
 MOST_CELLS = 1 << 25  # doubles kept for one model: 256 MB
-_MOST_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
-_WIDEST_RECOMPUTED = 13  # features on a path; past this, a walk is faster than recomputing
+_WIDEST_RECOMPUTED = 14  # features on a path; past this, pairs are faster than a new table
 
 
 class InterventionalTrees:
@@ -25,22 +24,10 @@ class InterventionalTrees:
 
         The tables that are kept hold at most `cells` doubles.
         """
-        lengths, is_leaf = np.diff(trees.bounds), trees.branches["size"] == 1
-        is_small = np.repeat(lengths <= 2 * _MOST_LEAVES, lengths)
-        is_walked = is_leaf.copy()
-        self._lookups: list[SubtreeTables | LeafLookups] = []
-        if is_small.any():
-            small = trees.leading_to(is_leaf & is_small)
-            self._splits = Splits(small)
-            is_walked[is_small] = self._plan_lookups(small, background, count, cells)
-        self._walks = None
-        if is_walked.any():
-            self._walks = TreeWalks(trees.leading_to(is_walked), background[:, :count].copy())
-
-    def _plan_lookups(self, trees: Branches, background: Floats, count: int, cells: int) -> Array:
-        """Returns which of the branches are leaves that no lookup covers."""
+        self._splits = splits = Splits(trees)
+        self._kernels: list[SubtreeTables | LeafLookups | PatternPairs] = []
         widths, remaining = trees.branches["width"].astype(np.int64), trees.branches["size"] == 1
-        left = self._splits.go_left(background, count)
+        left = splits.go_left(background, count)
 
         # Long paths gain most from being kept, and may have up to half of the memory.
         long = np.flatnonzero(remaining & (widths > MOST_INDEX_BITS) & (widths <= PATTERN_BITS))
@@ -49,25 +36,22 @@ class InterventionalTrees:
         cells -= int((2 << widths[kept]).sum())
         subtrees = _within(find_subtrees(trees, remaining & (widths <= MOST_INDEX_BITS)), cells)
         if subtrees:
-            self._lookups.append(SubtreeTables(trees, self._splits, subtrees, left, count))
+            self._kernels.append(SubtreeTables(trees, splits, subtrees, left, count))
         remaining[[leaf for subtree in subtrees for leaf in subtree.leaves]] = False
         remaining[kept] = False
 
         recomputed = np.flatnonzero(remaining & (widths <= _WIDEST_RECOMPUTED))
         if len(chosen := np.append(kept, recomputed)):
-            leaves = Leaves(trees, self._splits, chosen, left, count)
-            self._lookups.append(LeafLookups(leaves, len(kept)))
+            self._kernels.append(LeafLookups(Leaves(trees, splits, chosen, left, count), len(kept)))
         remaining[recomputed] = False
-        return np.asarray(remaining)
+        if remaining.any():
+            self._kernels.append(PatternPairs(trees, splits, remaining.nonzero()[0], left, count))
 
     def add(self, encoded: Floats, count: int, values: Floats) -> None:
         """Add into `values` [output, feature, row]. Both have `count` rows and then padding."""
-        if self._lookups:
-            left = self._splits.go_left(encoded, count)
-            for lookup in self._lookups:
-                lookup.add(left, values)
-        if self._walks:
-            self._walks.add(encoded[:, :count], values[:, :, :count])
+        left = self._splits.go_left(encoded, count)
+        for kernel in self._kernels:
+            kernel.add(left, values)
 
 
 def _within(subtrees: list[Subtree], cells: int) -> list[Subtree]:

@@ -19,7 +19,7 @@ from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
-from trustsql.udfs.shap.vectors import BLOCK, LANES, Emitter, aligned_zeros, emitted
+from trustsql.udfs.shap.vectors import BLOCK, INDEX, LANES, Emitter, aligned_zeros, emitted
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(LANES)
 _POINTS = (_POINTS + 1) / 2
@@ -27,7 +27,6 @@ _EXPONENTS = np.arange(PATTERN_BITS + 1)[:, None]
 # Both are [number of failed features, point]. The second's line k + 1 serves `before`, k `after`.
 _POWERS = _POINTS**_EXPONENTS
 _FACTORS = _WEIGHTS / 2 / _POINTS * (1 - _POINTS) ** np.vstack([[-1], _EXPONENTS])
-_SIZES = np.bitwise_count(np.arange(1 << PATTERN_BITS))
 _CELLS_PER_STEP = 1 << 17
 _u = np.uint64
 
@@ -60,7 +59,7 @@ class Leaves:
         found = np.empty(self.starts[stop] - self.starts[first])
         sums = aligned_zeros(LANES << int(self.leaves["width"][first:stop].max(initial=0)))
         patterns = np.empty(self._background.shape[1] * BLOCK, np.uint16)
-        constants, scratch = (_POWERS, _FACTORS, _SIZES), (sums, patterns)
+        constants, scratch = (_POWERS, _FACTORS), (sums, patterns)
         background = self._background, self._count
         _integrate(
             self.leaves, first, stop, *self.conditions, *background, *constants, *scratch, found
@@ -78,20 +77,41 @@ class LeafLookups:
     def add(self, left: Array, values: Floats) -> None:
         """Add into `values` [output, feature, row], given `Splits.go_left` of the rows."""
         leaves, patterns = self._leaves, np.empty(left.shape[1] * BLOCK, np.uint16)
-        shared = leaves.leaves, leaves.features, *leaves.conditions, left, patterns, values
+        before = np.empty(len(patterns))
+        shared = leaves.leaves, leaves.features, *leaves.conditions, left, patterns, before, values
         _add_leaves(0, self._kept, self._numbers, *shared)
         for first, stop in self._others:
             _add_leaves(first, stop, leaves.integrate(first, stop), *shared)
 
 
 @emitted()
-def _sum_over_subsets(emit: Emitter, sums: Any, size: Any, bit: Any) -> None:
-    """To the vector of each pattern that has this bit, add that of the pattern without it."""
-    builder = emit.builder
-    with emit.loop(0, builder.lshr(size, size.type(1))) as pair:
-        without = builder.add(pair, builder.and_(pair, builder.neg(bit)))
-        source = emit.at(sums, without, LANES)
-        emit.add_into(emit.load(source), emit.at(source, bit, LANES))
+def _integrate_leaf(
+    emit: Emitter,
+    found: Any,
+    start: Any,
+    width: Any,
+    weight: Any,
+    powers: Any,
+    factors: Any,
+    sums: Any,
+) -> None:
+    """From `found[start]` on, replace each pattern's count by `before`, and then write `after`."""
+    builder, own, size = emit.builder, emit.at(found, start), emit.builder.shl(INDEX(1), width)
+    with emit.loop(0, size) as pattern:
+        share = emit.repeated(builder.fmul(builder.load(emit.at(own, pattern)), weight))
+        power = emit.load(emit.at(powers, builder.ctpop(pattern), LANES))
+        emit.store(builder.fmul(share, power), emit.at(sums, pattern, LANES))
+    # Sum over subsets: for each bit, add to the patterns that have it those that do not.
+    with emit.loop(0, width) as slot, emit.loop(0, builder.lshr(size, INDEX(1))) as pair:
+        bit = builder.shl(INDEX(1), slot)
+        without = emit.at(sums, builder.add(pair, builder.and_(pair, builder.neg(bit))), LANES)
+        emit.add_into(emit.load(without), emit.at(without, bit, LANES))
+    with emit.loop(0, size) as pattern:
+        mean = emit.load(emit.at(sums, builder.sub(builder.sub(size, INDEX(1)), pattern), LANES))
+        factor = emit.at(factors, builder.ctpop(pattern), LANES)
+        for line, home in ((LANES, own), (0, emit.at(own, size))):
+            terms = builder.fmul(mean, emit.load(emit.at(factor, line)))
+            builder.store(emit.total(terms), emit.at(home, pattern))
 
 
 @compiled
@@ -105,7 +125,6 @@ def _integrate(
     count: int,
     powers: Floats,
     factors: Floats,
-    sizes: Array,
     sums: Floats,
     patterns: Array,
     found: Floats,
@@ -119,19 +138,7 @@ def _integrate(
             found[_u(start + pattern)] = 0.0
         for row in range(count):
             found[_u(start + patterns[row])] += 1.0
-        for pattern in range(size):
-            share, gains = found[_u(start + pattern)] * weight, sizes[pattern]
-            for point in range(LANES):
-                sums[_u(pattern * LANES + point)] = share * powers[gains, point]
-        for slot in range(leaves[at]["width"]):
-            _sum_over_subsets(sums, size, 1 << slot)
-        for pattern in range(size):
-            before, after, losses = 0.0, 0.0, sizes[pattern]
-            for point in range(LANES):
-                mean = sums[_u((size - 1 - pattern) * LANES + point)]
-                before += mean * factors[losses + _u(1), point]
-                after += mean * factors[losses, point]
-            found[_u(start + pattern)], found[_u(start + size + pattern)] = before, after
+        _integrate_leaf(found, start, leaves[at]["width"], weight, powers, factors, sums)
         start += 2 * size
 
 
@@ -146,6 +153,7 @@ def _add_leaves(
     tests: Array,
     left: Array,
     patterns: Array,
+    before: Floats,
     values: Floats,
 ) -> None:
     blocks, start = left.shape[1], _u(0)
@@ -154,10 +162,10 @@ def _add_leaves(
         after = start + _u(1 << width)
         for block in range(blocks):
             write_patterns(bounds, tests, at, left, blocks, block, patterns, block)
+        for row in range(len(patterns)):
+            before[row] = numbers[start + patterns[row]]
         for slot in range(width):
             feature, bit = features[at, slot], _u(1 << slot)
             for row in range(len(patterns)):
-                pattern = _u(patterns[row])
-                change = numbers[start + pattern] - numbers[after + (pattern | bit)]
-                values[output, feature, row] += change
+                values[output, feature, row] += before[row] - numbers[after + (patterns[row] | bit)]
         start = after + _u(1 << width)

@@ -8,6 +8,7 @@ batch or on the processor's vector width.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,17 @@ from numba.extending import intrinsic
 from trustsql.coded_rows import Array
 
 BLOCK = 64
-LANES = 8  # doubles in a vector, which is also one cache line
+VECTOR_BYTES = 64  # one cache line
+LANES = VECTOR_BYTES // 8  # doubles in a vector
 INDEX, INT32, DOUBLE = ir.IntType(64), ir.IntType(32), ir.DoubleType()
 DOUBLES = ir.VectorType(DOUBLE, LANES)
 
 
-def aligned_zeros(*shape: int) -> Array:
-    """An array of doubles that starts on a cache line."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + LANES)
-    start = -memory.ctypes.data // memory.itemsize % LANES
+def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
+    """An array that starts on a cache line."""
+    size = prod(shape)
+    memory: Array = np.zeros(size + VECTOR_BYTES, dtype)
+    start = -memory.ctypes.data % VECTOR_BYTES // memory.itemsize
     return memory[start : start + size].reshape(shape)
 
 
@@ -80,7 +82,16 @@ class Emitter:
 
     def fma(self, first: Any, second: Any, added: Any) -> Any:
         """`first * second + added`, rounded once on every processor."""
-        return self.call(f"llvm.fma.v{LANES}f64", DOUBLES, first, second, added)
+        kind = first.type
+        name = f"llvm.fma.v{kind.count}{kind.element.intrinsic_name}"
+        return self.call(name, kind, first, second, added)
+
+    def total(self, vector: Any) -> Any:
+        """The sum of a vector's lanes, by halves."""
+        while (half := vector.type.count // 2) > 0:
+            halves = (self.shuffle(vector, vector, range(at, at + half)) for at in (0, half))
+            vector = self.builder.fadd(*halves)
+        return self.builder.extract_element(vector, INDEX(0))
 
     def variable(self, value: Any) -> Any:
         return cgutils.alloca_once_value(self.builder, value)
@@ -93,7 +104,7 @@ class Emitter:
 
 
 def emitted(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
-    """Turn an emitter into a Numba intrinsic. It gets arrays as pointers, and 64-bit numbers."""
+    """Turn an emitter into a Numba intrinsic. It gets arrays as pointers, integers as 64 bits."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
         @wraps(emit)
@@ -102,7 +113,7 @@ def emitted(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
                 def plain(kind: Any, value: Any) -> Any:
                     if isinstance(kind, types.Array):
                         return context.make_array(kind)(context, builder, value).data
-                    wanted = types.float64 if isinstance(kind, types.Float) else types.int64
+                    wanted = kind if isinstance(kind, types.Float) else types.int64
                     return context.cast(builder, value, kind, wanted)
 
                 return emit(Emitter(builder), *map(plain, kinds, arguments))

@@ -1,42 +1,33 @@
-"""SHAP for trees of any size.
+"""Interventional SHAP for deep trees, which skips most of their leaves if the background is small.
 
 Rows go down each tree together. Rows that have failed the same features (see `branches`) form a
 group. A group has a bit set of the background rows with which it could still reach the current
 node. A group with none stops there, and at a leaf each group's values are computed once.
 """
 
-from math import comb
-
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, Branches
+from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches
 
 _WORD = 64
 _ROWS_PER_BLOCK = 1024
-# _SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
-_SHARES = np.array(
-    [
-        [1 / ((a + b + 1) * comb(a + b, a)) for b in range(MAX_PATH_FEATURES + 1)]
-        for a in range(MAX_PATH_FEATURES + 1)
-    ]
-)
 _u = np.uint64
 
 
 class TreeWalks:
-    def __init__(self, trees: Branches, background: Floats) -> None:
-        """`background` is encoded, as [column, row]."""
-        count = background.shape[1]
-        self._trees, self._shares = (trees.branches, trees.members, trees.levels), _SHARES / count
+    def __init__(self, trees: Branches, background: Floats, count: int) -> None:
+        """`background` is encoded, as [column, row], with `count` rows and then padding."""
+        self._trees, self._shares = (trees.branches, trees.members, trees.levels), SHARES / count
         words = [(1 << min(_WORD, count - first)) - 1 for first in range(0, count, _WORD)]
         self._all_background = np.array(words, np.uint64)
-        self._failures = _failures(*self._trees, background, len(words))
+        self._failures = _failures(*self._trees, background[:, :count].copy(), len(words))
 
-    def add(self, encoded: Floats, values: Floats) -> None:
-        """Add into `values` [output, feature, row]."""
+    def add(self, encoded: Floats, count: int, values: Floats) -> None:
+        """Add into `values` [output, feature, row]. Both have `count` rows and then padding."""
+        encoded, values = encoded[:, :count], values[:, :, :count]
         for first in range(0, encoded.shape[1], _ROWS_PER_BLOCK):
             block = np.ascontiguousarray(encoded[:, first : first + _ROWS_PER_BLOCK])
             found = np.zeros((len(values), block.shape[1], values.shape[1]))
