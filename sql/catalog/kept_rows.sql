@@ -5,10 +5,6 @@
 select {{ tables.names(columns) }} from {{ table }} where run_id = {{ run_id }}
 {% endmacro %}
 
-{% macro with_run_id(rows, run_id) %}
-select *, cast({{ run_id }} as bigint) as run_id from {{ rows }}
-{% endmacro %}
-
 {# Naming the compression saves DuckDB from trying each kind. The `computed` columns use all their
    bits, and the `constant` ones hold one value for a whole run. #}
 {% macro create(table, columns, computed, constant) %}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trustsql.catalog.feature import Feature
+from trustsql.catalog.numbers import newest_version
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version, hash_of, read_version
 from trustsql.engines.engine import Engine
@@ -244,7 +245,7 @@ def _digest(engine: Engine, fingerprint: Row, options: list[Any], holdout: float
 
 
 def _newest_with(engine: Engine, model: str, inputs: str) -> Version | None:
-    number = engine.value("catalog/numbers.newest_version", model=model)
+    number = newest_version(engine, model)
     newest = read_version(engine, model, number) if number else None
     return newest if newest and newest.recipe.get("inputs") == inputs else None
 

@@ -43,7 +43,7 @@ def keep_rows(
     if "run_id" in columns:
         query = engine.render("engines/tables.select", table=rows)
     else:
-        query = engine.render("catalog/kept_rows.with_run_id", rows=rows, run_id=run_id)
+        query = engine.render("runs/kept_rows.with_run_id", rows=rows, run_id=run_id)
         columns["run_id"] = Sql("BIGINT")
     add_run_rows(engine, run_id, columns, output)
     if copy or output is None:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel
 
 from trustsql.catalog.fairness import check_name, read_fairness
+from trustsql.catalog.numbers import latest_run_id
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.run_rows import read_run_rows
 from trustsql.catalog.version import Version, read_version
@@ -109,7 +110,7 @@ def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
     """The checks to offer: those set, then each column of training and of the latest run."""
     groups = read_fairness(engine, version.model)
     columns = list(engine.columns(version.row_table(engine, "reference")))
-    if latest := engine.value("catalog/numbers.latest_run", model=version.model):
+    if latest := latest_run_id(engine, version.model):
         for run in read_run_rows(engine, run_id=latest):
             columns += takewhile(lambda name: name != "prediction", run.columns)
     unwanted = {version.target.column.name, *version.keys, *version.id_columns}
@@ -134,7 +135,7 @@ def measure_proxies(
         stored = read_version(engine, model, shown_version(engine, model)["version"])
         asked: Row = {"model": model, "attribute": attribute, "version": stored.version}
         if attribute not in engine.columns(stored.row_table(engine, "reference")):
-            asked["run"] = engine.value("catalog/numbers.latest_run", model=model)
+            asked["run"] = latest_run_id(engine, model)
         notice = attempt(
             lambda: visit.do("proxies", **asked),
             lambda found: (
