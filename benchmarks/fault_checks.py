@@ -25,9 +25,9 @@ _BROKEN = {
         select name from (
             select unnest(['_holdout_', '_reference_', '_fitted_']) || version_id as name,
             from trust._versions
-            union all select '_run_' || run_id from trust.runs where row_storage = 'kept'
+            union all select distinct copy_table from trust._run_rows where copy_table is not null
             union all select table_name from duckdb_tables()
-            where regexp_full_match(table_name, '_(holdout|reference|fitted|run)_[0-9]+')
+            where regexp_full_match(table_name, '_(holdout|reference|fitted|kept)_[0-9]+')
         ) group by name having count(*) <> 2""",
     "the output is not that of the last run": """
         select 1 from scored having (count(*), min(run_id), max(run_id)) is distinct from

@@ -101,12 +101,9 @@ def repeat_first_run(warehouse, count):
             f" from trust.{table} t, {copies}"
         )
     warehouse.sql(f"insert into trust._audit select t.* from trust._audit t, {copies}")
-    warehouse.connection.execute(
-        "begin;"
-        + "".join(
-            f"create table trust._run_{copy} as from trust._run_1;" for copy in range(2, count + 1)
-        )
-        + "commit"
+    warehouse.sql(
+        "insert into trust._kept_1 select t.* replace (copy as run_id)"
+        f" from trust._kept_1 t, {copies} order by copy"
     )
 
 
