@@ -6,6 +6,31 @@
 select * from read_parquet({{ pattern }}, union_by_name = true{% if is_one_file %}, hive_partitioning = false{% endif %})
 {% endmacro %}
 
+{# The columns that are FLOAT in some of a pattern's files and DOUBLE in others, with the former files. #}
+{% macro mixed_floats(pattern) %}
+select
+    arg_min(path_in_schema, file_name) as name,
+    list(distinct file_name) filter (type = 'FLOAT') as float_files
+from parquet_metadata({{ pattern }})
+where not contains(path_in_schema, ', ')
+group by lower(path_in_schema)
+having bool_or(type = 'FLOAT') and bool_or(type = 'DOUBLE')
+{% endmacro %}
+
+{# DuckDB widens FLOAT 0.35 to 0.3499999940395355. Through text it is 0.35, as in its file alone. #}
+{% macro parquet_of_mixed_floats(pattern, columns) %}
+select * exclude (_trust_file) replace (
+{% for column in columns %}
+    case
+        when list_contains([{% for file in column.float_files %}{{ file }}, {% endfor %}], _trust_file)
+        then cast(cast(cast({{ column.name | name }} as float) as varchar) as double)
+        else {{ column.name | name }}
+    end as {{ column.name | name }},
+{% endfor %}
+)
+from read_parquet({{ pattern }}, union_by_name = true, filename = '_trust_file')
+{% endmacro %}
+
 {% macro json(pattern, is_one_file, types=none) %}
 select * from read_json(
     {{ pattern }},

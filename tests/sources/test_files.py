@@ -69,6 +69,16 @@ def test_json_text_is_a_date_only_if_its_year_comes_first(wh, tmp_path, source):
     assert read(wh, source)[1][0][:4] == ("10-11-12", "01-02-2024", date(2024, 2, 1), {"a b": [1]})
 
 
+def test_a_pattern_that_mixes_float_and_double_reads_each_file_as_it_would_alone(wh):
+    wh.sql("copy (select 1 as id, 0.35::float as x, 0.1::double as y) to 'part1.parquet'")
+    wh.sql(
+        "copy (select 2 as id, 0.123456789012::double as X, 0.1::double as y) to 'part2.parquet'"
+    )
+    columns, rows = read(wh, "part*.parquet")
+    assert columns == ["id", "x", "y"]
+    assert sorted(rows) == [(1, 0.35, 0.1), (2, 0.123456789012, 0.1)]
+
+
 def test_an_encoding_is_not_ignored_for_a_pattern(wh):
     with refused("invalid_argument", "#encoding"):
         read(wh, "*.json#encoding=windows-1252")

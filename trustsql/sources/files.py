@@ -56,7 +56,7 @@ def open_file(
     with ExitStack() as kept:
         with ExitStack() as reading:
             if file.kind == "parquet":
-                query = _scan(engine, "parquet", file.path)
+                query = _parquet(engine, file.path)
             elif file.kind in JSON:
                 text = reading.enter_context(_decoded(file)) if is_one_file else file.path
                 query = _json(engine, text)
@@ -73,6 +73,17 @@ def open_file(
             problems=problems if is_one_file else _partial_columns(engine, file),
             with_none_class=frozenset(each.name for each in columns if each.has_none_class),
         )
+
+
+def _parquet(engine: Engine, path: Path) -> Sql:
+    """A query for Parquet rows, in which each file of a pattern gives what it would alone."""
+    if path.is_file() or not (
+        mixed := engine.rows("sources/readers.mixed_floats", pattern=str(path))
+    ):
+        return _scan(engine, "parquet", path)
+    return engine.render(
+        "sources/readers.parquet_of_mixed_floats", pattern=str(path), columns=mixed
+    )
 
 
 def _json(engine: Engine, path: Path) -> Sql:
