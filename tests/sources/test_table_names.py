@@ -213,6 +213,13 @@ def test_a_new_file_named_trust_gets_a_warning():
         trustsql.connect("trust.duckdb").close()
 
 
+@pytest.mark.filterwarnings("always::trustsql.TrustWarning")
+def test_the_command_line_words_that_warning_like_any_other(cli):
+    (line,) = cli("configure", "--drift-shifted", "0.3", "--db", "trust.duckdb").err.splitlines()
+    assert line.startswith("Warning: ")
+    assert "trust.trust.runs" in line
+
+
 def test_the_catalogs_functions_work_while_another_database_is_current(prod):
     prod.score("churn", "customers", "scored")
     prod.sql("use prod")

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -155,9 +156,14 @@ def _spell_out_promote(words: list[str]) -> Iterator[str]:
         yield word if takes_value else alone.get(word, word)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    terminal.complain("Warning", str(message))
+
+
 def main() -> None:
     try:
-        with translated_errors():
+        with translated_errors(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning  # without Python's file name and source line
             build_app()(list(_spell_out_promote(sys.argv[1:])), prog_name="trustsql")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
