@@ -150,6 +150,42 @@ def test_a_score_with_no_features_is_judged_by_its_own_drift(wh, vendor):
     assert len(wh.drift("m", "today", segment="plan", against=1).slices) == 3
 
 
+@pytest.mark.parametrize("score", ["p", "points"])
+def test_rows_with_no_outcome_are_part_of_the_reference_for_the_scores_drift(wh, vendor, score):
+    history, today = vendor["history"], vendor["today"]
+    approved = history.points >= 600
+    assert 0.1 < 1 - approved.mean() < 0.9
+    made = wh.register(
+        "m",
+        source="select * replace (if(points >= 600, churned, null) as churned) from history",
+        target="churned",
+        score=score,
+        lower_is_positive=score == "points",
+    )
+    assert made.holdout_rows == approved.sum()
+    run = wh.monitor("m", "today")
+    assert run.output_status == "stable"
+    assert run.output_psi == pytest.approx(reference.psi(history[score], today[score]))
+
+
+def test_a_stray_value_that_makes_a_probability_a_ranking_is_counted(wh, vendor):
+    rows = "select * replace (if(id < 2, -1, p) as p) from history"
+    made = wh.register("m", source=rows, target="churned", score="p")
+    assert any("outside 0 to 1 in 2 rows" in note for note in made.notes)
+
+
+def test_labels_that_differ_in_case_are_apart_if_each_has_a_score(wh):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.dirichlet([1, 1, 1], 300), columns=["p1", "p2", "p3"])
+    labels = ["AA", "Aa", "B"]
+    actual = random.choice(labels, len(rows))
+    put(wh, "rated", rows.assign(y=actual, side=random.choice(["north", "North", "south"], 300)))
+    made = wh.register("m", source="rated", target="y", score=dict(zip(labels, rows, strict=True)))
+    assert made.metrics["log_loss"] == pytest.approx(metrics.log_loss(actual, rows))
+    (merged,) = [note for note in made.notes if "'side'" in note]
+    assert "`exact`" not in merged  # an option that `register` lacks
+
+
 def test_named_features_are_required_and_chosen_ones_are_not(wh, vendor):
     wh.register("named", source="history", target="churned", score="p", features=FEATURES)
     with refused("missing_column", "'spend'"):
@@ -190,6 +226,12 @@ def test_a_bad_score_is_counted_and_records_nothing(wh, vendor, value, complaint
         ({"score": "p", "target": "spend", "threshold": 0.5}, "invalid_argument", "two classes"),
         ({"score": "usage"}, "invalid_value", "NULL"),
         ({"score": "chance"}, "missing_column", "chance"),
+        ({"score": "p", "holdout": "select * exclude (p) from today"}, "missing_column", "holdout"),
+        (
+            {"score": "p", "source": "select *, id as run_id from history", "keys": "run_id"},
+            "duplicate_column",
+            "no key",
+        ),
         ({}, "invalid_argument", "either"),
     ],
 )

@@ -216,3 +216,9 @@ def test_a_bad_weight_is_refused_everywhere(wh, value, complaint):
     with pytest.raises(Exception, match="The weight 'w'"):
         wh.sql("from trust.psi('m', 'bad')")
     assert snapshot(wh) == before
+
+
+def test_weights_whose_squares_vanish_are_refused(wh):
+    put(wh, "history", scored(300, 0).assign(w=1e-200))
+    with refused("invalid_value", "under 1e-100"):
+        wh.register("m", source="history", target="churned", score="p", weight="w")

@@ -44,14 +44,20 @@ def bind_scores(version: Version, rows: Relation, *, is_scored: bool = False) ->
     return bind([Feature(name, "number") for name in names], rows, version)
 
 
-def lies_within_0_and_1(engine: Engine, rows: Relation, column: str) -> bool:
+def count_outside_0_and_1(engine: Engine, rows: Relation, column: str) -> int:
     bounds = bind([Feature(column, "number")], rows, "the model")
     found = engine.row("metrics/cases.survey_scores", rows=rows.table, scores=bounds)
-    return not found["faults"][0][2]
+    return int(found["faults"][0][2] or 0)
 
 
 def require_valid_scores(engine: Engine, version: Version, rows: Relation, owner: str) -> None:
     """Refuse a score that is missing or out of range. `owner` names the rows in a message."""
+    if absent := [name for name in score_of(version).columns if not rows.find(name)]:
+        raise TrustError(
+            f"There is no column {listed(absent)} in {owner}, where '{version.model}' expects its"
+            " score. Add or rename it in a SELECT.",
+            code="missing_column",
+        )
     bounds, target = bind_scores(version, rows), version.target
     are_probabilities = bool(target.labels) and target.has_probabilities
     found = engine.row("metrics/cases.survey_scores", rows=rows.table, scores=bounds)

@@ -11,12 +11,14 @@ from trustsql.catalog.version import ExternalScore, Target, Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.metrics.external_scores import (
+    count_outside_0_and_1,
     kept_name,
-    lies_within_0_and_1,
     require_valid_scores,
     score_of,
+    with_decisions,
 )
 from trustsql.metrics.thresholds import describe_rule, require_threshold
+from trustsql.models.baseline import profile_output
 from trustsql.models.creation import Measured, measured, require_weight
 from trustsql.models.training.columns import Chosen, choose_features, kind_of, survey_column
 from trustsql.models.training.labelled_source import open_labelled
@@ -61,9 +63,12 @@ def measure_external(session: Session, stack: ExitStack, request: ExternalReques
     target, score, notes = _read_target_and_score(engine, source, request)
     require_threshold(target, request.threshold)
     keys = [source.column(key) for key in request.keys]
+    _refuse_added_names(keys, "key")
     weight = require_weight(engine, source, request.weight, target.column.name)
     chosen = _choose_features(engine, source, request, [*score.columns, *filter(None, [weight])])
-    features, spelling_notes = list_categories(engine, source, chosen.features, target.column, {})
+    features, spelling_notes = list_categories(
+        engine, source, chosen.features, target.column, {}, takes_options=False
+    )
     bounds = bind(features, source, "the reference")
     bins = read_settings(engine, request.model).drift_bins
     profiled = profile(engine, source.table, bounds, weight_of(engine, source, weight), bins)
@@ -91,6 +96,7 @@ def measure_external(session: Session, stack: ExitStack, request: ExternalReques
         texts = text_columns(features) + label_columns(target.column, target.column.name)
         held = stack.enter_context(open_source(engine, request.holdout, texts))
         require_known_labels(engine, held, target, "The holdout")
+        require_valid_scores(engine, draft, held, "the holdout")
     most = read_settings(engine, request.model).train_rows
     holdout, holdout_notes = _labelled_rows(engine, stack, held, target, most)
     draft = replace(
@@ -102,7 +108,34 @@ def measure_external(session: Session, stack: ExitStack, request: ExternalReques
     reference = replace(source, table=stack.enter_context(engine.gathered(shuffled, most)))
     found = stack.enter_context(measured(session, draft, reference, holdout))
     _refuse_reversed(found)
+    if engine.count(held.table) > engine.count(holdout.table):
+        return _with_all_scores(engine, found, held, most)
     return found
+
+
+def _with_all_scores(engine: Engine, found: Measured, held: Relation, most: int) -> Measured:
+    """Take the reference for the score's drift from all rows, not only those with an outcome.
+
+    Declined applicants have a score and no outcome. Without them, every later batch of the same
+    population would seem to have shifted.
+    """
+    version = found.version
+    assert version.baseline is not None
+    with (
+        engine.gathered(held.table, most) as table,
+        with_decisions(engine, version, replace(held, table=table), version.threshold) as scored,
+    ):
+        baseline = replace(version.baseline, output=profile_output(engine, version, scored))
+    return replace(found, version=replace(version, baseline=baseline))
+
+
+def _refuse_added_names(columns: Sequence[str], role: str) -> None:
+    if taken := [name for name in columns if kept_name(name) != name]:
+        raise TrustError(
+            f"A run adds columns named {listed(taken)}, so no {role} can have such a name."
+            " Rename them in a SELECT.",
+            code="duplicate_column",
+        )
 
 
 def _read_target_and_score(
@@ -117,7 +150,9 @@ def _read_target_and_score(
         )
     is_quantity = kind_of(survey, source.columns[name]) == "number" and survey["different"] > 2
     task = "regression" if is_quantity and isinstance(given, str) else "classification"
-    column, notes = target_feature(engine, source, name, task)
+    # Labels such as 'AA' and 'Aa' are two classes if each has a score of its own.
+    is_exact = not isinstance(given, str) and len({str(key).lower() for key in given}) < len(given)
+    column, notes = target_feature(engine, source, name, task, "exact" if is_exact else None)
     target = read_target(engine, source, column, request.positive)
     if request.lower_is_positive and (target.task != "binary" or not isinstance(given, str)):
         raise UsageError("`lower_is_positive` is for one score of two classes. Leave it out.")
@@ -133,8 +168,13 @@ def _read_target_and_score(
     )
     if name in columns:
         raise UsageError(f"'{name}' is the target, so it cannot also be the `score`.")
-    if target.task == "binary" and not lies_within_0_and_1(engine, source, columns[0]):
+    if target.task == "binary" and (outside := count_outside_0_and_1(engine, source, columns[0])):
         target = replace(target, has_probabilities=False, is_ranking=True)
+        notes = [
+            f"'{columns[0]}' is outside 0 to 1 in {counted(outside, 'row')}, so it is no"
+            " probability, and its calibration is not measured.",
+            *notes,
+        ]
     return target, ExternalScore(tuple(columns), request.lower_is_positive), notes
 
 
@@ -159,12 +199,7 @@ def _choose_features(
 ) -> Chosen:
     """The named features or, by default, the columns that `train` would learn from."""
     clashing = [name for name in source.columns if kept_name(name) != name]
-    if taken := [name for name in source.among(request.features or ()) if name in clashing]:
-        raise TrustError(
-            f"A run adds columns named {listed(taken)}, so no feature can have such a name."
-            " Rename them in a SELECT.",
-            code="duplicate_column",
-        )
+    _refuse_added_names(source.among(request.features or ()), "feature")
     return choose_features(
         engine,
         source,

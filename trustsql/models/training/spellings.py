@@ -75,8 +75,15 @@ def list_categories(
     features: Sequence[Feature],
     target: Feature,
     matching: dict[str, Matching],
+    *,
+    takes_options: bool = True,
 ) -> tuple[list[Feature], list[str]]:
-    """The features with their categories listed, and notes on what was merged or kept apart."""
+    """The features with their categories listed, and notes on what was merged or kept apart.
+
+    The notes name `exact` and `ignore_case` only if the operation `takes_options`.
+    """
+    to_merge = " To merge spellings all the same, list the column in `ignore_case`." * takes_options
+    to_split = " To keep them apart, list the column in `exact`." * takes_options
     completed, merged, notes = [], [], []
     for feature in features:
         if feature.kind == "number":
@@ -90,8 +97,7 @@ def list_categories(
             if apart:
                 notes.append(
                     f"{_spellings(apart[0])} are separate categories of '{feature.name}', because"
-                    " the target differs between them. To merge spellings all the same, list the"
-                    " column in `ignore_case`."
+                    f" the target differs between them.{to_merge}"
                 )
         if sum(len(row["spellings"]) > 1 for row in found) > len(apart):
             merged.append(feature.name)
@@ -99,7 +105,7 @@ def list_categories(
     if merged:
         notes.append(
             f"Spellings of one value, such as Yes and yes, count as one category in"
-            f" {listed(merged)}. To keep them apart, list the column in `exact`."
+            f" {listed(merged)}.{to_split}"
         )
     return completed, notes
 

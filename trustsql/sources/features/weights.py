@@ -9,6 +9,7 @@ from trustsql.sources.features.binding import Bound, fetch_coded
 from trustsql.sources.relation import Relation
 
 _LARGEST_WEIGHT = 1e100  # sums of squared weights must stay finite
+_SMALLEST_WEIGHT = 1e-100  # and, for the largest weight, above 0
 _FAULTS = {
     "missing": "is missing",
     "negative": "is negative",
@@ -53,8 +54,12 @@ def check_weights(engine: Engine, rows: Relation, name: str | None, owner: str) 
     faults = [
         f"{fault} in {counted(found[key], 'row')}" for key, fault in _FAULTS.items() if found[key]
     ]
-    if not faults and found["row_count"] and not 0 < found["largest"] <= _LARGEST_WEIGHT:
-        faults = ["is 0 in every row" if found["largest"] == 0 else f"exceeds {_LARGEST_WEIGHT:g}"]
+    if not faults and found["row_count"]:
+        if found["largest"] > _LARGEST_WEIGHT:
+            faults = [f"exceeds {_LARGEST_WEIGHT:g}"]
+        elif found["largest"] < _SMALLEST_WEIGHT:
+            size = f"under {_SMALLEST_WEIGHT:g}" if found["largest"] else "0"
+            faults = [f"is {size} in every row"]
     if faults:
         raise TrustError(
             f"In {owner}, the weight '{name}' {' and '.join(faults)}. A weight is a number from 0"
