@@ -24,6 +24,8 @@ PAGES = [
     "assistant",
     "personal-data",
     "explaining",
+    "monitor",
+    "weights",
 ]
 
 
