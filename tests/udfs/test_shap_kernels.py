@@ -21,7 +21,7 @@ from tests.analysis.explanations.test_shap_values import by_definition, problem
 from trustsql.coded_rows import Input
 from trustsql.models.conversion.convert import convert
 from trustsql.udfs.loading import StoredModel, load
-from trustsql.udfs.shap import exact
+from trustsql.udfs.shap import exact, memory
 from trustsql.udfs.shap.loading import exact_definition, load_score, load_shap
 from trustsql.udfs.shap.model import Definition
 from trustsql.udfs.shap.threads import Threaded
@@ -63,6 +63,7 @@ def deep(scale=1.0):
 
 def kernels(model):
     kernel = model._parts[0]._kernel
+    kernel = getattr(kernel, "_kernel", kernel)
     return {type(each).__name__ for each in getattr(kernel, "_kernels", [kernel])}
 
 
@@ -108,7 +109,7 @@ def test_a_large_background_gives_the_mean_over_its_parts_in_no_more_memory():
         sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     np.testing.assert_allclose(model.values(rows[:50]), np.mean(parts, axis=0), 0, 1e-12)
-    assert sizes[1] < 1.02 * sizes[0]
+    assert sizes[1] - sizes[0] < rows.nbytes + 0.02 * sizes[0]  # the rows themselves are kept
 
 
 def test_the_tables_stay_within_their_memory(monkeypatch):
@@ -121,6 +122,20 @@ def test_the_tables_stay_within_their_memory(monkeypatch):
     tracemalloc.stop()
     assert "SubtreeTables" in kernels(model)
     assert size < 1.2 * 8 * (1 << 17)
+
+
+def test_the_least_recent_tables_are_dropped_and_come_back_the_same(monkeypatch):
+    monkeypatch.setattr(exact, "MOST_CELLS", 1 << 18)
+    monkeypatch.setattr(memory, "_MOST_CELLS_IN_ALL", 1 << 19)
+    forest, rows = long_paths()
+    first = explainer(forest, rows[:20])
+    expected = first.values(rows[:100])
+    tracemalloc.start()
+    others = [explainer(forest, rows[:count]) for count in range(1, 7)]
+    size = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert size < len(others) * 8 * (1 << 18) / 2
+    np.testing.assert_array_equal(first.values(rows[:100]), expected)
 
 
 def test_a_deep_forest_stays_interventional_unless_asked():

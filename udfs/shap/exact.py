@@ -13,6 +13,7 @@ from trustsql.udfs.kernels.linear import LinearKernel, Terms
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, Branches
 from trustsql.udfs.shap.interventional import MOST_CELLS, InterventionalTrees
+from trustsql.udfs.shap.memory import DroppableTables
 from trustsql.udfs.shap.model import Definition, ShapModel, Units
 from trustsql.udfs.shap.path_dependent import PathDependentTrees
 from trustsql.udfs.shap.score import Score
@@ -138,13 +139,14 @@ class _TreePart:
         feature_of = np.array([column.feature for column in self._columns])
         branches = Branches.of(trees, column_of_node, feature_of[column_of_node])
         self._width, shared = trees.width, (branches, self._encode(background), len(background))
-        self._kernel: PathDependentTrees | TreeWalks | InterventionalTrees
+        self._kernel: PathDependentTrees | TreeWalks | DroppableTables
         if definition == Definition.PATH_DEPENDENT:
             self._kernel = PathDependentTrees(*shared, gain)
         elif _mean_leaves([trees]) > _WALKED_TREE_LEAVES:
             self._kernel = TreeWalks(*shared)
         else:
-            self._kernel = InterventionalTrees(*shared, MOST_CELLS // ensembles)
+            cells = MOST_CELLS // ensembles
+            self._kernel = DroppableTables(lambda: InterventionalTrees(*shared, cells))
 
     def values(self, rows: Floats) -> Floats:
         encoded = self._encode(rows)

@@ -12,7 +12,6 @@ from trustsql.udfs.shap.pairs import PatternPairs
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits
 from trustsql.udfs.shap.subtrees import MOST_INDEX_BITS, Subtree, find_subtrees
 from trustsql.udfs.shap.tables import SubtreeTables
-from trustsql.udfs.shap.vectors import LANES
 
 MOST_CELLS = 1 << 25  # doubles kept for one model: 256 MB
 _WIDEST_RECOMPUTED = 14  # features on a path; past this, pairs are faster than a new table
@@ -33,8 +32,10 @@ class InterventionalTrees:
         long = np.flatnonzero(remaining & (widths > MOST_INDEX_BITS) & (widths <= PATTERN_BITS))
         long = long[widths[long].argsort(kind="stable")]
         kept = long[(2 << widths[long]).cumsum() <= cells // 2]
-        cells -= int((2 << widths[kept]).sum())
-        subtrees = _within(find_subtrees(trees, remaining & (widths <= MOST_INDEX_BITS)), cells)
+        self.cells = int((2 << widths[kept]).sum())
+        subtrees = find_subtrees(trees, remaining & (widths <= MOST_INDEX_BITS))
+        subtrees = _within(subtrees, cells - self.cells)
+        self.cells += sum(each.cells for each in subtrees)
         if subtrees:
             self._kernels.append(SubtreeTables(trees, splits, subtrees, left, count))
         remaining[[leaf for subtree in subtrees for leaf in subtree.leaves]] = False
@@ -56,6 +57,6 @@ class InterventionalTrees:
 
 def _within(subtrees: list[Subtree], cells: int) -> list[Subtree]:
     """Those that fit in this much memory, preferring the ones that need least for each leaf."""
-    sizes = np.array([each.tables * LANES << each.bits for each in subtrees])
+    sizes = np.array([each.cells for each in subtrees])
     order = (sizes / [len(each.leaves) for each in subtrees]).argsort(kind="stable")
     return [subtrees[at] for at in np.sort(order[sizes[order].cumsum() <= cells])]

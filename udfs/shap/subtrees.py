@@ -34,6 +34,10 @@ class Subtree:
         return -(-self.features.bit_count() // LANES)
 
     @property
+    def cells(self) -> int:
+        return self.tables * LANES << self.bits
+
+    @property
     def cost(self) -> int:
         return self.tables * (_ENTRIES_PER_LOOKUP + (1 << self.bits))
 
