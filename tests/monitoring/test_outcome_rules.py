@@ -166,3 +166,26 @@ def test_a_run_that_lacks_the_column_is_refused_by_name(wh):
     wh.monitor("m", "reference")
     with refused("missing_column", "'funded', which run 1 lacks"):
         wh.evaluate("m")
+
+
+@pytest.mark.parametrize("target", ["grade", "points"])
+def test_a_predictor_of_more_classes_or_of_a_number_gets_a_weighted_baseline(wh, target):
+    def rows(seed):
+        frame = loans(1_500, seed).assign(w=lambda each: each.w.astype(str))
+        return frame.assign(grade=frame.y.where((frame.y == "good") | (frame.id % 3 > 0), "late"))
+
+    options = {"keys": "id", "features": "p", "weight": "w", "algorithm": "linear"}
+    wh.train("m", rows(1), target, **options, parameters={}, holdout=0.5)
+    put(wh, "run", rows(2).assign(channel="web"))
+    wh.score("m", "run", "scored", reasons=0)
+    asked = "prediction = 'good'" if target == "grade" else "prediction > 650"
+    baselines = []
+    for condition in (asked, f"{asked} and channel = 'web'"):
+        wh.set_outcomes("m", "run", "id", target, observed_when=condition)
+        baselines.append(wh.evaluate("m").metrics[0]["baseline"])
+    assert baselines[1] == pytest.approx(baselines[0], rel=0.02)
+
+    if target == "grade":
+        events = "select id, grade from scored where grade <> 'good' and prediction = 'good'"
+        wh.set_outcomes("m", events, "id", "grade", absent_means="good")
+        assert "answered 'bad' had 0 events" in wh.evaluate("m").warnings[0]

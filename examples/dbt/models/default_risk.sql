@@ -1,2 +1,2 @@
-{{ trustsql.train(target='defaulted', keys=['loan_id'], exclude=['area'], algorithm='linear', promote='if-better') }}
+{{ trustsql.train(target='defaulted', keys=['loan_id'], exclude=['area'], algorithm='linear', promote='if-better', metric='log_loss') }}
 select * from {{ ref('loans') }}
