@@ -31,7 +31,8 @@ def make_way(database: str) -> None:
     if not is_untouched:
         holds = "has tables or models that the demo did not make" if is_demo else "is not a demo's"
         raise TrustError(
-            f"The database '{database}' {holds}. Remove it, or name a new file with --db."
+            f"The database '{database}' {holds}. Remove it, or name a new file with --db.",
+            code="already_exists",
         )
     file.unlink()
 
