@@ -15,8 +15,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
-
 HIDDEN = "<hidden-credential>"
 
 _QUERY = re.compile(r"(?is)(\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|from|values)\b")
@@ -30,6 +28,7 @@ _DATA_FILE = re.compile(
 _BACKTICKS = re.compile(r"`([^`]*)`")
 _TABLE_NAME = re.compile(r"[\w .]*")
 _SHORTEST_SECRET = 4
+_COMMENT, _STRING = "comment", "string_const"
 
 _BEFORE_TABLE = {"from", "join", "lateral", "call", "describe", "summarize", "pivot", "unpivot"}
 _CONDITIONS = {"where", "on", "having", "qualify", "when"}
@@ -61,7 +60,7 @@ _LAYOUT_OPTIONS = {
 class _Token(NamedTuple):
     text: str  # with the white space after it
     word: str  # in lower case, without quotes; empty for a string or a comment
-    kind: duckdb.token_type
+    kind: str  # the name of DuckDB's token type
 
 
 @dataclass
@@ -140,7 +139,7 @@ def _rewritten(sql: str) -> Iterator[tuple[_Token, str]]:
     for token in tokens:
         scope = scopes[-1]
         yield token, _shown(token, scope)
-        if token.kind == duckdb.token_type.comment:
+        if token.kind == _COMMENT:
             continue
         if token.word == ";":
             scopes, words = [_Scope()], []
@@ -159,13 +158,15 @@ def _rewritten(sql: str) -> Iterator[tuple[_Token, str]]:
 
 
 def _tokens(sql: str) -> list[_Token]:
+    import duckdb  # every error imports this module, also on a worker that needs no database
+
     encoded = sql.encode(errors="replace")  # DuckDB's tokenizer counts bytes
-    starts = duckdb.tokenize(encoded.decode().replace("\0", " "))
+    found = duckdb.tokenize(encoded.decode().replace("\0", " "))
     tokens = []
-    marks = [(0, duckdb.token_type.comment), *starts, (len(encoded), duckdb.token_type.comment)]
-    for (start, kind), (end, _) in pairwise(marks):
+    starts = [(0, _COMMENT), *((at, kind.name) for at, kind in found), (len(encoded), _COMMENT)]
+    for (start, kind), (end, _) in pairwise(starts):
         text = encoded[start:end].decode()
-        is_word = kind not in {duckdb.token_type.string_const, duckdb.token_type.comment}
+        is_word = kind not in {_STRING, _COMMENT}
         word = text.strip().lower() if is_word else ""
         tokens.append(_Token(text, word, kind))
     return tokens
@@ -206,9 +207,9 @@ def _advance(scope: _Scope, word: str, previous: str) -> None:
 def _shown(token: _Token, scope: _Scope) -> str:
     """The token, or what stands for it."""
     space = token.text[len(token.text.rstrip()) :]
-    if token.kind == duckdb.token_type.comment:  # it may hold an earlier version of the query
+    if token.kind == _COMMENT:  # it may hold an earlier version of the query
         return space or " " if re.search(r"['=]|://", token.text) else token.text
-    is_string = token.kind == duckdb.token_type.string_const
+    is_string = token.kind == _STRING
     if not is_string and not token.text.startswith('"'):
         return token.text
     value = _value(token)
