@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Literal
 
-from trustsql.credentials import without_addresses
-
 _NAMES_LISTED = 12
 
 
@@ -60,6 +58,9 @@ class TrustError(Exception):
             self.code = code
 
     def __str__(self) -> str:
+        # Imported here, because it loads DuckDB, which a cluster's worker does without.
+        from trustsql.credentials import without_addresses
+
         return without_addresses(super().__str__())  # it may quote an address, and go to a log
 
 

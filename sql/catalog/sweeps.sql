@@ -25,6 +25,7 @@ inner join (select run_id, as_of_first from {{ trust }}._runs) using (run_id)
 left join {{ trust }}._sweeps using (run_id)
 left join evaluated using (run_id)
 where kind <> 'drift'
+    and model in (select model from {{ trust }}._models where retired_at is null)
     and as_of is not null
     and model in (select model from {{ trust }}._outcome_sources)
 order by run_id
@@ -40,7 +41,9 @@ select unnest({{ run_ids }}) as run_id, {{ now }} as swept_at, {{ outcome }} as 
 {% macro unexplained(methods, first_background, step) %}
 select model, version
 from {{ trust }}._versions
-where model_hash is not null and {{ methods }} > (
+where model in (select model from {{ trust }}._models where retired_at is null)
+    and model_hash is not null
+    and {{ methods }} > (
         select count(*) from {{ trust }}._explanations
         where _explanations.version_id = _versions.version_id and (
             background is null
@@ -56,14 +59,7 @@ order by model, version
 select _causes.*, owner
 from {{ trust }}._causes
 inner join {{ trust }}._models using (model)
-where delivered_at is null and (recovered_at is null or opened_at >= {{ since }} or attempts > 0)
+where is_recovery_to_send
+    or (is_to_send and delivered_at is null and (recovered_at is null or opened_at >= {{ since }} or attempts > 0))
 order by model, cause_id
-{% endmacro %}
-
-{% macro open_in_production() %}
-select model, version, kind, feature, message
-from {{ trust }}.causes
-inner join {{ trust }}._models using (model)
-where is_open and (version = production_version or kind in ('failure', 'promotion'))
-order by cause_id
 {% endmacro %}

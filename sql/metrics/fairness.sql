@@ -39,7 +39,7 @@ sum(case when {{ caller() }} then weight * weight end) as {{ (name + "_squared_w
 {% macro count_groups(matched, columns, target, favourable, errors_about, middle, is_weighted, limit) %}
 with counted as (
     select
-        {% for column in columns %}{{ column | name }}, {% endfor +%}
+        own_period, {% for column in columns %}{{ column | name }}, {% endfor +%}
         {% call tally("row_count", is_weighted) %}true{% endcall %},
         {% call tally("matched_rows", is_weighted) %}actual is not null{% endcall %},
 {% if target.labels %}
@@ -55,7 +55,7 @@ with counted as (
         {% call metrics.total(is_weighted) %}(predicted - actual) * (predicted - actual){% endcall %} as squared_error
 {% endif %}
     from (select *, case when is_judged then outcome end as actual from {{ matched }})
-    group by {% for column in columns %}{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor +%}
+    group by own_period, {% for column in columns %}{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor +%}
 )
 select
     * exclude ({% for column in columns %}{{ column | name }}, {% endfor %}),

@@ -157,6 +157,7 @@ select
     {% for column in by %}{{ column | name }}, {% endfor +%}
     {% if split_by %}cast({{ split_by | name }} > {{ middle }} as integer){% else %}predicted{% endif %} as answer,
     count(*) as scored_rows,
+    count(*) filter (not is_mature) as immature_rows,
     count(*) filter (is_judged) as judged_rows,
     count(outcome) filter (is_judged) as matched_rows
 from {{ matched }}

@@ -136,9 +136,11 @@ ranked as (
         {{ leading(group) }}band,
         positive,
 {% if is_weighted %}
+        negative,
         sum(mass) over upward - mass as rows_below,
         sum(mass) over upward as rows_up_to,
 {% else %}
+        1 - positive as negative,
         rank() over upward - 1 as rows_below,
         cume_dist() over upward as share_up_to,
 {% endif %}
@@ -147,14 +149,18 @@ ranked as (
     window upward as ({% if in_bands %}partition by {{ leading(group) }}band{% else %}{{ within }}{% endif %} order by score)
 )
 {% set rows_up_to %}{% if is_weighted %}rows_up_to{% else %}share_up_to * band_rows{% endif %}{% endset %}
+{% set true_rate %}((positives_before + positives_up_to) / positives){% endset %}
+{% set false_rate %}((rows_before + {{ rows_up_to }} - positives_before - positives_up_to) / negatives){% endset %}
 select
     {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
     (sum(positive * (2 * rows_before + rows_below + {{ rows_up_to }})) - max(positives * positives))
         / max(2 * positives * negatives) as auc,
-    max(abs(
-        (positives_before + positives_up_to) / positives
-        - (rows_before + {{ rows_up_to }} - positives_before - positives_up_to) / negatives
-    )) as ks
+    max(abs({{ true_rate }} - {{ false_rate }})) as ks,
+    {# The variance of each class's placements among the other, for DeLong's standard error. #}
+    sum(positive * {{ false_rate }} * {{ false_rate }}) / max(positives)
+        - pow(sum(positive * {{ false_rate }}) / max(positives), 2) as positive_variance,
+    sum(negative * {{ true_rate }} * {{ true_rate }}) / max(negatives)
+        - pow(sum(negative * {{ true_rate }}) / max(negatives), 2) as negative_variance
 from ranked
 inner join bands on {% if in_bands %}ranked.band = bands.band{% else %}true{% endif +%}
 {%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
@@ -179,7 +185,6 @@ select
     {{ leading(by) }}
     {{ sizes(is_weighted) }},
     {% call total(is_weighted) %}error * error{% endcall %} as squared,
-    {% call total(is_weighted) %}error * error * error * error{% endcall %} as fourth,
     {% call total(is_weighted) %}abs(error){% endcall %} as absolute,
     {% call total(is_weighted) %}error{% endcall %} as error,
 {% if is_weighted %}
@@ -193,4 +198,19 @@ select
 from errors
 {% if by %}group by {{ tables.names(by) }}{% endif +%}
 having count(*) > 0
+{% endmacro %}
+
+{# The errors in bins that each span a factor of the square root of 2, for permutation tests. #}
+{% macro error_bins(cases, by, is_weighted) %}
+select
+    {{ leading(by) }}
+    case
+        when abs(error) < 1e-300 then 0
+        else cast(sign(error) * (2000 + floor(ln(abs(error)) * 2.8853900817779268e0)) as integer)
+    end as bin,
+    {{ sizes(is_weighted) }},
+    {% call total(is_weighted) %}error{% endcall %} as error,
+    {% call total(is_weighted) %}error * error{% endcall %} as squared
+from (select *, predicted - actual as error from {{ cases }})
+group by all
 {% endmacro %}

@@ -72,7 +72,7 @@ select * replace ({{ only_if(has_rows, ["max_psi", "output_psi"]) }}) from {{ sh
 select * replace ({{ only_if(has_rows, ["max_psi"]) }}, {{ only_if(has_outcomes, ["value", "decay"]) }})
 from {{ shown }}
 {% elif view == "drift" %}
-select * replace ({{ only_if(has_rows, ["psi", "missing_rows", "unseen_rows", "out_of_range_rows"]) }}) from {{ shown }}
+select * replace ({{ only_if(has_rows, ["psi", "impact", "missing_rows", "unseen_rows", "out_of_range_rows"]) }}) from {{ shown }}
 {% elif view == "output_drift" %}
 select * replace ({{ only_if(has_rows, ["psi"]) }}) from {{ shown }}
 {% elif view == "drift_slices" %}

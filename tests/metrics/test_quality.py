@@ -13,7 +13,8 @@ from trustsql.catalog.version import Target
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.metrics.performance.decay import judge
 from trustsql.metrics.performance.estimates import estimate
-from trustsql.metrics.performance.quality import Quality, assess, assess_slices
+from trustsql.metrics.performance.quality import assess, assess_slices
+from trustsql.metrics.performance.sums import Sums
 from trustsql.sources.opening import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -72,6 +73,7 @@ def test_two_classes(over, seed, rows, positive, decimals, rate):
             else None,
             "brier": metrics.brier_score_loss(is_positive * 1, score, pos_label=1),
             "log_loss": metrics.log_loss(is_positive, score, labels=[False, True]),
+            "observed_to_expected": is_positive.sum() / score.sum() if score.sum() else None,
             "calibration_error": np.average(np.abs(observed - stated), weights=counts[counts > 0]),
         },
         abs=1e-9,
@@ -173,7 +175,7 @@ def test_an_unchanged_model_rarely_crosses_the_line_in_small_runs(over, metric, 
         )
         for rows in (500, 30)
     )
-    statuses = [judge(runs[trial], holdouts[trial], metric, 0.1).status for trial in runs]
+    statuses = [judge(runs[trial].sums, holdouts[trial].sums, metric, 0.1).status for trial in runs]
     assert statuses.count("decayed") / 300 < 0.05
     assert statuses.count("better than training") / 300 < 0.05
     assert statuses.count("inconclusive") / 300 > 0.2
@@ -184,7 +186,9 @@ def test_a_rare_event_model_that_dies_is_caught_by_its_ranking(over):
     holdout, dead = calibrated(random, 20_000, -5), calibrated(random, 20_000, -5)
     dead["actual"] = random.permutation(dead["actual"])
     holdout, dead = (over(assess, target, **cases) for cases in (holdout, dead))
-    assert [judge(dead, holdout, metric, 0.1).status for metric in ("f1_macro", "gini")] == [
+    assert [
+        judge(dead.sums, holdout.sums, metric, 0.1).status for metric in ("f1_macro", "gini")
+    ] == [
         "stable",
         "decayed",
     ]
@@ -195,9 +199,7 @@ def test_decay_is_tested_on_more_rows_than_numpy_can_permute(rows):
     def quality(size, right):
         cells = {(0, 0): right, (1, 1): right, (0, 1): 1 - right, (1, 0): 1 - right}
         counts = {cell: share * size / 2 for cell, share in cells.items()}
-        return Quality(
-            size, size, metrics={"f1_macro": right}, confusion=counts, confusion_weights=counts
-        )
+        return Sums({"rows": size, "weight": size, "squared_weight": size}, counts)
 
     assert judge(quality(rows, 0.6), quality(2_000, 0.8), "f1_macro", 0.1).status == "decayed"
     assert judge(quality(rows, 0.7), quality(40, 0.8), "f1_macro", 0.1).status == "inconclusive"

@@ -42,6 +42,7 @@ def test_figures_equal_scikit_learns_and_fairlearns_and_counts_stay_counts(wh):
             "ks": np.abs(true_rate - false_rate).max(),
             "brier": metrics.brier_score_loss(actual, today.p, **by),
             "log_loss": metrics.log_loss(actual, today.p, **by),
+            "observed_to_expected": today.w[actual].sum() / (today.w * today.p).sum(),
             "calibration_error": ((today.p - actual) * today.w).groupby(bins).sum().abs().sum()
             / today.w.sum(),
         },

@@ -19,6 +19,7 @@ def save_baseline(
     row_count: int,
     metrics: Mapping[str, float | None],
     reliability: Sequence[Row],
+    calibration_band: str,
 ) -> None:
     """Replace all that is stored about the holdout. The thresholds must then be counted again."""
     identity = {"version_id": version.version_id}
@@ -33,7 +34,13 @@ def save_baseline(
         [identity | {name: row[name] for name in _RELIABILITY_COLUMNS} for row in reliability],
     )
     baseline = metrics.get(version.target.primary_metric)
-    engine.update("_versions", identity, holdout_rows=row_count, baseline=baseline)
+    engine.update(
+        "_versions",
+        identity,
+        holdout_rows=row_count,
+        baseline=baseline,
+        calibration_band=calibration_band,
+    )
 
 
 def save_thresholds(engine: Engine, version: Version, counts: Sequence[Row]) -> None:

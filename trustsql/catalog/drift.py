@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from trustsql.catalog.feature import Feature
+from trustsql.catalog.settings import Settings
 from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
@@ -29,6 +30,7 @@ class FeatureDrift:
     counts: list[int]
     weights: list[float] | None
     effective_rows: float | None
+    impact: float | None = None
 
     @property
     def feature(self) -> str:
@@ -42,7 +44,13 @@ class FeatureDrift:
         return {"feature": self.feature, "psi": self.psi, "status": self.status}
 
 
-def save_drift(engine: Engine, run_id: int, measured: Sequence[FeatureDrift]) -> None:
+def save_drift(
+    engine: Engine,
+    run_id: int,
+    measured: Sequence[FeatureDrift],
+    period_unit: str | None,
+    segment_column: str | None,
+) -> None:
     rows = [
         {
             "run_id": run_id,
@@ -64,6 +72,9 @@ def save_drift(engine: Engine, run_id: int, measured: Sequence[FeatureDrift]) ->
             "counts": _as_text(each.counts),
             "weights": _as_text(each.weights),
             "effective_rows": each.effective_rows,
+            "impact": each.impact,
+            "period_unit": None if each.is_whole else period_unit,
+            "segment_column": None if each.is_whole else segment_column,
             "contributions": _as_text(each.contributions),
         }
         for each in measured
@@ -91,4 +102,18 @@ def as_in_run(
         )
         for feature in features
         if feature.name in by_name
+    ]
+
+
+def shifted_features(engine: Engine, run_id: int, settings: Settings) -> list[str]:
+    """The features that shifted in a run, unless they are known to barely move the output.
+
+    `drift_ignore` does not excuse one: it silences an alert, and changes nothing about the rows.
+    """
+    return [
+        row["feature"]
+        for row in engine.select(
+            "_drift", run_id=run_id, is_whole=True, is_output=False, status="shifted"
+        )
+        if row["impact"] is None or row["impact"] >= settings.drift_impact
     ]

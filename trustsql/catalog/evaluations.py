@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from trustsql.catalog.audit import now
 from trustsql.catalog.outcomes import Outcomes, outcomes_json
@@ -25,6 +26,14 @@ class EvaluatedSlice:
     confusion: Sequence[Row]
 
 
+class SlicedBy(NamedTuple):
+    """A later evaluation replaces a run's slices only if it is sliced in the same way."""
+
+    period_unit: str | None
+    time_column: str | None
+    segment_column: str | None
+
+
 def latest_evaluation(engine: Engine, run_id: int) -> Row | None:
     return next(iter(engine.rows("catalog/evaluations.latest", run_id=run_id)), None)
 
@@ -36,6 +45,7 @@ def save_evaluation(
     counts: Mapping[str, int],
     outcomes: Outcomes | None,
     parts: Sequence[EvaluatedSlice],
+    sliced_by: SlicedBy,
     coverage: Sequence[Row],
     estimates: Mapping[str, float | None],
 ) -> None:
@@ -46,6 +56,9 @@ def save_evaluation(
         "status": status,
         "definition": outcomes and outcomes_json(outcomes),
         "measured_at": now(),
+        "period_unit": sliced_by.period_unit,
+        "time_column": sliced_by.time_column,
+        "segment_column": sliced_by.segment_column,
     }
     engine.insert("_evaluations", [identity | evaluation | _columns(counts, _COUNT_COLUMNS)])
     metrics, confusion = list[Row](), list[Row]()

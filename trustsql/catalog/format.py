@@ -5,6 +5,7 @@ made anew from today's definitions.
 """
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -26,8 +27,11 @@ _NAMED_TRUST = (
 )
 
 
-def open_catalog(engine: Engine) -> bool:
-    """Say whether the catalog is there to read. Only a read-only database is left without one."""
+def open_catalog(engine: Engine, after_upgrade: Callable[[Engine], None]) -> bool:
+    """Say whether the catalog is there to read. Only a read-only database is left without one.
+
+    `after_upgrade` is called in the transaction that upgrades an older catalog.
+    """
     found = _format_version(engine)
     if found == FORMAT_VERSION:
         return True
@@ -47,10 +51,13 @@ def open_catalog(engine: Engine) -> bool:
         if found == 1:
             hide_recorded_credentials(engine)
             copy_unkept_runs(engine)
+            engine.run("catalog/format_1_evidence.sql")
         _run_folder(engine, "catalog/views")
         define_run_rows(engine)
         define_table_functions(engine)
         describe_tables(engine, engine.database)
+        if found is not None:
+            after_upgrade(engine)
         engine.update("_format", {}, format_version=FORMAT_VERSION)
     if found is None and engine.database.lower() == "trust":
         warnings.warn(_NAMED_TRUST, TrustWarning, stacklevel=4)

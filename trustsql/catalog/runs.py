@@ -6,16 +6,17 @@ from datetime import datetime
 from typing import Any, Literal
 
 from trustsql.catalog.audit import now
+from trustsql.catalog.table_names import stored_name
 from trustsql.catalog.version import Version, find_model
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql
+from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
 
 _COLUMNS = (
     *("run_id", "model", "version", "kind", "status", "source", "output", "row_count"),
     *("as_of", "as_of_first", "as_of_column", "max_psi", "drift_status", "output_psi"),
     *("output_status", "method", "reasons_error", "model_hash", "settings", "notes", "warnings"),
-    *("actor", "started_at", "finished_at"),
+    *("actor", "started_at", "finished_at", "stream"),
 )
 
 
@@ -25,9 +26,10 @@ class Run:
     model: str
     version: int
     kind: Literal["score", "monitor", "drift"]
-    status: Literal["succeeded", "superseded"] = "succeeded"
+    status: Literal["succeeded", "superseded", "replaced"] = "succeeded"
     source: str
     output: str | None = None
+    stream: str | None = None  # None for a run of `drift`, which is no evidence
     row_count: int
     as_of: datetime | None = None
     as_of_first: datetime | None = None
@@ -58,8 +60,12 @@ def next_run_id(engine: Engine) -> int:
     return int(engine.value("catalog/numbers.next_run"))
 
 
-def save_run(engine: Engine, run: Run) -> None:
-    engine.insert("_runs", [{name: getattr(run, name) for name in _COLUMNS}])
+def save_run(engine: Engine, run: Run, stream_table: TableName | None = None) -> None:
+    """The stream ends when its table is dropped, which can be seen only in this database."""
+    row = {name: getattr(run, name) for name in _COLUMNS}
+    if stream_table and stream_table.database == engine.database and not stream_table.in_spark:
+        row["stream_table"] = stored_name(engine, stream_table)
+    engine.insert("_runs", [row])
 
 
 def save_reason_counts(

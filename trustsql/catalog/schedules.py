@@ -27,8 +27,13 @@ def read_schedules(engine: Engine) -> dict[str, Schedule]:
 
 def due_schedules(engine: Engine, now: datetime) -> list[tuple[Schedule, datetime]]:
     """Each with the time when it became due. Retraining is first, so scoring uses the winner."""
+    active = {row["model"] for row in engine.select("_models", retired_at=None)}
     rows = sorted(engine.select("_schedules", ["name"]), key=lambda row: row["job"] != "retrain")
-    return [(_schedule(row), row["due_at"]) for row in rows if row["due_at"] <= now]
+    return [
+        (_schedule(row), row["due_at"])
+        for row in rows
+        if row["due_at"] <= now and row["model"] in active
+    ]
 
 
 def _schedule(row: Row) -> Schedule:

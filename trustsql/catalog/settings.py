@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import Any
 
 from trustsql.engines.engine import Engine
@@ -16,6 +17,9 @@ def _setting(default: Any, about: str, least: float = 0, most: float = 10**15) -
 class Settings:
     drift_moderate: float = _setting(0.1, "The PSI from which a feature is moderate.")
     drift_shifted: float = _setting(0.25, "The PSI above which a feature is shifted.")
+    drift_impact: float = _setting(
+        0.1, "The impact from which a shifted feature calls for action, and is not only watched."
+    )
     drift_ignore: Sequence[str] = _setting((), "Features whose drift is shown but sets no status.")
     drift_bins: int = _setting(
         10, "How many quantile bins a number gets, in versions made from now on.", least=2, most=50
@@ -25,6 +29,10 @@ class Settings:
     decay_limit: float = _setting(0.1, "The share by which a run may be worse than its baseline.")
     fairness_ratio: float = _setting(
         0.8, "The selection ratio below which a group is for review.", most=1
+    )
+    fresh_for: timedelta | str | int | None = _setting(  # noqa: RUF009
+        None,
+        "How long evidence stays fresh. By default, three of a stream's usual gaps between runs.",
     )
     sweep_days: int = _setting(
         30, "For how many days a run is measured once it has matured.", least=1, most=36_500
@@ -66,3 +74,16 @@ def read_settings(engine: Engine, model: str | None) -> Settings:
             if row["model"] == scope and row["setting"] in SETTING_FIELDS
         }
     )
+
+
+def save_setting(engine: Engine, model: str | None, name: str, value: Any) -> None:
+    """Store a setting for a model or for the warehouse. None puts it back to its default."""
+    scope = {"model": model, "setting": name}
+    engine.delete("_settings", scope)
+    if value is not None:
+        engine.insert("_settings", [scope | {"value": json.dumps(value)}])
+
+
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    """The settings as a run records them, each under the name that `configure` takes."""
+    return {name: getattr(settings, name) for name in SETTING_FIELDS}

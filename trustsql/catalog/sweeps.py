@@ -38,6 +38,8 @@ class UndeliveredCause:
     feature: str
     message: str
     has_recovered: bool
+    is_recovery: bool  # the cause itself has been sent already
+    row_count: int | None
     delivered_to: list[str]  # digests of the addresses that have it
     attempts: int
 
@@ -81,11 +83,7 @@ def unexplained_versions(
 
 
 def model_names(engine: Engine) -> list[str]:
-    return [row["model"] for row in engine.select("_models", ["model"])]
-
-
-def open_in_production(engine: Engine) -> list[Row]:
-    return engine.rows("catalog/sweeps.open_in_production")
+    return [row["model"] for row in engine.select("_models", ["model"], retired_at=None)]
 
 
 def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause]:
@@ -99,6 +97,8 @@ def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause
             feature=row["feature"],
             message=row["message"],
             has_recovered=row["recovered_at"] is not None,
+            is_recovery=row["is_recovery_to_send"],
+            row_count=row["row_count"],
             delivered_to=row["delivered_to"],
             attempts=row["attempts"],
         )
@@ -108,10 +108,10 @@ def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause
 
 def record_delivery(engine: Engine, cause: UndeliveredCause, done_at: datetime | None) -> None:
     """Count an attempt. `done_at` is None while some address still lacks the cause."""
+    done: Row = (
+        {"is_recovery_to_send": done_at is None} if cause.is_recovery else {"delivered_at": done_at}
+    )
+    identity = {"cause_id": cause.cause_id}
     engine.update(
-        "_causes",
-        {"cause_id": cause.cause_id},
-        delivered_to=cause.delivered_to,
-        delivered_at=done_at,
-        attempts=cause.attempts + 1,
+        "_causes", identity, **done, delivered_to=cause.delivered_to, attempts=cause.attempts + 1
     )

@@ -455,6 +455,10 @@ def save_reason_defaults(engine: Engine, version: Version) -> None:
         )
 
 
+def save_owner(engine: Engine, model: str, owner: str) -> None:
+    engine.update("_models", {"model": model}, owner=owner)
+
+
 def save_production(engine: Engine, model: str, version: int, earlier: list[int]) -> None:
     """`earlier` lists the versions that were in production before, for `rollback`."""
     engine.update("_models", {"model": model}, production_version=version, earlier_versions=earlier)

@@ -23,7 +23,7 @@ from trustsql.monitoring.sweep import FAILURE
 from trustsql.results import Result, Table
 from trustsql.session import never_ask
 
-ALERT_KINDS = ("drift", "decay", "fairness", "promotion")
+ALERT_KINDS = ("drift", "output_drift", "decay", "calibration", "fairness", "overdue", "promotion")
 _ALERT_EXIT = 3
 _PLACEHOLDERS = {Sequence: "A,B", Mapping: "JSON", int: "INTEGER", float: "NUMBER"}
 
@@ -102,7 +102,7 @@ class Invocation:
             )
         if fatal := self.raised & self._fatal:
             terminal.complain(
-                "Alert", f"{', '.join(sorted(fatal))}. The results are saved; see trust.alerts."
+                "Alert", f"{', '.join(sorted(fatal))}. The results are saved; see trust.causes."
             )
             raise typer.Exit(_ALERT_EXIT)
 

@@ -15,7 +15,6 @@ import duckdb
 from trustsql.analysis.explain_model import explain_model
 from trustsql.analysis.what_if import what_if
 from trustsql.catalog.compact import compact
-from trustsql.catalog.configure import configure
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
 from trustsql.engines.database_file import open_database
@@ -31,17 +30,21 @@ from trustsql.interfaces.operation import Operation, warn_of
 from trustsql.interfaces.rows import Rows
 from trustsql.interfaces.script import Call, Statement, split_script
 from trustsql.interfaces.spec import ABLATE_OPTIONS, ablate
+from trustsql.metrics.verdict.update import update_all
 from trustsql.models.export import export
 from trustsql.models.models import models
 from trustsql.models.promote import promote
 from trustsql.models.register import register
 from trustsql.models.rollback import rollback
 from trustsql.models.train import train
+from trustsql.monitoring.acknowledge import acknowledge
+from trustsql.monitoring.configure import configure
 from trustsql.monitoring.drift import drift
 from trustsql.monitoring.evaluate import evaluate
 from trustsql.monitoring.fairness import fairness
 from trustsql.monitoring.monitor import monitor
 from trustsql.monitoring.proxies import proxies
+from trustsql.monitoring.retire import retire
 from trustsql.monitoring.schedule import schedule
 from trustsql.monitoring.set_fairness import set_fairness
 from trustsql.monitoring.set_outcomes import set_outcomes
@@ -96,6 +99,8 @@ class Warehouse:
     report = Operation(report, only_reads=True)
     schedule = Operation(schedule, only_reads=lambda given: given.keys() <= {"model"})
     sweep = Operation(sweep)
+    acknowledge = Operation(acknowledge)
+    retire = Operation(retire)
     models = Operation(models, only_reads=True)
     promote = Operation(promote)
     rollback = Operation(rollback)
@@ -123,7 +128,7 @@ class Warehouse:
                 "The connection is in a transaction. Call `connect` before you begin it.",
                 code="unsupported",
             )
-        self._has_catalog = open_catalog(session.engine)
+        self._has_catalog = open_catalog(session.engine, after_upgrade=update_all)
         attach(session.engine, plan)
 
     @property

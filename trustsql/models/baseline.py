@@ -11,6 +11,7 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.metrics.cases import Cases, as_scored, with_own_outcomes
 from trustsql.metrics.external_scores import bind_scores, require_valid_scores
+from trustsql.metrics.performance.bands import calibration_band
 from trustsql.metrics.performance.quality import Quality, assess
 from trustsql.metrics.thresholds import record_thresholds
 from trustsql.models.class_probabilities import complete_cases
@@ -77,7 +78,14 @@ def store_baseline(
     quality: Quality,
     thresholds: Sequence[float],
 ) -> None:
-    save_baseline(engine, version, quality.row_count, quality.metrics, quality.reliability)
+    save_baseline(
+        engine,
+        version,
+        quality.row_count,
+        quality.metrics,
+        quality.reliability,
+        calibration_band(quality.sums),
+    )
     if thresholds and quality.row_count:
         record_thresholds(engine, version, cases, thresholds)
 

@@ -91,7 +91,7 @@ def _hold_back(session: Session, current: Version, new: Version, why: str) -> Pr
         "threshold": current.threshold,
     }
     audit.record(session, "ml.promote.waiting", new.model, is_alert=True, **details)
-    causes.update(session.engine, new.model, new.version, "promotion", {"": message})
+    causes.open_event(session.engine, new.model, new.version, "promotion", "", message)
     return PromotionDecision([message], ["promotion"])
 
 

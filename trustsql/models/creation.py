@@ -236,7 +236,7 @@ def _one_answer_warnings(found: Measured) -> list[str]:
     """A model of rare events may rank rows well and still almost never predict the event."""
     target = found.version.target
     answers = dict.fromkeys(range(len(target.labels)), 0.0)
-    for (_, predicted), weight in found.quality.confusion_weights.items():
+    for (_, predicted), weight in found.quality.sums.confusion.items():
         answers[predicted] += weight
     total = sum(answers.values())
     if not total or max(answers.values()) < _NEARLY_ALL * total:

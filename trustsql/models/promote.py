@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.verdicts import set_retired
 from trustsql.catalog.version import find_model, read_version, save_production
+from trustsql.catalog.views import read_view
 from trustsql.metrics.thresholds import dropped_threshold_notes
+from trustsql.metrics.verdict.update import update_verdict
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -38,7 +41,7 @@ def promote(
     with engine.transaction():
         stored = find_model(engine, model)
         if version is None:
-            version = engine.value("catalog/numbers.newest_version", model=model)
+            version = read_view(engine, "versions", ["version"], model=model)[-1]["version"]
         return move_production(session, stored, require_undamaged(session, model, version), note)
 
 
@@ -61,9 +64,11 @@ def move_production(
         if previous is not None:
             earlier = earlier[:-1] if is_rollback else [*earlier, previous]
         save_production(session.engine, model, version, earlier)
-        causes.close(session.engine, model, "promotion")
+        causes.close_events(session.engine, model, "promotion")
         details = {"version": version, "previous_version": previous, "note": note}
         audit.record(session, "ml.promote", model, **details, rollback=is_rollback)
-    threshold = session.engine.select("versions", model=model, version=version)[0]["threshold"]
+    set_retired(session.engine, model, None)
+    update_verdict(session.engine, model)
+    threshold = read_view(session.engine, "versions", model=model, version=version)[0]["threshold"]
     notes = dropped_threshold_notes(session.engine, model, version, threshold)
     return PromoteResult(model=model, version=version, previous_version=previous, notes=notes)

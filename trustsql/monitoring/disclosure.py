@@ -93,18 +93,13 @@ class Disclosure:
                     f"By '{cause['feature']}': review. A group's selection rate is below the limit."
                     " Its exact figures could reveal a small group, and are in trust.fairness."
                 )
-        if kind == "decay":
-            decayed = read_view(self._engine, "evaluation_history", (), **scope, status="decayed")
-            if any(row["matched_rows"] < self.least(model) for row in decayed):
-                return (
-                    "Accuracy has decayed, on few outcomes. The figures are in trust.evaluations."
+        if cause["row_count"] is not None and cause["row_count"] < self.least(model):
+            about = " ".join(
+                filter(
+                    None, [kind.replace("_", " "), cause["feature"] and f"of '{cause['feature']}'"]
                 )
-        if kind == "drift":
-            shifted = read_view(
-                self._engine, "drift", (), **scope, feature=cause["feature"], status="shifted"
             )
-            if any(row["row_count"] < self.least(model) for row in shifted):
-                return f"'{cause['feature']}' has shifted, in few rows. Its PSI is in trust.drift."
+            return f"There is a cause for {about}, in few rows. Its figures are in trust.causes."
         return str(cause["message"])
 
     def _checks(self, rows: Sequence[Row]) -> Iterator[tuple[list[Row], list[Row]]]:

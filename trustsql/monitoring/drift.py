@@ -1,39 +1,43 @@
 """The `drift` operation."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 from trustsql.catalog import audit
+from trustsql.catalog.causes import open_causes
 from trustsql.catalog.drift import as_in_run
 from trustsql.catalog.runs import Run, next_run_id, read_run, save_run
-from trustsql.catalog.settings import Settings, read_settings
+from trustsql.catalog.settings import Settings, read_settings, stored_settings
+from trustsql.catalog.verdicts import Evidence
 from trustsql.catalog.version import Version, read_version
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted
 from trustsql.metrics.cases import as_scored
 from trustsql.metrics.drift.comparison import (
     Drift,
-    compare,
     drift_sentence,
     drift_table,
     record_drift,
 )
+from trustsql.metrics.drift.measuring import measure_drift
 from trustsql.metrics.external_scores import (
     require_valid_scores,
     score_of,
     with_decisions,
     with_present_features,
 )
+from trustsql.metrics.verdict.drift import drift_sums, judge_drift
+from trustsql.metrics.verdict.update import alerts_of, kinds_of
+from trustsql.models.impact import Impacts
 from trustsql.models.prediction import predictions
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, bind, text_columns, used_columns
 from trustsql.sources.features.counting import (
     Slicing,
-    add_up,
     count_and_narrow,
-    count_bins,
 )
 from trustsql.sources.features.slicing import read_slicing
 from trustsql.sources.features.weights import check_weights, weight_of
@@ -53,6 +57,7 @@ class DriftResult(Result):
     output_status: str
     features: list[Row]
     slices: list[Row]
+    causes: list[str]  # what is wrong with the output, in words
 
     def rows(self) -> list[Row]:
         return [{"run_id": self.run_id} | row for row in self.features]
@@ -63,6 +68,7 @@ class DriftResult(Result):
             f" {self.version}."
         )
         yield drift_sentence(self.drift_status, self.max_psi, self.output_status, self.output_psi)
+        yield from self.causes
         yield drift_table(self.features)
         if self.slices:
             yield Table(self.slices, "By slice", bar="max_psi")
@@ -131,7 +137,7 @@ def drift(
             row_count=row_count,
             **whole.headline,
             model_hash=stored.model_hash,
-            settings=asdict(settings) | options,
+            settings=stored_settings(settings) | options,
             notes=notes,
             warnings=warnings,
             actor=session.actor,
@@ -144,15 +150,27 @@ def drift(
             "row_count": row_count,
         } | whole.headline
         audit.record(session, "ml.drift", model, **facts)
-        record_drift(session, stored, run.run_id, whole, slices)
+        segment_column = segment and batch.column(segment)
+        record_drift(
+            session, stored, run.run_id, [whole, *slices], period and period.lower(), segment_column
+        )
+        # This is a look at the rows: it can fail the job, but it opens and closes no cause.
+        sums = drift_sums(replace(whole, answers=None) if earlier else whole)
+        own = judge_drift(
+            stored, settings, [Evidence(run.run_id, started, started, stored.threshold, sums)]
+        )
+        alerts = alerts_of(
+            engine, run, own.findings, open_causes(engine, model), ["drift", "output_drift"]
+        )
     return DriftResult(
         model=model,
         **facts,
         features=whole.feature_rows(),
+        causes=[each.message for each in alerts if each.kind == "output_drift"],
         slices=[_slice_row(each, period, segment) for each in slices],
         notes=notes,
         warnings=warnings,
-        alerts=whole.alerts,
+        alerts=kinds_of(alerts),
     )
 
 
@@ -186,30 +204,26 @@ def _measure(
     parts, bounds = count_and_narrow(
         engine, batch.table, bind(features, batch, version), slicing, weight
     )
-    whole = add_up(features, parts)
-    output, by_slice = None, {}
-    if version.baseline and (version.predictor or _has_scores(version, batch) or not features):
-        reference = [version.baseline.output]
-        with _scored(session, version, batch, bounds, whole.row_count, settings) as scored:
-            found = count_bins(
-                engine, scored.table, bind(reference, scored, version), slicing, weight
+    row_count, scored = sum(part.row_count for part in parts), None
+    with ExitStack() as stack:
+        if version.baseline and (version.predictor or _has_scores(version, batch) or not features):
+            scored = stack.enter_context(
+                _scored(session, version, batch, bounds, row_count, settings)
             )
-        (output,) = compare(reference, add_up(reference, found), settings, is_output=True)
-        by_slice = {
-            (part.period, part.segment): compare(
-                reference, part, settings, is_output=True, is_whole=False
-            )[0]
-            for part in (found if slicing else ())
-        }
+        whole, *slices = measure_drift(engine, version, settings, parts, scored, slicing)
+    impacts = Impacts(session, version, settings, batch, tuned=not session.is_one_shot)
     # Within its own segment, a feature has one value.
-    in_slices = replace(settings, drift_ignore=[*settings.drift_ignore, segment or ""])
-    return [Drift(compare(features, whole, settings), output)] + [
-        Drift(
-            compare(features, part, in_slices, is_whole=False),
-            by_slice.get((part.period, part.segment)),
-        )
-        for part in (parts if slicing else ())
+    return [impacts(whole), *(_ignoring(part, segment) for part in slices)]
+
+
+def _ignoring(drift: Drift, name: str | None) -> Drift:
+    features = [
+        replace(each, is_ignored=True)
+        if name and name_key(each.feature) == name_key(name)
+        else each
+        for each in drift.features
     ]
+    return replace(drift, features=features)
 
 
 def _has_scores(version: Version, batch: Relation) -> bool:
@@ -229,7 +243,7 @@ def _scored(
     engine = session.engine
     if version.predictor is None:
         require_valid_scores(engine, version, batch, "the source")
-        with with_decisions(engine, version, batch, None) as scored:
+        with with_decisions(engine, version, batch, version.threshold) as scored:
             yield scored
         return
     step = max(1, row_count // settings.drift_output_rows)
@@ -238,7 +252,7 @@ def _scored(
     with (
         engine.temporary(query) as sample,
         predictions(session, version, sample, bounds, row_count // step, "view") as answers,
-        as_scored(engine, version, answers) as scored,
+        as_scored(engine, version, answers, version.threshold) as scored,
     ):
         yield scored
 

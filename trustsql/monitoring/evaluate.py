@@ -2,25 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from trustsql.catalog import audit, causes
-from trustsql.catalog.evaluations import EvaluatedSlice, latest_evaluation, save_evaluation
-from trustsql.catalog.outcomes import Outcomes, read_outcomes
+from trustsql.catalog import audit
+from trustsql.catalog.drift import shifted_features
+from trustsql.catalog.evaluations import (
+    EvaluatedSlice,
+    SlicedBy,
+    latest_evaluation,
+    save_evaluation,
+)
+from trustsql.catalog.outcomes import Outcomes, outcomes_json, read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.verdicts import Evidence, save_evidence
 from trustsql.catalog.version import Target, Version, read_version
-from trustsql.errors import TrustError, counted
+from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.matching import Matched, match_outcomes
 from trustsql.metrics.observed_baseline import observed_holdout
 from trustsql.metrics.performance.assessment import IMMATURE, NOT_COMPARABLE, Assessment, Assessor
 from trustsql.metrics.performance.decay import DECAYED
 from trustsql.metrics.performance.estimates import estimate
 from trustsql.metrics.performance.quality import Metrics
+from trustsql.metrics.periods import NO_PERIOD, Periods, read_periods, span_of
+from trustsql.metrics.verdict.accuracy import judge_accuracy
+from trustsql.metrics.verdict.update import alerts_of, kinds_of, update_verdict
 from trustsql.models.baseline import holdout_cases
 from trustsql.models.class_probabilities import complete_cases
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
+from trustsql.sources.features.fitted_rows import in_holdout
 from trustsql.sources.features.slicing import read_slicing
 from trustsql.sources.features.weights import unweighted_note
 from trustsql.sources.opening import open_run
@@ -43,6 +55,7 @@ class Evaluation(Result):
     coverage: list[Row]
     slices: list[Row]
     estimates: Metrics
+    causes: list[str] = field(default_factory=list)  # what is wrong, in words
 
     def rows(self) -> list[Row]:
         estimated = [
@@ -58,15 +71,10 @@ class Evaluation(Result):
             f" Outcomes matched {self.matched_rows:,} of"
             f" {counted(self.scored_rows, 'scored row')}.{positive}"
         )
+        yield from self.causes
         if self.matched_rows:
-            shown = ("metric", "value", "baseline", "decay")
-            yield Table(
-                [
-                    {name: row[name] for name in shown}
-                    | {"status": None if row["decay"] is None else row["status"]}
-                    for row in self.metrics
-                ]
-            )
+            shown = ("metric", "value", "baseline", "decay", "status")
+            yield Table([{name: row[name] for name in shown} for row in self.metrics])
             if self.confusion:
                 yield Table(self.confusion, "Confusion matrix:")
             if self.matched_rows < self.scored_rows:
@@ -133,28 +141,61 @@ def evaluate_run(
         time_column = time_column or run.as_of_column or version.time_column
         slicing = read_slicing(engine, scored, period, time_column, segment, settings.max_slices)
         cases = stack.enter_context(complete_cases(engine, version, scored))
+        holdout, is_baseline = None, None
+        if version.holdout_rows:
+            holdout = stack.enter_context(holdout_cases(engine, version, run.threshold))
+        if holdout and outcomes:
+            is_baseline = stack.enter_context(
+                in_holdout(engine, version, scored, holdout.rows, outcomes.keys)
+            )
+        periods = read_periods(engine, scored, run.as_of_column)
         carried = slicing._asdict() if slicing else {}
+        if periods or is_baseline:
+            carried["own_period"] = periods.start if periods else NO_PERIOD
+            carried["is_baseline"] = engine.render(
+                "metrics/periods.holds", condition=is_baseline or False
+            )
         matched = stack.enter_context(
             match_outcomes(engine, run, version, cases, outcomes, carried)
         )
         if matched.no_match and needs_a_match and not matched.immature_rows:
             raise TrustError(matched.no_match, code="no_matches")
-        holdout, baseline_notes = None, list[str]()
-        if version.holdout_rows:
-            holdout = stack.enter_context(holdout_cases(engine, version, run.threshold))
-            observed_when = outcomes.observed_when if outcomes else None
+        baseline_notes = list[str]()
+        if holdout and outcomes:
             holdout, baseline_notes = stack.enter_context(
-                observed_holdout(engine, version, holdout, scored, observed_when)
+                observed_holdout(engine, version, holdout, scored, outcomes.observed_when)
             )
         assessor = Assessor(
             engine, version, run.threshold, outcomes, matched, holdout, settings.decay_limit
         )
         whole, slices = assessor.whole(), assessor.slices(segment) if slicing else []
-        is_early = not matched.matched_rows or whole.status == IMMATURE
-        estimates = estimate(engine, matched.table, target) if can_estimate and is_early else {}
+        new_rows = [whole]
+        if matched.matched_rows and (periods or is_baseline):
+            new_rows = assessor.evidence()
         notes = [*_notes(run, version, outcomes, matched, whole), *baseline_notes]
+        estimates = Metrics()
+        if can_estimate and (not matched.matched_rows or whole.status == IMMATURE):
+            if shifted := shifted_features(engine, run.run_id, settings):
+                notes.append(
+                    f"There are no estimates, because {listed(shifted)} shifted. The model's"
+                    " probabilities cannot be trusted on rows unlike those that it learned from."
+                )
+            else:
+                estimates = estimate(engine, matched.table, target)
+        if not new_rows:
+            notes.append(
+                "These are the baseline's own rows, so they confirm nothing about the model today."
+            )
         if version.weight and not scored.find(version.weight):
             notes.append(unweighted_note(version.weight, f"run {run.run_id}"))
+    sliced_by = SlicedBy(
+        period and period.lower(),
+        period and time_column and scored.column(time_column),
+        segment and scored.column(segment),
+    )
+    if periods and not slicing:
+        sliced_by = SlicedBy(periods.unit, run.as_of_column, None)
+        slices = [part for part in new_rows if part.period]
     result = Evaluation(
         run_id=run.run_id,
         model=run.model,
@@ -166,16 +207,44 @@ def evaluate_run(
         fitted_rows=matched.fitted_rows,
         metrics=whole.metric_rows(),
         confusion=whole.confusion_rows(target),
-        coverage=whole.coverage,
-        slices=[_slice_row(each, bool(period), bool(segment)) for each in slices],
+        coverage=[
+            {name: value for name, value in row.items() if name != "immature_rows"}
+            for row in whole.coverage
+        ],
+        slices=[_slice_row(each, bool(sliced_by.period_unit), bool(segment)) for each in slices],
         estimates=estimates,
         notes=notes,
         warnings=matched.warnings,
-        alerts=["decay"] if whole.status == DECAYED else [],
     )
     with engine.transaction():
-        _save(session, result, target, outcomes, matched, [whole, *slices])
-    return result
+        _save(session, result, target, outcomes, matched, [whole, *slices], sliced_by)
+        evidence, findings = [], []
+        if outcomes and matched.matched_rows and whole.status != NOT_COMPARABLE:
+            as_evidence = partial(_evidence, run, periods, outcomes)
+            evidence = [*map(as_evidence, new_rows)] or [as_evidence(whole, is_independent=False)]
+            findings = judge_accuracy(version, settings, [as_evidence(whole)]).findings
+        save_evidence(engine, run.run_id, "accuracy", evidence)
+        causes = update_verdict(engine, run.model, run.stream, version)
+        alerts = alerts_of(engine, run, findings, causes, ["decay", "calibration"])
+    return replace(result, alerts=kinds_of(alerts), causes=[each.message for each in alerts])
+
+
+def _evidence(
+    run: Run,
+    periods: Periods | None,
+    outcomes: Outcomes,
+    part: Assessment,
+    *,
+    is_independent: bool = True,
+) -> Evidence:
+    definition = outcomes_json(outcomes) | {"source": None}  # a query's text may hold rows
+    sums = {
+        "run": part.quality.sums.stored(),
+        "baseline": part.baseline and part.baseline.sums.stored(),
+        "definition": definition,
+        "is_independent": is_independent,
+    }
+    return Evidence(run.run_id, *span_of(run, periods, part.period), run.threshold, sums)
 
 
 def _slice_row(part: Assessment, has_period: bool, has_segment: bool) -> Row:
@@ -196,8 +265,8 @@ def _notes(
         yield "No outcomes are set, so nothing is measured. Say where they are with `set_outcomes`."
     elif matched.immature_rows and run.as_of:
         yield (
-            f"The horizon passes on {outcomes.wait.after(run.as_of):%Y-%m-%d}. Until then the run"
-            " raises no alert."
+            f"The horizon has not passed for {counted(matched.immature_rows, 'row')}, which"
+            f" are left out. The last is due on {outcomes.wait.after(run.as_of):%Y-%m-%d}."
         )
     elif matched.no_match:
         yield matched.no_match
@@ -223,6 +292,7 @@ def _save(
     outcomes: Outcomes | None,
     matched: Matched,
     parts: Sequence[Assessment],
+    sliced_by: SlicedBy,
 ) -> None:
     engine, run_id = session.engine, result.run_id
     before = latest_evaluation(engine, run_id)
@@ -237,28 +307,27 @@ def _save(
         for part in parts
     ]
     save_evaluation(
-        engine, run_id, result.status, counts, outcomes, slices, result.coverage, result.estimates
+        engine,
+        run_id,
+        result.status,
+        counts,
+        outcomes,
+        slices,
+        sliced_by,
+        result.coverage,
+        result.estimates,
     )
     facts: Row = {"run_id": run_id, "status": result.status} | counts
     audit.record(session, "ml.evaluate", result.model, version=result.version, **facts)
 
-    if result.status == DECAYED:
+    if result.status == DECAYED and not (before and before["status"] == DECAYED):
         worst = next(row for row in result.metrics if row["status"] == DECAYED)
-        if not before or before["status"] != DECAYED:
-            audit.record(
-                session,
-                "ml.decay.alert",
-                result.model,
-                is_alert=True,
-                run_id=run_id,
-                version=result.version,
-                **worst,
-            )
-        message = (
-            f"Accuracy has decayed in run {run_id}: {worst['metric']} is {worst['value']:.4g}"
-            f" against a baseline of {worst['baseline']:.4g}, on {result.matched_rows:,} of"
-            f" {result.scored_rows:,} rows."
+        audit.record(
+            session,
+            "ml.decay.alert",
+            result.model,
+            is_alert=True,
+            run_id=run_id,
+            version=result.version,
+            **worst,
         )
-        causes.update(engine, result.model, result.version, "decay", {"": message}, run_id)
-    elif result.status in {"stable", "better than training"}:
-        causes.update(engine, result.model, result.version, "decay", {"": None}, run_id)

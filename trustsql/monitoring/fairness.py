@@ -6,6 +6,8 @@ from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.version import read_version
 from trustsql.errors import TrustError
 from trustsql.metrics.fairness.checks import FairnessResult, check_run
+from trustsql.metrics.periods import read_periods
+from trustsql.metrics.verdict.update import alerts_of, kinds_of, update_verdict
 from trustsql.session import Session
 from trustsql.sources.opening import open_run
 
@@ -27,5 +29,10 @@ def recheck(session: Session, run: Run) -> FairnessResult | None:
     if settings is None:
         return None
     version = read_version(engine, run.model, run.version)
-    with open_run(engine, run.run_id) as scored:
-        return check_run(session, run, version, scored, settings, read_outcomes(engine, run.model))
+    outcomes = read_outcomes(engine, run.model)
+    with open_run(engine, run.run_id) as scored, engine.transaction():
+        periods = read_periods(engine, scored, run.as_of_column)
+        result = check_run(session, run, version, scored, settings, outcomes, periods)
+        causes = update_verdict(engine, run.model, run.stream, version)
+        result.alerts = kinds_of(alerts_of(engine, run, result.own_findings, causes, ["fairness"]))
+    return result

@@ -1,22 +1,27 @@
 """The `monitor` operation."""
 
+from dataclasses import replace
 from datetime import date
 
 from trustsql.catalog import audit
 from trustsql.catalog.runs import next_run_id
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.table_names import read_name
 from trustsql.catalog.version import read_version
 from trustsql.metrics.external_scores import (
+    kept_name,
     require_valid_scores,
     score_of,
     with_decisions,
     with_present_features,
 )
+from trustsql.models.impact import Impacts
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.recording import RunResult, ScoredRun, record_run
 from trustsql.session import Session
 from trustsql.sources.features.binding import text_columns, used_columns
-from trustsql.sources.opening import Source, open_source
+from trustsql.sources.opening import Source, named_table, open_source
+from trustsql.sources.stored import StoredSource
 
 
 def monitor(
@@ -42,6 +47,8 @@ def monitor(
     ):
         require_valid_scores(engine, stored, batch, "the source")
         stored, warnings = with_present_features(stored, batch)
+        named = source.table if isinstance(source, StoredSource) else named_table(engine, source)
+        moment = read_as_of(engine, as_of, batch, started)
         run_id, row_count = next_run_id(engine), engine.count(batch.table)
         with with_decisions(engine, stored, batch, stored.threshold, run_id) as rows:
             scored = ScoredRun(
@@ -50,8 +57,14 @@ def monitor(
                 source=batch.description,
                 rows=rows,
                 row_count=row_count,
-                as_of=read_as_of(engine, as_of, batch, started),
+                as_of=replace(moment, column=moment.column and kept_name(moment.column)),
                 started_at=started,
+                with_impacts=Impacts(
+                    session, stored, settings, batch, tuned=not session.is_one_shot
+                ),
+                source_table=read_name(engine, named["database"], named["schema"], named["name"])
+                if named
+                else None,
                 warnings=warnings + ([] if row_count else ["The source has no rows."]),
             )
             return record_run(session, stored, settings, scored)

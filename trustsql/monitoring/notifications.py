@@ -1,4 +1,4 @@
-"""Sends each new cause to its model's owner.
+"""Sends each new cause, and later its recovery, to its model's owner.
 
 Addresses hold secrets, so they are read from the environment and never stored.
 """
@@ -74,6 +74,7 @@ def _without_small_groups(disclosure: Disclosure, cause: UndeliveredCause) -> Un
             "version": cause.version,
             "kind": cause.kind,
             "feature": cause.feature,
+            "row_count": cause.row_count,
             "message": cause.message,
         }
     )
@@ -91,16 +92,22 @@ def _send(address: str, model: str, causes: Sequence[UndeliveredCause]) -> str |
     if not sender.add(address):
         return "Apprise does not understand it"
     lines = [
-        (f"Version {cause.version}. " if cause.version else "")
+        ("Recovered. " if cause.is_recovery else "")
+        + (f"Version {cause.version}. " if cause.version else "")
         + cause.message
-        + (" It has since recovered." if cause.has_recovered else "")
+        + (" It has since recovered." if cause.has_recovered and not cause.is_recovery else "")
         for cause in causes
     ]
     kinds = ", ".join(sorted({cause.kind for cause in causes}))
+    recovered = sum(cause.is_recovery for cause in causes)
+    counts = [counted(len(causes) - recovered, "alert")] * (recovered < len(causes))
+    counts += [f"{recovered:,} recovered"] * bool(recovered)
     was_sent = sender.notify(
-        title=f"trustsql: {counted(len(causes), 'alert')} for '{model}' ({kinds})",
+        title=f"trustsql: {' and '.join(counts)} for '{model}' ({kinds})",
         body="\n".join(lines),
-        notify_type=apprise.NotifyType.WARNING,
+        notify_type=apprise.NotifyType.WARNING
+        if recovered < len(causes)
+        else apprise.NotifyType.SUCCESS,
         body_format=apprise.NotifyFormat.TEXT,
     )
     return None if was_sent else "the service could not be reached, or refused the message"

@@ -206,7 +206,7 @@ def _remove(session: Session, name: str) -> None:
                 f"There is no schedule named '{name}'. {suggestion(name, known)}", code="not_found"
             )
         delete_schedule(engine, name)
-        causes.update(engine, known[name].model, 0, "failure", {name: None})
+        causes.close_events(engine, known[name].model, "failure", feature=name)
         audit.record(session, "ml.schedule.remove", known[name].model, name=name)
 
 
@@ -253,7 +253,7 @@ def run_schedule(session: Session, due: Schedule, due_at: datetime, now: datetim
                 arguments["output"] = read_name(
                     engine, output["database"], output["schema"], output["name"]
                 )
-            if arguments.get("append") and not period.is_whole_days:
+            if not period.is_whole_days:
                 arguments.setdefault("as_of", due_at)  # so that a day's batches are not retries
         else:
             arguments = _training_arguments(read_version(engine, due.model), due.arguments)

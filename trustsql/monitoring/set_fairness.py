@@ -17,6 +17,7 @@ from trustsql.catalog.version import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import UsageError, listed, suggestion
 from trustsql.metrics.fairness.attributes import SIDES, attributes_in_features, favourable_position
+from trustsql.metrics.verdict.update import update_verdict
 from trustsql.results import Result, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label
@@ -82,6 +83,7 @@ def set_fairness(
 
     with engine.transaction():
         save_fairness(engine, model, settings)
+        update_verdict(engine, model)
         audit.record(session, "ml.fairness.set", model, **stored_fairness(settings))
     notes = [
         f"'{name}' was not in the training source, so the scored rows must bring it."

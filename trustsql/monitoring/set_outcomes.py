@@ -15,6 +15,7 @@ from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.metrics.cases import as_scored
 from trustsql.metrics.observed import absent_columns, observed_condition, require_columns
+from trustsql.metrics.verdict.update import update_verdict
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, code_of
@@ -132,6 +133,7 @@ def set_outcomes(
         if definition.table and definition.table["database"]:
             notes.append(_note_on_reach(definition.table["database"]))
         save_outcomes(engine, model, definition)
+        update_verdict(engine, model)
         # A query's text may contain personal values, which the audit trail must never hold.
         logged = (
             replace(definition, source="a query") if is_query(definition.source) else definition

@@ -11,6 +11,7 @@ from trustsql.errors import counted
 from trustsql.metrics.cases import with_own_outcomes
 from trustsql.metrics.performance.quality import assess
 from trustsql.metrics.thresholds import describe_rule, record_thresholds, require_threshold
+from trustsql.metrics.verdict.update import update_verdict
 from trustsql.models.baseline import holdout_cases
 from trustsql.monitoring.thresholds import version_with_thresholds
 from trustsql.results import Result, Row, Table
@@ -88,6 +89,7 @@ def set_threshold(
             ):
                 record_thresholds(engine, stored, cases, [threshold])
         save_threshold(engine, stored, threshold)
+        update_verdict(engine, model)
         details: Row = {
             "version": stored.version,
             "threshold": threshold,

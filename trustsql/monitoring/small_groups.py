@@ -8,7 +8,7 @@ too, or rounded if it is large enough for that to hide as much.
 import math
 from collections.abc import Sequence
 
-from trustsql.metrics.fairness.rates import REVIEW
+from trustsql.metrics.fairness.rates import RESTS_ON, REVIEW
 from trustsql.metrics.performance.decay import NOT_ENOUGH_DATA
 from trustsql.results import Row
 
@@ -27,13 +27,6 @@ _DESCRIPTIVE = {
     "withheld",
 }
 _OF_DECISIONS = ("selected_", "selection_", "ratio")
-# Each rate, and the count of the rows that it rests on.
-_RESTS_ON = {
-    "selection_rate": "row_count",
-    "false_positive_rate": "actual_negatives",
-    "false_negative_rate": "actual_positives",
-    "mae": "matched_rows",
-}
 
 
 def withhold_small_groups(groups: Sequence[Row], least: int) -> list[Row]:
@@ -54,7 +47,7 @@ def withhold_small_groups(groups: Sequence[Row], least: int) -> list[Row]:
         _blur(cover, least, with_decisions=True)
     for row in shown:
         # One error rate can be worked out from the other, so both go if either rests on few rows.
-        if not row["withheld"] and any(0 < (row[each] or 0) < least for each in _RESTS_ON.values()):
+        if not row["withheld"] and any(0 < (row[each] or 0) < least for each in RESTS_ON.values()):
             hidden_outcomes += row["matched_rows"]
             _blur(row, least, with_decisions=False, reason=TOO_FEW_OUTCOMES)
     with_outcomes = [row for row in shown if row["matched_rows"] and not row["withheld"]]
@@ -92,7 +85,7 @@ def _blur(row: Row, least: int, *, with_decisions: bool, reason: str = PROTECTS_
     """Keep rounded rates where the group is large enough, and no other figure."""
     rounded = {
         rate: round(row[rate], digits)
-        for rate, basis in _RESTS_ON.items()
+        for rate, basis in RESTS_ON.items()
         if rate.endswith("_rate") and row[rate] is not None
         if with_decisions or rate != "selection_rate"
         if (digits := _digits(row[basis], least))

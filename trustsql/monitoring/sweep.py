@@ -11,6 +11,7 @@ from trustsql.catalog.schedules import Schedule, due_schedules
 from trustsql.catalog.settings import read_settings
 from trustsql.engines.engine import translated_errors
 from trustsql.errors import TrustError, counted
+from trustsql.metrics.verdict.update import kinds_of
 from trustsql.models.backgrounds import FIRST_BACKGROUND
 from trustsql.models.explanations import fill_missing
 from trustsql.models.explanations.filling import METHODS
@@ -30,7 +31,7 @@ _EXPLAINING = "explain version "
 
 @dataclass(kw_only=True)
 class SweepResult(Result):
-    """`alerts` holds the kinds raised in this pass, and those still open in production."""
+    """`alerts` holds the kinds of the open causes that are not acknowledged, and any failure."""
 
     steps: list[Row] = field(default_factory=list)
     open_causes: list[Row] = field(default_factory=list)
@@ -42,8 +43,10 @@ class SweepResult(Result):
     def summary(self) -> Iterator[str | Table]:
         yield Table(self.steps) if self.steps else "Nothing was due."
         if self.open_causes:
-            yield "Open alerts:"
-            yield from (f"  '{cause['model']}': {cause['message']}" for cause in self.open_causes)
+            yield "Open causes:"
+            for cause in self.open_causes:
+                state = "acknowledged" if cause["is_acknowledged"] else cause["level"]
+                yield f"  '{cause['model']}' ({state}): {cause['message']}"
         if self.delivered:
             yield f"Delivered {counted(self.delivered, 'alert')}."
 
@@ -66,6 +69,7 @@ class _Sweep:
         self._session, self._engine = session, session.engine
         self._now = audit.now()
         self._result = SweepResult()
+        self._failed: set[tuple[str, str]] = set()
 
     def run_schedules(self) -> None:
         for due, due_at in due_schedules(self._engine, self._now):
@@ -176,7 +180,10 @@ class _Sweep:
                     step=step,
                     run_id=run_id,
                 )
-            causes.update(self._engine, model, 0, FAILURE, {step: message}, run_id or 0)
+                causes.open_event(self._engine, model, 0, FAILURE, step, message, run_id or 0)
+                self._failed.add((model, step))
+            elif (model, step) not in self._failed:  # measuring one run does not mend another
+                causes.close_events(self._engine, model, FAILURE, feature=step)
         if outcome:
             self._step(model, step, run_id, outcome)
         return message is None
@@ -187,14 +194,16 @@ class _Sweep:
         )
 
     def _absorb(self, done: Result) -> None:
-        self._result.alerts += done.alerts
         self._result.warnings += done.warnings
 
     def finish(self) -> SweepResult:
         result = self._result
+        with self._engine.transaction():
+            found = causes.log_changes(self._engine, None)
         result.delivered, undelivered = deliver(self._session)
         result.warnings += undelivered
-        result.open_causes = sweeps.open_in_production(self._engine)
-        still_open = {cause["kind"] for cause in result.open_causes} - {FAILURE}
-        result.alerts = sorted({*result.alerts, *still_open})
+        shown = ("model", "version", "kind", "feature", "level", "is_acknowledged", "message")
+        result.open_causes = [{name: getattr(each, name) for name in shown} for each in found]
+        alerts = [each for each in found if each.is_alert and each.kind != FAILURE]
+        result.alerts = sorted({*result.alerts, *kinds_of(alerts)})
         return result

@@ -10,6 +10,8 @@ from trustsql.catalog.version import read_version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed
+from trustsql.models.impact import Impacts
+from trustsql.models.prediction import is_brief
 from trustsql.models.questions import ask, no_reasons, require_reason_count, stored_options
 from trustsql.models.shap import basis_of
 from trustsql.runs.as_of import read_as_of
@@ -102,6 +104,13 @@ def score(
                 row_count=row_count,
                 as_of=moment,
                 started_at=started,
+                with_impacts=Impacts(
+                    session,
+                    stored,
+                    settings,
+                    batch,
+                    tuned=not is_brief(session, stored, question, row_count),
+                ),
                 output=destination.table,
                 feature_counts=inputs,
                 method=question.method if reasons else None,

@@ -4,6 +4,7 @@ create or replace view {{ trust }}.outcome_sources as select model, definition f
 {% set evaluated_runs %}
 (select
     evaluation_id, run_id, model, version, fitted_rows, measured_at, row_count as run_rows,
+    period_unit, time_column, segment_column,
     evaluation_id = max(evaluation_id) over (partition by run_id) as is_latest
 from _evaluations
 inner join _runs using (run_id))
@@ -23,15 +24,15 @@ create or replace view {{ trust }}.evaluation_history as {{ history }};
 create or replace view {{ trust }}.evaluations as
 select * exclude (is_latest) from ({{ history }}) where is_latest;
 
-{# A later evaluation that is not sliced, such as a sweep's, leaves the slices in view. #}
+{# Slices stay in view until the run is evaluated again by the same period and segment. #}
 create or replace view {{ trust }}.evaluation_slices as
 select
     run_id, model, version, period, segment, metric, value, baseline, decay, matched_rows,
-    scored_rows, status, measured_at, evaluation_id
+    scored_rows, status, measured_at, evaluation_id, period_unit, time_column, segment_column
 from _evaluation_metrics
 inner join {{ evaluated_runs }} using (evaluation_id)
 where not is_whole
-qualify evaluation_id = max(evaluation_id) over (partition by run_id);
+qualify evaluation_id = max(evaluation_id) over (partition by run_id, period_unit, time_column, segment_column);
 
 create or replace view {{ trust }}.confusion as
 select run_id, model, version, actual, predicted, row_count, measured_at, weight
@@ -40,11 +41,12 @@ inner join {{ evaluated_runs }} using (evaluation_id)
 where is_whole and is_latest;
 
 create or replace view {{ trust }}.confusion_slices as
-select run_id, model, version, period, segment, actual, predicted, row_count, measured_at, weight
+select run_id, model, version, period, segment, actual, predicted, row_count, measured_at, weight,
+    period_unit, time_column, segment_column
 from _confusion
 inner join {{ evaluated_runs }} using (evaluation_id)
 where not is_whole
-qualify evaluation_id = max(evaluation_id) over (partition by run_id);
+qualify evaluation_id = max(evaluation_id) over (partition by run_id, period_unit, time_column, segment_column);
 
 create or replace view {{ trust }}.coverage as
 select

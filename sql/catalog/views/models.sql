@@ -1,5 +1,4 @@
 {# Times are UTC. Views name their tables bare, so that the file can be renamed or attached. #}
-{% from "catalog/bands.sql" import calibration_band %}
 
 create or replace view {{ trust }}.models as
 select
@@ -7,7 +6,8 @@ select
     owner,
     production_version,
     (select count(*) from _versions where _versions.model = _models.model) as versions,
-    created_at
+    created_at,
+    retired_at
 from _models;
 
 create or replace view {{ trust }}.versions as
@@ -16,7 +16,7 @@ select
     version is not distinct from production_version as is_production,
     task, algorithm, target, positive, threshold, primary_metric, baseline, calibration,
     calibration_error,
-    {{ calibration_band("calibration_error" | safe) }} as calibration_band,
+    case when task <> 'regression' then coalesce(calibration_band, 'not measured') end as calibration_band,
     parity_error, path, path_reason, source, keys, time_column, reference_rows, holdout_rows,
     model_hash, recipe, notes, warnings, created_by, _versions.created_at, weight,
     from_json(details -> 'external_score' -> 'columns', '["varchar"]') as score_columns,

@@ -8,14 +8,14 @@ select
         when in_output then 'in output'
         when kind <> 'drift' then 'lost'
     end as row_storage,
-    model_hash, settings, notes, warnings, actor, started_at, finished_at
+    model_hash, settings, notes, warnings, actor, started_at, finished_at, stream
 from _runs
 left join _run_rows using (run_id);
 
 create or replace view {{ trust }}.drift as
 select
     run_id, model, version, feature, psi, _drift.status, is_ignored,
-    _drift.row_count, missing_rows, unseen_rows, out_of_range_rows
+    _drift.row_count, missing_rows, unseen_rows, out_of_range_rows, impact
 from _drift
 inner join _runs using (run_id)
 where is_whole and not is_output;
@@ -29,7 +29,7 @@ where is_whole and is_output;
 create or replace view {{ trust }}.drift_slices as
 select
     run_id, model, version, period, segment, feature, is_output, psi, _drift.status, is_ignored,
-    _drift.row_count, missing_rows, unseen_rows, out_of_range_rows
+    _drift.row_count, missing_rows, unseen_rows, out_of_range_rows, impact, period_unit, segment_column
 from _drift
 inner join _runs using (run_id)
 where not is_whole;

@@ -48,3 +48,7 @@ from (select {% for ours, _ in pairs %}{{ ours }} as key{{ loop.index }}, {% end
 semi join (select {% for _, theirs in pairs %}{{ theirs }} as key{{ loop.index }}, {% endfor %} from {{ fitted }}) as theirs
     on true{% for _ in pairs %} and ours.key{{ loop.index }} is not distinct from theirs.key{{ loop.index }}{% endfor +%}
 {% endmacro %}
+
+{% macro count_either(rows, first, second) %}
+select count(*) from {{ rows }} where {{ first }} or {{ second }}
+{% endmacro %}

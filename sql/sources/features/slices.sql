@@ -13,6 +13,7 @@ cast({% if unit %}date_trunc({{ unit }}, {{ moment }}){% else %}null{% endif %} 
 select count(*) from (select distinct {{ slicing.period }}, {{ slicing.segment }} from {{ source }})
 {% endmacro %}
 
-{% macro sample(source, step) %}
-select * from {{ source }}{% if step > 1 %} where {{ engine.is_sampled(step) }}{% endif +%}
+{% macro sample(source, step, condition=none) %}
+select * from {{ source }}
+where {{ true if condition is none else condition }}{% if step > 1 %} and {{ engine.is_sampled(step) }}{% endif +%}
 {% endmacro %}

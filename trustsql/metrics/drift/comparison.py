@@ -1,9 +1,9 @@
 """Compares counted rows with the reference, and records what it finds."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from trustsql.catalog import audit, causes
+from trustsql.catalog import audit
 from trustsql.catalog.drift import FeatureDrift, save_drift
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings
@@ -26,6 +26,7 @@ def compare(
     *,
     is_output: bool = False,
     is_whole: bool = True,
+    is_exact: bool = True,
 ) -> list[FeatureDrift]:
     """The drift of each feature, from its counts in a batch."""
     ignored = set() if is_output else set(map(name_key, settings.drift_ignore))
@@ -33,7 +34,7 @@ def compare(
     for feature, bins in zip(features, batch.features, strict=True):
         reference = Histogram(feature.counts, feature.weights, feature.effective_rows)
         now = Histogram(bins.counts, bins.weights, batch.effective_rows(bins))
-        stability = assess(reference, now, len(features), settings)
+        stability = assess(reference, now, len(features), settings, is_exact=is_exact)
         found.append(
             FeatureDrift(
                 reference=feature,
@@ -62,6 +63,7 @@ class Drift:
 
     features: list[FeatureDrift]
     output: FeatureDrift | None
+    answers: tuple[Histogram, Histogram] | None = None  # the predicted classes, then the holdout's
 
     @property
     def measured(self) -> list[FeatureDrift]:
@@ -92,14 +94,15 @@ class Drift:
             "output_status": self.output.status if self.output else NOT_MEASURED,
         }
 
-    @property
-    def alerts(self) -> list[str]:
-        return ["drift"] if self.status == "shifted" else []
+    def with_impacts(self, impacts: Mapping[str, float]) -> "Drift":
+        features = [replace(each, impact=impacts.get(each.feature)) for each in self.features]
+        return replace(self, features=features)
 
     def feature_rows(self) -> list[Row]:
         return [
             each.brief()
             | {
+                "impact": each.impact,
                 "is_ignored": each.is_ignored,
                 "missing_rows": each.missing_rows,
                 "unseen_rows": each.unseen_rows,
@@ -128,20 +131,17 @@ def drift_sentence(status: str, psi: float | None, output: str, output_psi: floa
 
 
 def record_drift(
-    session: Session, version: Version, run_id: int, whole: Drift, slices: Sequence[Drift] = ()
+    session: Session,
+    version: Version,
+    run_id: int,
+    parts: Sequence[Drift],
+    period_unit: str | None = None,
+    segment_column: str | None = None,
 ) -> None:
-    """Store a run's drift, and raise an alert if it is shifted."""
-    engine = session.engine
-    save_drift(engine, run_id, [each for part in (whole, *slices) for each in part.measured])
-    states = {
-        each.feature: f"'{each.feature}' has shifted in run {run_id}: its PSI is {each.psi:.3f}."
-        if each.status == "shifted" and not each.is_ignored
-        else None
-        for each in whole.deciding
-        if each.is_ignored or each.status in {"shifted", "moderate", "stable"}
-    }
-    causes.update(engine, version.model, version.version, "drift", states, run_id)
-    if whole.alerts:
+    """Store the drift of a whole run, then of its slices. A shifted run is audited."""
+    whole, measured = parts[0], [each for part in parts for each in part.measured]
+    save_drift(session.engine, run_id, measured, period_unit, segment_column)
+    if whole.status == "shifted":
         audit.record(
             session,
             "ml.drift.alert",

@@ -1,14 +1,15 @@
 """The population stability index, and whether chance explains it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from trustsql.catalog.settings import Settings
 from trustsql.coded_rows import Array, Floats, Integers
+from trustsql.metrics.noise import effective_counts, homogeneity_p_value, split_at_random
 from trustsql.metrics.performance.decay import NOT_MEASURED
-from trustsql.metrics.permutation import effective_counts, split_at_random
 
 SHARE_FLOOR = 0.0001
 FEWEST_ROWS = 10
@@ -17,7 +18,7 @@ BY_SEVERITY = (NOT_MEASURED, "stable", "inconclusive", "moderate", "shifted")
 _FALSE_ALERTS = 0.04  # for each run, shared among its features; the documented bound is 0.05
 _TOLERATED_DRAWS = 20  # how many random splits may reach the observed PSI
 _DRAWS_PER_STEP = 1_000
-# The row count times the PSI is about chi-square with at most 21 degrees of freedom, so a value
+# The row count times the PSI is near chi-square with up to about 50 degrees of freedom, so a value
 # above this needs no simulation.
 _BEYOND_CHANCE = 300
 
@@ -57,23 +58,41 @@ def contributions(reference: Array, now: Array) -> Floats:
     return terms
 
 
-def assess(reference: Histogram, now: Histogram, comparisons: int, settings: Settings) -> Stability:
-    """The PSI and its status. `comparisons` is how many features share the chance of an alert."""
+def assess(
+    reference: Histogram,
+    now: Histogram,
+    comparisons: int,
+    settings: Settings,
+    *,
+    is_exact: bool = True,
+) -> Stability:
+    """The PSI and its status. `comparisons` is how many features share the chance of an alert.
+
+    Without `is_exact`, a G-test stands in for the permutation test, which is too slow for the many
+    periods of a run or a stream.
+    """
     if any(sum(side.counts) < FEWEST_ROWS or not side.totals.any() for side in (reference, now)):
         return Stability(None, NOT_MEASURED, None)
     terms = contributions(reference.totals, now.totals)
     psi = float(terms.sum())
+    level, samples = _FALSE_ALERTS / comparisons, (reference.sample, now.sample)
     if psi < settings.drift_moderate:
         status = "stable"
-    elif _chance_explains(psi, reference.sample, now.sample, _FALSE_ALERTS / comparisons):
+    elif (
+        _chance_explains(round(psi, 12), *(tuple(each.tolist()) for each in samples), level=level)
+        if is_exact
+        else homogeneity_p_value(*samples) > level
+    ):
         status = "inconclusive"
     else:
         status = "shifted" if psi > settings.drift_shifted else "moderate"
     return Stability(psi, status, terms.tolist())
 
 
-def _chance_explains(psi: float, reference: Integers, now: Integers, level: float) -> bool:
+@lru_cache(maxsize=256)  # a run's drift is judged again, with the same counts, for its verdict
+def _chance_explains(psi: float, *samples: tuple[int, ...], level: float) -> bool:
     """A permutation test, which pools both sides' rows and so allows for the noise in both."""
+    reference, now = map(np.array, samples)
     rows, reference_rows = int(now.sum()), int(reference.sum())
     if min(rows, reference_rows) < FEWEST_ROWS:  # a few rows hold nearly all the weight
         return True
@@ -85,7 +104,7 @@ def _chance_explains(psi: float, reference: Integers, now: Integers, level: floa
     draws, reached = round((_TOLERATED_DRAWS + 1) / level), 0
     for done in range(0, draws, _DRAWS_PER_STEP):
         drawn = split_at_random(random, pooled, rows, min(_DRAWS_PER_STEP, draws - done))
-        reached += int((contributions(pooled - drawn, drawn).sum(axis=1) >= psi - 1e-12).sum())
+        reached += int((contributions(pooled - drawn, drawn).sum(axis=1) >= psi - 2e-12).sum())
         if reached > _TOLERATED_DRAWS:
             return True
     return False

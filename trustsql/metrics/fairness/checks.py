@@ -1,24 +1,36 @@
 """Runs a model's fairness checks on the rows of a run, and records them."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import groupby
 
-from trustsql.catalog import audit, causes
+from trustsql.catalog import audit
 from trustsql.catalog.fairness import FairnessSettings, check_name, save_check
 from trustsql.catalog.outcomes import Outcomes
 from trustsql.catalog.runs import Run
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.verdicts import Evidence, Finding, save_evidence
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted
 from trustsql.metrics.cases import read_cases
 from trustsql.metrics.fairness.attributes import favourable_position
 from trustsql.metrics.fairness.grouping import Attribute, count_groups, read_attribute
-from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW, compare_groups, gaps
+from trustsql.metrics.fairness.rates import (
+    REVIEW,
+    check_status,
+    compare_groups,
+    describe_check,
+    gaps,
+)
 from trustsql.metrics.matching import Matched, match_outcomes, without_outcomes
+from trustsql.metrics.noise import CHANCE
 from trustsql.metrics.performance.coverage import is_lopsided
-from trustsql.metrics.performance.decay import NOT_ENOUGH_DATA, NOT_MEASURED
+from trustsql.metrics.performance.decay import NOT_MEASURED
+from trustsql.metrics.periods import NO_PERIOD, Periods, span_of
+from trustsql.metrics.verdict.fairness import definition_of, group_sums, judge_fairness
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.relation import Relation
@@ -36,6 +48,7 @@ class FairnessResult(Result):
     groups: list[Row] = field(default_factory=list)
     gaps: list[Row] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)  # a sentence for each attribute
+    own_findings: list[Finding] = field(default_factory=list, repr=False, compare=False)
 
     def rows(self) -> list[Row]:
         return [{"run_id": self.run_id} | row for row in self.groups]
@@ -72,6 +85,7 @@ def check_run(
     scored: Relation,
     settings: FairnessSettings,
     outcomes: Outcomes | None,
+    periods: Periods | None,
 ) -> FairnessResult:
     """Run every check and record it. One that cannot be made is `not measured`, with a warning."""
     engine, limit = session.engine, read_settings(session.engine, run.model).fairness_ratio
@@ -100,6 +114,8 @@ def check_run(
             problems[name] = str(error)
     columns = {name: f"attribute_{at}" for at, name in enumerate(attributes)}
     carried = {columns[name]: each.expression for name, each in attributes.items()}
+    carried["own_period"] = periods.recent_start if periods else NO_PERIOD
+    sums = defaultdict[date | None, Row](dict)
     cases = read_cases(engine, version, scored)
     with match_outcomes(engine, run, version, cases, outcomes, carried) as matched:
         if _is_one_sided(engine, version, matched):
@@ -115,16 +131,24 @@ def check_run(
                     raise TrustError(problem, code="invalid_value")
                 favourable = favourable_position(engine, version, settings.favourable)
                 own = {columns[each]: attributes[each] for each in check}
-                rows = compare_groups(
-                    count_groups(engine, version, matched, own, favourable), limit
-                )
+                by_period = count_groups(engine, version, matched, own, favourable)
             except TrustError as error:
                 result.warnings.append(f"The fairness of '{name}' is not measured. {error}")
-                rows = []
+                by_period = {}
+            for period, groups in by_period.items():
+                sums[period][name] = {
+                    "definition": definition_of(settings, check),
+                    "groups": group_sums(groups),
+                }
+            rows = compare_groups(by_period.get(None, {}), limit, CHANCE / len(settings.checks))
+            if rows and check_status(rows) == NOT_MEASURED:
+                result.warnings.append(
+                    f"The fairness of '{name}' is not measured. {_one_answer(version)}"
+                )
             rows = rows or [{"group_value": None, "row_count": 0, "status": NOT_MEASURED}]
             result.groups += [{"attribute": name} | row for row in rows]
             result.gaps += [{"attribute": name} | row for row in gaps(rows)]
-            result.findings.append(_finding(name, rows, limit))
+            result.findings.append(describe_check(name, rows, limit))
     if matched.no_match:
         result.notes.append(f"There are no error rates yet. {matched.no_match}")
     if matched.fitted_rows:
@@ -132,8 +156,15 @@ def check_run(
             f"Error rates leave out {counted(matched.fitted_rows, 'row')} that the version was"
             " fitted on."
         )
+    evidence = {
+        period: Evidence(run.run_id, *span_of(run, periods, period), run.threshold, own)
+        for period, own in sums.items()
+    }
+    whole = [evidence.pop(None)] if evidence else []
+    result.own_findings = judge_fairness(settings, limit, whole).findings
     with engine.transaction():
         _save(session, result)
+        save_evidence(engine, run.run_id, "fairness", list(evidence.values()) or whole)
     return result
 
 
@@ -147,39 +178,19 @@ def _is_one_sided(engine: Engine, version: Version, matched: Matched) -> bool:
     return is_lopsided([row | {"judged_rows": row["scored_rows"]} for row in answers])
 
 
-def _status(rows: Sequence[Row]) -> str:
-    found = {row["status"] for row in rows}
-    return next(
-        status for status in (REVIEW, NO_FLAG, NOT_ENOUGH_DATA, NOT_MEASURED) if status in found
-    )
-
-
-def _finding(attribute: str, rows: Sequence[Row], limit: float) -> str:
-    flagged = sorted((row for row in rows if row["status"] == REVIEW), key=lambda row: row["ratio"])
-    if not flagged:
-        return f"By '{attribute}': {_status(rows)}."
-    worst = flagged[0]
-    others = (
-        f" {counted(len(flagged) - 1, 'more group')} also fell below {limit}."
-        if flagged[1:]
-        else ""
-    )
-    return (
-        f"By '{attribute}': review. '{worst['group_value']}' is selected at {worst['ratio']:.3f}"
-        f" of the highest rate (95% interval {worst['ratio_low']:.2f} to"
-        f" {worst['ratio_high']:.2f}), which chance"
-        f" {'could' if worst['could_be_chance'] else 'does not'} explain.{others}"
+def _one_answer(version: Version) -> str:
+    way_out = " If you act on a lower probability, say so with `set_threshold`."
+    return "Nearly every row gets the same answer, so the groups' rates cannot differ much." + (
+        way_out if version.target.takes_threshold else ""
     )
 
 
 def _save(session: Session, result: FairnessResult) -> None:
     engine = session.engine
     save_check(engine, result.run_id, result.favourable, result.groups, result.gaps)
-    for (attribute, group), finding in zip(
-        groupby(result.groups, lambda row: row["attribute"]), result.findings, strict=True
-    ):
+    for attribute, group in groupby(result.groups, lambda row: row["attribute"]):
         rows = list(group)
-        status = _status(rows)
+        status = check_status(rows)
         flagged = [
             {name: row[name] for name in ("group_value", "row_count", "ratio", "could_be_chance")}
             for row in rows
@@ -195,15 +206,3 @@ def _save(session: Session, result: FairnessResult) -> None:
         audit.record(
             session, event, result.model, is_alert=bool(flagged), **details, groups=flagged
         )
-        if status in {REVIEW, NO_FLAG}:
-            message = f"Run {result.run_id}. {finding}" if flagged else None
-            causes.update(
-                engine,
-                result.model,
-                result.version,
-                "fairness",
-                {attribute: message},
-                result.run_id,
-            )
-        if flagged:
-            result.alerts = ["fairness"]

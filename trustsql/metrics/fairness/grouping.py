@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 
 from trustsql.catalog.feature import number_text
@@ -12,7 +13,10 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, identifier
 from trustsql.errors import TrustError
 from trustsql.metrics.matching import Matched, median_of
+from trustsql.metrics.periods import MOST_PERIODS
 from trustsql.sources.relation import Relation
+
+Groups = dict[str, Counter[str]]
 
 MAX_GROUPS = 1_000
 MISSING_GROUP = "(missing)"
@@ -67,8 +71,11 @@ def count_groups(
     matched: Matched,
     attributes: dict[str, Attribute],
     favourable: int,
-) -> dict[str, Counter[str]]:
-    """Each group's counts. `attributes` are by their columns in the matched table."""
+) -> dict[date | None, Groups]:
+    """Each group's counts in each period, and under None in the whole run.
+
+    `attributes` are by their columns in the matched table.
+    """
     target = version.target
     found = engine.rows(
         "metrics/fairness.count_groups",
@@ -79,18 +86,18 @@ def count_groups(
         target=target,
         favourable=favourable,
         errors_about=favourable if target.positive is None else target.positive,
-        limit=MAX_GROUPS + 1,
+        limit=(MAX_GROUPS + 1) * (MOST_PERIODS + 1),
     )
-    if len(found) > MAX_GROUPS:
+    if len({tuple(row["spellings"]) for row in found}) > MAX_GROUPS:
         raise TrustError(
             f"It has more than {MAX_GROUPS:,} groups. Group its values in the source.",
             code="limit_exceeded",
         )
     # Rows come largest first, so a group is named in its commonest spelling.
     names: dict[tuple[int, str | None], str] = {}
-    groups: defaultdict[tuple[tuple[bool, int, str], ...], Counter[str]] = defaultdict(Counter)
+    ordered = []
     for row in found:
-        parts = []
+        period, parts = row.pop("own_period"), []
         for at, (attribute, key, spelling) in enumerate(
             zip(attributes.values(), row.pop("match_keys"), row.pop("spellings"), strict=True)
         ):
@@ -103,8 +110,11 @@ def count_groups(
                 else spelling
             )
             parts.append((key is None, band, names.setdefault((at, key), name)))
-        groups[tuple(parts)].update({name: count or 0 for name, count in row.items()})
-    named: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for key in sorted(groups):
-        named[" & ".join(name for _, _, name in key)].update(groups[key])
-    return named
+        ordered.append((parts, period, {name: count or 0 for name, count in row.items()}))
+    periods = defaultdict[date | None, Groups](lambda: defaultdict(Counter))
+    for parts, period, counts in sorted(ordered, key=lambda each: each[0]):
+        name = " & ".join(name for _, _, name in parts)
+        periods[None][name].update(counts)
+        if period:
+            periods[period][name].update(counts)
+    return periods

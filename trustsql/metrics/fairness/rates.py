@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trustsql.metrics.performance.decay import FEWEST_ROWS, NOT_ENOUGH_DATA
+from trustsql.errors import counted
+from trustsql.metrics.noise import CHANCE
+from trustsql.metrics.performance.decay import FEWEST_ROWS, NOT_ENOUGH_DATA, NOT_MEASURED
 from trustsql.results import Row
 from trustsql.sources.features.weights import effective_size
 
 REVIEW = "review"
 NO_FLAG = "no flag"
 _Z = 1.959963984540054
-_CHANCE = 0.05
+_NEARLY_ALL = 0.98
 _RATIO_DIGITS = 14
 # Each metric whose gap between groups is given, and the rows that it rests on.
-_RESTS_ON = {
+RESTS_ON = {
     "selection_rate": "row_count",
     "false_positive_rate": "actual_negatives",
     "false_negative_rate": "actual_positives",
@@ -60,7 +62,9 @@ def _interval(name: str, value: float | None, low: float | None, high: float | N
     return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
-def compare_groups(groups: Mapping[str, Counter[str]], limit: float) -> list[Row]:
+def compare_groups(
+    groups: Mapping[str, Counter[str]], limit: float, level: float = CHANCE
+) -> list[Row]:
     """A row for each group, whose selection rate is set against that of the highest large group."""
     rates = {name: _share(counts, "selected_rows", "row_count") for name, counts in groups.items()}
     large = [
@@ -69,20 +73,61 @@ def compare_groups(groups: Mapping[str, Counter[str]], limit: float) -> list[Row
         if counts["row_count"] >= FEWEST_ROWS and rates[name].value is not None
     ]
     best = max((rates[name] for name in large), default=None) if len(large) > 1 else None
-    return [
+    # The highest group was picked after looking, so every pair of groups counts as a comparison.
+    pairs = max(1, math.comb(len(large), 2))
+    rows = [
         {
             "group_value": name,
             "row_count": counts["row_count"],
             "selected_rows": counts["selected_rows"],
         }
         | _with_wilson_interval("selection_rate", rates[name])
-        | _ratio(rates[name], best, limit, math.comb(len(large), 2), is_large=name in large)
+        | _ratio(rates[name], best, limit, level / pairs, is_large=name in large)
         | _errors(counts)
         for name, counts in groups.items()
     ]
+    if gives_one_answer(groups) and all(row["could_be_chance"] is not False for row in rows):
+        return [row | {"status": NOT_MEASURED, "could_be_chance": None} for row in rows]
+    return rows
 
 
-def _ratio(own: _Share, best: _Share | None, limit: float, pairs: int, *, is_large: bool) -> Row:
+def gives_one_answer(groups: Mapping[str, Counter[str]]) -> bool:
+    """Whether nearly all rows are selected, or nearly none, so that a pass would say nothing."""
+    selected, total = (
+        sum(_weight(counts, name) for counts in groups.values())
+        for name in ("selected_rows", "row_count")
+    )
+    rows = sum(counts["row_count"] for counts in groups.values())
+    return rows >= FEWEST_ROWS and max(selected, total - selected) >= _NEARLY_ALL * total
+
+
+def check_status(rows: Sequence[Row]) -> str:
+    found = {row["status"] for row in rows}
+    return next(
+        (each for each in (REVIEW, NO_FLAG, NOT_ENOUGH_DATA) if each in found), NOT_MEASURED
+    )
+
+
+def describe_check(attribute: str, rows: Sequence[Row], limit: float) -> str:
+    """A sentence on the group that is selected least, among those that chance does not explain."""
+    flagged = [row for row in rows if row["status"] == REVIEW]
+    if not flagged:
+        return f"By '{attribute}': {check_status(rows)}."
+    worst = min(flagged, key=lambda row: (row["could_be_chance"], row["ratio"]))
+    others = (
+        f" {counted(len(flagged) - 1, 'more group')} also fell below {limit}."
+        if flagged[1:]
+        else ""
+    )
+    return (
+        f"By '{attribute}': review. '{worst['group_value']}' is selected at {worst['ratio']:.3f}"
+        f" of the highest rate (95% interval {worst['ratio_low']:.2f} to"
+        f" {worst['ratio_high']:.2f}), which chance"
+        f" {'could' if worst['could_be_chance'] else 'does not'} explain.{others}"
+    )
+
+
+def _ratio(own: _Share, best: _Share | None, limit: float, level: float, *, is_large: bool) -> Row:
     if best is None or not best.value or own.value is None:
         return _interval("ratio", None, None, None) | {
             "status": NOT_ENOUGH_DATA,
@@ -97,8 +142,7 @@ def _ratio(own: _Share, best: _Share | None, limit: float, pairs: int, *, is_lar
         middle = (sides[0][0] / sides[0][1]) / (sides[1][0] / sides[1][1])
         reach = math.exp(_Z * math.sqrt(sum(1 / part - 1 / whole for part, whole in sides)))
         low, high = min(ratio, middle / reach), max(ratio, middle * reach)
-    # The highest group was picked after looking, so every pair of groups counts as a comparison.
-    could_be_chance = _p_value(own, best) * 2 * pairs > _CHANCE if status == REVIEW else None
+    could_be_chance = _p_value(own, best) > level if status == REVIEW else None
     return _interval("ratio", ratio, low, high) | {
         "status": status,
         "could_be_chance": could_be_chance,
@@ -136,7 +180,7 @@ def _errors(counts: Counter[str]) -> Row:
 
 def gaps(rows: list[Row]) -> Iterator[Row]:
     """Each metric's highest group less its lowest, among those where it rests on enough rows."""
-    for metric, basis in _RESTS_ON.items():
+    for metric, basis in RESTS_ON.items():
         large = sorted(
             (
                 row

@@ -11,8 +11,16 @@ from trustsql.engines.engine import Engine
 from trustsql.metrics.cases import Cases, with_own_outcomes
 from trustsql.metrics.matching import Matched, median_of
 from trustsql.metrics.performance.coverage import is_lopsided
-from trustsql.metrics.performance.decay import BY_SEVERITY, FEWEST_ROWS, NOT_MEASURED, Decay, judge
+from trustsql.metrics.performance.decay import (
+    FEWEST_ROWS,
+    NOT_MEASURED,
+    Decay,
+    judge,
+    overall_status,
+    tested_metrics,
+)
 from trustsql.metrics.performance.quality import Quality, assess, assess_slices
+from trustsql.metrics.periods import MOST_PERIODS
 from trustsql.results import Row
 
 IMMATURE = "immature"
@@ -38,14 +46,18 @@ class Assessment:
     segment: str | None = None
 
     def metric_rows(self) -> list[Row]:
-        """A row for each metric. One that is not tested for decay has the overall status."""
+        """A row for each metric. One that is not tested for decay has no status."""
         names = dict.fromkeys([*self.decays, *self.quality.metrics])
         return [
             {
                 "metric": name,
                 "value": self.quality.metrics.get(name),
                 "baseline": self.baseline.metrics.get(name) if self.baseline else None,
-                **self.decays.get(name, Decay(None, self.status))._asdict(),
+                **(
+                    self.decays[name]._asdict()
+                    if name in self.decays
+                    else {"decay": None, "status": None}
+                ),
                 "matched_rows": self.quality.row_count,
                 "scored_rows": sum(row["scored_rows"] for row in self.coverage),
             }
@@ -60,7 +72,7 @@ class Assessment:
                 "predicted": target.labels[cell[1]],
                 "row_count": rows,
             }
-            | ({"weight": quality.confusion_weights[cell]} if quality.is_weighted else {})
+            | ({"weight": quality.sums.confusion[cell]} if quality.is_weighted else {})
             for cell, rows in sorted(quality.confusion.items())
         ]
 
@@ -112,6 +124,18 @@ class Assessor:
             for key, rows in coverage.items()
         ]
 
+    def evidence(self) -> list[Assessment]:
+        """Each of the latest periods that has outcomes, without the baseline's own rows."""
+        cases = self.engine.render("metrics/periods.evidence", cases=self._cases, most=MOST_PERIODS)
+        qualities = assess_slices(self.engine, cases, self.version.target, ["own_period"])
+        coverage = defaultdict(list)
+        for row in self._coverage(["own_period"]):
+            coverage[row["own_period"]].append(row)
+        return [
+            self._assessed(qualities[key], self._baseline, coverage[key[0]], key[0])
+            for key in sorted(qualities)
+        ]
+
     def _coverage(self, by: Sequence[str]) -> list[Row]:
         found = self.engine.rows(
             "metrics/matching.coverage",
@@ -135,14 +159,6 @@ class Assessor:
             found = assess_slices(engine, cases, version.target, ["segment"])
         return {key[0]: quality for key, quality in found.items()}
 
-    def _tested_metrics(self) -> list[str]:
-        """The metrics that are tested for decay, the primary one first."""
-        target = self.version.target
-        if not target.takes_threshold:
-            return [target.primary_metric]
-        both = ["f1_macro", "gini"] if self._has_decisions else []
-        return list(dict.fromkeys([target.primary_metric, *both]))
-
     def _assessed(
         self,
         quality: Quality,
@@ -151,21 +167,18 @@ class Assessor:
         period: date | None = None,
         segment: str | None = None,
     ) -> Assessment:
-        names = self._tested_metrics()
+        names = tested_metrics(self.version.target, self.threshold)
         withheld = None
         if self.outcomes is None:
             withheld = NOT_MEASURED
-        elif self.matched.immature_rows:
+        elif quality.row_count < FEWEST_ROWS and any(row["immature_rows"] for row in coverage):
             withheld = IMMATURE
         elif quality.row_count >= FEWEST_ROWS and is_lopsided(coverage):
             withheld = NOT_COMPARABLE
         if withheld:
             decays = dict.fromkeys(names, Decay(None, withheld))
             return Assessment(quality, baseline, coverage, decays, withheld, period, segment)
-        decays = {name: judge(quality, baseline, name, self.decay_limit) for name in names}
-        primary, *others = (decay.status for decay in decays.values())
-        # If the second metric cannot be judged, such as when a class is too small for the AUC, the
-        # primary metric's status stands.
-        judged = [each for each in others if each in BY_SEVERITY[2:]]
-        status = max([primary, *judged], key=BY_SEVERITY.index)
+        before = baseline.sums if baseline else None
+        decays = {name: judge(quality.sums, before, name, self.decay_limit) for name in names}
+        status = overall_status(decays)
         return Assessment(quality, baseline, coverage, decays, status, period, segment)

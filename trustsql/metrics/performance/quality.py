@@ -4,41 +4,30 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from trustsql.catalog.version import Target
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.metrics.performance.confusion import Confusion, confusion_metrics
+from trustsql.metrics.performance.sums import Sums
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound
-from trustsql.sources.features.weights import effective_size
 
 Metrics = dict[str, float | None]
 Slice = tuple[Any, ...]
 
 
-class Ranking(NamedTuple):
-    """The AUC, and the effective number of rows of each class that it rests on."""
-
-    positives: float
-    negatives: float
-    auc: float
-
-
 @dataclass
 class Quality:
-    """The metrics of some cases, and what it takes to judge their noise."""
+    """The metrics of some cases, and the sums from which their noise is judged."""
 
     row_count: int = 0
-    effective_rows: float = 0.0  # equal to the row count, unless the rows have weights
     is_weighted: bool = False
     metrics: Metrics = field(default_factory=dict)
     confusion: Confusion = field(default_factory=dict)  # numbers of rows
-    confusion_weights: Confusion = field(default_factory=dict)
     reliability: list[Row] = field(default_factory=list)
-    ranking: Ranking | None = None
-    squared_error_variance: float = 0.0
+    sums: Sums = field(default_factory=Sums)
 
 
 def measure(engine: Engine, judged: Sql, target: Target) -> Metrics:
@@ -90,21 +79,25 @@ def assess_slices(
     rankings = (
         fetch("ranking", target=target, in_bands=not engine.shares_a_sort) if has_scores else {}
     )
+    error_bins = {} if target.labels else fetch("error_bins")
     qualities = {}
     for key, own in cells.items():
-        quality = qualities[key] = Quality(
-            sum(cell["row_count"] for cell in own), _effective_rows(own), is_weighted
+        quality = qualities[key] = Quality(sum(cell["row_count"] for cell in own), is_weighted)
+        quality.sums.totals.update(
+            rows=quality.row_count,
+            weight=_total("weight", own),
+            squared_weight=_total("squared_weight", own),
         )
-        if not quality.effective_rows:  # every weight is 0
+        if not quality.sums["weight"]:
             continue
         if not target.labels:
-            _add_errors(quality, own[0])
+            _add_errors(quality, own[0], error_bins[key])
             continue
         _add_confusion(quality, own, target)
         if has_scores:
             _add_ranking(quality, own, rankings[key], target)
         if has_probabilities:
-            _add_calibration(quality, own)
+            _add_calibration(quality, own, target)
     return qualities
 
 
@@ -112,17 +105,14 @@ def _total(column: str, cells: Iterable[Row]) -> float:
     return math.fsum(cell[column] for cell in cells)
 
 
-def _effective_rows(cells: Sequence[Row]) -> float:
-    return effective_size(_total("weight", cells), _total("squared_weight", cells))
-
-
-def _add_errors(quality: Quality, sums: Row) -> None:
-    squared, fourth, mae, bias = (
-        sums[name] / sums["weight"] for name in ("squared", "fourth", "absolute", "error")
-    )
+def _add_errors(quality: Quality, sums: Row, bins: Sequence[Row]) -> None:
+    squared, mae, bias = (sums[name] / sums["weight"] for name in ("squared", "absolute", "error"))
     r2 = 1 - squared / sums["variance"] if sums["variance"] else float(squared == 0)
     quality.metrics |= {"rmse": math.sqrt(squared), "mae": mae, "r2": r2, "bias": bias}
-    quality.squared_error_variance = max(0.0, fourth - squared**2)
+    quality.sums.totals["target_variation"] = sums["variance"] * sums["weight"]
+    for row in bins:
+        for power, name in enumerate(("weight", "error", "squared")):
+            quality.sums.errors[row["bin"], power] = row[name]
 
 
 def _add_confusion(quality: Quality, cells: Sequence[Row], target: Target) -> None:
@@ -132,7 +122,8 @@ def _add_confusion(quality: Quality, cells: Sequence[Row], target: Target) -> No
         if cell["predicted"] is not None:
             counts[cell["actual"], cell["predicted"]] += cell["row_count"]
             weights[cell["actual"], cell["predicted"]] += cell["weight"]
-    quality.confusion, quality.confusion_weights = dict(counts), dict(weights)
+    quality.confusion = dict(counts)
+    quality.sums.confusion.update(weights)
     if weights:
         quality.metrics |= confusion_metrics(weights, target.positive)
 
@@ -141,20 +132,29 @@ def _add_ranking(
     quality: Quality, cells: Sequence[Row], rankings: Sequence[Row], target: Target
 ) -> None:
     quality.metrics |= ranking_metrics(rankings, target)
-    if target.task == "binary" and rankings:
-        positives, negatives = (
-            _effective_rows([cell for cell in cells if (cell["actual"] == target.positive) == side])
-            for side in (True, False)
+    if target.task != "binary":
+        return
+    sums, events = quality.sums, [cell for cell in cells if cell["actual"] == target.positive]
+    sums.totals.update(
+        events=_total("weight", events), event_squares=_total("squared_weight", events)
+    )
+    positives, negatives = sums.class_sizes
+    if rankings and positives and negatives:
+        (found,), pairs = rankings, 1 / (1 / positives + 1 / negatives)
+        variance = found["positive_variance"] / positives + found["negative_variance"] / negatives
+        sums.totals.update(
+            pairs=pairs,
+            auc=pairs * found["auc"],
+            auc_square=pairs * (pairs * variance + found["auc"] ** 2),
         )
-        quality.ranking = Ranking(positives, negatives, rankings[0]["auc"])
 
 
-def _add_calibration(quality: Quality, cells: Sequence[Row]) -> None:
-    gap = 0.0
+def _add_calibration(quality: Quality, cells: Sequence[Row], target: Target) -> None:
+    sums = quality.sums
     for number in sorted({cell["bin"] for cell in cells if cell["weight"]}):
         own = [cell for cell in cells if cell["bin"] == number]
         weight, stated, observed = (_total(name, own) for name in ("weight", "stated", "is_right"))
-        gap += abs(stated - observed)
+        sums.gaps[number] = stated - observed
         quality.reliability.append(
             {
                 "bin": number,
@@ -163,12 +163,14 @@ def _add_calibration(quality: Quality, cells: Sequence[Row]) -> None:
                 "row_count": sum(cell["row_count"] for cell in own),
             }
         )
-    weight = _total("weight", cells)
     quality.metrics |= {
-        "brier": _total("squared", cells) / weight,
-        "log_loss": _total("log_loss", cells) / weight,
-        "calibration_error": gap / weight,
+        "brier": _total("squared", cells) / sums["weight"],
+        "log_loss": _total("log_loss", cells) / sums["weight"],
+        "calibration_error": math.fsum(map(abs, sums.gaps.values())) / sums["weight"],
     }
+    if target.task == "binary":
+        sums.totals["expected"] = _total("stated", cells)
+        quality.metrics["observed_to_expected"] = sums.value("observed_to_expected")
 
 
 def ranking_metrics(rankings: Sequence[Row], target: Target) -> Metrics:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
+from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import ExternalScore, Target, Version
 from trustsql.engines.engine import Engine
@@ -191,6 +192,16 @@ def _by_label(
         raise UsageError(f"`score` has no column for {listed(absent)}. Give one for each class.")
     if len(set(found.values())) < len(given):
         raise UsageError("`score` names a label or a column twice. Give each class its own column.")
+    if len(found) > len(wanted):  # the other column is not kept, so it must say nothing more
+        pair = bind([Feature(column, "number") for column in found.values()], source, "the model")
+        if engine.row("metrics/cases.survey_scores", rows=source.table, scores=pair)[
+            "not_adding_up"
+        ]:
+            raise TrustError(
+                f"The probabilities {listed(found.values())} do not add up to 1. For two classes,"
+                " pass only the positive one's column as `score`.",
+                code="invalid_value",
+            )
     return [found[at] for at in wanted]
 
 
@@ -253,18 +264,17 @@ def _describe(draft: Version) -> str:
 
 def _refuse_reversed(found: Measured) -> None:
     """A score that ranks clearly worse than chance has been read the wrong way round."""
-    ranking, version = found.quality.ranking, found.version
-    if ranking is None:
+    auc, sizes, version = found.quality.sums.auc, found.quality.sums.class_sizes, found.version
+    if auc is None:
         return
     # The variance of the Mann-Whitney statistic, as a share, if the score told nothing.
-    sizes = ranking.positives, ranking.negatives
-    if 0.5 - ranking.auc > _CRITICAL * math.sqrt((sum(sizes) + 1) / (12 * math.prod(sizes))):
+    if 0.5 - auc > _CRITICAL * math.sqrt((sum(sizes) + 1) / (12 * math.prod(sizes))):
         score = score_of(version)
         way_out = "Leave out" if score.lower_is_positive else "Pass"
         raise TrustError(
             f"The score '{score.columns[0]}' is {'higher' if score.lower_is_positive else 'lower'}"
             f" for '{version.target.positive_label}' than for the other class (AUC"
-            f" {ranking.auc:.3f}), so it would be read the wrong way round. {way_out}"
+            f" {auc:.3f}), so it would be read the wrong way round. {way_out}"
             " `lower_is_positive`, or name the other class as `positive`.",
             code="ambiguous",
         )

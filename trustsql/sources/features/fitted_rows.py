@@ -1,11 +1,13 @@
-"""Recognises the rows that a version was fitted on, so that it is never judged on them."""
+"""Recognises the rows that a version was fitted on or measured on, which are no new evidence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql
+from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
 from trustsql.sources.features.binding import bind
 from trustsql.sources.features.keys import key_pair
@@ -16,12 +18,12 @@ _TIMES_CHANCE, _SPARE_ROWS = 3, 5
 _NO_ROW = Sql("false")
 
 
-def _signature(engine: Engine, version: Version, rows: Relation) -> Sql:
+def _signature(engine: Engine, features: Sequence[Feature], rows: Relation) -> Sql:
     # No weight is a simple multiple of another, so different rows have different sums.
-    weights = [math.sqrt(math.pi + position) for position in range(len(version.features))]
+    weights = [math.sqrt(math.pi + position) for position in range(len(features))]
     return engine.render(
         "sources/features/fitted.signature",
-        bounds=bind(version.features, rows, version),
+        bounds=bind(features, rows, "the model"),
         weights=weights,
     )
 
@@ -36,7 +38,7 @@ def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
         "sources/features/fitted.remember",
         source=fitted.table,
         others=others,
-        signature=_signature(engine, version, fitted),
+        signature=_signature(engine, version.features, fitted),
     )
     engine.run("engines/tables.create", table=version.row_table(engine, "fitted"), query=query)
 
@@ -45,8 +47,44 @@ def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[
     """SQL that is true for a row with the keys and the feature values of a fitted one."""
     if version.predictor is None:  # nothing is known of what a score made elsewhere was fitted on
         return _NO_ROW
-    table = version.row_table(engine, "fitted")
-    fitted = Relation(table, engine.columns(table), "the fitted rows")
+    return _is_among(
+        engine, version, version.features, rows, version.row_table(engine, "fitted"), keys
+    )
+
+
+@contextmanager
+def in_holdout(
+    engine: Engine, version: Version, rows: Relation, holdout: Relation, keys: Sequence[str] = ()
+) -> Iterator[Sql | None]:
+    """SQL that is true for a scored row which is one of the holdout's, or None if no row is."""
+    features = version.features
+    if (
+        version.predictor is None and version.baseline
+    ):  # its rows need have no feature but the score
+        features = (version.baseline.output,)
+    query = engine.render(
+        "sources/features/fitted.remember",
+        source=holdout.table,
+        others=holdout.among(
+            [*version.keys, *keys, *version.id_columns, version.time_column or ""]
+        ),
+        signature=_signature(engine, features, holdout),
+    )
+    with engine.temporary(query, kind="view") as table:
+        condition = _is_among(engine, version, features, rows, table, keys)
+        yield None if condition == _NO_ROW else condition
+
+
+def _is_among(
+    engine: Engine,
+    version: Version,
+    features: Sequence[Feature],
+    rows: Relation,
+    table: TableName,
+    keys: Sequence[str],
+) -> Sql:
+    """`table` has the other rows' keys and signatures."""
+    fitted = Relation(table, engine.columns(table), "the version's own rows")
     wanted = [
         *(version.keys or keys or version.id_columns),
         *keys,
@@ -58,7 +96,7 @@ def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[
         ]
     except TrustError:  # a date on one side is never the same key as other text on the other
         return _NO_ROW
-    tables, signature = {"rows": rows.table, "fitted": table}, _signature(engine, version, rows)
+    tables, signature = {"rows": rows.table, "fitted": table}, _signature(engine, features, rows)
     if pairs:
         has_any = engine.value("sources/features/fitted.shares_a_key", **tables, pairs=pairs)
     else:

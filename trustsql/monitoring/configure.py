@@ -6,11 +6,14 @@ from dataclasses import asdict
 from typing import Any
 
 from trustsql.catalog import audit
-from trustsql.catalog.settings import SETTING_FIELDS, read_settings
-from trustsql.catalog.version import find_model
+from trustsql.catalog.settings import SETTING_FIELDS, read_settings, save_setting
+from trustsql.catalog.version import find_model, save_owner
+from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
+from trustsql.durations import read_duration
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.metrics.verdict.update import update_all, update_verdict
 from trustsql.results import Listing
 from trustsql.session import Session
 
@@ -34,6 +37,10 @@ def configure(
     engine = session.engine
     if model is not None:
         find_model(engine, model)
+    if (given := settings.get("fresh_for")) is not None:
+        if not (length := read_duration(given, "`fresh_for`")):
+            raise UsageError("`fresh_for` must be longer than zero.")
+        settings["fresh_for"] = str(length)
     changes = {name.replace("-", "_"): None for name in reset} | settings
     for name, value in changes.items():
         _require_valid(engine, model, name, value)
@@ -49,13 +56,10 @@ def configure(
                     owner=owner,
                     previous_owner=find_model(engine, model)["owner"],
                 )
-                engine.update("_models", {"model": model}, owner=owner)
+                save_owner(engine, model, owner)
             before = asdict(read_settings(engine, model))
             for name, value in changes.items():
-                scope = {"model": model, "setting": name}
-                engine.delete("_settings", scope)
-                if value is not None:
-                    engine.insert("_settings", [scope | {"value": json.dumps(value)}])
+                save_setting(engine, model, name, value)
             _require_ordered_levels(engine)
             after = asdict(read_settings(engine, model))
             changed: dict[str, Any] = {
@@ -63,6 +67,10 @@ def configure(
             }
             if changed:
                 audit.record(session, "ml.configure", model, **changed)
+                if model:
+                    update_verdict(engine, model)
+                else:
+                    update_all(engine)
     return Listing(
         records=[
             {
@@ -91,7 +99,7 @@ def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> 
     if name == "drift_ignore" and model is not None:
         known = {
             name_key(row["feature"]): row["feature"]
-            for row in engine.select("features", model=model)
+            for row in read_view(engine, "features", model=model)
         }
         for feature in value or ():
             if name_key(feature) not in known:
@@ -103,7 +111,7 @@ def _require_valid(engine: Engine, model: str | None, name: str, value: Any) -> 
 
 
 def _require_ordered_levels(engine: Engine) -> None:
-    for model in {row["model"] for row in engine.select("_settings")}:
+    for model in {row["model"] for row in read_view(engine, "settings")}:
         settings = read_settings(engine, model)
         if settings.drift_moderate > settings.drift_shifted:
             raise TrustError(
