@@ -78,6 +78,16 @@ def assert_same_in_any_batch(model, rows):
             np.testing.assert_array_equal(found[..., : len(rows)], whole)
 
 
+def assert_same_without_tuned_kernels(estimator, background, rows, classes=0):
+    found, tuned = stored(estimator, rows.shape[1], classes)
+    general = load(found, tuned=False)
+    usual = load_shap(found, tuned, background)
+    brief = load_shap(found, general, background, has_kernels=True)
+    np.testing.assert_array_equal(brief.values(rows), usual.values(rows))
+    np.testing.assert_allclose(brief.base, usual.base, 0, 1e-9)
+    assert not load_shap(found, general, background).is_exact
+
+
 @pytest.mark.parametrize(
     ("cells", "used"),
     [
@@ -247,6 +257,7 @@ def test_registered_boosted_trees_give_the_definitions_values(library, classes):
     background, rows = rows[:70], rows[70:100]
     found = explainer(fitted, background, classes=classes).values(rows)
     np.testing.assert_allclose(found, by_definition(score, rows, background), 0, 1e-6)
+    assert_same_without_tuned_kernels(fitted, background, rows, classes)
 
 
 def test_a_curved_linear_model_is_exact_and_the_same_in_any_batch():
@@ -257,6 +268,7 @@ def test_a_curved_linear_model_is_exact_and_the_same_in_any_batch():
     expected = by_definition(fitted.predict, rows[30:40], rows[:30])
     np.testing.assert_allclose(model.values(rows[30:40]), expected, 0, 1e-9)
     assert_same_in_any_batch(model, rows[:200])
+    assert_same_without_tuned_kernels(fitted, rows[:30], rows[:200])
 
 
 def test_a_feature_that_no_row_changes_gets_exactly_zero():

@@ -53,7 +53,8 @@ def _apply(steps: Floats, given: Floats) -> Floats:
                 elif operation == Operation.DIVIDE.value:
                     values[row] /= operand
             if operation == Operation.EXP.value:
-                values[:] = np.exp(values)
+                for row in range(len(values)):  # assigning to a slice takes 2 s to compile
+                    values[row] = np.exp(values[row])
             elif operation == Operation.SIGMOID.value:
                 _take_sigmoid(values)
     return answers

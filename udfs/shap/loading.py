@@ -31,7 +31,7 @@ class _Loaded:
 
 def load_score(stored: StoredModel, model: Model) -> Score | None:
     """The model's additive score, such as its log-odds, if it has one."""
-    return _score(_Loaded(model, stored))
+    return _score(_Loaded(model, stored)) if isinstance(model, TunedModel) else None
 
 
 def exact_definition(stored: StoredModel, model: Model) -> Definition | None:
@@ -47,25 +47,32 @@ def load_shap(
     model: Model,
     background: Floats,
     definition: Definition = Definition.INTERVENTIONAL,
+    *,
+    has_kernels: bool = False,
 ) -> ShapModel:
-    """Exact values under this definition if the model allows, and otherwise sampled ones."""
+    """Exact values under this definition if the model allows, and otherwise sampled ones.
+
+    Exact values need a graph with tuned kernels. `has_kernels` says that it has them although
+    `model` is the general form, which a brief job prefers. The values are the same.
+    """
+    may_be_exact = has_kernels or isinstance(model, TunedModel)
     with _building:
-        return _shap(_Loaded(model, stored), background.tobytes(), definition)
+        return _shap(_Loaded(model, stored), background.tobytes(), definition, may_be_exact)
 
 
 @lru_cache(_MODELS_KEPT)
 def _score(loaded: _Loaded) -> Score | None:
-    model = loaded.model
-    if isinstance(model, TunedModel):
-        with suppress(UnrecognisedError):
-            return find_score(loaded.stored.read_graph(), model)
+    with suppress(UnrecognisedError):
+        return find_score(loaded.stored.read_graph(), loaded.model)
     return None
 
 
 @lru_cache(_MODELS_KEPT)
-def _shap(loaded: _Loaded, background: bytes, definition: Definition) -> ShapModel:
+def _shap(
+    loaded: _Loaded, background: bytes, definition: Definition, may_be_exact: bool
+) -> ShapModel:
     rows = np.frombuffer(background).reshape(-1, len(loaded.model.inputs)).copy()
-    if score := _score(loaded):
+    if may_be_exact and (score := _score(loaded)):
         with suppress(UnrecognisedError):
             return ExactShap(loaded.model, score, rows, definition)
     return SampledShap(loaded.model, rows)

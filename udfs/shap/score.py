@@ -16,6 +16,7 @@ from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.link import GeneralLink
 from trustsql.udfs.model import Model
+from trustsql.udfs.shap.margins import PlainScore
 from trustsql.udfs.shap.model import Units
 from trustsql.udfs.tuned import TunedModel
 
@@ -38,9 +39,9 @@ class Score:
     weights: Floats  # [margin, column]
 
 
-def find_score(graph: bytes, tuned: TunedModel) -> Score:
+def find_score(graph: bytes, model: Model) -> Score:
     """Raises `UnrecognisedError` if the answer does not follow from one such sum."""
-    stages = split_stages(graph, tuned.inputs)
+    stages = split_stages(graph, model.inputs)
     widths = [core.width for core in stages.cores]
     random = np.random.default_rng(0)
     probes = random.normal(size=(sum(widths), _PROBES)) * np.geomspace(1e-2, 1e2, _PROBES)
@@ -52,7 +53,12 @@ def find_score(graph: bytes, tuned: TunedModel) -> Score:
             units, projection = read
             corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ projection
             weights = (corners[:-1] - corners[-1]) / _FAR
-            scoring = tuned.with_link(partial(_affine, corners[-1], weights))
+            link = partial(_affine, corners[-1], weights)
+            scoring = (
+                model.with_link(link)
+                if isinstance(model, TunedModel)
+                else PlainScore(model, stages.cores, link)
+            )
             return Score(scoring, units, stages.cores, weights)
     raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
 
