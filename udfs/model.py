@@ -26,6 +26,7 @@ class Model(ABC):
     """
 
     path: str
+    rows_at_once = 1  # that `contrast` should get even if they have many features
 
     def __init__(self, inputs: Sequence[Input], typical: Floats) -> None:
         self.inputs = inputs

@@ -44,7 +44,7 @@ class Scorer:
         # still needed to find the invalid value.
         if not (len(rows) and self._admit(rows)):
             return np.full((self._slots, len(rows)), np.nan)
-        step = _CELLS_PER_STEP // rows.shape[1]
+        step = max(_CELLS_PER_STEP // rows.shape[1], self.model.rows_at_once)
         parts = [self._answer(rows[start : start + step]) for start in range(0, len(rows), step)]
         self._advance(len(rows))
         return parts[0] if len(parts) == 1 else np.hstack(parts)

@@ -23,6 +23,7 @@ from trustsql.udfs.shap.walks import TreeWalks
 _DEEP_TREE_LEAVES = 256
 _WALKED_TREE_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
 _ROWS_PER_STEP = 4096
+_CELLS_PER_STEP = 1 << 22  # bounds the values that are held at once, where there are many
 _CHECKED_ROWS = 4
 _TOLERANCE = 1e-4  # a graph may compute its score in float32
 
@@ -70,6 +71,9 @@ class ExactShap(ShapModel):
         ]
         # The rows of a task share the reading of the tables, and linear terms need no thread.
         self.rows_per_task = 256 if ensembles else 1 << 20
+        cells = len(model.inputs) * max(score.weights.shape)
+        self._step = max(min(_CELLS_PER_STEP // cells, _ROWS_PER_STEP), 1)
+        self.rows_at_once = self._step if ensembles else 1
 
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
         gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.model.predict(rows)).max()
@@ -78,8 +82,8 @@ class ExactShap(ShapModel):
 
     def values(self, rows: Floats) -> Floats:
         values = np.zeros((self._weights.shape[1], *rows.T.shape))
-        for first in range(0, len(rows), _ROWS_PER_STEP):
-            own = slice(first, first + _ROWS_PER_STEP)
+        for first in range(0, len(rows), self._step):
+            own = slice(first, first + self._step)
             margins = (margin for part in self._parts for margin in part.values(rows[own]))
             # Not a matrix product, whose order of additions may depend on the number of rows.
             for margin, weights in zip(margins, self._weights, strict=True):

@@ -18,6 +18,7 @@ class Threaded(ShapModel):
     def __init__(self, shap: ShapModel, threads: int) -> None:
         super().__init__(shap, shap.units, shap.base)
         self.is_exact, self.definition = shap.is_exact, shap.definition
+        self.rows_at_once = shap.rows_at_once
         self._shap, self._threads = shap, threads
         self._pool = ThreadPoolExecutor(threads)  # its threads end when it is collected
         self._recent_callers = deque[int](maxlen=2 * threads)

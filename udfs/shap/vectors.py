@@ -81,9 +81,9 @@ class Emitter:
         return self.builder.call(function, arguments)
 
     def fma(self, first: Any, second: Any, added: Any) -> Any:
-        """`first * second + added`, rounded once on every processor."""
+        """`first * second + added`, rounded once, except on an old processor that cannot."""
         kind = first.type
-        name = f"llvm.fma.v{kind.count}{kind.element.intrinsic_name}"
+        name = f"llvm.fmuladd.v{kind.count}{kind.element.intrinsic_name}"
         return self.call(name, kind, first, second, added)
 
     def total(self, vector: Any) -> Any:
