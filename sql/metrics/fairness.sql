@@ -36,7 +36,7 @@ sum(case when {{ caller() }} then weight * weight end) as {{ (name + "_squared_w
 
 {# Counts for each combination of these columns' values as they are spelled. A regression's rows are
    selected by their side of `middle`. #}
-{% macro count_groups(matched, columns, target, favourable, errors_about, middle, is_weighted, limit) %}
+{% macro count_groups(matched, exact, columns, target, favourable, errors_about, middle, is_weighted, limit) %}
 with counted as (
     select
         own_period, {% for column in columns %}{{ column | name }}, {% endfor +%}
@@ -59,7 +59,7 @@ with counted as (
 )
 select
     * exclude ({% for column in columns %}{{ column | name }}, {% endfor %}),
-    [{% for column in columns %}{{ text.match_key(column | name) }}, {% endfor %}] as match_keys,
+    [{% for column in columns %}{{ text.group_key(column | name, exact[loop.index0]) }}, {% endfor %}] as match_keys,
     [{% for column in columns %}{{ text.trimmed(column | name) }}, {% endfor %}] as spellings
 from counted
 order by row_count desc, spellings

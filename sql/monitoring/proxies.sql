@@ -17,9 +17,9 @@ end
 {%- endmacro %}
 
 {# Cramér's V of each feature with the attribute, with Bergsma's correction for chance. #}
-{% macro ties(rows, bounds, attribute) %}
+{% macro ties(rows, bounds, attribute, exact) %}
 with coded as (
-    select {{ text.match_key(attribute) }} as _trust_group, {{ coding.columns(bounds) }}
+    select {{ text.group_key(attribute, exact) }} as _trust_group, {{ coding.columns(bounds) }}
     from {{ rows }}
 ),
 levels as (

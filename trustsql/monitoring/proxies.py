@@ -110,7 +110,11 @@ def _measure(engine: Engine, version: Version, rows: Relation, name: str) -> tup
     bands = {name_key(key): edges for key, edges in settings.bands.items()} if settings else {}
     groups = read_attribute(engine, version, rows, name, bands.get(name_key(name)))
     found = engine.rows(
-        "monitoring/proxies.ties", rows=rows.table, bounds=bounds, attribute=groups.expression
+        "monitoring/proxies.ties",
+        rows=rows.table,
+        bounds=bounds,
+        attribute=groups.expression,
+        exact=groups.exact,
     )
     count = found[0]["group_count"] if found else 0
     if not 2 <= count <= MAX_GROUPS:

@@ -27,3 +27,14 @@ case when not {{ is_missing(value) }} then regexp_replace(regexp_replace(regexp_
     {{ folded(trimmed(value)) }}, '^(yes|true)$', '1'), '^(no|false|-0(\.0+)?)$', '0'), '^(-?\d+)\.0+$', '\1'
 ) end
 {%- endmacro %}
+
+{# A group's key: the match key, unless the value is one of the spellings `exact`. #}
+{% macro group_key(value, exact) -%}
+{% if exact %}
+case
+    when {{ trimmed(value) }} in ({% for each in exact %}{{ each }}{% if not loop.last %}, {% endif %}{% endfor %})
+    then chr(31) || {{ trimmed(value) }}
+    else {{ match_key(value) }}
+end
+{%- else %}{{ match_key(value) }}{% endif %}
+{%- endmacro %}

@@ -9,11 +9,13 @@ from itertools import pairwise
 
 from trustsql.catalog.feature import number_text
 from trustsql.catalog.version import Version
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, identifier
 from trustsql.errors import TrustError
 from trustsql.metrics.matching import Matched, median_of
 from trustsql.metrics.periods import MOST_PERIODS
+from trustsql.sources.features.profiling import exact_spellings
 from trustsql.sources.relation import Relation
 
 Groups = dict[str, Counter[str]]
@@ -31,6 +33,7 @@ class Attribute:
 
     expression: Sql
     bands: list[str]
+    exact: Sequence[str] = ()  # spellings that the model keeps apart, such as 'a' and 'A'
 
 
 def read_attribute(
@@ -46,11 +49,17 @@ def read_attribute(
     if edges is None and is_number and survey["different"] > _MOST_UNBANDED:
         edges = _AGE_EDGES if _AGE.search(name) else _quartiles(engine, version, scored, name)
     if edges is None:
-        return Attribute(identifier(column), [])
+        return Attribute(identifier(column), [], _exact_spellings(version, name))
     texts = list(map(number_text, edges))
     between = [f"{low} to under {high}" for low, high in pairwise(texts)]
     expression = engine.render("metrics/fairness.band", column=column, edges=edges)
     return Attribute(expression, [f"under {texts[0]}", *between, f"{texts[-1]} and over"])
+
+
+def _exact_spellings(version: Version, name: str) -> list[str]:
+    """If the model tells two spellings of a feature apart, it can treat their rows differently."""
+    same = [feature for feature in version.features if name_key(feature.name) == name_key(name)]
+    return exact_spellings(same[0]) if same else []
 
 
 def _quartiles(engine: Engine, version: Version, scored: Relation, name: str) -> list[float]:
@@ -83,6 +92,7 @@ def count_groups(
         middle=None if target.labels else median_of(engine, matched, "predicted"),
         is_weighted="weight" in engine.columns(matched.table),
         columns=list(attributes),
+        exact=[attribute.exact for attribute in attributes.values()],
         target=target,
         favourable=favourable,
         errors_about=favourable if target.positive is None else target.positive,

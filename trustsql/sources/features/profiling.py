@@ -84,6 +84,11 @@ def with_categories(feature: Feature, found: Sequence[Row], spelling: str = "cat
     )
 
 
+def exact_spellings(feature: Feature) -> list[str]:
+    """The categories that match only their own spelling."""
+    return [key.removeprefix(_EXACT) for key in feature.match_keys if key.startswith(_EXACT)]
+
+
 def keeping_apart(feature: Feature, found: Sequence[Row], apart: Sequence[Row]) -> Feature:
     """The feature with the categories `found`. Each spelling of those in `apart` is its own."""
     keys = {row["match_key"] for row in apart}
