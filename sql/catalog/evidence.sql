@@ -2,14 +2,14 @@
 
 {% macro latest_runs(model, version) %}
 with own as (
-    select run_id from {{ trust }}._runs
+    select run_id, (coalesce(as_of, started_at), run_id) as position from {{ trust }}._runs
     where model = {{ model }} and version = {{ version }} and status = 'succeeded'
 )
 select
-    (select max(run_id) from own) as latest,
-    (select max(run_id) from own semi join {{ trust }}._run_rows using (run_id)) as scored,
-    (select max(run_id) from own semi join {{ trust }}._evaluations using (run_id)) as evaluated,
-    (select max(run_id) from own semi join {{ trust }}._fairness using (run_id)) as checked
+    (select arg_max(run_id, position) from own) as latest,
+    (select arg_max(run_id, position) from own semi join {{ trust }}._run_rows using (run_id)) as scored,
+    (select arg_max(run_id, position) from own semi join {{ trust }}._evaluations using (run_id)) as evaluated,
+    (select arg_max(run_id, position) from own semi join {{ trust }}._fairness using (run_id)) as checked
 {% endmacro %}
 
 {% macro accuracy_statuses(model) %}

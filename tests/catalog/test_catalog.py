@@ -28,7 +28,7 @@ def test_later_versions_wait_for_promote_and_rollback_retraces_the_steps(shop):
         2,
         1,
     ]
-    with pytest.raises(TrustError, match="no other version"):
+    with pytest.raises(TrustError, match="no earlier version"):
         shop.rollback("churn")
     with pytest.raises(TrustError, match="no version 9"):
         shop.promote("churn", 9)

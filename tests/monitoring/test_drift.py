@@ -117,7 +117,7 @@ def test_a_shifted_run_alerts_with_its_three_worst_features(shop):
     run = shop.drift("churn", MOVED)
     ((event, details),) = shop.sql("select event, details from trust.alerts").fetchall()
     worst = sorted(run.features, key=lambda row: -row["psi"])[:3]
-    assert (event, run.alerts) == ("ml.drift.alert", ["drift"])
+    assert (event, run.alerts) == ("ml.drift.alert", ["drift", "output_drift"])
     assert [each["feature"] for each in json.loads(details)["features"]] == [
         row["feature"] for row in worst
     ]

@@ -120,7 +120,7 @@ def test_latest_by_settles_conflicts_and_absent_means_fills_in_events(scored):
 
 def test_decay_alerts_once_for_a_run(scored):
     scored.set_outcomes("churn", FLIPPED, "id", "churned")
-    assert [scored.evaluate("churn").alerts for _ in range(2)] == [["decay"]] * 2
+    assert [scored.evaluate("churn").alerts for _ in range(2)] == [["calibration", "decay"]] * 2
     assert scored.sql("select event from trust.alerts").fetchall() == [("ml.decay.alert",)]
     scored.set_outcomes("churn", f"{FLIPPED} limit 29", "id", "churned")
     assert scored.evaluate("churn").status == "not enough data"

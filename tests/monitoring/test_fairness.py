@@ -11,6 +11,7 @@ from support import customers, frame_of, value_of
 
 from trustsql import TrustError, TrustWarning
 from trustsql.metrics.fairness.rates import compare_groups
+from trustsql.metrics.noise import CHANCE
 
 
 @settings(max_examples=6, suppress_health_check=list(HealthCheck))
@@ -62,7 +63,8 @@ def test_statuses():
     assert compared((599, 1_000), (750, 1_000))[0][1:] == ("review", False)
     assert compared((17, 30), (22, 30))[0][1:] == ("review", True)
     assert compared((1, 1), (15, 30), (15, 30))[0] == (2, few, None)
-    assert compared((9, 29), (20, 30)) == compared((0, 40), (0, 40)) == [(None, few, None)] * 2
+    assert compared((9, 29), (20, 30)) == [(None, few, None)] * 2
+    assert compared((0, 40), (0, 40)) == [(None, "not measured", None)] * 2
 
 
 @given(st.integers(0, 40), st.integers(0, 400))
@@ -79,7 +81,7 @@ def test_intervals_and_chance_equal_scipys(selected, others):
     table = [[selected, 40 - selected], [others, 400 - others]]
     if row["status"] == "review":
         assert row["could_be_chance"] == (
-            stats.fisher_exact(table, alternative="less").pvalue > 0.025
+            stats.fisher_exact(table, alternative="less").pvalue > CHANCE
         )
 
 

@@ -19,7 +19,8 @@ def evaluated(wh, model, **options):
 
 
 def view_of(wh, view, model):
-    columns = "columns(lambda name: not regexp_matches(name, '^model$|_id$|_at$'))"
+    """`impact` is left out, as only a predictor can give it."""
+    columns = "columns(lambda name: not regexp_matches(name, '^model$|^impact$|_id$|_at$'))"
     return wh.sql(
         f"select {columns} from trust.{view} where model = '{model}' order by all"
     ).fetchall()
@@ -145,7 +146,7 @@ def test_a_score_with_no_features_is_judged_by_its_own_drift(wh, vendor):
     wh.monitor("m", "select id, p from today")
     wh.evaluate("m")
     assert value_of(wh, "select health from trust.health") == "holding"
-    assert wh.monitor("m", "select id, p * p as p from today").alerts == ["drift"]
+    assert wh.monitor("m", "select id, p * p as p from today").alerts == ["drift", "output_drift"]
     assert value_of(wh, "select health from trust.health") == "needs attention"
     assert len(wh.drift("m", "today", segment="plan", against=1).slices) == 3
 

@@ -50,7 +50,7 @@ def test_2011s_bike_model_decays_in_2012_and_its_owner_hears(cli, real_data, inb
     ]
     (message,) = inbox.messages
     assert "'bikes'" in message["title"]
-    assert "decayed in run 1: rmse" in message["message"]
+    assert "Accuracy has decayed in run 1" in message["message"]
 
 
 def days_ago(days):
@@ -138,15 +138,19 @@ def test_a_run_that_nothing_matches_is_not_an_error_and_expires_once(shop, days_
 
 def test_a_cause_is_sent_once_until_it_recovers_and_again_if_delivery_fails(shop, inbox):
     def sent_after(source):
-        shop.drift("churn", source)
+        shop.score("churn", source, "scored")
         return shop.sweep().delivered
 
-    assert [sent_after(source) for source in (MOVED, MOVED, "customers")] == [1, 0, 0]
+    causes = sent_after(MOVED)
+    assert causes == value_of(shop, "select count(*) from trust.causes where is_open") > 0
+    assert [sent_after(source) for source in (MOVED, "customers", "customers")] == [0, causes, 0]
+    assert [message["type"] for message in inbox.messages] == ["warning", "success"]
+    assert inbox.messages[1]["message"].startswith("Recovered. Version 1.")
     inbox.status = 500
     with pytest.warns(TrustWarning, match="did not reach") as warned:
         assert sent_after(MOVED) == 0
     inbox.status = 200
-    assert (shop.sweep().delivered, len(inbox.messages)) == (1, 2)
+    assert (shop.sweep().delivered, len(inbox.messages)) == (causes, 3)
     assert "s3cret" not in str(
         [
             warned[0].message,
@@ -158,8 +162,8 @@ def test_a_cause_is_sent_once_until_it_recovers_and_again_if_delivery_fails(shop
 
 def test_alerts_go_to_the_owner_alone_and_stay_when_there_is_no_address(shop, inbox):
     shop.configure(model="churn", owner="someone else")
-    shop.drift("churn", MOVED)
-    assert (shop.sweep().alerts, inbox.messages) == (["drift"], [])
+    shop.score("churn", MOVED, "scored")
+    assert (shop.sweep().alerts, inbox.messages) == (["drift", "output_drift"], [])
     assert value_of(shop, "select count(*) from trust.alerts") == 1
 
 
@@ -167,12 +171,15 @@ def test_measuring_an_old_run_again_does_not_reopen_its_alert(shop, days_pass):
     shop.set_outcomes(
         "churn", f"{FLIPPED} union all select id + 1000, churned from outcomes", "id", "churned"
     )
-    shop.score("churn", "customers", "scored")
-    shop.score("churn", "select * replace (id + 1000 as id) from customers", "scored")
-    for _ in range(3):
+    for source in ("customers", "select * replace (id + 1000 as id) from customers"):
+        shop.score("churn", source, "scored", append=True)
         shop.sweep()
         days_pass(1)
-    assert shop.sql("select kind, is_open from trust.causes").fetchall() == [("decay", False)]
+    shop.evaluate("churn", 1)
+    shop.sweep()
+    assert shop.sql("select is_open from trust.causes where kind = 'decay'").fetchall() == [
+        (False,)
+    ]
 
 
 def test_schedules_run_when_due_and_one_failure_stops_nothing_else(cli, shop, shop_file, days_pass):

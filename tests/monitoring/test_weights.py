@@ -158,8 +158,8 @@ def test_noise_tests_use_the_effective_sample_size(wh):
         assert (run.drift_status, run.max_psi > 0.25) == ("inconclusive", True)
         found = wh.evaluate("m")
         assert (found.status, found.metrics[0]["decay"] > 0.1) == ("inconclusive", True)
-        flagged = [row for row in wh.fairness("m").groups if row["status"] == "review"]
-        assert {row["could_be_chance"] for row in flagged} == {True}
+        (heavy,) = [row for row in wh.fairness("m").groups if row["group_value"] == "pro"]
+        assert (heavy["status"], heavy["could_be_chance"]) == ("review", True)
 
 
 @pytest.mark.parametrize("algorithm", ["linear", "boosted", "forest"])

@@ -70,10 +70,27 @@ def test_a_measured_model_shows_its_figures_and_no_rows(shop):
     ]
     assert all(link.startswith(("#", "data:")) for link in links)
 
-    shop.drift("churn", "select * replace (spend * 3 as spend) from customers")
+    moved = "select * replace (calls + 6 as calls) from customers"
+    shop.drift("churn", moved)
+    assert "it is holding" in report_of(shop).text("answer")
+    shop.score("churn", moved, "scored")
     answer = report_of(shop).text("answer")
     assert "it needs attention" in answer
-    assert "'spend' has shifted in run 2" in answer
+    assert "act 'calls' has shifted in run 3" in answer
+
+    for (kind,) in shop.sql("select distinct kind from trust.causes where is_open").fetchall():
+        shop.acknowledge("churn", kind, note="a new call centre")
+    answer = report_of(shop).text("answer")
+    assert "it needs attention" not in answer
+    assert "Acknowledged by tester: a new call centre" in answer
+
+
+def test_the_answer_says_what_is_missing_and_that_a_model_is_retired(shop):
+    assert "has no run" in report_of(shop).text("answer")
+    shop.score("churn", "customers", "scored")
+    assert "no outcomes are set. Run set_outcomes" in report_of(shop).text("answer")
+    shop.retire("churn")
+    assert "It is retired" in report_of(shop).text("answer")
 
 
 def test_it_reads_only_aggregates(shop):

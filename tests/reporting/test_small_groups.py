@@ -72,7 +72,7 @@ def test_a_group_of_one_is_not_named_or_described_anywhere(lone, monkeypatch):
     assert "The groups are alike." in report_of(lone)
     lone.publish("folder")
     for file in Path("folder").iterdir():
-        assert RARE not in duckdb.read_parquet(os.fspath(file)).df().to_csv()
+        assert RARE not in duckdb.connect().read_parquet(os.fspath(file)).df().to_csv()
 
 
 def test_the_totals_less_what_is_shown_leave_enough_rows(lone):

@@ -42,6 +42,7 @@ class Evidence:
     drift_by_period: list[Row]
     accuracy: list[Row]
     gini: list[Row]
+    accuracy_status: str | None  # of the run whose metrics are shown
     metrics: list[Row]
     accuracy_by_period: list[Row]
     coverage: list[Row]
@@ -72,7 +73,7 @@ def shown_version(engine: Engine, model: str) -> Row:
 def read_evidence(engine: Engine, model: str) -> Evidence:
     version = shown_version(engine, model)
     shown, statuses = Disclosure(engine, model), accuracy_statuses(engine, model)
-    (health,) = shown.rows("health", model=model)
+    health = _first(shown.rows("health", model=model)) or _retired(engine, shown, model)
     number, metric = version["version"], version["primary_metric"]
 
     stored = None
@@ -96,18 +97,17 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         return [row | {"status": statuses[row["run_id"]]} for row in reversed(rows)]
 
     drifted, scored, evaluated, checked = latest_runs(engine, model, number)
-    evaluated = health["evaluated_run_id"] or evaluated
+    drifted, evaluated = health["latest_run_id"] or drifted, health["evaluated_run_id"] or evaluated
     ablation = _first(engine.rows("reporting/evidence.latest_ablation", model=model))
     slices = of_run("evaluation_slices", evaluated, "period", metric=metric, segment=None)
     return Evidence(
         model=model,
         health=health,
         settings=read_settings(engine, model),
-        causes=[
-            cause
-            for cause in shown.rows("causes", ["cause_id"], model=model, is_open=True)
-            if cause["version"] == health["version"] or cause["kind"] in {"failure", "promotion"}
-        ],
+        causes=sorted(
+            shown.rows("causes", ["cause_id"], model=model, is_open=True),
+            key=lambda cause: (cause["is_acknowledged"], cause["level"]),
+        ),
         versions=shown.rows("versions", ["version"], model=model)[::-1],
         version=version,
         has_features=bool(read_view(engine, "features", model=model, version=number)),
@@ -134,6 +134,7 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         ),
         accuracy=over_time(metric),
         gini=over_time("gini"),
+        accuracy_status=statuses.get(evaluated or 0),
         metrics=sorted(
             of_run("evaluations", evaluated, "metric"), key=lambda row: row["decay"] is None
         ),
@@ -164,6 +165,17 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         audit=engine.rows(
             "reporting/evidence.audit", audit=shown.query("audit"), model=model, limit=_EVENTS
         ),
+    )
+
+
+def _retired(engine: Engine, shown: Disclosure, model: str) -> Row:
+    """A retired model has no row in trust.health, but its history can still be shown."""
+    (stored,) = read_view(engine, "models", model=model)
+    statuses = ("drift_status", "accuracy_status", "fairness_status")
+    return (
+        dict.fromkeys(engine.columns(shown.query("health")))
+        | dict.fromkeys(statuses, "not measured")
+        | {"model": model, "owner": stored["owner"], "health": "retired", "open_alerts": 0}
     )
 
 

@@ -9,8 +9,15 @@ from typing import Any
 BLANK = "\N{EN DASH}"
 MISSING = "(missing)"
 _TONES = {
-    "bad": ("needs attention", "shifted", "decayed", "review", "ranks only", "strong"),
-    "warn": ("moderate", "better than training", "fine for ranking", "medium", "not comparable"),
+    "bad": ("needs attention", "act", "shifted", "decayed", "review", "ranks only", "strong"),
+    "warn": (
+        "watch",
+        "moderate",
+        "better than training",
+        "fine for ranking",
+        "medium",
+        "not comparable",
+    ),
     "good": ("holding", "stable", "no flag", "safe for a rule"),
 }
 # These may hold a query's text, a row's value or a path on the author's machine.

@@ -32,7 +32,7 @@ def attributes_in_features(engine: Engine, version: Version) -> list[str]:
     settings = read_fairness(engine, version.model)
     checked = set(map(name_key, settings.attributes if settings else ()))
     used = [feature.name for feature in version.features if name_key(feature.name) in checked]
-    if not used:
+    if not used or version.predictor is None:  # the features of a score are only watched
         return []
     return [
         f"{version} uses {listed(used)} both as a feature and as a fairness attribute, so it can"
