@@ -26,6 +26,7 @@ PAGES = [
     "explaining",
     "monitor",
     "weights",
+    "verdict",
 ]
 
 
