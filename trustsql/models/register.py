@@ -65,8 +65,8 @@ def register(
     """Store a model that was fitted elsewhere, or a score that is made elsewhere, as a new version.
 
     Args:
-        artifact: An ONNX, skops, LightGBM or XGBoost file. From Python, also a fitted model. It is
-            stored only if it gives the same answers here. Without it, pass `score`.
+        artifact: An ONNX, skops, LightGBM, XGBoost or CatBoost file. From Python, also a fitted
+            model. It is stored only if it gives the same answers here. Without it, pass `score`.
         source: The rows that it was fitted on, with the target. For a score, any reference rows.
         score: The column that holds a score made elsewhere, or a column for each label.
         threshold: The score from which a row is given the positive class.
@@ -80,8 +80,8 @@ def register(
         categories: Each column that a booster got as a pandas category, with its values in order.
         missing: The value that XGBoost was told is missing, such as -999.
         sparse: XGBoost was fitted on a sparse matrix, so it takes zeros as missing.
-        offset: The column that a booster got as its `base_margin` or `init_score`.
-        exposure: The column whose logarithm a booster got as its `base_margin` or `init_score`.
+        offset: The column that was the model's `offset`, `base_margin`, `init_score` or `baseline`.
+        exposure: The column whose logarithm was that offset.
         iterations: Use only this many of a booster's rounds.
         check_fit: Refuse a booster that fits the target better with `missing` or an offset.
     """

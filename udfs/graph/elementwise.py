@@ -115,8 +115,12 @@ def _shape(name: str, parts: Sequence[Any], cuts: Floats | None) -> dict[str, An
         return shaped(is_flat=True)
     at, column = moving[0], own[moving[0]]
     others = [part for position, part in enumerate(parts) if position != at]
-    if len(moving) > 1 or any(isinstance(part, Column) and part.breaks for part in others):
+    if len(moving) > 1:
         return {}
+    if any(isinstance(part, Column) and part.breaks for part in others):
+        # The other operand is constant between its breaks.
+        is_monotone = name in {"Add", "Mul", "Sub"} or (name == "Div" and not at)
+        return shaped(is_flat=False) if is_monotone else {}
     fixed = np.array([_fixed_value(part) for part in others], np.float64)
     if name in _COMPARISONS or cuts is not None:
         break_around(column, fixed if cuts is None else cuts)

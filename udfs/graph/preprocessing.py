@@ -1,6 +1,7 @@
 """Traces column-wise preprocessing, to learn which raw feature each encoded column comes from."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from trustsql.coded_rows import Array
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.elementwise import ELEMENTWISE, each_column
 from trustsql.udfs.graph.nodes import attributes
+from trustsql.udfs.graph.trees import is_bin_number
 
 Options = dict[str, Any]
 Columns = list[Column] | None
@@ -27,6 +29,8 @@ def trace_columns(node: NodeProto, arguments: Sequence[Value]) -> Columns:
     name, (first, *others) = node.op_type, arguments
     if name in ELEMENTWISE and len(arguments) <= (3 if name == "Where" else 2):
         return each_column(name, arguments)
+    if is_bin_number(node) and isinstance(first, list):
+        return _bin_number(first[0], attributes(node)["nodes_splits"])
     if name == "Concat" and attributes(node)["axis"] != 0:
         blocks = [block for block in arguments if isinstance(block, list)]
         is_whole = len(blocks) == len(arguments)
@@ -38,6 +42,27 @@ def trace_columns(node: NodeProto, arguments: Sequence[Value]) -> Columns:
     if name in _READERS and isinstance(first, list) and len(constants) == len(others):
         return _READERS[name](first, constants, attributes(node))
     return None
+
+
+def _bin_number(column: Column, splits: Array) -> Columns:
+    edges = np.sort(splits[np.isfinite(splits)])
+
+    def search(values: Array) -> Array:
+        return np.where(np.isnan(values), 0, edges.searchsorted(values))
+
+    (found,) = each_column("Lookup", [[column]], search, edges) or []
+    latest: list[tuple[Array | None, Array]] = [(None, edges)]
+
+    def encode(values: Array) -> Array:
+        """Several tables are read for one batch, so the latest search is kept."""
+        given, bins = latest[0]
+        if given is not values:
+            bins = found.encode(values)
+            latest[0] = values, bins
+        return bins
+
+    # The tables hold polynomials, which match the original only to about the last digit.
+    return [replace(found, encode=encode, is_exact=False)]
 
 
 def _as(dtype: Any, columns: list[Column]) -> Columns:

@@ -16,6 +16,7 @@ from trustsql.udfs.graph.columns import Column, Value, lookup, raw_column
 from trustsql.udfs.graph.cores import Core, read_core
 from trustsql.udfs.graph.nodes import UnrecognisedError, ancestors, attributes, reads
 from trustsql.udfs.graph.preprocessing import trace_columns
+from trustsql.udfs.graph.trees import is_bin_number
 
 __all__ = ["Core", "Stages", "link_from", "split_stages"]
 
@@ -49,7 +50,7 @@ def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
             known[node.output[0]] = value
             constants.append(numpy_helper.from_array(value, node.output[0]))
         elif not any(isinstance(argument, list) for argument in arguments):
-            if node.op_type.startswith(_MODELS):
+            if node.op_type.startswith(_MODELS) and not is_bin_number(node):
                 raise UnrecognisedError(f"its {node.op_type} step reads a mix of features")
             link_nodes.append(node)
         elif len(arguments) != len(node.input):

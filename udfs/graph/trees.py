@@ -11,6 +11,7 @@ from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
 
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
+BIN_NUMBER = "trust_bin_number"  # starts the name of a tree that only searches sorted edges
 _SUM = 1
 
 
@@ -73,6 +74,10 @@ class Trees:
         for position in np.flatnonzero(self.have_sets(nodes)):
             left[:, position] = (values[:, [position]] == self.set_of(nodes[position])).any(axis=1)
         return np.where(np.isnan(values), self.missing_left[nodes], left)
+
+
+def is_bin_number(node: NodeProto) -> bool:
+    return node.name.startswith(BIN_NUMBER)
 
 
 def read_trees(node: NodeProto) -> Trees:

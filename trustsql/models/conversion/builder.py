@@ -12,7 +12,7 @@ from trustsql.coded_rows import ROW_CELLS, Input
 from trustsql.udfs.graph.nodes import ancestors, reads
 
 ML_DOMAIN = "ai.onnx.ml"
-_OPSETS = {"": 21, ML_DOMAIN: 5}
+OPSETS = {"": 21, ML_DOMAIN: 5}
 _IR_VERSION = 10
 LARGEST_GRAPH = 2 * 10**9  # bytes; ONNX's format ends a little above this
 MOST_FLAG_CELLS = 10**8  # a kernel works out each flag for each of its column's categories
@@ -36,7 +36,7 @@ class Flag(NamedTuple):
 
 
 class BoosterCall(NamedTuple):
-    """The arguments that a model's final LightGBM or XGBoost booster predicts with."""
+    """The arguments that a model's final booster, or a regression with an offset, predicts with."""
 
     missing: float | None = None
     iterations: int | None = None
@@ -49,14 +49,15 @@ class GraphBuilder:
     def __init__(
         self,
         inputs: Sequence[Input],
-        opsets: Mapping[str, int] = _OPSETS,
+        opsets: Mapping[str, int] = OPSETS,
         *,
         sums_in_float32: bool = False,
     ) -> None:
         self._opsets = opsets
-        self.has_current_opsets = opsets[""] >= _OPSETS[""]
+        self.has_current_opsets = opsets[""] >= OPSETS[""]
         self.sums_in_float32 = sums_in_float32  # where the original does, as XGBoost does
         self.booster_call = BoosterCall()
+        self.warnings: list[str] = []  # for the user, if this graph is the one that is stored
         self.ties: list[str] = []  # true for a row whose nearest neighbours are not unique
         self.flags: dict[str, Flag] = {}  # tensors that get their nodes only if a node reads them
         self._flag_cells = self._size = 0
@@ -68,7 +69,7 @@ class GraphBuilder:
         self._numbers = count()
         self._widest = 0
 
-    def _fresh(self, name: str) -> str:
+    def fresh_name(self, name: str) -> str:
         stem = name
         while name in self._taken:
             name = f"{stem}_{next(self._numbers)}"
@@ -85,7 +86,7 @@ class GraphBuilder:
             )
 
     def constant(self, values: Any, dtype: Any = np.float64) -> str:
-        name, array = self._fresh("constant"), np.asarray(values, dtype)
+        name, array = self.fresh_name("constant"), np.asarray(values, dtype)
         self.reserve(array.nbytes)
         self._constants.append(numpy_helper.from_array(array, name))
         return name
@@ -100,7 +101,7 @@ class GraphBuilder:
         for name in inputs:
             if name in self.flags:
                 self._build_flag(name)
-        names = [self._fresh(operator.lower()) for _ in range(outputs)]
+        names = [self.fresh_name(operator.lower()) for _ in range(outputs)]
         self._nodes.append(helper.make_node(operator, inputs, names, **attributes))
         return names
 
@@ -112,7 +113,7 @@ class GraphBuilder:
         return self.add(operator, tensor, self.constant(operand))
 
     def flag(self, flag: Flag) -> str:
-        self.flags[name := self._fresh("flag")] = flag
+        self.flags[name := self.fresh_name("flag")] = flag
         return name
 
     def _build_flag(self, name: str) -> None:
@@ -129,6 +130,9 @@ class GraphBuilder:
 
     def double(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
+
+    def whole(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=TensorProto.INT64)
 
     def single(self, tensor: str) -> str:
         return self.add("Cast", tensor, to=TensorProto.FLOAT)
@@ -157,12 +161,12 @@ class GraphBuilder:
     def repeat(self, most: int, start: str, step: Callable[[str], tuple[str, str]]) -> str:
         """A loop over a matrix. `step` gives whether to go on, and the next matrix."""
         outer, self._nodes = self._nodes, []
-        turn, going, state = (self._fresh(name) for name in ("turn", "going", "state"))
+        turn, going, state = (self.fresh_name(name) for name in ("turn", "going", "state"))
         again, following = step(state)
         declare = helper.make_tensor_value_info
         body = helper.make_graph(
             self._nodes,
-            self._fresh("body"),
+            self.fresh_name("body"),
             [
                 declare(turn, TensorProto.INT64, []),
                 declare(going, TensorProto.BOOL, []),
@@ -182,7 +186,7 @@ class GraphBuilder:
         self.needs_cells(max((max(each.dims, default=0) for each in other.initializer), default=0))
 
     def output(self, name: str, tensor: str, element_type: int, width: int) -> None:
-        name = self._fresh(name)
+        name = self.fresh_name(name)
         self._nodes.append(helper.make_node("Identity", [tensor], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, element_type, ["rows", width]))
 
@@ -219,7 +223,10 @@ class DryRun(GraphBuilder):
     def add_several(
         self, operator: str, inputs: Sequence[str], outputs: int, **attributes: Any
     ) -> list[str]:
-        return [""] * outputs
+        return ["unbuilt"] * outputs
 
     def flag(self, flag: Flag) -> str:
         return ""
+
+    def include(self, other: GraphProto, feeds: Mapping[str, str]) -> None:
+        pass

@@ -29,7 +29,8 @@ def add_imputer(graph: GraphBuilder, imputer: Any, columns: list[Field]) -> list
     for column, fill in zip(columns, imputer.statistics_, strict=True):
         if is_nan(fill) and not imputer.keep_empty_features:
             continue  # it had no values, so the imputer drops it
-        fill = np.array(fill, object).astype(imputer._fill_dtype).item()
+        if hasattr(imputer, "_fill_dtype"):  # new in scikit-learn 1.8
+            fill = np.array(fill, object).astype(imputer._fill_dtype).item()
         is_absent = _is_missing(graph, column, imputer.missing_values)
         if column.values is None:
             tensor = graph.add("Where", is_absent, graph.constant(fill), column.tensor)

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from trustsql.coded_rows import Array, Floats
 from trustsql.models.conversion.builder import ML_DOMAIN, DryRun, GraphBuilder
 from trustsql.models.conversion.fields import Field
-from trustsql.udfs.graph.trees import BRANCH_LEQ, BRANCH_MEMBER
+from trustsql.udfs.graph.trees import BIN_NUMBER, BRANCH_LEQ, BRANCH_MEMBER
 
 _BYTES_PER_NODE = 20  # the mean of a split's and a leaf's, in a large ensemble
 
@@ -56,7 +56,12 @@ def without_unused_levels(
 
 
 def add_ensemble(
-    graph: GraphBuilder, matrix: str, trees: Sequence[Tree], width: int, dtype: type = np.float64
+    graph: GraphBuilder,
+    matrix: str,
+    trees: Sequence[Tree],
+    width: int,
+    dtype: type = np.float64,
+    name: str | None = None,
 ) -> str:
     """The sums of the trees' leaves, as [rows, width]. The matrix and the sums have one dtype."""
     graph.reserve(_BYTES_PER_NODE * sum(len(tree.is_leaf) for tree in trees))
@@ -108,8 +113,32 @@ def add_ensemble(
         "TreeEnsemble",
         matrix,
         domain=ML_DOMAIN,
+        name=name,
         n_targets=width,
         tree_roots=roots,
         **{name: numpy_helper.from_array(values) for name, values in tensors.items()},
         **{name: values.astype(np.int64).tolist() for name, values in joined.items()},
     )
+
+
+def add_bin_number(graph: GraphBuilder, column: str, edges: Floats) -> str:
+    """How many of these rising edges a value is above, as an integer. 0 for a missing value.
+
+    ONNX has no binary search, so this is a balanced tree, under a name that the kernels know.
+    """
+    count = 1 << len(edges).bit_length()  # of leaves; the tree is laid out as a heap
+    nodes = np.arange(1, 2 * count)
+    depths = np.frexp(nodes)[1] - 1
+    places = ((2 * (nodes - (1 << depths)) + 1) * count >> (depths + 1)) - 1
+    padded = np.append(edges, np.inf)
+    tree = Tree(
+        is_leaf=nodes >= count,
+        left=2 * nodes - 1,
+        right=2 * nodes,
+        column=np.zeros(len(nodes), np.int64),
+        threshold=padded.take(places, mode="clip"),
+        missing_left=np.ones(len(nodes), bool),
+        value=(nodes - count).clip(0, len(edges)).astype(np.float64),
+    )
+    found = add_ensemble(graph, column, [tree], 1, name=graph.fresh_name(BIN_NUMBER))
+    return graph.whole(found)

@@ -1,7 +1,6 @@
 """Lists the supported estimators, and converts those that wrap other estimators."""
 
-from collections.abc import Sequence
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,22 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from trustsql.models.conversion import forests, linear, support_vectors
+from trustsql.models.conversion import committees, forests, linear, regressions, support_vectors
+from trustsql.models.conversion.binning import SCORECARD, add_scorecard_bins
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.by_skl2onnx import add_foreign_estimator, is_known_to_skl2onnx
+from trustsql.models.conversion.catboost_trees import add_catboost
 from trustsql.models.conversion.curves import Calibrated, Curve, add_calibration, add_curve
-from trustsql.models.conversion.dispatch import Converter, class_path, dispatch
-from trustsql.models.conversion.fields import EstimatorOutput, Field, number
+from trustsql.models.conversion.dispatch import Converter, UnlistedError, class_path, dispatch
+from trustsql.models.conversion.fields import EstimatorOutput, Field
 from trustsql.models.conversion.lightgbm_trees import add_lightgbm
 from trustsql.models.conversion.links import both_classes, logistic, normalised
 from trustsql.models.conversion.neighbours import add_neighbours
-from trustsql.models.conversion.scalers import add_function
+from trustsql.models.conversion.pipelines import SAMPLING_PIPELINE, without_samplers
+from trustsql.models.conversion.smooth import add_inverse
 from trustsql.models.conversion.transformers import add_steps
 from trustsql.models.conversion.xgboost_trees import add_xgboost
 
@@ -42,7 +45,15 @@ WRAPPERS = {
 def add_estimator(
     graph: GraphBuilder, estimator: Any, columns: list[Field], name: str | None = None
 ) -> EstimatorOutput:
-    return dispatch(ESTIMATORS, graph, estimator, columns, name)
+    return dispatch(ESTIMATORS, graph, estimator, columns, name, _unlisted)
+
+
+def _unlisted(graph: GraphBuilder, estimator: Any, columns: list[Field]) -> EstimatorOutput:
+    if regressions.is_statsmodels(estimator):
+        return regressions.add_regression(graph, estimator, columns)
+    if not is_known_to_skl2onnx(estimator):
+        raise UnlistedError
+    return add_foreign_estimator(graph, estimator, columns)
 
 
 def _output(graph: GraphBuilder, estimator: Any, columns: list[Field]) -> str:
@@ -57,8 +68,12 @@ def _wrapper(graph: GraphBuilder, wrapper: Any, columns: list[Field]) -> Estimat
 
 
 def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[Field]) -> EstimatorOutput:
-    *steps, (name, last) = pipeline.steps
+    *steps, (name, last) = without_samplers(pipeline).steps
     return add_estimator(graph, last, add_steps(graph, steps, columns), name)
+
+
+def _scorecard(graph: GraphBuilder, card: Any, columns: list[Field]) -> EstimatorOutput:
+    return add_estimator(graph, card.estimator_, add_scorecard_bins(graph, card, columns))
 
 
 def _with_curves(graph: GraphBuilder, model: Calibrated, columns: list[Field]) -> EstimatorOutput:
@@ -67,16 +82,9 @@ def _with_curves(graph: GraphBuilder, model: Calibrated, columns: list[Field]) -
     )
 
 
-def _mean(graph: GraphBuilder, tensors: Sequence[str], shares: Any = None) -> str:
-    if shares is not None:
-        tensors = [graph.by("Mul", *pair) for pair in zip(tensors, shares, strict=True)]
-    total = reduce(lambda first, second: graph.add("Add", first, second), tensors)
-    return graph.by("Div", total, len(tensors) if shares is None else sum(shares))
-
-
 def _calibrated(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
     folds = [_calibrated_fold(graph, fold, columns) for fold in model.calibrated_classifiers_]
-    return EstimatorOutput(_mean(graph, folds))
+    return EstimatorOutput(committees.add_mean(graph, folds))
 
 
 def _calibrated_fold(graph: GraphBuilder, fold: Any, columns: list[Field]) -> str:
@@ -117,7 +125,7 @@ def _voting(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorO
     if getattr(model, "voting", "soft") != "soft":
         raise UnsupportedError("has voting='hard'")
     members = [_output(graph, member, columns) for member in model.estimators_]
-    return EstimatorOutput(_mean(graph, members, model._weights_not_none))
+    return EstimatorOutput(committees.add_mean(graph, members, model._weights_not_none))
 
 
 def _one_against_rest(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
@@ -132,14 +140,8 @@ def _one_against_rest(graph: GraphBuilder, model: Any, columns: list[Field]) -> 
 
 
 def _transformed_target(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
-    inner, step = _output(graph, model.regressor_, columns), model.transformer_
-    if type(step) is FunctionTransformer:
-        (undone,) = add_function(graph, step.inverse_func, step.inv_kw_args, [Field(inner)])
-        return EstimatorOutput(number(graph, undone))
-    if type(step) is not StandardScaler:
-        raise UnsupportedError(f"transforms its target with {type(step).__name__}")
-    scaled = graph.by("Mul", inner, step.scale_ if step.with_std else 1)
-    return EstimatorOutput(graph.by("Add", scaled, step.mean_ if step.with_mean else 0))
+    inner = _output(graph, model.regressor_, columns)
+    return EstimatorOutput(add_inverse(graph, model.transformer_, inner))
 
 
 def _each(
@@ -152,14 +154,32 @@ def _each(
     }
 
 
+_bagging = partial(committees.add_bagging, add_estimator)
+_boosted_votes = partial(committees.add_boosted_votes, add_estimator)
+
 ESTIMATORS: dict[Any, Converter[EstimatorOutput]] = {
     Calibrated: _with_curves,
     CalibratedClassifierCV: _calibrated,
     LinearDiscriminantAnalysis: linear.add_logistic,
     OneVsRestClassifier: _one_against_rest,
     Pipeline: _pipeline,
+    SCORECARD: _scorecard,
+    SAMPLING_PIPELINE: _pipeline,
+    CategoricalNB: linear.add_categorical_bayes,
     TransformedTargetRegressor: _transformed_target,
     **dict.fromkeys(WRAPPERS, _wrapper),
+    ensemble.AdaBoostClassifier: _boosted_votes,
+    ensemble.AdaBoostRegressor: partial(committees.add_boosted_median, add_estimator),
+    **_each(ensemble, "BaggingClassifier BaggingRegressor", _bagging),
+    **_each(
+        ensemble,
+        "StackingClassifier StackingRegressor",
+        partial(committees.add_stacking, add_estimator),
+    ),
+    "imblearn.ensemble._bagging.BalancedBaggingClassifier": _bagging,
+    "imblearn.ensemble._easy_ensemble.EasyEnsembleClassifier": _bagging,
+    "imblearn.ensemble._forest.BalancedRandomForestClassifier": forests.add_forest,
+    "imblearn.ensemble._weight_boosting.RUSBoostClassifier": _boosted_votes,
     **_each(ensemble, "VotingClassifier VotingRegressor", _voting),
     **_each(
         linear_model,
@@ -199,6 +219,7 @@ ESTIMATORS: dict[Any, Converter[EstimatorOutput]] = {
     **_each(svm, "NuSVC SVC", support_vectors.add_vector_classifier),
     **_each(svm, "NuSVR SVR", support_vectors.add_vector_regression),
     **_each(neighbors, "KNeighborsClassifier KNeighborsRegressor", add_neighbours),
+    **_each("catboost.core", "CatBoostClassifier CatBoostRegressor", add_catboost),
     **_each("lightgbm", "basic.Booster sklearn.LGBMClassifier sklearn.LGBMRegressor", add_lightgbm),
     **_each(
         "xgboost",

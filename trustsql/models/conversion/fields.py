@@ -36,6 +36,7 @@ class Usage:
     is_category: bool = False
     known: list[Any] = field(default_factory=list)  # values, as the model spells them
     is_partly_known: bool = False  # a booster lists only the codes that it splits on
+    refuses_unseen: bool = False  # a step gives each new value an answer of its own
     has_numeric_dtype: bool = False
     dtype_categories: list[Any] | None = None  # if it must arrive as a pandas Categorical
 

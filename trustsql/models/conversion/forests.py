@@ -14,10 +14,10 @@ from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix
 from trustsql.models.conversion.linear import require_one_target
 from trustsql.models.conversion.links import logistic
 
-_LAST_DIGITS = 1e-14
+_LAST_DIGITS = 1e-13
 
 
-def _tree(fitted: Any, value: Floats, output: int) -> Tree:
+def read_tree(fitted: Any, value: Floats, output: int) -> Tree:
     return Tree(
         is_leaf=fitted.children_left < 0,
         left=fitted.children_left,
@@ -30,7 +30,7 @@ def _tree(fitted: Any, value: Floats, output: int) -> Tree:
     )
 
 
-def _sums(graph: GraphBuilder, columns: list[Field], trees: list[Tree], width: int) -> str:
+def add_tree_sums(graph: GraphBuilder, columns: list[Field], trees: list[Tree], width: int) -> str:
     columns, trees = without_unused_levels(graph, columns, trees)
     # These trees round each value to float32, then compare it with a double.
     return add_ensemble(graph, graph.rounded(matrix(graph, columns)), trees, width)
@@ -44,13 +44,13 @@ def add_forest(graph: GraphBuilder, forest: Any, columns: list[Field]) -> Estima
     # With two classes, the first's probability is 1 minus the second's.
     classes = [1] if width == 2 else range(width)
     trees = [
-        _tree(fitted, fitted.value[:, 0, position], output)
+        read_tree(fitted, fitted.value[:, 0, position], output)
         for output, position in enumerate(classes)
         for fitted in members
     ]
     # Dividing last, as scikit-learn does, keeps a tied vote at exactly one half.
     return EstimatorOutput(
-        graph.by("Div", _sums(graph, columns, trees, len(classes)), len(members))
+        graph.by("Div", add_tree_sums(graph, columns, trees, len(classes)), len(members))
     )
 
 
@@ -58,12 +58,12 @@ def add_boosted(graph: GraphBuilder, model: Any, columns: list[Field]) -> Estima
     if model.init_ != "zero" and type(model.init_) not in {DummyClassifier, DummyRegressor}:
         raise UnsupportedError("starts from another model, its `init`")
     trees = [
-        _tree(member.tree_, model.learning_rate * member.tree_.value[:, 0, 0], output)
+        read_tree(member.tree_, model.learning_rate * member.tree_.value[:, 0, 0], output)
         for stage in model.estimators_
         for output, member in enumerate(stage)
     ]
     start = model._raw_predict_init(np.zeros((1, len(columns))))
-    margins = graph.by("Add", _sums(graph, columns, trees, start.shape[1]), start)
+    margins = graph.by("Add", add_tree_sums(graph, columns, trees, start.shape[1]), start)
     if not is_classifier(model):
         return EstimatorOutput(margins)
     odds = graph.by("Mul", margins, 2) if model.loss == "exponential" else margins

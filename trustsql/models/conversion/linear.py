@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.builder import DryRun, GraphBuilder, UnsupportedError
 from trustsql.models.conversion.fields import EstimatorOutput, Field, weighted_sums
 from trustsql.models.conversion.links import logistic, normalised
 
@@ -54,6 +54,23 @@ def add_linear_classifier(graph: GraphBuilder, model: Any, columns: list[Field])
         case _:
             return EstimatorOutput(None, margins)
     return EstimatorOutput(normalised(graph, shares, len(model.classes_)), margins)
+
+
+def add_categorical_bayes(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
+    """Naive Bayes over category codes, for which skl2onnx has no form in double precision."""
+    classes, terms = len(model.classes_), []
+    contrast = np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
+    for column, table in zip(columns, model.feature_log_prob_, strict=True):
+        column.as_category(range(table.shape[1]), has_numeric_dtype=True)
+        if column.values is None and not isinstance(graph, DryRun):
+            raise UnsupportedError("reads a computed number, or one that another step reads too")
+        # A row whose code is not in the table is refused before it reaches the graph.
+        codes = np.zeros(1) if column.values is None else column.values.astype(np.float64)
+        rows = table.T.take(np.nan_to_num(codes).astype(np.intp), axis=0, mode="clip")
+        terms += [Field(column.tensor, own) for own in (rows @ contrast).T]
+    sums = weighted_sums(graph, terms, np.tile(np.eye(contrast.shape[1]), (len(columns), 1)))
+    margins = graph.by("Add", sums, model.class_log_prior_ @ contrast)
+    return EstimatorOutput(logistic(graph, margins, classes))
 
 
 def add_perceptron(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:

@@ -29,11 +29,15 @@ def probe_values(graph: bytes, inputs: Sequence[Input]) -> list[Floats]:
     most, random = _MOST_PROBES // len(inputs), np.random.default_rng(0)
     for core in cores:
         for position, column in enumerate(core.columns):
-            if isinstance(core.body, Trees) and inputs[column.feature].categories is None:
+            if inputs[column.feature].categories is not None:
+                continue
+            if isinstance(core.body, Trees):
                 thresholds = core.body.cuts(np.flatnonzero(core.body.column == position))
                 found[column.feature].append(
                     _either_side(column, random.permutation(thresholds)[:most])
                 )
+            elif column.is_flat and column.breaks:  # bins, as in a scorecard
+                found[column.feature].append(_either_side(column, np.empty(0)))
     return [np.concatenate(values) for values in found]
 
 

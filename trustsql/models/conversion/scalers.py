@@ -14,7 +14,7 @@ from trustsql.models.conversion.fields import Field, matrix, number, split, weig
 
 Operation = tuple[str, Any]  # an operator, and its second input: one value, or one for each column
 
-_FUNCTIONS: dict[Any, list[Operation]] = {
+FUNCTIONS: dict[Any, list[Operation]] = {
     np.abs: [("Abs", None)],
     np.exp: [("Exp", None)],
     np.expm1: [("Exp", None), ("Sub", 1)],
@@ -70,7 +70,7 @@ def add_robust(graph: GraphBuilder, scaler: Any, columns: list[Field]) -> list[F
 
 
 def add_max_abs(graph: GraphBuilder, scaler: Any, columns: list[Field]) -> list[Field]:
-    clip = [("Max", -1), ("Min", 1)] if scaler.clip else []
+    clip = [("Max", -1), ("Min", 1)] if getattr(scaler, "clip", False) else []  # new in 1.8
     return _apply(graph, columns, [*_centre_and_scale(columns, None, scaler.scale_), *clip])
 
 
@@ -84,13 +84,13 @@ def add_function(
 ) -> list[Field]:
     if function is None:
         return columns
-    if options or not isinstance(function, np.ufunc) or function not in _FUNCTIONS:
-        known = ", ".join(each.__name__ for each in _FUNCTIONS)
+    if options or not isinstance(function, np.ufunc) or function not in FUNCTIONS:
+        known = ", ".join(each.__name__ for each in FUNCTIONS)
         raise UnsupportedError(
             f"runs the Python function {getattr(function, '__name__', function)}, and only numpy's"
             f" {known} can be converted"
         )
-    return _apply(graph, columns, _FUNCTIONS[function])
+    return _apply(graph, columns, FUNCTIONS[function])
 
 
 def add_power(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[Field]:

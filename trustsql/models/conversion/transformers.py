@@ -10,11 +10,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from trustsql.models.conversion import encoders, scalers
-from trustsql.models.conversion.builder import GraphBuilder
-from trustsql.models.conversion.dispatch import Converter, dispatch
+from trustsql.models.conversion import encoders, scalers, smooth
+from trustsql.models.conversion.binning import BINNING_PROCESS, add_binning
+from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.by_skl2onnx import add_foreign_transformer, is_known_to_skl2onnx
+from trustsql.models.conversion.dispatch import Converter, UnlistedError, dispatch
 from trustsql.models.conversion.fields import Field, number
+from trustsql.models.conversion.pipelines import SAMPLING_PIPELINE, without_samplers
 from trustsql.models.conversion.rare import GroupRare
+from trustsql.models.conversion.tabulation import add_tabulated
 
 
 def add_transformer(
@@ -22,7 +26,27 @@ def add_transformer(
 ) -> list[Field]:
     if step is None or step == "passthrough":
         return columns
-    return dispatch(TRANSFORMERS, graph, step, columns, name)
+    return dispatch(TRANSFORMERS, graph, step, columns, name, _unlisted)
+
+
+def _unlisted(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[Field]:
+    if is_known_to_skl2onnx(step):
+        return add_foreign_transformer(graph, step, columns)
+    return add_tabulated(graph, step, columns)
+
+
+def _function(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[Field]:
+    try:
+        return scalers.add_function(graph, step.func, step.kw_args, columns)
+    except UnsupportedError as refusal:
+        try:
+            return add_tabulated(graph, step, columns)
+        except UnlistedError:
+            raise refusal from None
+
+
+def _pipeline(graph: GraphBuilder, pipeline: Any, columns: list[Field]) -> list[Field]:
+    return add_steps(graph, without_samplers(pipeline).steps, columns)
 
 
 def add_steps(
@@ -88,14 +112,14 @@ TRANSFORMERS: dict[Any, Converter[list[Field]]] = {
     FrozenEstimator: lambda graph, step, columns: add_transformer(graph, step.estimator, columns),
     GroupRare: _group_rare,
     MissingIndicator: encoders.add_indicator,
-    Pipeline: lambda graph, pipeline, columns: add_steps(graph, pipeline.steps, columns),
+    Pipeline: _pipeline,
+    SAMPLING_PIPELINE: _pipeline,
+    BINNING_PROCESS: add_binning,
     SimpleImputer: encoders.add_imputer,
     decomposition.PCA: scalers.add_projection,
     decomposition.TruncatedSVD: scalers.add_projection,
     preprocessing.Binarizer: scalers.add_binarizer,
-    preprocessing.FunctionTransformer: lambda graph, step, columns: scalers.add_function(
-        graph, step.func, step.kw_args, columns
-    ),
+    preprocessing.FunctionTransformer: _function,
     preprocessing.KBinsDiscretizer: scalers.add_bins,
     preprocessing.MaxAbsScaler: scalers.add_max_abs,
     preprocessing.MinMaxScaler: scalers.add_min_max,
@@ -104,7 +128,9 @@ TRANSFORMERS: dict[Any, Converter[list[Field]]] = {
     preprocessing.OrdinalEncoder: encoders.add_ordinal,
     preprocessing.PolynomialFeatures: scalers.add_polynomial,
     preprocessing.PowerTransformer: scalers.add_power,
+    preprocessing.QuantileTransformer: smooth.add_quantiles,
     preprocessing.RobustScaler: scalers.add_robust,
+    preprocessing.SplineTransformer: smooth.add_splines,
     preprocessing.StandardScaler: scalers.add_standard,
     preprocessing.TargetEncoder: encoders.add_ordinal,
     **{getattr(feature_selection, name): _selector for name in _SELECTORS},

@@ -10,12 +10,14 @@ import zlib
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
 
 from trustsql.errors import TrustError, listed
 from trustsql.models.conversion.builder import LARGEST_GRAPH
+from trustsql.models.conversion.catboost_trees import loss_of
 from trustsql.models.conversion.dispatch import class_path
 from trustsql.models.conversion.estimators import ESTIMATORS
 from trustsql.models.conversion.transformers import TRANSFORMERS
@@ -60,12 +62,13 @@ _TRUSTED_TYPES = {
 
 
 def optional_module(name: str, needed_by: str) -> Any:
+    extra = "catboost" if name == "catboost" else "models"
     try:
         return import_module(name)
     except ImportError:
         raise TrustError(
             f"{needed_by} needs the package {name.partition('.')[0]}. In a clone:"
-            " pip install '.[models]'",
+            f" pip install '.[{extra}]'",
             code="missing_dependency",
         ) from None
 
@@ -102,6 +105,10 @@ def _read(path: Path, content: bytes, *, allow_pickle: bool) -> Any:
         return _read_lightgbm(path.name, content)
     if content.lstrip().startswith(b"{") and b"learner" in content[:200]:
         return _read_xgboost(path.name, content)
+    if content.startswith(b"CBM1"):
+        return _read_catboost(path, "cbm")
+    if content.lstrip().startswith(b"{") and b'"features_info"' in content:
+        return _read_catboost(path, "json")
     if content.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_SUFFIXES:
         if not allow_pickle:
             raise TrustError(
@@ -122,7 +129,8 @@ def read_onnx(content: bytes, name: str) -> onnx.ModelProto:
     if not model.graph.node:
         raise TrustError(
             f"{name} is damaged, or is not a model. A model's file is ONNX, skops, LightGBM's text,"
-            " XGBoost's JSON or UBJSON from `save_model`, or a pickle with `allow_pickle`.",
+            " XGBoost's JSON or UBJSON, CatBoost's own format or JSON, or a pickle with"
+            " `allow_pickle`.",
             code="malformed_file",
         )
     return model
@@ -155,6 +163,24 @@ def _read_xgboost(name: str, content: bytes) -> Any:
     if settings.get("missing") is not None:  # releases before 2.0 saved it
         estimator.missing = settings["missing"]
     return estimator
+
+
+def _read_catboost(path: Path, form: str) -> Any:
+    """Load the file as a classifier or a regressor, as its loss says."""
+    catboost = optional_module("catboost", "A CatBoost file")
+    loss = loss_of(catboost.CatBoost().load_model(str(path), form))
+    is_classifier = catboost.CatBoost._is_classification_objective(loss)
+    estimator = catboost.CatBoostClassifier() if is_classifier else catboost.CatBoostRegressor()
+    return estimator.load_model(str(path), form)
+
+
+def as_catboost_estimator(model: Any) -> Any:
+    """A plain `CatBoost` object, which predicts raw scores, as a classifier or a regressor."""
+    if not model.is_fitted():
+        raise TrustError("This CatBoost is not fitted. Fit it first.", code="unsupported_model")
+    with TemporaryDirectory() as folder:
+        model.save_model(str(path := Path(folder) / "model.cbm"))
+        return _read_catboost(path, "cbm")
 
 
 def _read_pickle(name: str, content: bytes) -> Any:

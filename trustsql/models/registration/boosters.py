@@ -1,4 +1,4 @@
-"""Calls LightGBM and XGBoost models, with the arguments that a fitted model does not record."""
+"""Calls LightGBM, XGBoost and CatBoost models, with the arguments that they do not record."""
 
 import copy
 import json
@@ -13,9 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from trustsql.coded_rows import Floats, Integers
 from trustsql.errors import TrustError, UsageError
+from trustsql.models.conversion.catboost_trees import OBJECTIVES, loss_of
 from trustsql.models.conversion.dispatch import class_path
 from trustsql.models.conversion.estimators import WRAPPERS
 from trustsql.models.conversion.lightgbm_trees import read_sections
+from trustsql.models.conversion.pipelines import without_samplers
 from trustsql.models.registration.artifacts import optional_module
 
 LOG_OBJECTIVES = {"count:poisson", "reg:gamma", "reg:tweedie", "poisson", "gamma", "tweedie"}
@@ -62,28 +64,34 @@ def library_of(model: Any) -> str:
 
 
 def unwrapped(model: Any) -> Any:
-    """The estimator inside any searches, frozen estimators and threshold classifiers."""
+    """The estimator inside any searches, frozen estimators and threshold classifiers.
+
+    A pipeline is given without its samplers.
+    """
     attribute = WRAPPERS.get(class_path(type(model)))
     if attribute and not hasattr(model, attribute):
         raise TrustError(
             f"This {type(model).__name__} kept no model. Fit it with refit=True.",
             code="unsupported_model",
         )
-    return unwrapped(getattr(model, attribute)) if attribute else model
+    return unwrapped(getattr(model, attribute)) if attribute else without_samplers(model)
 
 
 def boosters_in(model: Any, steps: Sequence[Any] = ()) -> Iterator["InnerBooster"]:
     """Each booster that contributes to the model's prediction."""
     model = unwrapped(model)
-    if library_of(model) in {"lightgbm", "xgboost"}:
+    if library_of(model) in {"catboost", "lightgbm", "xgboost"}:
         yield InnerBooster(model, steps)
         return
     if type(model) is Pipeline:
-        members, steps = [model[-1]], [*steps, model[:-1]] if len(model) > 1 else steps
+        *before, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+        members, steps = [last], [*steps, *before]
     elif hasattr(model, "calibrated_classifiers_"):
         members = [fold.estimator for fold in model.calibrated_classifiers_]
     elif hasattr(model, "regressor_"):
         members = [model.regressor_]
+    elif hasattr(model, "estimators_features_") or hasattr(model, "estimator_weights_"):
+        members = []  # bagging and AdaBoost fit each member on rows or columns of its own
     else:
         members = getattr(model, "estimators_", [])
     for member in members:
@@ -99,13 +107,19 @@ def final_booster(model: Any) -> "InnerBooster | None":
 
 
 class InnerBooster:
-    """A LightGBM or XGBoost model, with the preprocessing steps that come before it."""
+    """A LightGBM, XGBoost or CatBoost model, with the preprocessing steps that come before it."""
 
     def __init__(self, model: Any, steps: Sequence[Any]) -> None:
         self.model, self.steps = model, steps
         self.is_lightgbm = library_of(model) == "lightgbm"
+        self.is_xgboost = library_of(model) == "xgboost"
         self.is_estimator = hasattr(model, "get_params")
-        if self.is_lightgbm:
+        self._settings: list[str] = []
+        if library_of(model) == "catboost":
+            self.booster, self.objective = model, OBJECTIVES.get(loss_of(model), "custom")
+            self.width = len(model.classes_) if self.objective == "multiclass" else 1
+            self.rounds = model.tree_count_
+        elif self.is_lightgbm:
             self.booster = getattr(model, "booster_", model)
             header = read_sections(self.booster, 1)[0]
             self.objective, *self._settings = header.get("objective", "custom").split()
@@ -113,7 +127,7 @@ class InnerBooster:
         else:
             self.booster = model.get_booster() if self.is_estimator else model
             learner = json.loads(self.booster.save_config())["learner"]
-            self.objective, self._settings = learner["objective"]["name"], []
+            self.objective = learner["objective"]["name"]
             self.width = max(int(learner["learner_model_param"]["num_class"]), 1)
             self.rounds = self.booster.num_boosted_rounds()
         is_binary = self.objective.startswith("binary") or (
@@ -125,7 +139,8 @@ class InnerBooster:
     def recorded_missing(self) -> float | None:
         """The `missing` of an XGBoost estimator, unless that is the default."""
         missing = getattr(self.model, "missing", None)
-        return None if self.is_lightgbm or missing is None or np.isnan(missing) else float(missing)
+        is_set = self.is_xgboost and missing is not None and not np.isnan(missing)
+        return float(self.model.missing) if is_set else None
 
     def outputs(self, rows: Any, options: BoosterOptions, offsets: Floats | None) -> Floats:
         """The library's own predictions, as [row, output]."""
@@ -133,7 +148,8 @@ class InnerBooster:
             rows = step.transform(rows)
         if offsets is not None and not np.isfinite(offsets).all():
             raise ValueError("an offset is missing or infinite, or an exposure is not above 0")
-        predict = self._lightgbm if self.is_lightgbm else self._xgboost
+        libraries = {"catboost": self._catboost, "lightgbm": self._lightgbm}
+        predict = libraries.get(library_of(self.model), self._xgboost)
         found = np.asarray(predict(rows, options, offsets), np.float64).reshape(rows.shape[0], -1)
         return np.hstack([1 - found, found]) if found.shape[1] < self.class_count else found
 
@@ -149,6 +165,14 @@ class InnerBooster:
             matrix, pred_leaf=True, iteration_range=(0, rounds), validate_features=False
         )
         return np.asarray(found, np.int64).reshape(rows.shape[0], -1)
+
+    def _catboost(self, rows: Any, options: BoosterOptions, offsets: Floats | None) -> Any:
+        if offsets is not None:
+            rows = optional_module("catboost", "A CatBoost model").Pool(
+                rows, cat_features=self.model.get_cat_feature_indices(), baseline=offsets[:, None]
+            )
+        predict = self.model.predict_proba if self.class_count else self.model.predict
+        return predict(rows, ntree_end=options.iterations or 0)
 
     def _lightgbm(self, rows: Any, options: BoosterOptions, offsets: Floats | None) -> Any:
         predict = getattr(self.model, "predict_proba", self.model.predict)
@@ -189,12 +213,12 @@ def require_applicable(
     needs = {
         "categories": (bool(libraries & {"lightgbm", "xgboost"}), "a LightGBM or XGBoost model"),
         "sparse": ("xgboost" in libraries, "an XGBoost model"),
-        "missing": (bool(booster and not booster.is_lightgbm), f"an XGBoost model, {final}"),
-        "iterations": (bool(booster), f"a LightGBM or XGBoost model, {final}"),
-        "offset": (has_offset, f"a binary or regression booster, {final}"),
+        "missing": (bool(booster and booster.is_xgboost), f"an XGBoost model, {final}"),
+        "iterations": (bool(booster), f"a LightGBM, XGBoost or CatBoost model, {final}"),
+        "offset": (has_offset, f"statsmodels, or a binary or regression booster, {final}"),
         "exposure": (
             has_offset and bool(booster and booster.objective in LOG_OBJECTIVES),
-            f"a Poisson, gamma or Tweedie booster, {final}",
+            f"statsmodels, or a Poisson, gamma or Tweedie booster, {final}",
         ),
     }
     for name in options.given:

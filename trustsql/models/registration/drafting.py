@@ -18,8 +18,9 @@ from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
 from trustsql.models.conversion.dispatch import class_path
+from trustsql.models.conversion.regressions import is_statsmodels
 from trustsql.models.creation import require_weight
-from trustsql.models.registration.artifacts import read_file, read_onnx
+from trustsql.models.registration.artifacts import as_catboost_estimator, read_file, read_onnx
 from trustsql.models.registration.boosters import BoosterOptions, require_applicable
 from trustsql.models.registration.column_values import ModelColumn, read_column
 from trustsql.models.registration.columns import survey_usage
@@ -31,6 +32,7 @@ from trustsql.models.registration.onnx_model import OnnxModel
 from trustsql.models.registration.original import Original, model_values
 from trustsql.models.registration.python_models import Booster, Estimator, PythonModel
 from trustsql.models.registration.reference import ReferenceTables, bounds_of
+from trustsql.models.registration.statsmodels_results import StatsmodelsResults
 from trustsql.models.training.columns import choose_features, survey_column
 from trustsql.models.training.labelled_source import open_labelled
 from trustsql.results import Row
@@ -48,7 +50,18 @@ from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
 _BOOSTERS = {"lightgbm.basic.Booster", "xgboost.core.Booster"}
-_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "onnxruntime")
+_LIBRARIES = (
+    "sklearn",
+    "lightgbm",
+    "xgboost",
+    "catboost",
+    "statsmodels",
+    "optbinning",
+    "category_encoders",
+    "imblearn",
+    "skl2onnx",
+    "onnxruntime",
+)
 _SAMPLE_ROWS = 500
 _NO_PROBABILITIES = (
     "The model gives no probabilities, so it will predict without reasons. To get both, fit it"
@@ -163,6 +176,10 @@ def _open(artifact: Any, options: BoosterOptions, *, allow_pickle: bool) -> tupl
     if isinstance(artifact, ModelProto):
         require_applicable(options, set(), None)
         return OnnxModel(artifact), description
+    if is_statsmodels(artifact):
+        return StatsmodelsResults(artifact, options), description
+    if class_path(type(artifact)) == "catboost.core.CatBoost":
+        artifact = as_catboost_estimator(artifact)
     is_booster = class_path(type(artifact)) in _BOOSTERS
     return (Booster if is_booster else Estimator)(artifact, options), description
 

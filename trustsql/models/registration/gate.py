@@ -12,6 +12,7 @@ from trustsql.catalog.version import Version
 from trustsql.coded_rows import UNSEEN_TEXT, Array, Floats
 from trustsql.errors import TrustError
 from trustsql.models.conversion.convert import TIE_OUTPUT
+from trustsql.models.conversion.dispatch import WAYS_ON
 from trustsql.models.conversion.fields import objects
 from trustsql.models.conversion.parity import PARITY_BOUND, Parity, check_of, synthetic_rows
 from trustsql.models.conversion.probes import probe_rows, probe_values
@@ -232,7 +233,7 @@ class Gate:
             f"The model fails the parity check at its step"
             f" {self._original.failing_step(self._columns, row)}: the converted model is off by"
             f" {errors.max():.3g}, above the bound of {PARITY_BOUND}, for the row ({shown})."
-            " Nothing was stored. Replace that step; docs/register.md lists what is supported.",
+            f" Nothing was stored. {WAYS_ON}",
             code="parity_failed",
         )
 

@@ -72,6 +72,7 @@ def _limited(column: ModelColumn, takes_special: Array, likely: Array) -> ModelC
             lowest=max(floors, default=None),
         )
     takes_unseen, takes_known = bool(takes_special[1] and likely.all()), iter(likely)
+    takes_unseen &= not column.usage.refuses_unseen
     kept = [
         each
         for each in column.categories

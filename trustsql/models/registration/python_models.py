@@ -1,4 +1,4 @@
-"""A fitted Python object: a scikit-learn estimator, or a LightGBM or XGBoost booster."""
+"""A fitted Python object: a scikit-learn estimator, a scorecard or a booster."""
 
 import copy
 import warnings
@@ -18,9 +18,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from trustsql.coded_rows import Floats, Integers
 from trustsql.errors import TrustError
+from trustsql.models.conversion.binning import BINNING_PROCESS, SCORECARD
 from trustsql.models.conversion.builder import BoosterCall, DryRun, GraphBuilder
 from trustsql.models.conversion.convert import add_codes, add_outputs, outputs_of
-from trustsql.models.conversion.dispatch import refusing, step_name
+from trustsql.models.conversion.dispatch import class_path, refusing, step_name
 from trustsql.models.conversion.estimators import add_estimator
 from trustsql.models.conversion.fields import Field, Usage, matrix, number
 from trustsql.models.conversion.linear import dense
@@ -57,7 +58,10 @@ class PythonModel(Original):
         self.boosters, self.booster = list(boosters_in(model)), final_booster(model)
         self.libraries = {library_of(each.model) for each in self.boosters}
         self._offset: Usage | None = None
-        require_applicable(options, self.libraries, self.booster)
+        self._require_applicable()
+
+    def _require_applicable(self) -> None:
+        require_applicable(self.options, self.libraries, self.booster)
 
     def with_options(self, options: BoosterOptions) -> Self:
         changed = copy.copy(self)
@@ -126,11 +130,13 @@ class PythonModel(Original):
         self, columns: Sequence[ModelColumn], labels: Sequence[str], order: Sequence[int]
     ) -> Iterator[bytes]:
         inputs = [each.feature.input for each in columns]
+        warned = list(self.warnings)
         for sums_in_float32 in (False, True):
             graph = GraphBuilder(inputs, sums_in_float32=sums_in_float32)
             with refusing():
                 answer = add_estimator(graph, self._model, self._fields(graph, columns))
             add_outputs(graph, outputs_of(graph, answer, len(labels)), labels, order)
+            self.warnings = warned + list(dict.fromkeys(graph.warnings))
             yield graph.finish()
 
     def failing_step(self, columns: Sequence[ModelColumn], row: Floats) -> str:
@@ -144,9 +150,10 @@ class PythonModel(Original):
                 made = add_steps(graph, model.steps[:count], self._fields(graph, columns))
                 graph.output("encoded", matrix(graph, made), TensorProto.DOUBLE, len(made))
                 ours = GeneralModel(graph.finish(), inputs, row).predict(row[None])
-                theirs = dense(
-                    model[:count].transform(self.frame(model_values(columns, row[None])))
-                )
+                theirs = self.frame(model_values(columns, row[None]))
+                for _, each in model.steps[:count]:
+                    theirs = _transformed(each, theirs)
+                theirs = dense(theirs)
                 if not np.allclose(ours, theirs.astype(np.float64), 1e-9, 1e-12, equal_nan=True):
                     return step_name(step, name)
         return step_name(model.steps[-1][1], model.steps[-1][0])
@@ -166,16 +173,11 @@ class Estimator(PythonModel):
                 f"`artifact` must be a fitted model or a model's file, not {type(model).__name__}.",
                 code="invalid_argument",
             ) from None
-        first = unwrapped(model)
-        while type(first) is Pipeline:
-            first = next(step for _, step in first.steps if step not in (None, "passthrough"))
-        names = getattr(first, "feature_names_in_", None)
-        super().__init__(model, options, names, getattr(first, "n_features_in_", None))
+        super().__init__(model, options, *_input_columns(model))
 
     def describe_outputs(self, given: ModelInput, *, is_target_binary: bool) -> Outputs:
-        if not is_classifier(self._model):
-            return Outputs(())
-        return Outputs(self._model.classes_.tolist(), hasattr(self._model, "predict_proba"))
+        classes = _classes(self._model)
+        return Outputs(classes, not classes or hasattr(self._model, "predict_proba"))
 
     @property
     def _passes_arguments(self) -> bool:
@@ -198,22 +200,59 @@ class Estimator(PythonModel):
         model, taken = unwrapped(self._model), self.frame(given)
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             while type(model) is Pipeline and len(model) > 1:
-                taken, model = model[:1].transform(taken), model[1:]
+                taken, model = _transformed(model[0], taken), model[1:]
         taken = taken.tocsr() if sparse.issparse(taken) else taken
         return lambda rows: _outputs(model, _safe_indexing(taken, rows))
 
 
+def _transformed(step: Any, rows: Any) -> Any:
+    return rows if step in (None, "passthrough") else step.transform(rows)
+
+
+def _steps(model: Any) -> list[Any]:
+    """The steps that a row goes through, out of any nested pipelines."""
+    model = unwrapped(model)
+    if type(model) is not Pipeline:
+        return [] if model in (None, "passthrough") else [model]
+    return [each for _, step in model.steps for each in _steps(step)]
+
+
+def _input_columns(model: Any) -> tuple[Any, int | None]:
+    """The names of the model's columns and their number, as far as it knows them.
+
+    A step of the user's own may record neither, and is then taken to keep its columns.
+    """
+    for step in _steps(model):
+        kind = class_path(type(step))
+        if kind in {BINNING_PROCESS, SCORECARD}:
+            names = getattr(step, "binning_process_", step).variable_names
+            return names, len(names)
+        if library_of(step) == "catboost":
+            names = step.feature_names_
+            return None if names == list(map(str, range(len(names)))) else names, len(names)
+        if hasattr(step, "n_features_in_") or hasattr(step, "feature_names_in_"):
+            return getattr(step, "feature_names_in_", None), getattr(step, "n_features_in_", None)
+    return None, None
+
+
+def _classes(model: Any) -> list[Any]:
+    """A classifier's classes, in the order of its probabilities. A regression has none."""
+    last = _steps(model)[-1]
+    model = last.estimator_ if class_path(type(last)) == SCORECARD else model
+    return list(np.asarray(model.classes_).tolist()) if is_classifier(model) else []
+
+
 def _outputs(model: Any, frame: Any) -> Floats:
     with warnings.catch_warnings(action="ignore"):
-        if not is_classifier(model):
+        if not _classes(model):
             return np.asarray(model.predict(frame), np.float64).reshape(-1, 1)
         if hasattr(model, "predict_proba"):
             return np.asarray(model.predict_proba(frame), np.float64)
-    return np.asarray(np.eye(len(model.classes_))[_decisions(model, frame)])
+    return np.asarray(np.eye(len(_classes(model)))[_decisions(model, frame)])
 
 
 def _decisions(model: Any, frame: Any) -> Integers:
-    positions = {label: at for at, label in enumerate(model.classes_.tolist())}
+    positions = {label: at for at, label in enumerate(_classes(model))}
     with warnings.catch_warnings(action="ignore"):
         labels = np.ravel(model.predict(frame)).tolist()
     return np.array([positions[label] for label in labels])

@@ -39,7 +39,7 @@ def require_same_missing(
     readings = list(_other_readings(model, given))
     if not readings:
         return
-    leaves = [_Leaves(each) for each in model.boosters if not each.is_lightgbm][:_MOST_BOOSTERS]
+    leaves = [_Leaves(each) for each in model.boosters if each.is_xgboost][:_MOST_BOOSTERS]
     misfit = sum(each.misfit(model, given) for each in leaves)
     losses, better = _rescaled_losses(actual, outputs), []
     for options in readings:

@@ -1,4 +1,4 @@
-"""Finds an offset that a booster was fitted with: `base_margin` or `init_score`."""
+"""Finds an offset that a booster was fitted with: `base_margin`, `init_score` or `baseline`."""
 
 import json
 import re
@@ -75,6 +75,12 @@ def _lightgbm_start(booster: InnerBooster) -> _Start:
     return _Start(0.0, has_folded, would_fold and not has_folded)
 
 
+def _catboost_start(booster: InnerBooster) -> _Start:
+    """CatBoost keeps the average as its bias, and never starts from it if it has a baseline."""
+    _, bias = booster.booster.get_scale_and_bias()
+    return _Start(0.0, bool(np.any(bias)))
+
+
 def _xgboost_start(booster: InnerBooster, actual: Floats) -> _Start:
     """From the target's average, the gradients at the first tree's root add up to 0."""
     learner = json.loads(booster.booster[:1].save_raw("json"))["learner"]
@@ -94,7 +100,12 @@ def require_no_offset(
     features: set[str],
 ) -> None:
     """Refuse the model if a column fits as its offset, or its level shows that it had one."""
-    start = _lightgbm_start(booster) if booster.is_lightgbm else _xgboost_start(booster, actual)
+    if booster.is_lightgbm:
+        start, argument = _lightgbm_start(booster), "init_score"
+    elif booster.is_xgboost:
+        start, argument = _xgboost_start(booster, actual), "base_margin"
+    else:
+        start, argument = _catboost_start(booster), "baseline"
     if start.is_average:
         return
     link = _link_of(booster)
@@ -123,7 +134,6 @@ def require_no_offset(
             and moved_losses.mean() < min(rivals)
         ):
             better.append((moved_losses.mean(), option, column))
-    argument = "init_score" if booster.is_lightgbm else "base_margin"
     if better:
         _, option, column = min(better)
         raise TrustError(

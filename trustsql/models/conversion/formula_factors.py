@@ -1,0 +1,154 @@
+"""Converts one factor of a patsy formula, such as `np.log(income)`, from its Python code."""
+
+import ast
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from trustsql.coded_rows import Array, Floats
+from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
+from trustsql.models.conversion.fields import Field, number
+from trustsql.models.conversion.pieces import add_pieces
+from trustsql.models.conversion.scalers import FUNCTIONS, add_function
+
+_OPERATORS: dict[Any, str] = {
+    ast.Add: "Add",
+    ast.Sub: "Sub",
+    ast.Mult: "Mul",
+    ast.Div: "Div",
+    ast.Pow: "Pow",
+    ast.BitAnd: "Min",  # of two comparisons, which are 0 or 1
+    ast.BitOr: "Max",
+    np.maximum: "Max",
+    np.minimum: "Min",
+    np.power: "Pow",
+}
+_COMPARISONS: dict[Any, str] = {
+    ast.Eq: "Equal",
+    ast.Gt: "Greater",
+    ast.GtE: "GreaterOrEqual",
+    ast.Lt: "Less",
+    ast.LtE: "LessOrEqual",
+}
+
+
+class Factor:
+    """A fitted factor. `data_names` are the columns of the data that it was fitted on."""
+
+    def __init__(self, info: Any, data_names: set[str]) -> None:
+        self.info, self.code, self._data_names = info, info.factor.name(), data_names
+        self._tree: ast.expr = ast.parse(info.state["eval_code"].strip(), mode="eval").body
+        self._environment = info.state["eval_env"].with_outer_namespace(info.state["transforms"])
+        self.names = list(dict.fromkeys(self._names_in(self._tree)))
+
+    def _column_name(self, node: ast.AST) -> str | None:
+        match node:
+            case ast.Name(name) | ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+                return name if name in self._data_names else None
+        return None
+
+    def _names_in(self, node: ast.AST) -> list[str]:
+        if name := self._column_name(node):
+            return [name]
+        called = (
+            node.func if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+        )
+        parts = (each for each in ast.iter_child_nodes(node) if each is not called)
+        return [name for each in parts for name in self._names_in(each)]
+
+    @property
+    def _inner(self) -> ast.expr:
+        """The expression inside `C(...)`, or the whole one."""
+        match self._tree:
+            case ast.Call(ast.Name("C"), [ast.expr() as inner, *_]):
+                return inner
+        return self._tree
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a column as it stands, perhaps inside `C(...)`."""
+        return self._column_name(self._inner) is not None
+
+    @property
+    def literals(self) -> list[str]:
+        found = (each.value for each in ast.walk(self._inner) if isinstance(each, ast.Constant))
+        return [each for each in found if isinstance(each, str) and each not in self.names]
+
+    def evaluate(self, data: Mapping[str, Any]) -> Array:
+        """The factor's values, before any coding of categories."""
+        return np.asarray(self._run(self._inner, data))
+
+    def _run(self, node: ast.expr, data: Mapping[str, Any]) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return self._environment.eval(ast.unparse(node), inner_namespace=dict(data))
+
+    def add_numbers(self, graph: GraphBuilder, columns: Mapping[str, Field]) -> list[str]:
+        """Its columns, computed from numbers. A comparison gives 0 or 1."""
+        match self._inner:
+            case ast.Call(ast.Attribute(owner, "transform"), [first, *_]) as call:
+                transform = self._run(owner, {})
+                if hasattr(transform, "_all_knots"):
+                    return self._spline(graph, call, transform, self._add(graph, first, columns))
+        return [self._add(graph, self._inner, columns)]
+
+    def _of_first(self, call: ast.Call, values: Floats) -> Floats:
+        """A call's result with these values as its first argument, as [value, output]."""
+        changed = ast.Call(call.func, [ast.Name("_values"), *call.args[1:]], call.keywords)
+        found = np.asarray(self._run(changed, {"_values": values}), np.float64)
+        return found.reshape(len(values), -1)
+
+    def _spline(self, graph: GraphBuilder, call: ast.Call, spline: Any, tensor: str) -> list[str]:
+        knots, kind = np.unique(spline._all_knots), type(spline).__name__
+        if kind == "CR":  # a natural spline, which goes on in a straight line
+            return add_pieces(graph, tensor, lambda values: self._of_first(call, values), knots, 1)
+        raise UnsupportedError(
+            f"has the term {self.code}, and of patsy's splines only `cr` gives a value for every"
+            " number"
+            if kind == "BS"
+            else f"has the term {self.code}, which cannot be converted"
+        )
+
+    def _add(self, graph: GraphBuilder, node: ast.expr, columns: Mapping[str, Field]) -> str:
+        def add(part: ast.expr) -> str:
+            return self._add(graph, part, columns)
+
+        if name := self._column_name(node):
+            return number(graph, columns[name])
+        if not self._names_in(node):
+            if np.ndim(value := self._run(node, {})) == 0 and not isinstance(value, str):
+                return graph.constant(value)
+            raise UnsupportedError(
+                f"has the term {self.code}, which reads more than its row's numbers"
+            )
+        match node:
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return graph.add(_OPERATORS[type(operator)], add(left), add(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                return graph.add("Neg", add(operand))
+            case ast.Compare(left, [ast.NotEq()], [right]):
+                return graph.double(graph.add("Not", graph.add("Equal", add(left), add(right))))
+            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
+                return graph.double(graph.add(_COMPARISONS[type(test)], add(left), add(right)))
+            case ast.Call(ast.Name("I"), [inner]):
+                return add(inner)
+            case ast.Call(ast.Attribute(owner, "transform"), [first, *_]) if not self._names_in(
+                owner
+            ):
+                if type(self._run(owner, {})).__name__ in {"Center", "Standardize"}:
+                    at_zero, far = self._of_first(node, np.array([0, 2.0**20]))[:, 0]
+                    slope = (far - at_zero) / 2.0**20
+                    return graph.by("Add", graph.by("Mul", add(first), slope), at_zero)
+            case ast.Call(called, arguments, []) if not self._names_in(called):
+                function = self._run(called, {})
+                function = np.abs if function is abs else function
+                if function in FUNCTIONS:
+                    (made,) = add_function(graph, function, None, [Field(add(arguments[0]))])
+                    return made.tensor
+                if function in _OPERATORS:
+                    return graph.add(_OPERATORS[function], *map(add, arguments))
+                if function is np.clip:
+                    value, low, high = map(add, arguments)
+                    return graph.add("Min", graph.add("Max", value, low), high)
+        raise UnsupportedError(f"has the term {self.code}, which cannot be converted")
