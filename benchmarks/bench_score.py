@@ -1,4 +1,4 @@
-"""`score`, table to table, with three reasons and drift, for the models that `train` makes."""
+"""`score`, table to table, with three typical-value reasons and drift, for trained models."""
 
 from functools import partial
 
@@ -7,11 +7,11 @@ from benchmarks.harness import Line, in_turns, timed
 from benchmarks.workload import make_warehouse, train, typical_row
 
 
-def time_score(warehouse, model, *rivals, rounds=5):
+def time_score(warehouse, model, *rivals, rounds=5, method="typical"):
     """The seconds for `score` into a new table, with the model loaded, and for each rival."""
-    warehouse.score(model, "from batch limit 100", "warm_up", replace=True)
+    warehouse.score(model, "from batch limit 100", "warm_up", replace=True, method=method)
     *theirs, ours = in_turns(
-        [*rivals, lambda: warehouse.score(model, "batch", "scored")],
+        [*rivals, lambda: warehouse.score(model, "batch", "scored", method=method)],
         rounds,
         before=lambda: warehouse.sql(
             "drop table if exists scored; drop table if exists written; checkpoint"
@@ -39,7 +39,7 @@ def run(options):
         peers.require_equal(connection, answers)
         yield Line(work, "onnxruntime once per feature", ours, theirs * scale, 30, 15)
         yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
-        again, _ = timed(lambda: warehouse.score("boosted", "batch", "scored"), 3)
+        again, _ = timed(lambda: warehouse.score("boosted", "batch", "scored", method="typical"), 3)
         yield Line(
             f"{work}, keeping the last run's rows",
             "scikit-learn once per feature",

@@ -83,9 +83,11 @@ def run(options):
         save(spark.read.parquet(file), "batch")
         save(spark.table("batch").where(f"id < {options.rows}"), "small")
         with trustsql.connect(options.folder / "bench.duckdb", spark=spark) as warehouse:
-            first, _ = timed(lambda: warehouse.score("boosted", "small", "first"))
-            small, _ = timed(lambda: warehouse.score("boosted", "small", "second"))
-            ours, _ = timed(lambda: warehouse.score("boosted", "batch", "scored"))
+            first, _ = timed(lambda: warehouse.score("boosted", "small", "first", method="typical"))
+            small, _ = timed(
+                lambda: warehouse.score("boosted", "small", "second", method="typical")
+            )
+            ours, _ = timed(lambda: warehouse.score("boosted", "batch", "scored", method="typical"))
         fixed, each = time_peer(spark, pipeline, typical_row(version), peer_rows)
         require_equal(spark, peer_rows)
     finally:

@@ -131,7 +131,11 @@ def typical_of(column, kind):
 def require_same(warehouse, outputs, table, source=None, tolerance=1e-9):
     """Score the batch, and compare its answers and reasons with those of `outputs`."""
     batch, version = table.batch.drop(columns=table.target), version_of(warehouse, "own")
-    scored = score(warehouse, batch if source is None else source)
+    # The default method must work on every model too, and agree on the answers.
+    by_default = score(warehouse, batch if source is None else source)
+    assert by_default.reason_1.notna().any()
+    scored = score(warehouse, batch if source is None else source, method="typical")
+    pd.testing.assert_series_equal(by_default.prediction, scored.prediction)
     expected = np.asarray(outputs(batch), np.float64)
     rows, given = np.arange(len(batch)), expected.argmax(axis=1)
     if version.target.labels:

@@ -11,7 +11,7 @@ from trustsql.udfs.question import Question
 
 SMALLEST_REASON = 1e-9
 # Sizes this close are a tie, so the order does not depend on how a path added up its terms.
-_TIE = 1 + 1e-9
+TIE = 1 + 1e-9
 _BITS = MAX_FEATURES.bit_length() - 1
 _PASSED_OVER = MAX_FEATURES**2
 _NAN_OR_ONE = np.array([np.nan, 1.0])
@@ -155,7 +155,7 @@ def _rank(
                 largest[row] = np.fmax(largest[row], sizes[slot, row])
         for slot in range(slots):
             for row in each_row(rows):
-                is_smaller = sizes[slot, row] * _TIE < largest[row]
+                is_smaller = sizes[slot, row] * TIE < largest[row]
                 order = is_smaller * _PASSED_OVER | features[slot, row] << _BITS | slot
                 first[row] = np.minimum(first[row], order)
         for row in each_row(rows):

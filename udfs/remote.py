@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.batches import all_outputs
+from trustsql.udfs.explaining import Comparison, load_explainer
+from trustsql.udfs.letters import scorer_for
 from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer
-from trustsql.udfs.shap.model import Definition
 
 
 class FailedReasonsError(Exception):
@@ -46,11 +46,10 @@ class RemoteJob:
     stored: StoredModel
     is_tuned: bool
     question: Question | None
-    background: Floats | None = None  # for SHAP
+    comparison: Comparison | None = None
     skips_reasons: bool = False
     tally: Tallying | None = None
     report: Callable[[Integers], None] | None = None  # sends a batch's counts to the driver
-    definition: Definition = Definition.INTERVENTIONAL  # of SHAP
     release: str = field(default_factory=_release)
 
     def model(self) -> Model:
@@ -59,12 +58,9 @@ class RemoteJob:
                 f"A worker has trustsql {_release()}, and the driver {self.release}. Install the"
                 " same release on both."
             )
-        model = load(self.stored, tuned=self.is_tuned)
-        if self.background is None:
-            return model
-        from trustsql.udfs.shap.loading import load_shap  # slow to import
-
-        return load_shap(self.stored, model, self.background, self.definition)
+        if self.question and self.question.has_effects and not self.skips_reasons:
+            return load_explainer(self.stored, self.comparison, tuned=self.is_tuned)
+        return load(self.stored, tuned=self.is_tuned)
 
     def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question
@@ -73,7 +69,7 @@ class RemoteJob:
             return all_outputs(model, batch)
         # Without probabilities, the reasons' slots are still returned, but are empty.
         asked = replace(question, has_probabilities=False) if self.skips_reasons else question
-        scorer = Scorer(model, asked, survive_failed_reasons=True, admit=self._admit)
+        scorer = scorer_for(model, asked, survive_failed_reasons=True, admit=self._admit)
         answers = scorer(batch)
         if failure := scorer.reasons_failure:
             raise FailedReasonsError(f"{type(failure).__name__}: {failure}")

@@ -1,7 +1,7 @@
 {% import "sources/values/coding.sql" as coding %}
 
 {# See udfs/batches.py, and `Slot` in udfs/answers.py. Slots count from 1 here. #}
-{% set fields = 9 %}
+{% set fields = answer_fields %}
 
 {% macro answer_type() -%}
 struct({% for at in range(fields) %}slot_{{ at + 1 }} double, {% endfor %}rest double[])
@@ -48,21 +48,9 @@ trustsql_answer({{ job }}, row(
 {%- endif %}
 {%- endmacro %}
 
-{# The features whose codes a row's letter gives, in order: none unless it was given the label
-   that they explain, and of features that share a code, only the first. #}
-{% macro letter(version, reasons) -%}
-{% set codes = wording(version, "code") %}
-case when {{ slot(1) }} = {{ version.reasons.toward }} then list_filter(
-    [{% for rank in range(1, reasons + 1) %}case when {{ slot(2 * rank + 3) }} > 0 then cast({{ slot(2 * rank + 2) }} as integer) end, {% endfor %}],
-    lambda _trust_at, _trust_place: _trust_at is not null and _trust_place = list_position(
-        [{% for rank in range(1, reasons + 1) %}{{ codes }}[cast({{ slot(2 * rank + 2) }} as integer)], {% endfor %}],
-        {{ codes }}[_trust_at]
-    )
-) end
-{%- endmacro %}
-
-{% macro wording(version, part) -%}
-[{% for feature in version.features %}{{ version.reasons.codes[feature.name][part] }}, {% endfor %}]
+{# The code or the sentence of a wording, by its number. See udfs/letters.py. #}
+{% macro wording(wordings, part, number) -%}
+{{ wordings | map(attribute=part) | list }}[cast({{ number }} as integer)]
 {%- endmacro %}
 
 {# The source's columns and the decision, under names that cannot clash. #}
@@ -72,13 +60,12 @@ select * exclude (_trust_answer), {{ decision(target, "_trust_") }}
 from _trust_answered
 {% endmacro %}
 
-{# A scored table. Only a recorded run has a `run_id`. With reason codes, `ranked` is how many
-   reasons the job gives. #}
-{% macro scored(source, bounds, job, version, question, run_id, ranked) %}
+{# A scored table. Only a recorded run has a `run_id`. `wordings` is empty without a letter. #}
+{% macro scored(source, bounds, job, version, question, run_id, wordings) %}
 {% set names = version.features | map(attribute="name") | list %}
 with _trust_answered as ({{ answered(source, bounds, job) }})
 select
-    * exclude (_trust_answer{% if ranked %}, _trust_letter{% endif %}),
+    * exclude (_trust_answer),
     {{ decision(version.target) }},
 {% if version.target.labels %}
     cast({{ question.threshold }} as double) as threshold_applied,
@@ -87,35 +74,46 @@ select
     {{ names }}[cast({{ slot(2 * rank + 2) }} as integer)] as reason_{{ rank }},
     {{ slot(2 * rank + 3) }} as reason_{{ rank }}_effect,
 {% endfor %}
-{% for rank in range(1, question.reasons + 1) if ranked %}
-    {{ wording(version, "code") }}[_trust_letter[{{ rank }}]] as reason_code_{{ rank }},
-    {{ wording(version, "sentence") }}[_trust_letter[{{ rank }}]] as reason_sentence_{{ rank }},
+{% for rank in range(1, question.reasons + 1) if wordings %}
+    {% set number = slot(3 + 2 * question.reasons + rank) %}
+    {{ wording(wordings, "code", number) }} as reason_code_{{ rank }},
+    {{ wording(wordings, "sentence", number) }} as reason_sentence_{{ rank }},
 {% endfor %}
     {{ version.version }} as model_version
 {% if run_id is not none %}
     , cast({{ run_id }} as bigint) as run_id
 {% endif %}
-from {% if ranked %}(select *, {{ letter(version, ranked) }} as _trust_letter from _trust_answered){% else %}_trust_answered{% endif +%}
+from _trust_answered
 {% endmacro %}
 
 {# A row per source row and feature. The columns made here replace the source's of the same name,
    so each comes before the `*`. #}
-{% macro effects(source, bounds, job, version, typical_texts, toward, shap, letter_length, most_features) %}
+{% macro effects(source, bounds, job, version, question, basis, typical_texts, wordings, most_features) %}
+{% set toward, shap, count = question.toward, basis and basis.shap, bounds | length %}
 {% set made = [
     "source_row", "prediction", "probability", "positive_probability", "feature", "feature_value",
     "typical", "effect", "effect_rank", "reason_code", "reason_sentence", "model_version",
-] + (["base_value", "units"] if shap else []) %}
+] + (["base_value", "units"] if shap else []) + (["reason_code_rank"] if wordings else []) %}
 with _trust_numbered as (select row_number() over () as _trust_row, * from {{ source }}),
 _trust_answered as ({{ answered("_trust_numbered" | name, bounds, job) }}),
 _trust_listed as (
     select
-        {% if letter_length %}({{ letter(version, bounds | length) }})[:{{ letter_length }}] as _trust_letter,{% endif +%}
         [{% for at in range(fields) %}{{ slot(at + 1) }}, {% endfor %}] || _trust_answer.rest as _trust_slots,
         *
     from _trust_answered
 ),
 _trust_ranks as (
-    select (cast(_trust_slots[2 * _trust_rank + 2] as integer) - 1) % {{ most_features }} + 1 as _trust_feature, *
+    select
+        (cast(_trust_slots[2 * _trust_rank + 2] as integer) - 1) % {{ most_features }} + 1 as _trust_feature,
+{% if wordings %}
+        {# A feature is in the letter with its wording for a value, or for a missing value. #}
+        _trust_slots[{{ 2 * count + 4 }}:] as _trust_letter,
+        coalesce(
+            list_position(_trust_letter, _trust_feature),
+            list_position(_trust_letter, _trust_feature + {{ count }})
+        ) as _trust_place,
+{% endif %}
+        *
     from (select unnest(range(1, {{ bounds | length + 1 }})) as _trust_rank, * from _trust_listed)
 )
 select
@@ -133,15 +131,15 @@ select
     {{ shap.base_values }}[{% if toward is none %}cast({{ slot(1) }} as integer){% else %}{{ toward }}{% endif %} + 1] as base_value,
     {{ shap.units }} as units,
 {% else %}
-    cast({{ typical_texts }}[_trust_feature] as varchar) as typical,
+    cast({% if question.method == "typical" %}{{ typical_texts }}[_trust_feature]{% else %}null{% endif %} as varchar) as typical,
 {% endif %}
     coalesce(_trust_slots[2 * _trust_rank + 3], 0) as effect,
     _trust_rank as effect_rank,
-{% for part in ["code", "sentence"] if letter_length %}
-    case
-        when list_contains(_trust_letter, _trust_feature) then {{ wording(version, part) }}[_trust_feature]
-    end as {{ ("reason_" + part) | name }},
-{% endfor %}
+{% if wordings %}
+    {{ wording(wordings, "code", "_trust_letter[_trust_place]" | safe) }} as reason_code,
+    {{ wording(wordings, "sentence", "_trust_letter[_trust_place]" | safe) }} as reason_sentence,
+    _trust_place as reason_code_rank,
+{% endif %}
     {{ version.version }} as model_version
 from _trust_ranks
 {% endmacro %}

@@ -39,7 +39,9 @@ select
     prediction,
     feature,
     sum(row_count) as row_count,
-    coalesce(sum(row_count) filter (reason_rank = 1), 0) as first_rows
+    coalesce(sum(row_count) filter (reason_rank = 1), 0) as first_rows,
+    sum(raised_rows) as raised_rows,
+    any_value(toward) as toward
 from {{ reason_counts }}
 where run_id = {{ run_id }}
 group by prediction, feature

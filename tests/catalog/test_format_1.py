@@ -138,7 +138,29 @@ def test_every_kept_run_has_the_same_rows(old_file, name):
 def test_every_version_gives_the_same_answers_and_reasons(old):
     assert len(RELEASED["answers"]) == 2 * len(RELEASED["views"]["versions"]["rows"])
     for released in RELEASED["answers"]:
-        assert_equal(read_again(old.connection, released), released["rows"], released["query"])
+        today = read_again(old.connection, released)
+        expected = [with_true_letter(row) for row in released["rows"]]
+        assert_equal(today, expected, released["query"])
+
+
+def with_true_letter(row):
+    """The release gave a missing value the code and the sentence of a value."""
+    row = dict(row)
+    for rank in (1, 2, 3):
+        name = row.get(f"reason_{rank}")
+        if row.get(f"reason_code_{rank}") and row[name] is None:
+            row[f"reason_code_{rank}"] += "-missing"
+            row[f"reason_sentence_{rank}"] = f"Information on {name} is missing."
+    return row
+
+
+def test_a_stored_version_keeps_its_method_and_its_background(old):
+    assert old.set_reasons("tier").method == "typical"
+    old.set_reasons("tier", background="history")
+    assert old.sql("select max(row_count) from trust.backgrounds").fetchone() == (100,)
+    scales = "select distinct method, units, toward from trust.runs where model = '{}' and method is not null"
+    assert old.sql(scales.format("spend")).fetchall() == [("shap", "prediction", None)]
+    assert ("typical", "probability", "yes") in old.sql(scales.format("churn")).fetchall()
 
 
 def test_a_past_row_is_explained_as_it_was(old):

@@ -114,7 +114,8 @@ def test_the_shell_goes_on_after_an_error(cli, in_shop, monkeypatch):
     assert (finished.code, "nowhere" in finished.err, "boosted" in finished.out) == (0, True, True)
 
 
-def test_a_small_job_starts_without_the_slow_libraries(shop_file):
+@pytest.mark.parametrize("method", ["typical", "average"])
+def test_a_small_job_starts_without_the_slow_libraries(shop_file, method):
     command = [
         "-X",
         "importtime",
@@ -125,6 +126,7 @@ def test_a_small_job_starts_without_the_slow_libraries(shop_file):
         "--source=customers",
         "--output=o",
         f"--db={shop_file}",
+        f"--method={method}",
     ]
     finished = subprocess.run(
         [sys.executable, *command], capture_output=True, text=True, check=True

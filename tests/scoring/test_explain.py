@@ -1,7 +1,5 @@
 import pytest
-from support import frame_of, value_of
-
-from trustsql import TrustError
+from support import frame_of, refused, value_of
 
 
 def test_a_row_is_explained_as_it_was_scored(shop):
@@ -17,8 +15,9 @@ def test_a_row_is_explained_as_it_was_scored(shop):
     )
 
 
-def test_a_past_decision_is_explained_as_it_was_given(shop):
-    shop.score("churn", "customers", "scored", toward="yes")
+@pytest.mark.parametrize("method", ["shap", "average", "typical"])
+def test_a_past_decision_is_explained_as_it_was_given(shop, method):
+    shop.score("churn", "customers", "scored", toward="yes", method=method)
     key, *given = shop.sql(
         "select id, prediction, reason_1, reason_1_effect from scored where reason_1 = 'calls'"
     ).fetchone()
@@ -29,13 +28,13 @@ def test_a_past_decision_is_explained_as_it_was_given(shop):
     shop.score("churn", "select * replace (0 as calls) from customers", "scored")
     first = shop.explain("churn", run=1, key=key).effects[0]
     assert [first["prediction"], first["feature"], first["effect"]] == given
-    with pytest.raises(TrustError, match="no row with the key"):
+    with refused("not_found", "no row with the key"):
         shop.explain("churn", run=1, key={"id": -1})
 
 
 def test_explain_has_a_row_limit(shop):
     shop.configure(explain_rows=10)
-    with pytest.raises(TrustError, match=r"600 rows.*at most 10"):
+    with refused("limit_exceeded", r"600 rows.*at most 10"):
         shop.explain("churn", source="customers")
 
 
@@ -50,7 +49,7 @@ def test_a_driver_at_its_typical_value_is_pointed_out_and_can_be_shown(wh, real_
     )
     assert any(
         "'Contract'" in note and "hidden" in note
-        for note in wh.score("churn", telco, "scored").notes
+        for note in wh.score("churn", telco, "scored", method="typical").notes
     )
     wh.set_reasons("churn", typical={"contract": "two year"}, toward="Yes")
     assert not any("'Contract'" in note for note in wh.score("churn", telco, "scored").notes)

@@ -24,7 +24,7 @@ def test_scored_table_equals_an_independent_computation(wh, algorithm, task):
     trained = wh.train(
         "m", history, TARGETS[task], keys="id", algorithm=algorithm, parameters=QUICK[algorithm]
     )
-    run = wh.score("m", "batch", "scored")
+    run = wh.score("m", "batch", "scored", method="typical")
 
     version, scored = version_of(wh, "m"), frame_of(wh, "from scored")
     holdout = history[history.id.isin(frame_of(wh, "from trust._holdout_1").id)]
@@ -57,7 +57,7 @@ def test_reasons_toward_a_label_are_its_positive_effects(wh):
     trained = wh.train(
         "m", history, "churned", keys="id", algorithm="boosted", parameters={"max_iter": 20}
     )
-    wh.score("m", history, "scored", toward="NO", reasons=5)
+    wh.score("m", history, "scored", toward="NO", reasons=5, method="typical")
     fitted = history[~history.id.isin(frame_of(wh, "from trust._holdout_1").id)]
     effects = reference.effects_of(trained.pipeline, version_of(wh, "m"), history, fitted, about=0)
     names, values = reference.top_reasons(effects.clip(lower=0), 5)
@@ -76,7 +76,7 @@ def test_output_psi_is_against_the_holdout_scores(shop):
     assert run.output_status == "shifted"
 
 
-def test_every_door_gives_the_same_effects(shop):
+def test_every_interface_gives_the_same_effects(shop):
     shop.score("churn", "customers", "scored")
     assert not shop.sql(
         "select * exclude (run_id) from scored except from trust.predict('churn', 'customers')"

@@ -3,6 +3,7 @@ import pytest
 from support import refused, snapshot, value_of
 
 from trustsql import TrustError, TrustWarning
+from trustsql.udfs.shap.model import ShapModel
 from trustsql.udfs.tuned import TunedModel
 
 
@@ -164,12 +165,12 @@ def test_predictions_survive_reasons_that_fail_halfway(shop, monkeypatch):
     expected = shop.sql(
         "select prediction, probability from trust.predict('churn', 'large')"
     ).fetchall()
-    works, calls = TunedModel.contrast, iter([True])
+    works, calls = ShapModel.contrast, iter([True])
 
     def fails_second(*arguments):
         return works(*arguments) if next(calls, False) else 1 / 0
 
-    monkeypatch.setattr(TunedModel, "contrast", fails_second)
+    monkeypatch.setattr(ShapModel, "contrast", fails_second)
     with pytest.warns(TrustWarning, match="reasons failed"):
         shop.score("churn", "large", "scored")
     assert shop.sql("select prediction, probability from scored").fetchall() == expected

@@ -44,8 +44,13 @@ def describe_tables(engine: Engine, database: str) -> None:
         _describe_columns(engine, table, row["columns"], glossary["columns"] | own)
 
 
-def describe_scored(engine: Engine, table: TableName, added: Iterable[str]) -> None:
-    _describe_columns(engine, table, added, _glossary()["scored"])
+def describe_scored(engine: Engine, table: TableName, added: Iterable[str], effects: str) -> None:
+    """`effects` says what the table's effects mean, and is added to its reasons' comments."""
+    meanings = _glossary()["scored"]
+    reasons = {
+        name: f"{meanings[name]} {effects}".strip() for name in ("reason_n", "reason_n_effect")
+    }
+    _describe_columns(engine, table, added, meanings | reasons)
 
 
 def _describe_columns(

@@ -79,8 +79,17 @@ class ReasonDefaults:
     toward: int | None = None
     method: str | None = None
     typical: dict[str, float] = field(default_factory=dict)
-    codes: dict[str, dict[str, str]] = field(default_factory=dict)  # by feature: code, sentence
-    background: int | None = None  # SHAP's, by its number
+    codes: dict[str, Row] = field(default_factory=dict)  # by feature: code, sentence, missing
+    background: int | None = None  # by its number
+
+
+@dataclass(frozen=True)
+class DefaultEffects:
+    """How a predictor's effects are computed, by default. Format 1 had these values."""
+
+    method: str = "typical"
+    shap_definition: str | None = "interventional"  # None where SHAP is known to be sampled
+    background_rows: int = 100  # the most in each of its backgrounds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +102,7 @@ class Predictor:
     path: str  # the kernels that run it, or "general" for onnxruntime
     path_reason: str | None  # why no kernel can
     check: Check
+    effects: DefaultEffects = field(default_factory=DefaultEffects)
 
 
 @dataclass(frozen=True)
@@ -145,6 +155,10 @@ class Version:
     @property
     def typical(self) -> list[float]:
         return [self.reasons.typical.get(each.name, each.typical) for each in self.features]
+
+    @property
+    def default_method(self) -> str:
+        return self.require_predictor().effects.method
 
     @property
     def holdout_rows(self) -> int:
@@ -228,7 +242,7 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
         recipe=json.loads(row["recipe"]),
         baseline=details["output"]
         and Baseline(row["holdout_rows"], row["baseline"], _read_feature(details["output"])),
-        predictor=_read_predictor(engine, row, details["check"]) if details["check"] else None,
+        predictor=_read_predictor(engine, row, details) if details["check"] else None,
         external_score=external
         and ExternalScore(tuple(external["columns"]), external["lower_is_positive"]),
         reasons=read_reason_defaults(json.loads(row["reasons"])),
@@ -237,7 +251,8 @@ def read_version(engine: Engine, model: str, number: int | None = None) -> Versi
     )
 
 
-def _read_predictor(engine: Engine, row: Row, check: Row) -> Predictor:
+def _read_predictor(engine: Engine, row: Row, details: Row) -> Predictor:
+    check, effects = details["check"], details.get("effects")
     return Predictor(
         graph_hash=row["model_hash"],
         read_graph=lambda: _read_graph(engine, row),
@@ -245,6 +260,11 @@ def _read_predictor(engine: Engine, row: Row, check: Row) -> Predictor:
         path=row["path"],
         path_reason=row["path_reason"],
         check=Check(check["rows"], check["outputs"], check["tolerance"]),
+        effects=DefaultEffects(
+            effects["method"], effects["shap_definition"], effects["background_rows"]
+        )
+        if effects
+        else DefaultEffects(),
     )
 
 
@@ -407,6 +427,7 @@ def save_version(session: Session, draft: Version) -> Version:
 def _stored_details(version: Version) -> Row:
     target, external = version.target, version.external_score
     check = version.predictor.check if version.predictor else None
+    effects = version.predictor.effects if version.predictor else None
     return {
         "target": {
             "column": _stored_feature(target.column),
@@ -420,6 +441,12 @@ def _stored_details(version: Version) -> Row:
         "source_fingerprint": version.source_fingerprint,
         "check": check
         and {"rows": check.rows, "outputs": check.outputs, "tolerance": check.tolerance},
+        "effects": effects
+        and {
+            "method": effects.method,
+            "shap_definition": effects.shap_definition,
+            "background_rows": effects.background_rows,
+        },
         "external_score": external
         and {"columns": external.columns, "lower_is_positive": external.lower_is_positive},
     }

@@ -16,6 +16,7 @@ from jinja2.compiler import CodeGenerator, Frame
 
 from trustsql.engines.buckets import buckets
 from trustsql.engines.quoting import Sql, identifier, literal, tables_in
+from trustsql.udfs.batches import FIELDS
 
 
 class _SqlCompiler(CodeGenerator):
@@ -90,6 +91,7 @@ def _environment(database: str) -> Environment:
     }
     # In full, because `trust.runs` is ambiguous in a file named trust.duckdb.
     environment.globals["trust"] = identifier(database) + Sql(".trust")
+    environment.globals["answer_fields"] = FIELDS
     return environment
 
 

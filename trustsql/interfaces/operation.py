@@ -35,7 +35,8 @@ _SHARED_HELP = {
     "version": "Which version. By default, the one in production.",
     "run": "Which run. By default, the model's latest scoring run.",
     "toward": "Give only the reasons that push toward this label.",
-    "method": "How effects are computed: typical (one feature at a time) or shap.",
+    "method": "How effects are computed: shap, average or typical. By default, the version's own:"
+    " shap where it is exact, or else average.",
     "note": "Why, for the audit trail.",
 }
 

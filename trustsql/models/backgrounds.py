@@ -1,33 +1,30 @@
-"""The recorded rows that SHAP compares with. They never change, so a past run can be replayed."""
+"""Draws the rows that SHAP and averaged effects compare with, and reads them back.
+
+They are stored, so that a past run can be replayed. Only `forget` changes them.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from trustsql.catalog.audit import now
+from trustsql.catalog.backgrounds import Background, find_background
 from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
-from trustsql.errors import TrustError, counted
-from trustsql.session import Session
-from trustsql.sources.features.binding import Bound, bind, require_numbers, text_columns
-from trustsql.sources.opening import Source, open_source
+from trustsql.errors import TrustError
+from trustsql.sources.features.binding import Bound, bind, fetch_coded, require_numbers
+from trustsql.sources.features.weights import bind_weight, check_weights, fetch_weights
+from trustsql.sources.relation import Relation
 
-BACKGROUND_ROWS = 100
 FIRST_BACKGROUND = 1
+_MOST_ROWS = 10_000
+_MOST_CELLS = 1_000_000  # a model with over 100 features gets fewer rows
 
 
-@dataclass(frozen=True)
-class Background:
-    number: int
-    source: str
-    rows: Floats
-
-    def __str__(self) -> str:
-        source = " ".join(self.source.split())
-        return f"background {self.number} ({counted(len(self.rows), 'row')}, source: {source})"
+def background_size(features: int) -> int:
+    """The most rows in a new version's backgrounds."""
+    return min(_MOST_ROWS, _MOST_CELLS // features)
 
 
 def current_background(version: Version) -> int:
@@ -36,36 +33,45 @@ def current_background(version: Version) -> int:
 
 def read_background(engine: Engine, version: Version, number: int | None = None) -> Background:
     number = number or current_background(version)
-    found = engine.select("_backgrounds", version_id=version.version_id, background=number)
-    if not found or not found[0]["coded_rows"]:  # `forget` may have emptied it
-        raise TrustError(f"{version} has no background {number}. Choose one with `set_reasons`.")
-    return Background(number, found[0]["source"], np.array(found[0]["coded_rows"], np.float64))
+    found = find_background(engine, version, number)
+    if found is None or not len(found.rows):  # `forget` may have emptied it
+        raise TrustError(
+            f"{version} has no background {number}. Choose one with `set_reasons`, or pass"
+            " method='typical'.",
+            code="not_found",
+        )
+    return found
 
 
-def save_background(
-    session: Session, version: Version, rows: Floats, source: str, source_rows: int
-) -> Background:
-    """Record a version's next background. Call it within a transaction."""
-    engine, identity = session.engine, {"version_id": version.version_id}
-    number = FIRST_BACKGROUND + len(engine.select("_backgrounds", (), **identity))
-    facts = {"background": number, "source": source, "source_rows": source_rows}
-    stamp = {"actor": session.actor, "created_at": now()}
-    engine.insert("_backgrounds", [identity | facts | {"coded_rows": rows.tolist()} | stamp])
-    return Background(number, source, rows)
+def draw_from_reference(engine: Engine, version: Version, reference: Relation, size: int) -> Floats:
+    """The reference is in random order, so its first rows are a sample."""
+    rows = fetch_coded(engine, reference.table, bind(version.features, reference, version), size)
+    if not len(rows):
+        return rows
+    return _by_weight(rows, fetch_weights(engine, reference, version.weight, size))
 
 
-def choose_background(session: Session, version: Version, source: Source) -> Background:
-    """Record a sample of the user's rows. Call it within a transaction."""
-    engine = session.engine
-    with open_source(engine, source, text_columns(version.features)) as chosen:
-        bounds, count = bind(version.features, chosen, version), engine.count(chosen.table)
-        if not count:
-            raise TrustError(
-                "The background has no rows. Name a source that has some.", code="not_enough_data"
-            )
-        require_numbers(engine, chosen.table, bounds)
-        rows = sample_coded(engine, chosen.table, bounds, BACKGROUND_ROWS)
-    return save_background(session, version, rows, chosen.description, count)
+def draw_from_source(
+    engine: Engine, version: Version, source: Relation
+) -> tuple[Floats, list[str]]:
+    """A sample of the user's rows, and any note about their weights."""
+    bounds = bind(version.features, source, version)
+    require_numbers(engine, source.table, bounds)
+    notes = check_weights(engine, source, version.weight, "the background")
+    size = version.require_predictor().effects.background_rows
+    if weight := bind_weight(source, version.weight):
+        sample = sample_coded(engine, source.table, [*bounds, weight], size)
+        return _by_weight(sample[:, :-1], sample[:, -1]), notes
+    return sample_coded(engine, source.table, bounds, size), notes
+
+
+def _by_weight(rows: Floats, weights: Floats | None) -> Floats:
+    """As many rows again, each repeated in proportion to its weight (systematic resampling)."""
+    if weights is None or not weights.any():
+        return rows
+    ends = np.cumsum(weights)
+    chosen = np.searchsorted(ends, (np.arange(len(rows)) + 0.5) * ends[-1] / len(rows))
+    return rows[np.random.default_rng(0).permutation(chosen)]
 
 
 def sample_coded(engine: Engine, table: TableName, bounds: Sequence[Bound], limit: int) -> Floats:

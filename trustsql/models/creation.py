@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from trustsql.catalog import audit
+from trustsql.catalog.backgrounds import add_background
 from trustsql.catalog.columns import remember_columns
 from trustsql.catalog.version import (
     Baseline,
@@ -16,6 +17,7 @@ from trustsql.catalog.version import (
     read_version,
     save_version,
 )
+from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import UsageError, counted, listed
@@ -31,6 +33,7 @@ from trustsql.models.baseline import (
     with_answers,
 )
 from trustsql.models.comparison import decide_promotion
+from trustsql.models.default_method import with_default_method
 from trustsql.models.explanations import explain_new_version
 from trustsql.models.prediction import load_model
 from trustsql.models.reason_codes import inherit_codes
@@ -205,6 +208,9 @@ def store(
     engine = session.engine
     require_metric(metric, found.version.target)
     draft = replace(found.version, warnings=[*found.version.warnings, *_one_answer_warnings(found)])
+    background = None
+    if draft.predictor:
+        draft, background = with_default_method(engine, draft, found.reference)
     with engine.transaction():
         version = save_version(session, _as_successor(engine, draft))
         _keep_rows(engine, version, found)
@@ -215,7 +221,8 @@ def store(
                 {*grid, *([] if version.threshold is None else [version.threshold])}
             )
             store_baseline(engine, version, found.cases, found.quality, thresholds)
-        if version.predictor:
+        if background:
+            add_background(session, version, background, version.reference_rows)
             explain_new_version(session, version)
         saved = _saved(engine, version)
         facts: Row = {name: saved[name] for name in _FACTS}
@@ -254,7 +261,7 @@ def _one_answer_warnings(found: Measured) -> list[str]:
 
 
 def _saved(engine: Engine, version: Version) -> Row:
-    return engine.select("versions", model=version.model, version=version.version)[0]
+    return read_view(engine, "versions", model=version.model, version=version.version)[0]
 
 
 def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResult:
@@ -262,10 +269,12 @@ def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResu
     saved, shown = _saved(engine, version), ("feature", "kind", "typical", "sensitivity")
     return VersionResult(
         **{name: saved[name] for name in ("model", "is_production", *_FACTS)},
-        metrics={row["metric"]: row["value"] for row in engine.select("holdout_metrics", **which)},
+        metrics={
+            row["metric"]: row["value"] for row in read_view(engine, "holdout_metrics", **which)
+        },
         features=[
             {name: row[name] for name in shown}
-            for row in engine.select("features", ["position"], **which)
+            for row in read_view(engine, "features", ["position"], **which)
         ],
         notes=notes
         + dropped_threshold_notes(engine, version.model, version.version, version.threshold),
@@ -273,7 +282,7 @@ def summarise(engine: Engine, version: Version, notes: list[str]) -> VersionResu
 
 
 def _as_successor(engine: Engine, draft: Version) -> Version:
-    earlier = engine.select("versions", ["is_production", "version"], model=draft.model)
+    earlier = read_view(engine, "versions", ["is_production", "version"], model=draft.model)
     if not earlier:
         return draft
     warnings = list(draft.warnings)
@@ -284,7 +293,7 @@ def _as_successor(engine: Engine, draft: Version) -> Version:
         return replace(draft, warnings=[*warnings, lost])
     if before.reasons.background and draft.predictor:
         warnings.append(
-            f"The SHAP background that was chosen for {before} is not carried over: this version"
+            f"The background that was chosen for {before} is not carried over: this version"
             " compares with its own reference. Choose it again with `set_reasons`."
         )
     was, now = before.target.positive_label, draft.target.positive_label

@@ -3,25 +3,27 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
+from trustsql.catalog.backgrounds import Background
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine, Workers
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
-from trustsql.models.backgrounds import Background, read_background
+from trustsql.models.backgrounds import read_background
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound
+from trustsql.udfs.explaining import ChangedEffectsError, Comparison, load_explainer
 from trustsql.udfs.loading import ChangedAnswersError, StoredModel, load
 from trustsql.udfs.model import Model
 from trustsql.udfs.question import Question
 from trustsql.udfs.remote import RemoteJob, Tallying, with_its_graph
 from trustsql.udfs.scorer import Scorer
-from trustsql.udfs.shap.model import ShapModel
+from trustsql.udfs.shap.model import Definition, ShapModel
 from trustsql.udfs.shap.threads import Threaded
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
@@ -46,34 +48,74 @@ def _has_kernels(version: Version) -> bool:
     return version.require_predictor().path != "general"
 
 
-def load_model(version: Version, *, tuned: bool = True) -> Model:
+@contextmanager
+def _refusing_changes(version: Version) -> Iterator[None]:
     try:
-        return load(stored_model(version), tuned=tuned and _has_kernels(version))
+        yield
     except ChangedAnswersError as error:
+        predictions_only = (
+            " To get only its predictions, pass reasons=0."
+            if isinstance(error, ChangedEffectsError)
+            else ""
+        )
         raise TrustError(
             f"{version} cannot be used: {error} since it was stored. Go back to the earlier"
-            " releases of onnxruntime and trustsql, or make a new version.",
+            f" releases of onnxruntime and trustsql, or make a new version.{predictions_only}",
             code="parity_failed",
         ) from error
 
 
-def shap_model(version: Version, background: Background) -> ShapModel:
-    from trustsql.udfs.shap.loading import load_shap  # slow to import
+def load_model(version: Version, *, tuned: bool = True) -> Model:
+    with _refusing_changes(version):
+        return load(stored_model(version), tuned=tuned and _has_kernels(version))
 
-    return load_shap(stored_model(version), load_model(version), background.rows)
+
+def _comparison(version: Version, method: str, background: Background) -> Comparison:
+    definition = (
+        version.require_predictor().effects.shap_definition if _has_kernels(version) else None
+    )
+    check = background.check_effects if method == version.default_method else None
+    return Comparison(
+        method, background.rows, Definition(definition) if definition else None, check
+    )
+
+
+def _background_for(engine: Engine, version: Version, question: Question) -> Background | None:
+    if not question.needs_background:
+        return None
+    return read_background(engine, version, question.background)
+
+
+def explainer(
+    version: Version, method: str, background: Background | None, *, tuned: bool = True
+) -> Model:
+    """The model whose `contrast` gives a method's effects."""
+    comparison = background and _comparison(version, method, background)
+    tuned = tuned and _has_kernels(version)
+    with _refusing_changes(version):
+        return load_explainer(stored_model(version), comparison, tuned=tuned)
+
+
+def shap_model(version: Version, background: Background, *, tuned: bool = True) -> ShapModel:
+    return cast("ShapModel", explainer(version, "shap", background, tuned=tuned))
 
 
 def model_for(engine: Engine, version: Version, question: Question, *, tuned: bool = True) -> Model:
-    """The model whose `contrast` answers this question."""
-    if question.needs_shap:
-        shap = shap_model(version, read_background(engine, version, question.background))
-        return Threaded(shap, engine.value("models/explanations/samples.threads"))
-    return load_model(version, tuned=tuned)
+    """The model that answers this question."""
+    if not question.has_effects:
+        return load_model(version, tuned=tuned)
+    background = _background_for(engine, version, question)
+    model = explainer(version, question.method, background, tuned=tuned)
+    if isinstance(model, ShapModel):
+        return Threaded(model, engine.value("models/explanations/samples.threads"))
+    return model
 
 
 def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
     """Whether the process ends too soon to repay loading compiled loops."""
-    predictions = rows * (len(version.features) + 1 if question.reasons else 1)
+    features = len(version.features)
+    for_effects = {"shap": 3, "average": 3 * features, "typical": features}[question.method]
+    predictions = rows * (1 + for_effects * question.has_effects)
     return session.is_one_shot and predictions <= _BRIEF_JOB
 
 
@@ -91,7 +133,7 @@ def _refuse_past_ceiling(engine: Engine, version: Version, rows: int) -> None:
         raise TrustError(
             f"The source has {rows:,} rows. SHAP for {version} is sampled, at about"
             f" {200 * len(version.features):,} predictions a row, so it takes at most {most:,}."
-            " Pass method='typical', score fewer rows, or raise `sampled_shap_rows` with"
+            " Pass method='average', score fewer rows, or raise `sampled_shap_rows` with"
             " `configure`.",
             code="limit_exceeded",
         )
@@ -101,11 +143,11 @@ def remote_job(
     engine: Engine, version: Version, question: Question | None, *, skips_reasons: bool = False
 ) -> RemoteJob:
     """What a cluster's worker needs to answer the question or, with none, to give every output."""
-    background = None
-    if question and question.needs_shap:
-        background = read_background(engine, version, question.background).rows
+    comparison = None
+    if question and (background := _background_for(engine, version, question)):
+        comparison = _comparison(version, question.method, background)
     stored, is_tuned = with_its_graph(stored_model(version)), _has_kernels(version)
-    return RemoteJob(stored, is_tuned, question, background, skips_reasons)
+    return RemoteJob(stored, is_tuned, question, comparison, skips_reasons)
 
 
 @contextmanager

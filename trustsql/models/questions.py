@@ -1,4 +1,4 @@
-"""Turns a user's options, and a version's defaults, into what the UDF is asked."""
+"""Turns a user's options, and a version's defaults, into a request to the UDF."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from trustsql.results import Row
 from trustsql.sources.features.binding import Label, code_of
 from trustsql.udfs.question import Question
 
-METHODS = ("typical", "shap")
+METHODS = ("shap", "average", "typical")
 MAX_REASONS = 100
 
 
@@ -25,7 +25,7 @@ def label_position(engine: Engine, version: Version, label: Label, role: str) ->
 
 
 def choose_method(version: Version, method: str | None) -> str:
-    chosen = (method or version.reasons.method or METHODS[0]).lower()
+    chosen = (method or version.reasons.method or version.default_method).lower()
     if chosen not in METHODS:
         raise TrustError(
             f"There is no method named '{method}'. {suggestion(chosen, METHODS)}",
@@ -60,7 +60,7 @@ def ask(
         if toward is None
         else label_position(engine, version, toward, "`toward`"),
         method=method,
-        background=current_background(version) if method == "shap" else None,
+        background=None if method == "typical" else current_background(version),
     )
 
 
@@ -78,6 +78,7 @@ def stored_options(question: Question, version: Version) -> Row:
         },
         "reasons": stored_reason_defaults(version.reasons),
         "letter_length": question.reasons,
+        "sums_codes": True,
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.errors import counted
 from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
+from trustsql.models.effect_basis import direction
 from trustsql.reporting import charts
 from trustsql.reporting.evidence import Evidence
 from trustsql.reporting.formats import day, number, short_numbers
@@ -118,13 +119,28 @@ def reasons(evidence: Evidence) -> Iterator[Figure]:
                 "among the reasons": column(shown, "row_count"),
                 "first reason": column(shown, "first_rows"),
             }
+            toward = shown[0]["toward"]
+            title = "All predictions" if answer is None else f"Rows given '{answer}'"
             total = sum(row["first_rows"] for row in named)
             yield Figure(
-                "All predictions" if answer is None else f"Rows given '{answer}'",
+                title if toward is None else f"{title}: what pushes toward '{toward}'",
                 charts.bars([row["feature"] for row in shown], series),
                 f"{counted(total, 'row')} with a reason."
+                + ("" if toward is not None else _share_raised(named, answer))
                 + first_of(len(shown), len(named), "features"),
             )
+
+
+def _share_raised(reasons: Sequence[Row], answer: str | None) -> str:
+    if reasons[0]["raised_rows"] is None:  # a run of format 1
+        return ""
+    share = sum(row["raised_rows"] for row in reasons) / sum(row["row_count"] for row in reasons)
+    push = "raise the prediction" if answer is None else f"push toward '{answer}'"
+    return f" {share:.0%} of these reasons {push}."
+
+
+def reasons_direction(run: Row, task: str) -> str:
+    return direction(run["toward"], is_classifier=task != "regression")
 
 
 def selection_rates(groups: Sequence[Row], limit: float) -> Figure:

@@ -15,22 +15,22 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.functions import running
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, listed
-from trustsql.models.prediction import model_for_job
+from trustsql.models.effect_basis import EffectBasis, basis_of
+from trustsql.models.prediction import is_brief, model_for_job
 from trustsql.models.questions import as_scored_in, ask, no_reasons
-from trustsql.models.reason_codes import gives_codes, require_mapped
-from trustsql.models.shap import ShapBasis, basis_of
+from trustsql.models.reason_codes import with_letter, wordings
 from trustsql.results import Result, Row, Table
-from trustsql.scoring.hidden_drivers import without_reasons
+from trustsql.scoring.reason_notes import without_reasons
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, Label, bind, require_numbers, text_columns
 from trustsql.sources.features.keys import key_pair
 from trustsql.sources.opening import Source, open_row, open_run, open_source
 from trustsql.sources.relation import Relation
+from trustsql.udfs.letters import scorer_for
 from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer
 
 _ANSWER = ("prediction", "probability", "positive_probability", "base_value", "units")
-_WORDING = ("reason_code", "reason_sentence")
+_WORDING = ("reason_code", "reason_sentence", "reason_code_rank")
 _EFFECT = ("feature", "feature_value", "typical", "effect")
 
 
@@ -71,13 +71,12 @@ class Explanation(Result):
                 shown = [{column: row[column] for column in columns} for row in effects]
                 yield Table(shown, f"{name}: {answer}. {title}", bar="effect")
             else:
-                shown = [{column: row[column] for column in _EFFECT} for row in effects]
+                columns = [name for name in _EFFECT if name != "typical" or self.method == name]
+                shown = [{column: row[column] for column in columns} for row in effects]
                 yield Table(shown, f"{name}: {answer}. Effects on {units}:", bar="effect")
-            yield from (
-                f"{row['reason_code']}: {row['reason_sentence']}"
-                for row in effects
-                if row.get("reason_code")
-            )
+            letter = (row for row in effects if row.get("reason_code"))
+            for row in sorted(letter, key=lambda row: row["reason_code_rank"]):
+                yield f"{row['reason_code']}: {row['reason_sentence']}"
         if not self.effects:
             yield "The source has no rows."
 
@@ -122,10 +121,13 @@ def explain(
         )
 
     question = ask(engine, stored, len(stored.features), toward, method)
-    letter_length = 0
-    if gives_codes(stored, question):
-        require_mapped(stored)
-        letter_length = past.settings.get("letter_length", top) if key is not None else top
+    scored_with = past.settings if key is not None and past.kind == "score" else {}
+    question = with_letter(
+        stored,
+        question,
+        min(scored_with.get("letter_length", top), len(stored.features)),
+        is_format_1=bool(scored_with) and "sums_codes" not in scored_with,
+    )
     with opened as rows:
         count, most = engine.count(rows.table), read_settings(engine, model).explain_rows
         if key is not None and not count:
@@ -140,12 +142,13 @@ def explain(
             )
         bounds = bind(stored.features, rows, stored)
         require_numbers(engine, rows.table, bounds)
-        scorer = Scorer(model_for_job(session, stored, question, count), question)
-        shap = basis_of(engine, stored, question)
+        scorer = scorer_for(model_for_job(session, stored, question, count), question)
+        tuned = not is_brief(session, stored, question, count)
+        basis = basis_of(engine, stored, question, tuned=tuned)
         with engine.gathered(rows.table, most) as table, running(scorer) as job:
-            query = effects_query(engine, stored, table, bounds, job, question, shap, letter_length)
+            query = effects_query(engine, stored, table, bounds, job, question, basis)
             found = engine.rows(
-                "scoring/explain.largest", effects=query, top=top, has_codes=letter_length > 0
+                "scoring/explain.largest", effects=query, top=top, has_codes=bool(question.letter)
             )
     key_columns = [
         name for name in rows.among(stored.keys or stored.id_columns) if found and name in found[0]
@@ -156,19 +159,16 @@ def explain(
         method=question.method,
         toward=_toward_label(stored, question),
         key_columns=key_columns,
-        notes=list(_notes(stored, question, shap, found)),
+        notes=list(_notes(stored, question, basis, found)),
         effects=[_effect_row(each, key_columns) for each in found],
     )
 
 
 def _notes(
-    version: Version, question: Question, shap: ShapBasis | None, found: Sequence[Row]
+    version: Version, question: Question, basis: EffectBasis | None, found: Sequence[Row]
 ) -> Iterator[str]:
-    if not version.target.has_probabilities:
-        yield no_reasons(version)
-    elif shap:
-        yield str(shap)
-    elif (label := _toward_label(version, question)) is not None:
+    yield str(basis) if basis else no_reasons(version)
+    if basis and not basis.shap and (label := basis.scale.toward) is not None:
         firsts = [row for row in found if row["effect_rank"] == 1]
         given = [row for row in firsts if str(row["prediction"]).lower() == label.lower()]
         yield from without_reasons(label, len(given), sum(not row["effect"] for row in given))
@@ -181,8 +181,7 @@ def effects_query(
     bounds: Sequence[Bound],
     job: int,
     question: Question,
-    shap: ShapBasis | None,
-    letter_length: int = 0,
+    basis: EffectBasis | None,
 ) -> Sql:
     typical = [
         each.text_of(value) for each, value in zip(version.features, version.typical, strict=True)
@@ -194,9 +193,9 @@ def effects_query(
         job=job,
         version=version,
         typical_texts=typical,
-        letter_length=letter_length,
-        toward=question.toward,
-        shap=shap,
+        wordings=wordings(version) if question.letter else [],
+        question=question,
+        basis=basis,
         most_features=MAX_FEATURES,
     )
 

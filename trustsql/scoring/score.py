@@ -1,23 +1,23 @@
 """The `score` operation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 from trustsql.catalog import audit
+from trustsql.catalog.run_effects import save_effect_scale
 from trustsql.catalog.runs import next_run_id, save_reason_counts
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.version import read_version
-from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed
+from trustsql.models.effect_basis import basis_of
 from trustsql.models.impact import Impacts
 from trustsql.models.prediction import is_brief
-from trustsql.models.questions import ask, no_reasons, require_reason_count, stored_options
-from trustsql.models.shap import basis_of
+from trustsql.models.questions import ask, require_reason_count, stored_options
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.recording import RunResult, ScoredRun, record_run
-from trustsql.scoring.hidden_drivers import hidden_drivers
+from trustsql.scoring.mixed_effects import continued_method
 from trustsql.scoring.output import locate_output, prepare_output
+from trustsql.scoring.reason_notes import notes_on_reasons
 from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, bind, text_columns, used_columns
@@ -63,11 +63,17 @@ def score(
         engine.transaction(),
     ):
         destination = locate_output(engine, output, batch, append=append)
-        scoring = Scoring(stored, question, bind(stored.features, batch, stored))
+        if append and method is None and reasons:
+            question = ask(
+                engine, stored, reasons, toward, continued_method(engine, stored, destination)
+            )
+        scoring = Scoring.of(stored, question, bind(stored.features, batch, stored))
         added, row_count = list(scoring.added_columns), engine.count(batch.table)
         _refuse_clashes(batch, added)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
+        tuned = not is_brief(session, stored, question, row_count)
+        basis = basis_of(engine, stored, question, tuned=tuned)
         prepare_output(
             engine,
             destination,
@@ -81,19 +87,21 @@ def score(
         )
 
         run_id = next_run_id(engine)
-        inputs, failure = write(session, scoring, batch, row_count, destination, run_id)
+        inputs, failure = write(session, scoring, batch, row_count, destination, run_id, basis)
         written = engine.render("scoring/output.of_run", output=destination.table, run_id=run_id)
         notes = list(destination.notes)
         warnings = destination.warnings + (
             [] if row_count or append else ["The source has no rows."]
         )
+        if basis:
+            save_effect_scale(engine, run_id, basis.scale)
         if failure:
             warnings.append(
                 f"The reasons failed, so they are all NULL. The predictions are whole. {failure}"
             )
         elif reasons:
-            notes += _notes_on_reasons(engine, scoring, written)
             save_reason_counts(engine, run_id, stored, written, reasons)
+            notes += notes_on_reasons(engine, scoring, basis, run_id, written)
         query = engine.render("engines/tables.select", table=written)
         with open_in_place(engine, query, batch.description) as rows:
             scored = ScoredRun(
@@ -140,16 +148,3 @@ def _refuse_past_ceiling(row_count: int, reasons: int, settings: Settings) -> No
             " `append`, or raise `reasons_ceiling` with `configure`.",
             code="limit_exceeded",
         )
-
-
-def _notes_on_reasons(engine: Engine, scoring: Scoring, written: Sql) -> Iterator[str]:
-    version, question = scoring.version, scoring.question
-    if not version.target.has_probabilities:
-        yield no_reasons(version)
-        return
-    if version.reasons.codes and not scoring.has_codes:
-        yield "There are no reason codes, because they explain another label than `toward`."
-    if shap := basis_of(engine, version, question):
-        yield str(shap)
-    else:
-        yield from hidden_drivers(engine, written, version, scoring.bounds, question)

@@ -5,17 +5,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trustsql.catalog import audit
+from trustsql.catalog.backgrounds import Background, add_background, background_numbers
 from trustsql.catalog.version import ReasonDefaults, Version, read_version, save_reason_defaults
 from trustsql.engines.engine import Engine
-from trustsql.errors import UsageError
+from trustsql.errors import TrustError, UsageError
 from trustsql.metrics.fairness.attributes import attributes_in_features
-from trustsql.models.backgrounds import choose_background, current_background
+from trustsql.models.backgrounds import current_background, draw_from_source
+from trustsql.models.default_method import with_check
 from trustsql.models.questions import choose_method, label_position
-from trustsql.models.reason_codes import Codes, read_codes, require_mapped
+from trustsql.models.reason_codes import (
+    Codes,
+    read_codes,
+    require_mapped,
+    require_one_sentence_per_code,
+)
 from trustsql.results import Result, Table
 from trustsql.session import Session
-from trustsql.sources.features.binding import Label, code_of, feature_named
-from trustsql.sources.opening import Source
+from trustsql.sources.features.binding import Label, code_of, feature_named, text_columns
+from trustsql.sources.opening import Source, open_source
 
 
 @dataclass(kw_only=True)
@@ -35,7 +42,17 @@ class ReasonsResult(Result):
             f" '{self.method}'."
         )
         if self.codes:
-            yield Table([{"feature": name} | wording for name, wording in self.codes.items()])
+            yield Table(
+                [
+                    {"feature": feature, "code": wording["code"], "sentence": wording["sentence"]}
+                    for name, entry in self.codes.items()
+                    for feature, wording in (
+                        (name, entry),
+                        (f"{name} (missing)", entry.get("missing")),
+                    )
+                    if wording
+                ]
+            )
         if self.typical:
             yield Table(
                 [{"feature": name, "typical": value} for name, value in self.typical.items()]
@@ -58,8 +75,10 @@ def set_reasons(
 
     Args:
         codes: For decline letters, each feature's code and sentence, about the label `toward`.
-        typical: Values to compare with, in place of some features' typical ones.
-        background: The rows that SHAP compares with, such as approved applicants. 100 are kept.
+            Its key `missing` may hold another code and sentence, for a missing value.
+        typical: Values to compare with, in place of some features' typical ones. This also
+            chooses the method 'typical'.
+        background: The rows that shap and average compare with, such as approved applicants.
         clear: Forget what was set before.
     """
     engine = session.engine
@@ -71,21 +90,25 @@ def set_reasons(
             defaults = replace(defaults, toward=label_position(engine, stored, toward, "`toward`"))
         if method is not None:
             defaults = replace(defaults, method=choose_method(stored, method))
-        notes = []
+        notes: list[str] = []
+        if typical:
+            coded = defaults.typical | _coded(engine, stored, typical)
+            defaults = replace(
+                defaults, typical=coded, method=_typical_method(stored, defaults, notes)
+            )
         if background is not None:
-            chosen = choose_background(session, stored, background)
+            chosen = _choose_background(session, stored, background, notes)
             defaults = replace(defaults, background=chosen.number)
-            notes.append(f"SHAP now compares with {chosen}.")
-        defaults = replace(
-            defaults, typical=defaults.typical | _coded(engine, stored, typical or {})
-        )
         defaults = replace(defaults, codes=defaults.codes | read_codes(stored, codes or {}))
+        if codes:
+            require_one_sentence_per_code(defaults.codes)
         if defaults.codes and defaults.toward is None:
             raise UsageError(
                 "`codes` needs `toward`, the label that they explain, such as the decline."
             )
         stored = replace(stored, reasons=defaults)
         require_mapped(stored)
+        notes += _unused_settings(stored)
 
         texts = {
             feature.name: feature.text_of(value)
@@ -107,6 +130,46 @@ def set_reasons(
         shown = {name: getattr(result, name) for name in audited}
         audit.record(session, "ml.reasons.set", model, **shown)
     return result
+
+
+def _typical_method(version: Version, defaults: ReasonDefaults, notes: list[str]) -> str | None:
+    """The method to store with typical values, which no other method uses."""
+    if defaults.method not in {None, "typical"}:
+        raise UsageError(
+            f"`typical` has no effect on the method '{defaults.method}'. Pass method='typical' too,"
+            " or choose the rows to compare with by `background`."
+        )
+    if (defaults.method or version.default_method) == "typical":
+        return defaults.method
+    notes.append(
+        f"The method is now 'typical', since '{version.default_method}' uses no typical values."
+    )
+    return "typical"
+
+
+def _choose_background(
+    session: Session, version: Version, source: Source, notes: list[str]
+) -> Background:
+    engine = session.engine
+    with open_source(engine, source, text_columns(version.features)) as chosen:
+        if not (count := engine.count(chosen.table)):
+            raise TrustError(
+                "The background has no rows. Name a source that has some.", code="not_enough_data"
+            )
+        rows, weight_notes = draw_from_source(engine, version, chosen)
+    number = max(background_numbers(engine, version), default=0) + 1
+    background = with_check(version, Background(number, chosen.description, rows))
+    add_background(session, version, background, count)
+    notes += [f"The methods 'shap' and 'average' now compare with {background}.", *weight_notes]
+    return background
+
+
+def _unused_settings(version: Version) -> Iterator[str]:
+    method = choose_method(version, None)
+    if version.reasons.typical and method != "typical":
+        yield "The typical values that were set apply only where method='typical' is passed."
+    if version.reasons.background and method == "typical":
+        yield "The background that was chosen does not apply to the method 'typical'."
 
 
 def _coded(engine: Engine, version: Version, typical: Mapping[str, Label]) -> dict[str, float]:

@@ -25,9 +25,9 @@ from trustsql.scoring.table_functions import plan
 from trustsql.scoring.writing import Scoring
 from trustsql.sources.features.binding import Label, bind, require_numbers
 from trustsql.sources.opening import open_source
+from trustsql.udfs.letters import scorer_for
 from trustsql.udfs.question import Question
 from trustsql.udfs.remote import RemoteJob
-from trustsql.udfs.scorer import Scorer
 
 
 def define_function(
@@ -43,8 +43,8 @@ def define_function(
         raise UsageError(f"'{name}' cannot name a function. Pass a `name` of letters and digits.")
     require_reason_count(reasons)
     stored = read_version(engine, model, version)
-    scoring = Scoring(stored, ask(engine, stored, reasons, toward, method), ())
-    job = remote_job(engine, stored, scoring.asked)
+    scoring = Scoring.of(stored, ask(engine, stored, reasons, toward, method), ())
+    job = remote_job(engine, stored, scoring.question)
     fields = {
         column: nearest_type(sql_type)
         for column, sql_type in scoring.added_columns.items()
@@ -83,7 +83,7 @@ class _Function:
             bounds = bind(self.version.features, rows, self.version)
             require_numbers(engine, rows.table, bounds)
             scoring = Scoring(self.version, self.question, bounds)
-            with running(Scorer(self.job.model(), scoring.asked)) as job:
+            with running(scorer_for(self.job.model(), scoring.question)) as job:
                 scored = Sql("(") + scoring.query(engine, rows.table, job, None) + Sql(")")
                 query = engine.render(
                     "engines/spark/tables.shippable", table=scored, types=self.fields

@@ -10,7 +10,7 @@ from typing import Any
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.table_functions import database_with
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.version import Version, hash_of, read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import Job, start_job
@@ -19,16 +19,16 @@ from trustsql.engines.usual_sql import require_usual_sql
 from trustsql.errors import UsageError
 from trustsql.metrics.drift.comparison import compare
 from trustsql.models.backgrounds import read_background
+from trustsql.models.effect_basis import basis_of
 from trustsql.models.prediction import model_for
 from trustsql.models.questions import ask, require_reason_count
-from trustsql.models.shap import basis_of
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_query
 from trustsql.scoring.writing import Scoring
 from trustsql.sources.features.binding import Bound, bind_blindly
 from trustsql.sources.features.counting import read_counts
 from trustsql.sources.opening import is_name
-from trustsql.udfs.scorer import Scorer
+from trustsql.udfs.letters import scorer_for
 
 # A bound query may run at any later time, so its job stays. Equal requests share one.
 _jobs: dict[Hashable, int] = {}
@@ -60,19 +60,24 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
     if function == "predict":
         require_reason_count(reasons)
     question = ask(engine, version, reasons, request["toward"], request["method"])
-    scoring = Scoring(version, question, bounds)
-    asked = scoring.asked if function == "predict" else question
+    scoring = Scoring.of(version, question, bounds)
+    question = scoring.question
     # The background is identified by its rows, since its number is unique only in one database.
-    background = question.needs_shap and read_background(engine, version).rows.tobytes()
-    identity = (version.model_hash, version.features, tuple(version.typical), asked, background)
-    job = _job(identity, lambda: Scorer(model_for(engine, version, asked), asked))
+    background = question.needs_background and hash_of(
+        read_background(engine, version).rows.tobytes()
+    )
+    effects = version.require_predictor().effects
+    identity = (version.model_hash, version.features, tuple(version.typical), effects, background)
+    job = _job(
+        (identity, question), lambda: scorer_for(model_for(engine, version, question), question)
+    )
     added = [name for name in scoring.added_columns if function == "predict" and name != "run_id"]
     checked = engine.render(
         "scoring/table_functions.checked", source=source, bounds=bounds, added=added
     )
     if function == "explain":
-        shap = basis_of(engine, version, question)
-        return effects_query(engine, version, checked, bounds, job, question, shap)
+        basis = basis_of(engine, version, question)
+        return effects_query(engine, version, checked, bounds, job, question, basis)
     return scoring.query(engine, checked, job, None)
 
 

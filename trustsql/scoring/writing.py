@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.kept_rows import create_scored_table
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError
+from trustsql.models.effect_basis import EffectBasis
 from trustsql.models.prediction import answering, is_brief, model_for_job
-from trustsql.models.reason_codes import gives_codes, with_spare_reasons
+from trustsql.models.reason_codes import with_letter, wordings
 from trustsql.models.scored_columns import added_columns
+from trustsql.scoring.mixed_effects import describe_output
 from trustsql.scoring.output import OutputTable
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, require_numbers
 from trustsql.sources.features.counting import Counted, count_bins
 from trustsql.sources.relation import Relation
+from trustsql.udfs.letters import scorer_for
 from trustsql.udfs.question import Question
-from trustsql.udfs.scorer import Scorer
 
 if TYPE_CHECKING:
     from trustsql.scoring.bin_counts import Tally
@@ -33,14 +34,14 @@ class Scoring:
     question: Question
     bounds: Sequence[Bound]
 
-    @property
-    def has_codes(self) -> bool:
-        return gives_codes(self.version, self.question)
+    @classmethod
+    def of(cls, version: Version, question: Question, bounds: Sequence[Bound]) -> Self:
+        """With a letter as long as the list of reasons, if the version has reason codes."""
+        return cls(version, with_letter(version, question, question.reasons), bounds)
 
     @property
-    def asked(self) -> Question:
-        """The request to the UDF, which may be for more reasons than the output shows."""
-        return with_spare_reasons(self.version, self.question)
+    def has_codes(self) -> bool:
+        return self.question.letter is not None
 
     @property
     def added_columns(self) -> dict[str, Sql]:
@@ -55,7 +56,7 @@ class Scoring:
             version=self.version,
             question=self.question,
             run_id=run_id,
-            ranked=self.asked.reasons if self.has_codes else None,
+            wordings=wordings(self.version) if self.has_codes else [],
         )
 
 
@@ -66,16 +67,17 @@ def write(
     row_count: int,
     output: OutputTable,
     run_id: int,
+    basis: EffectBasis | None,
 ) -> tuple[Counted, str | None]:
     """Write the scored rows. Returns the counts in each feature's bins, and any reasons' error."""
     engine, version = session.engine, scoring.version
-    if is_brief(session, version, scoring.asked, row_count):
+    if is_brief(session, version, scoring.question, row_count):
         (inputs,) = count_bins(engine, source.table, scoring.bounds)
-        return inputs, _write(session, scoring, source, row_count, output, run_id, None)
+        return inputs, _write(session, scoring, source, row_count, output, run_id, basis, None)
     from trustsql.scoring.bin_counts import Tally  # slow to import
 
     tally = Tally(version.features)
-    failure = _write(session, scoring, source, row_count, output, run_id, tally)
+    failure = _write(session, scoring, source, row_count, output, run_id, basis, tally)
     if tally.has_refused:
         require_numbers(engine, source.table, scoring.bounds)
         raise TrustError(
@@ -93,21 +95,22 @@ def _write(
     row_count: int,
     output: OutputTable,
     run_id: int,
+    basis: EffectBasis | None,
     tally: "Tally | None",
 ) -> str | None:
     """If the reasons fail, leave them all NULL and return the error's text."""
     engine = session.engine
-    model = model_for_job(session, scoring.version, scoring.asked, row_count)
+    model = model_for_job(session, scoring.version, scoring.question, row_count)
     added = scoring.added_columns
     if not output.exists:
         create_scored_table(engine, output.table, source.columns | added)
-        describe_scored(engine, output.table, added)
     elif output.table.in_spark:  # a job killed before the catalog's commit may have left rows
         engine.run("engines/tables.delete", table=output.table, where={"run_id": run_id})
+    describe_output(engine, output, list(added), basis)
     with session.progress("Scoring", row_count) as advance:
         admit = tally.admit if tally else lambda rows: True
-        scorer = Scorer(
-            model, scoring.asked, survive_failed_reasons=True, admit=admit, advance=advance
+        scorer = scorer_for(
+            model, scoring.question, survive_failed_reasons=True, admit=admit, advance=advance
         )
         with answering(engine, scoring.version, scorer, tally) as job:
             query = scoring.query(engine, source.table, job, run_id)

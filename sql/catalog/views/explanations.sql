@@ -2,29 +2,42 @@ create or replace view {{ trust }}.backgrounds as
 select
     model, version, background,
     background = coalesce(cast(reasons ->> 'background' as integer), 1) as is_current,
-    _backgrounds.source, source_rows, len(coded_rows) as row_count, actor, _backgrounds.created_at
+    _backgrounds.source, source_rows, coalesce(len(coded_columns[1]), 0) as row_count, actor, _backgrounds.created_at
 from _backgrounds
 inner join _versions using (version_id);
 
 create or replace view {{ trust }}.background_rows as
-with coded as (
+with by_feature as (
     select
         version_id, background,
-        generate_subscripts(coded_rows, 1) as background_row,
-        unnest(coded_rows) as codes
+        generate_subscripts(coded_columns, 1) as position,
+        unnest(coded_columns) as codes
     from _backgrounds
+),
+coded as (
+    select
+        version_id, background, position,
+        generate_subscripts(codes, 1) as background_row,
+        unnest(codes) as code
+    from by_feature
+),
+described as (
+    select
+        version_id, position, feature, kind,
+        from_json(details -> 'categories', '["varchar"]') as categories
+    from _features
 )
 select
     model, version, background, background_row, feature,
     case
         when kind = 'number' then regexp_replace(
-            cast(nullif(codes[position], cast('nan' as double)) as varchar), '\.0$', ''
+            cast(nullif(code, cast('nan' as double)) as varchar), '\.0$', ''
         )
-        when codes[position] = json_array_length(_features.details, 'categories') then '(unseen)'
-        else _features.details -> 'categories' ->> cast(codes[position] as integer)
+        when code = len(categories) then '(unseen)'
+        else categories[cast(code as integer) + 1]
     end as value
 from coded
-inner join _features using (version_id)
+inner join described using (version_id, position)
 inner join _versions using (version_id);
 
 create or replace view {{ trust }}.explanations as

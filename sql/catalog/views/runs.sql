@@ -8,8 +8,10 @@ select
         when in_output then 'in output'
         when kind <> 'drift' then 'lost'
     end as row_storage,
-    model_hash, settings, notes, warnings, actor, started_at, finished_at, stream
+    model_hash, settings, notes, warnings, actor, started_at, finished_at, stream,
+    units, toward, shap_definition
 from _runs
+left join _run_effects using (run_id)
 left join _run_rows using (run_id);
 
 create or replace view {{ trust }}.drift as

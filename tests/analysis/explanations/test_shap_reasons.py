@@ -36,11 +36,12 @@ def test_base_plus_values_is_the_output_for_the_answer_given(wh, fit, target):
     assert rows.units.first().str.endswith("prediction" if target == "spend" else "log-odds").all()
 
 
-def test_every_front_gives_the_same_reasons_and_the_run_records_how(shop, cli, shop_file):
+def test_every_interface_gives_the_same_reasons_and_the_run_records_how(shop, cli, shop_file):
     run = shop.score("churn", "customers", "scored", method="shap", toward="yes")
     assert not any("hidden" in note for note in run.notes)
     (note,) = (note for note in run.notes if "SHAP" in note)
-    assert "log-odds, against background 1 (100 rows" in note
+    rows = value_of(shop, "select reference_rows from trust.versions")
+    assert f"log-odds, against background 1 ({rows:,} rows" in note
     method, settings, notes = shop.sql("select method, settings, notes from trust.runs").fetchone()
     assert (method, json.loads(settings)["question"]["background"]) == ("shap", 1)
     assert note in notes
@@ -65,9 +66,9 @@ def test_either_of_two_features_is_enough_and_shap_names_both(wh, fit):
     fit("decision", "forest", frame, {"max_features": None})
     put(wh, "batch", pd.DataFrame({"arrears": [1, 1, 0], "bankrupt": [1, 0, 0], "renter": 0}))
 
-    plain = wh.score("m", "batch", "plain", toward="decline")
+    plain = wh.score("m", "batch", "plain", toward="decline", method="typical")
     assert value_of(wh, "select reason_1 from plain where bankrupt = 1") is None
-    for result in (plain, wh.explain("m", source="batch", toward="decline")):
+    for result in (plain, wh.explain("m", source="batch", toward="decline", method="typical")):
         (note,) = (note for note in result.notes if "no reason" in note)
         assert note.startswith("1 of the 2 rows given 'decline' has no reason")
         assert "method='shap'" in note
@@ -88,10 +89,10 @@ def test_a_chosen_background_is_recorded_and_used(shop):
 
     count = value_of(shop, "select count(*) from history where plan = 'pro'")
     listed = "select background, source_rows, row_count from trust.backgrounds where is_current"
-    assert shop.sql(listed).fetchall() == [(2, count, 100)]
+    assert shop.sql(listed).fetchall() == [(2, count, count)]
     kept = frame_of(shop, "from trust.background_rows where background = 2")
     assert set(kept.value[kept.feature == "plan"]) == {"pro"}
-    assert kept.value[kept.feature == "age"].str.isdigit().sum() == 100
+    assert kept.value[kept.feature == "age"].str.isdigit().sum() == count
     assert kept.value[kept.feature == "region"].isna().any()
 
     shop.set_reasons("churn", clear=True)
@@ -101,7 +102,7 @@ def test_a_chosen_background_is_recorded_and_used(shop):
 def test_a_backgrounds_sample_does_not_depend_on_the_order_of_its_rows(shop):
     for order in ("id", "spend desc"):
         shop.set_reasons("churn", background=f"from history order by {order}")
-    kept = shop.sql("select coded_rows from trust._backgrounds where background > 1").fetchall()
+    kept = shop.sql("select coded_columns from trust._backgrounds where background > 1").fetchall()
     np.testing.assert_array_equal(*kept)
 
 
@@ -151,6 +152,7 @@ def test_a_bad_background_changes_nothing(shop, source, code, message):
 
 def test_any_other_graph_is_sampled_with_a_stated_error_and_a_ceiling(shop):
     shop.sql("update trust._versions set path = 'general'")
+    shop.sql("update trust._backgrounds set check_effects = null")
     result = shop.explain("churn", source="from customers limit 1", method="shap", top=20)
     first, total = result.effects[0], sum(effects_of(result).values())
     assert first["base_value"] + total == pytest.approx(first["probability"])
@@ -170,8 +172,9 @@ def test_any_other_graph_is_sampled_with_a_stated_error_and_a_ceiling(shop):
 def test_on_telco_shap_shows_the_contract_that_typical_values_hide(wh, real_data):
     source = real_data / "Telco-Customer-Churn.csv"
     wh.train("m", source, "Churn", algorithm="boosted", parameters={"max_iter": 30})
-    notes = wh.score("m", source, "plain", toward="Yes").notes
+    notes = wh.score("m", source, "plain", toward="Yes", method="typical").notes
     assert any("'Contract'" in note and "method='shap'" in note for note in notes)
-    wh.score("m", source, "additive", toward="Yes", method="shap")
+    wh.score("m", source, "additive", toward="Yes")
     churners = frame_of(wh, "select reason_1, reason_2 from additive where prediction = 'Yes'")
     assert (churners == "Contract").any(axis=1).mean() > 0.9
+    assert (churners.reason_1 == "Contract").mean() > 0.6

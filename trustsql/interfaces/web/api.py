@@ -15,6 +15,8 @@ from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.errors import TrustError, listed
 from trustsql.interfaces.web.database import NotFoundError, TheDatabase
+from trustsql.models.effect_basis import basis_of
+from trustsql.models.questions import ask
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind, require_numbers
@@ -38,7 +40,7 @@ class Batch(BaseModel):
     )
     reasons: int = Field(3, ge=0, le=100)
     toward: Value = Field(None, description="Give only the reasons that push toward this label.")
-    method: Literal["typical", "shap"] | None = None
+    method: Literal["shap", "average", "typical"] | None = None
     version: int | None = Field(None, ge=1, le=10**9, description="By default, production's.")
 
 
@@ -66,6 +68,9 @@ class Predictions(BaseModel):
     model: str
     version: int
     positive: str | None
+    method: str | None = Field(description="How the effects were computed, if there are any.")
+    units: str | None = Field(description="What the effects are measured in.")
+    toward: str | None = Field(description="The label that they explain; null: each row's answer.")
     predictions: list[Prediction] = Field(description="In the order of the rows.")
     drift: list[FeatureDrift]
 
@@ -121,7 +126,13 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
                 inputs=[feature.name for feature in stored.features],
             )
             drift = engine.rows("reporting/predictions.psi", **asked)
+        basis = basis_of(
+            engine, stored, ask(engine, stored, batch.reasons, batch.toward, batch.method)
+        )
     return Predictions(
+        method=basis.scale.method if basis else None,
+        units=basis.scale.units if basis else None,
+        toward=basis.scale.toward if basis else None,
         model=model,
         version=stored.version,
         positive=stored.target.positive_label,

@@ -13,6 +13,7 @@ from trustsql.models.explanations.finding import NotMeasuredError, importance_ro
 from trustsql.models.explanations.study import Study, finite
 from trustsql.models.prediction import shap_model
 from trustsql.models.shap import shap_basis
+from trustsql.udfs.explaining import SAMPLED_ROWS
 from trustsql.udfs.shap.gradients import expected_gradients
 from trustsql.udfs.shap.model import ShapModel
 
@@ -51,7 +52,7 @@ def gradient_importance(study: Study) -> Explanation:
     is_stepped = [each.kind == "category" or not each.takes_fractions for each in version.features]
 
     def attribute(rows: Floats) -> Floats:
-        return expected_gradients(study.model, rows, background.rows, is_stepped)
+        return expected_gradients(study.model, rows, background.rows[:SAMPLED_ROWS], is_stepped)
 
     return replace(
         _mean_absolute(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),

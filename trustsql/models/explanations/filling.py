@@ -7,7 +7,7 @@ from trustsql.catalog.explanations import Explanation, explained_methods, save_e
 from trustsql.catalog.version import Version, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
-from trustsql.models.backgrounds import BACKGROUND_ROWS, current_background, save_background
+from trustsql.models.backgrounds import current_background
 from trustsql.models.explanations.attribution import gradient_importance, shap_importance
 from trustsql.models.explanations.curves import accumulated_local_effects, partial_dependence
 from trustsql.models.explanations.finding import NotMeasuredError
@@ -27,10 +27,8 @@ METHODS: dict[str, Callable[[Study], Explanation]] = {
 
 
 def explain_new_version(session: Session, version: Version) -> None:
-    """Record its first background and its permutation importance, in the caller's transaction."""
+    """Record its permutation importance, in the caller's transaction."""
     study = Study(session, version)
-    rows = study.first_rows(BACKGROUND_ROWS)
-    save_background(session, version, rows, "the reference", version.reference_rows)
     save_explanation(session.engine, version, "permutation", _run(study, "permutation"))
 
 

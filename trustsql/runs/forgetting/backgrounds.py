@@ -1,16 +1,24 @@
 """Forgets rows of SHAP backgrounds that users chose. They have no keys, so values are matched."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from trustsql.catalog.backgrounds import (
+    Background,
+    background_numbers,
+    find_background,
+    replace_background_rows,
+)
 from trustsql.catalog.explanations import explained_methods, remove_explanation
-from trustsql.catalog.forgetting import background_rows, set_background_rows
 from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
+from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import listed
+from trustsql.errors import TrustError, listed
 from trustsql.models.backgrounds import FIRST_BACKGROUND
+from trustsql.models.default_method import with_check
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
@@ -20,10 +28,12 @@ class Backgrounds:
     def __init__(self, search: Search, versions: Sequence[Version]) -> None:
         self._search, self._engine = search, search.session.engine
         self._chosen = [
-            (version, number, np.array(rows, np.float64), set[bytes]())
+            (version, number, found.rows, set[bytes]())
             for version in versions
-            for number, rows in background_rows(self._engine, version).items()
-            if number != FIRST_BACKGROUND and rows
+            for number in background_numbers(self._engine, version)
+            if number != FIRST_BACKGROUND
+            and (found := find_background(self._engine, version, number))
+            and len(found.rows)
         ]
         self._notice(search.wanted.given, search.wanted.given.table)
 
@@ -44,7 +54,7 @@ class Backgrounds:
             if len(kept) < len(rows):
                 search.record(f"SHAP background {number}", str(version), len(rows) - len(kept))
                 if not search.dry_run:
-                    set_background_rows(self._engine, version, number, kept.tolist())
+                    set_background_rows(self._engine, version, number, kept)
                 remove_explanations(search, version, (), number)
             if not _has_features(search.wanted.given, version):
                 unsure.append(f"background {number} of {version}")
@@ -53,6 +63,13 @@ class Backgrounds:
                 f"Searched only for the values of rows found elsewhere, for lack of keys:"
                 f" {', '.join(unsure)}. To be sure, give the people's whole rows as `source`."
             )
+
+
+def set_background_rows(engine: Engine, version: Version, number: int, rows: Floats) -> None:
+    background = Background(number, "", rows)
+    with suppress(TrustError):  # rows are forgotten even if the model can no longer be loaded
+        background = with_check(version, background)
+    replace_background_rows(engine, version, background)
 
 
 def _has_features(rows: Relation, version: Version) -> bool:

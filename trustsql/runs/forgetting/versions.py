@@ -9,18 +9,21 @@ from trustsql.catalog.forgetting import (
     grids,
     remove_backgrounds_and_curves,
     remove_ranges,
-    set_background_rows,
 )
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
-from trustsql.models.backgrounds import BACKGROUND_ROWS, FIRST_BACKGROUND
+from trustsql.models.backgrounds import FIRST_BACKGROUND, draw_from_reference
 from trustsql.models.baseline import measure_again
 from trustsql.models.explanations.curves import INDIVIDUAL_CURVES
 from trustsql.models.explanations.grids import texts_of
-from trustsql.runs.forgetting.backgrounds import Backgrounds, remove_explanations
+from trustsql.runs.forgetting.backgrounds import (
+    Backgrounds,
+    remove_explanations,
+    set_background_rows,
+)
 from trustsql.runs.forgetting.categories import Categories
 from trustsql.runs.forgetting.ranges import narrow_ranges
 from trustsql.runs.forgetting.search import Match, Search
@@ -117,10 +120,11 @@ def _from_reference(search: Search, version: Version, match: Match) -> None:
     if has_curves and (curves := among_first(INDIVIDUAL_CURVES)):
         search.record("individual curves", str(version), curves)
         stale.add("pdp")
-    if compared := among_first(BACKGROUND_ROWS):
+    size = version.require_predictor().effects.background_rows
+    if compared := among_first(size):
         search.record("SHAP background", str(version), compared)
     search.remove(match)
     if compared and not search.dry_run:
-        rows = fetch_coded(engine, table, bounds, BACKGROUND_ROWS)
-        set_background_rows(engine, version, FIRST_BACKGROUND, rows.tolist())
+        rows = draw_from_reference(engine, version, match.place, size)
+        set_background_rows(engine, version, FIRST_BACKGROUND, rows)
     remove_explanations(search, version, stale, FIRST_BACKGROUND if compared else None)

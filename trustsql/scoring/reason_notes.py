@@ -1,11 +1,15 @@
-"""Finds what one-at-a-time effects cannot show, and names the way out."""
+"""The notes about a run's reasons: what they mean, and what they cannot show."""
 
 from collections.abc import Iterator, Sequence
 
+from trustsql.catalog.run_effects import rows_by_answer
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import counted
+from trustsql.models.effect_basis import EffectBasis
+from trustsql.models.questions import no_reasons
+from trustsql.scoring.writing import Scoring
 from trustsql.sources.features.binding import Bound
 from trustsql.udfs.question import Question
 
@@ -13,27 +17,51 @@ _MOST_IMPORTANT = 3
 _IMPORTANT_FROM = 0.25  # of the most important feature's sensitivity
 _HIDDEN_FROM = 0.8  # of the rows given one answer
 _FEWEST_ROWS = 10
+_NEARLY_ALL = 0.9  # of a run's rows
 
 
-def hidden_drivers(
-    engine: Engine, rows: Sql, version: Version, bounds: Sequence[Bound], question: Question
+def notes_on_reasons(
+    engine: Engine, scoring: Scoring, basis: EffectBasis | None, run_id: int, rows: Sql
 ) -> Iterator[str]:
-    """Notes about a run's scored rows."""
+    """`rows` are the run's scored rows. Its reasons must have been counted."""
+    version, question = scoring.version, scoring.question
+    if basis is None:
+        yield no_reasons(version)
+        return
+    if version.reasons.codes and not scoring.has_codes:
+        yield "There are no reason codes, because they explain another label than `toward`."
+    yield str(basis)
+    if version.target.task == "binary" and question.toward is None:
+        yield from _rare_answer(version, rows_by_answer(engine, run_id))
     if question.method == "shap":
         return
-    yield from _at_typical(engine, rows, version, bounds, question)
+    if question.method == "typical":
+        yield from _at_typical(engine, rows, version, scoring.bounds, question)
     if question.toward is not None:
         label = version.target.labels[question.toward]
         counts = engine.row("scoring/reasons.without_reasons", rows=rows, label=label)
         yield from without_reasons(label, **counts)
 
 
+def _rare_answer(version: Version, answers: dict[str, int]) -> Iterator[str]:
+    """For a rare event, nearly every row's reasons explain why it will not happen."""
+    total = sum(answers.values())
+    usual = max(answers, key=answers.__getitem__, default=None)
+    if usual is None or total < _FEWEST_ROWS or answers[usual] < _NEARLY_ALL * total:
+        return
+    other = next(label for label in version.target.labels if label != usual)
+    yield (
+        f"{answers[usual] / total:.1%} of the rows were given '{usual}', so their reasons explain"
+        f" '{usual}'. To see what pushes each row toward '{other}', pass toward='{other}'."
+    )
+
+
 def without_reasons(label: str, row_count: int, unexplained_rows: int) -> Iterator[str]:
     if unexplained_rows:
         yield (
             f"{unexplained_rows:,} of the {counted(row_count, 'row')} given '{label}'"
-            f" {'has' if unexplained_rows == 1 else 'have'} no reason toward it: no one feature at"
-            f" its typical value makes '{label}' less likely. Pass method='shap', which also sees"
+            f" {'has' if unexplained_rows == 1 else 'have'} no reason toward it: no change of one"
+            f" feature makes '{label}' less likely. Pass method='shap', which also sees"
             " features that act together."
         )
 
