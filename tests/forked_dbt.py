@@ -1,8 +1,13 @@
 """Runs dbt's command line in a new process, without paying for its imports each time."""
 
+import json
 import multiprocessing
 import os
+import shutil
 from pathlib import Path
+
+import duckdb
+from support import ROOT
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
@@ -32,3 +37,52 @@ def _main(folder, arguments):
         for stream in (1, 2):
             os.dup2(printed.fileno(), stream)
     cli(arguments)
+
+
+class Project:
+    """A copy of the example project."""
+
+    def __init__(self, folder, package=None):
+        self.folder = shutil.copytree(
+            ROOT / "examples" / "dbt",
+            folder,
+            ignore=shutil.ignore_patterns("dbt_packages", "target", "*.duckdb", "package-lock.yml"),
+        )
+        (folder / "packages.yml").write_text(json.dumps({"packages": [package] if package else []}))
+        if package:
+            self.dbt("deps")
+        else:  # installed by hand, which is quicker
+            shutil.copytree(ROOT / "macros", folder / "dbt_packages" / "trustsql" / "macros")
+            shutil.copy(ROOT / "dbt_project.yml", folder / "dbt_packages" / "trustsql")
+
+    def dbt(self, *command, fails=False, **variables):
+        """Each node's status."""
+        code, self.printed = run_dbt(self.folder, *command, "--vars", json.dumps(variables))
+        assert (code != 0) == fails, self.printed
+        results = self.folder / "target" / "run_results.json"
+        return (
+            {
+                each["unique_id"].split(".")[2]: each["status"]
+                for each in json.loads(results.read_text())["results"]
+            }
+            if results.exists()
+            else {}
+        )
+
+    def use_models(self, **files):
+        """Replace the example's models. A mapping is written as YAML, and text as SQL."""
+        shutil.rmtree(folder := self.folder / "models")
+        folder.mkdir()
+        for name, content in files.items():
+            if isinstance(content, dict):
+                (folder / f"{name}.yml").write_text(json.dumps(content))
+            else:
+                (folder / f"{name}.sql").write_text(content, "utf-8")
+
+    @property
+    def database(self):
+        return self.folder / "warehouse.duckdb"
+
+    def rows(self, query):
+        with duckdb.connect(self.database, read_only=True) as plain:
+            return plain.execute(query).fetchall()

@@ -6,43 +6,10 @@ import shutil
 import duckdb
 import pytest
 from awkward import SEEDS, Names, quoted
-from forked_dbt import run_dbt
-from support import ROOT, copy_repository
+from forked_dbt import Project
+from support import copy_repository
 
 import trustsql
-
-
-class Project:
-    def __init__(self, folder, package=None):
-        self.folder = shutil.copytree(
-            ROOT / "examples" / "dbt",
-            folder,
-            ignore=shutil.ignore_patterns("dbt_packages", "target", "*.duckdb", "package-lock.yml"),
-        )
-        (folder / "packages.yml").write_text(json.dumps({"packages": [package] if package else []}))
-        if package:
-            self.dbt("deps")
-        else:  # installed by hand, which is quicker
-            shutil.copytree(ROOT / "macros", folder / "dbt_packages" / "trustsql" / "macros")
-            shutil.copy(ROOT / "dbt_project.yml", folder / "dbt_packages" / "trustsql")
-
-    def dbt(self, *command, fails=False, **variables):
-        """Each node's status."""
-        code, self.printed = run_dbt(self.folder, *command, "--vars", json.dumps(variables))
-        assert (code != 0) == fails, self.printed
-        results = self.folder / "target" / "run_results.json"
-        return (
-            {
-                each["unique_id"].split(".")[2]: each["status"]
-                for each in json.loads(results.read_text())["results"]
-            }
-            if results.exists()
-            else {}
-        )
-
-    def rows(self, query):
-        with duckdb.connect(self.folder / "warehouse.duckdb", read_only=True) as plain:
-            return plain.execute(query).fetchall()
 
 
 @pytest.fixture
@@ -114,9 +81,10 @@ def test_from_a_git_url_each_gate_closes(repository, tmp_path):
         (table,) = (table for name, table in tables.items() if gate in name)
         return {value for (value,) in project.rows(f"select {column} from {table}")}
 
-    assert offending("no_drift", "feature") == {"debt_ratio"}
+    assert offending("no_drift", "feature") == {"debt_ratio", None}
+    assert offending("no_drift", "kind") == {"drift", "output_drift"}
     assert offending("selection_ratio", "group_value") == {"south"}
-    assert offending("no_decay", "metric") == {"f1_macro", "gini"}
+    assert offending("no_decay", "metric") == {"f1_macro", "gini", "observed_to_expected"}
     assert offending("calibrated", "version") == {1}
 
     # What was not measured does not pass, and a failure reads as trustsql's own message.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from trustsql.catalog import audit
-from trustsql.catalog.causes import log_changes, save_acknowledgement
+from trustsql.catalog.causes import Cause, log_changes, save_acknowledgement
+from trustsql.catalog.findings import PeriodFinding, acknowledge_period, held_findings
 from trustsql.catalog.version import find_model
 from trustsql.column_names import name_key
 from trustsql.durations import read_duration
@@ -39,6 +40,8 @@ def acknowledge(
 ) -> Acknowledgement:
     """Accept an open cause, so that it stays listed but no longer sets health or fails jobs.
 
+    It also accepts earlier periods with the same fault, whose rows still fail dbt's tests.
+
     Args:
         kind: The cause's kind, as in trust.causes.
         feature: Its feature, attribute or job. By default, every open cause of the kind.
@@ -48,28 +51,45 @@ def acknowledge(
     find_model(engine, model)
     ends = None if until is None else _read_until(until, audit.now())
     with engine.transaction():
-        causes = log_changes(engine, model)
-        chosen = [
-            each
-            for each in causes
-            if each.kind == kind
-            and (feature is None or name_key(each.feature) == name_key(feature))
-        ]
-        if not chosen:
-            names = [f"{each.kind} {each.feature}".strip() for each in causes]
-            asked = f"{kind} {feature or ''}".strip()
-            raise TrustError(
-                f"'{model}' has no open cause '{asked}'. "
-                + (f"Its open causes are {listed(names)}." if names else "It has none at all."),
-                code="not_found",
+        causes, periods = log_changes(engine, model), held_findings(engine, model)
+
+        def is_chosen(each: Cause | PeriodFinding) -> bool:
+            return each.kind == kind and (
+                feature is None or name_key(each.feature) == name_key(feature)
             )
-        for cause in chosen:
+
+        messages = []
+        for cause in filter(is_chosen, causes):
             save_acknowledgement(engine, cause, session.actor, note, ends)
             details = {"cause_id": cause.cause_id, "kind": kind, "feature": cause.feature or None}
             audit.record(
                 session, "ml.acknowledge", model, is_alert=False, **details, note=note, until=ends
             )
-    messages = [each.message for each in chosen]
+            messages.append(cause.message)
+        for period in filter(is_chosen, periods):
+            acknowledge_period(engine, period, session.actor, note, ends)
+            if period.message not in messages:
+                details = {"run_id": period.run_id, "kind": kind, "feature": period.feature or None}
+                audit.record(
+                    session,
+                    "ml.acknowledge",
+                    model,
+                    is_alert=False,
+                    **details,
+                    first_at=period.first_at,
+                    note=note,
+                    until=ends,
+                )
+                messages.append(period.message)
+        if not messages:
+            others: list[Cause | PeriodFinding] = [*causes, *periods]
+            names = sorted({f"{each.kind} {each.feature}".strip() for each in others})
+            asked = f"{kind} {feature or ''}".strip()
+            raise TrustError(
+                f"'{model}' has no open cause '{asked}'. "
+                + (f"You can acknowledge {listed(names)}." if names else "It has none at all."),
+                code="not_found",
+            )
     return Acknowledgement(model=model, kind=kind, feature=feature, until=ends, messages=messages)
 
 

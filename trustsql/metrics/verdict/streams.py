@@ -53,7 +53,7 @@ class Rules:
     fairness: FairnessSettings | None
 
 
-def _meaning(definition: Row) -> Row:
+def outcome_meaning(definition: Row) -> Row:
     """What an outcome is. Evidence stays valid if only the place where outcomes arrive changes."""
     return {
         name: value
@@ -111,11 +111,11 @@ def _fresh_until(moment: datetime, runs: Sequence[StreamRun], settings: Settings
 
 
 def _accuracy(rules: Rules, stream: Stream) -> tuple[Row, list[Finding]]:
-    definition = rules.outcomes and _meaning(outcomes_json(rules.outcomes))
+    definition = rules.outcomes and outcome_meaning(outcomes_json(rules.outcomes))
     measured = [
         each
         for each in stream.evidence["accuracy"]
-        if _meaning(each.sums["definition"]) == definition
+        if outcome_meaning(each.sums["definition"]) == definition
     ]
     evidence = [each for each in measured if each.sums["is_independent"]]
     if not evidence:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from trustsql.catalog.causes import Cause, covers, log_changes, raises_alert
 from trustsql.catalog.fairness import read_fairness
+from trustsql.catalog.findings import accept_under_cause
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run
 from trustsql.catalog.settings import read_settings
@@ -13,6 +14,7 @@ from trustsql.catalog.version import DamagedVersionError, Version, read_version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.metrics.periods import MOST_PERIODS
+from trustsql.metrics.verdict.by_period import judge_periods
 from trustsql.metrics.verdict.streams import Rules, judge_stream
 
 
@@ -39,7 +41,12 @@ def update_verdict(
             )
             verdicts = [judge_stream(rules, stream) for stream in streams]
         save_verdicts(engine, model, only, verdicts)
-    return log_changes(engine, model)
+    judge_periods(engine, model, known)
+    causes = log_changes(engine, model)
+    for cause in causes:
+        if cause.is_acknowledged:
+            accept_under_cause(engine, cause.cause_id)
+    return causes
 
 
 def update_all(engine: Engine) -> None:
