@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from trustsql.analysis.explanation_tables import MISSING, curve_summary, grouped
 from trustsql.catalog.feature import Feature
@@ -102,19 +103,25 @@ def what_if(
     stored = read_version(engine, model, version)
     stored.require_predictor()
     chosen = dict.fromkeys(feature_named(stored, name) for name in features) or stored.features
-    coded, study = _read_row(engine, stored, row, source), Study(session, stored)
+    (coded, raw), study = _read_row(engine, stored, row, source), Study(session, stored)
     target = stored.target
     question = Question(positive=target.positive, threshold=stored.threshold)
     predictor = model_for_job(session, stored, question, CATEGORIES * len(chosen))
     (given,) = decide(question, predictor.predict(coded))
     output = given if target.positive is None else target.positive
 
-    profiles = []
+    profiles, notes = [], []
     for feature in chosen:
         at = stored.features.index(feature)
         tried = [code_of(engine, feature, value, "One of `values`") for value in values]
         grid = np.unique([*(tried or grid_of(feature, study.reference[:, at])), coded[0, at]])
-        outputs = predictor.varied(coded, [at], grid[:, None, None])[:, 0]
+        if dependents := _computed_from(stored, feature):
+            grid, rows = _recomputed(engine, stored, coded, raw, at, grid, is_required=bool(tried))
+            outputs = predictor.predict(rows)
+            names = listed(each.name for each in dependents)
+            notes.append(f"As '{feature.name}' varies, so does what is derived from it: {names}.")
+        else:
+            outputs = predictor.varied(coded, [at], grid[:, None, None])[:, 0]
         if not np.isfinite(outputs).all():
             raise TrustError(
                 f"{stored} has no finite answer at some values of '{feature.name}'.",
@@ -131,7 +138,6 @@ def what_if(
                 point["prediction"] = float(answer[0])
             profiles.append(point)
 
-    notes = []
     if not values and (truncated := [f.name for f in chosen if len(f.categories) > CATEGORIES]):
         notes.append(
             f"Only the {CATEGORIES} commonest categories of {listed(truncated)} are tried."
@@ -150,7 +156,8 @@ def what_if(
 
 def _read_row(
     engine: Engine, version: Version, row: Mapping[str, Any] | None, source: Source | None
-) -> Floats:
+) -> tuple[Floats, Row]:
+    """The row coded and, as text, the columns that its derived features read."""
     texts = text_columns(version.features)
     with (
         open_row(engine, row or {}) if source is None else open_source(engine, source, texts)
@@ -163,7 +170,54 @@ def _read_row(
             )
         bounds = bind(version.features, rows, version)
         require_numbers(engine, rows.table, bounds)
-        return fetch_coded(engine, rows.table, bounds)
+        inputs = {one.feature.name: one for each in bounds for one in each.inputs}
+        raw = inputs and engine.row(
+            "sources/values/derived.as_text", source=rows.table, bounds=inputs
+        )
+        return fetch_coded(engine, rows.table, bounds), dict(raw)
+
+
+def _computed_from(version: Version, feature: Feature) -> list[Feature]:
+    """The derived features that read this feature's column."""
+    readers = [each for each in version.features if feature.name in each.column_names]
+    return [] if feature.derivation else [each for each in readers if each.derivation]
+
+
+def _recomputed(
+    engine: Engine,
+    version: Version,
+    coded: Floats,
+    raw: Row,
+    at: int,
+    grid: Floats,
+    *,
+    is_required: bool,
+) -> tuple[Floats, Floats]:
+    """The row at each value of one feature, with what is derived from it computed again.
+
+    Gives the values too. Unless they are required, those that cannot be scored are left out.
+    """
+    feature = version.features[at]
+    dependents = _computed_from(version, feature)
+    is_other = ~np.isclose(grid, coded[0, at], 0, 0, equal_nan=True)
+    rows, is_kept = np.repeat(coded, len(grid), axis=0), np.ones(len(grid), bool)
+    rows[:, at] = grid
+    texts = {name: [text] * len(grid) for name, text in raw.items()}
+    texts[feature.name] = [
+        text if other else raw[feature.name]
+        for text, other in zip(texts_of(feature, grid), is_other, strict=True)
+    ]
+    table = pa.table({name: pa.array(own, pa.string()) for name, own in texts.items()})
+    with open_source(engine, table) as varied:
+        bounds = bind(dependents, varied, version)
+        if is_required:
+            require_numbers(engine, varied.table, bounds)
+        for each, values in zip(
+            dependents, fetch_coded(engine, varied.table, bounds).T, strict=True
+        ):
+            rows[:, version.features.index(each)] = values
+            is_kept &= each.takes(values) & ~np.isinf(values)
+    return grid[is_kept], rows[is_kept]
 
 
 def _texts(feature: Feature, grid: Floats) -> list[str | None]:

@@ -22,6 +22,30 @@ _TESTS: dict[str, Callable[[Floats, float], NDArray[np.bool_]]] = {
 
 
 @dataclass(frozen=True)
+class InputColumn:
+    """A column that a derived feature reads, and the type that it is read as."""
+
+    name: str
+    sql_type: str
+    takes_missing: bool = True
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How a derived feature is computed from its row."""
+
+    expression: str  # as the user wrote it
+    template: str  # the same, with `placeholder(n)` wherever it names the nth of `inputs`
+    inputs: tuple[InputColumn, ...]
+    sql_type: str
+    is_infinity_missing: bool = True  # if not, it is refused, as it is in a column
+
+
+def placeholder(position: int) -> str:
+    return f"_trust_input_{position}_"
+
+
+@dataclass(frozen=True)
 class Feature:
     """A column, how its values are read, and how the reference rows were spread over its bins."""
 
@@ -49,6 +73,12 @@ class Feature:
     # The categories without outer spaces. Set only if the model keeps spellings such as 'a' and
     # 'A' apart; these are then tried before the match keys.
     trimmed: tuple[str, ...] = ()
+    derivation: Derivation | None = None
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that a source needs for it."""
+        return [each.name for each in self.derivation.inputs] if self.derivation else [self.name]
 
     @property
     def input(self) -> Input:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from trustsql.catalog.audit import now
-from trustsql.catalog.feature import Feature
+from trustsql.catalog.feature import Derivation, Feature, InputColumn
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, listed, suggestion
@@ -298,7 +298,34 @@ def _read_feature(stored: Row) -> Feature:
         takes_fractions=stored["takes_fractions"],
         lowest=stored["lowest"],
         trimmed=tuple(stored["trimmed"]),
+        derivation=_read_derivation(stored["derivation"]) if stored.get("derivation") else None,
     )
+
+
+def _read_derivation(stored: Row) -> Derivation:
+    return Derivation(
+        expression=stored["expression"],
+        template=stored["template"],
+        inputs=tuple(
+            InputColumn(each["name"], each["sql_type"], each["takes_missing"])
+            for each in stored["inputs"]
+        ),
+        sql_type=stored["sql_type"],
+        is_infinity_missing=stored["is_infinity_missing"],
+    )
+
+
+def _stored_derivation(derivation: Derivation) -> Row:
+    return {
+        "expression": derivation.expression,
+        "template": derivation.template,
+        "inputs": [
+            {"name": each.name, "sql_type": each.sql_type, "takes_missing": each.takes_missing}
+            for each in derivation.inputs
+        ],
+        "sql_type": derivation.sql_type,
+        "is_infinity_missing": derivation.is_infinity_missing,
+    }
 
 
 def _stored_feature(feature: Feature) -> Row:
@@ -320,6 +347,7 @@ def _stored_feature(feature: Feature) -> Row:
         "takes_fractions": feature.takes_fractions,
         "lowest": feature.lowest,
         "trimmed": feature.trimmed,
+        "derivation": feature.derivation and _stored_derivation(feature.derivation),
     }
 
 

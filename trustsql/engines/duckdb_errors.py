@@ -13,6 +13,7 @@ from trustsql.errors import Code, TrustError
 _FROM_UDF = re.compile(
     r"Python exception occurred while executing the UDF: \w+: (.*?)(\n\nAt:|$)", re.S
 )
+_FROM_DERIVED = "The derived feature "  # see sql/sources/values/derived.sql
 _UDF_INTERRUPTED = "executing the UDF: KeyboardInterrupt"
 _DISK_FULL = re.compile(r"(No space left on device|File too large|Disk quota exceeded)\b")
 
@@ -33,7 +34,7 @@ def keeping_error_code() -> Iterator[None]:
 
 def _code_of(message: str) -> Code:
     noted = (code for text, code in list(_udf_errors) if message.startswith(text))
-    return next(noted, "sql_error")
+    return next(noted, "invalid_value" if message.startswith(_FROM_DERIVED) else "sql_error")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from trustsql.catalog.version import ExternalScore, Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted, listed
-from trustsql.sources.features.binding import Bound, bind
+from trustsql.sources.features.binding import Bound, bind, can_bind
 from trustsql.sources.opening import open_in_place
 from trustsql.sources.relation import Relation
 
@@ -123,7 +123,7 @@ def with_present_features(version: Version, rows: Relation) -> tuple[Version, li
     if not version.recipe.get("has_chosen_features"):
         bind(version.features, rows, version)
         return version, []
-    absent = [each.name for each in version.features if not rows.find(each.name)]
+    absent = [each.name for each in version.features if not can_bind(each, rows)]
     if not absent:
         return version, []
     present = tuple(each for each in version.features if each.name not in absent)

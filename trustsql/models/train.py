@@ -26,6 +26,7 @@ from trustsql.models.scored_columns import is_added_column
 from trustsql.models.training.columns import choose_features
 from trustsql.models.training.labelled_source import open_labelled
 from trustsql.models.training.leaks import leak_warnings
+from trustsql.models.training.monotone import monotone_algorithm, read_monotone
 from trustsql.models.training.spellings import list_categories, read_matching, require_categories
 from trustsql.models.training.splitting import Splitter, require_enough_rows
 from trustsql.models.training.target import (
@@ -43,6 +44,7 @@ from trustsql.sources.features.binding import (
     require_numbers,
     text_columns,
 )
+from trustsql.sources.features.derived import read_derived, with_derived
 from trustsql.sources.features.profiling import profile
 from trustsql.sources.features.weights import check_weights, weight_of
 from trustsql.sources.opening import Source, open_source
@@ -74,6 +76,8 @@ def train(
     keys: Sequence[str] = (),
     features: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
+    derived: Mapping[str, str] | None = None,
+    monotone: Mapping[str, int | str] | None = None,
     exact: Sequence[str] = (),
     ignore_case: Sequence[str] = (),
     weight: str | None = None,
@@ -95,6 +99,9 @@ def train(
     Args:
         features: The columns to learn from. By default, all but keys, ids and dates.
         exclude: Columns not to learn from.
+        derived: New features, each with its SQL expression of one row: {"ltv": "loan / value"}.
+        monotone: Features with which the positive class's probability, or the prediction, may only
+            rise (1) or only fall (-1): {"income": -1}. The algorithm is then boosted.
         exact: Columns whose values are categories as they are written, so that 'a' is not 'A'.
         ignore_case: Columns in which letter case never counts. By default, it counts in a feature
             if the target differs between the spellings.
@@ -111,6 +118,7 @@ def train(
     require_model_name(model)
     metric = read_promotion_metric(metric, promote)
     algorithm = _read_algorithm(algorithm, parameters)
+    algorithm = monotone_algorithm(monotone, algorithm, parameters)
     if task == "forecast" and time_column is None:
         raise UsageError("A forecast needs `time_column`, so that its holdout is the latest rows.")
     if not 0 <= seed < 2**32:
@@ -124,7 +132,13 @@ def train(
         "calibrate": calibrate,
     }
     # Only when given, so that `if_changed` still recognises a version that was stored without them.
-    named = {"exact": exact, "ignore_case": ignore_case, "weight": weight}
+    named = {
+        "exact": exact,
+        "ignore_case": ignore_case,
+        "weight": weight,
+        "derived": derived,
+        "monotone": monotone,
+    }
     request |= {option: columns for option, columns in named.items() if columns}
     with ExitStack() as stack:
         rows = stack.enter_context(open_labelled(engine, source, target, exact))
@@ -137,13 +151,17 @@ def train(
         target, keys = rows.column(target), [rows.column(key) for key in keys]
         time_column = time_column and rows.column(time_column)
         require_enough_rows(engine.count(rows.table))
-        matching = read_matching(rows, exact, ignore_case)
+        computed = read_derived(engine, rows, derived, target)
+        widened = stack.enter_context(with_derived(engine, rows, computed))
+        matching = read_matching(widened, exact, ignore_case)
         outcome, notes = target_feature(engine, rows, target, task, matching.get(target))
         weight = require_weight(engine, rows, weight, target)
         if weight and features is None:
             exclude = [*exclude, weight]
             notes.append(f"Left out, as it is the `weight`: '{weight}'.")
-        chosen = choose_features(engine, rows, target, keys, time_column, features, exclude, exact)
+        chosen = choose_features(
+            engine, widened, target, keys, time_column, features, exclude, exact, derived=computed
+        )
         require_categories(matching, [*chosen.features, outcome])
         _refuse_reserved_names(chosen.features)
         require_numbers(engine, rows.table, bind([*chosen.features, outcome], rows, "training"))
@@ -159,6 +177,7 @@ def train(
         split = stack.enter_context(splitter.split(held, read_settings(engine, model).train_rows))
         learned = read_target(engine, split.fitted, outcome, positive)
         require_metric(metric, learned)  # before the search, which may take minutes
+        directions = read_monotone(monotone, chosen.features, learned)
         if isinstance(held, Relation):
             require_numbers(
                 engine, held.table, bind([*chosen.features, outcome], held, "the holdout")
@@ -187,6 +206,7 @@ def train(
             seed,
             weight,
             may_calibrate=calibrate,
+            directions=directions,
         )
         draft = Version(
             model=model,

@@ -28,7 +28,9 @@ left join (
 ) using (version_id);
 
 create or replace view {{ trust }}.features as
-select model, version, feature, kind, typical, position, sensitivity
+select
+    model, version, feature, kind, typical, position, sensitivity,
+    _features.details -> 'derivation' ->> 'expression' as expression
 from _features
 inner join _versions using (version_id);
 

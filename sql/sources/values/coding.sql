@@ -11,7 +11,7 @@
 
 {# Text that is no number becomes infinity, which is refused along with the true ones. #}
 {% macro number(bound) -%}
-{% set value = bound.column | name %}
+{% set value = bound.value %}
 {% if bound.feature.is_float32 %}cast(cast({% endif %}
 coalesce(
 {%- if bound.is_exact_number -%}
@@ -38,7 +38,7 @@ coalesce(
 
 {# The known spelling is tried first: it is nearly always the one, and costs least. #}
 {% macro category(bound) -%}
-{% set value, feature = bound.column | name, bound.feature %}
+{% set value, feature = bound.value, bound.feature %}
 coalesce(
     {% call engine.position_in(feature.categories) %}cast({{ value }} as varchar){% endcall %},
 {% if bound.exact_spelling_only %}
@@ -93,19 +93,20 @@ select coalesce(
 {% for bound in checked %}
     {% set feature = bound.feature %}
     {% set coded, raw = ("_f%d" % loop.index0) | name, ("_raw%d" % loop.index0) | name %}
+    {% set subject = ("The derived feature '" if feature.derivation else "The column '") ~ bound.column ~ "'" %}
     {% if feature.kind == "number" %}
-    'The column ''' || {{ bound.column }} || ''' must hold numbers, but has '''
+    {{ subject }} || ' must hold numbers, but has '''
         || min(case when abs({{ coded }}) = cast('inf' as double) then cast({{ raw }} as varchar) end)
         || ''' (rows without a finite number: ' || count_if(abs({{ coded }}) = cast('inf' as double))
-        || '). Correct those values, or make them NULL.',
+        || '). Correct those values, or make them NULL{% if feature.derivation %}, as in x / nullif(y, 0){% endif %}.',
     {% endif %}
     {% if not feature.takes_missing %}
-    'The column ''' || {{ bound.column }} || ''' has missing values, which the model cannot score'
+    {{ subject }} || ' has missing values, which the model cannot score'
         || ' (rows: ' || nullif(count_if({{ is_refused_as_missing(feature, coded) }}), 0) || '). Fill them in or'
         || ' leave those rows out in a SELECT, or register a model that has an imputer.',
     {% endif %}
     {% if feature.limit %}
-    'The column ''' || {{ bound.column }} || ''' has '''
+    {{ subject }} || ' has '''
         || min(case when {{ is_refused_value(feature, coded) }} then cast({{ raw }} as varchar) end)
         || ''', and the model can score only ' || {{ feature.limit }}
         || ' (rows with other values: ' || count_if({{ is_refused_value(feature, coded) }})
@@ -119,7 +120,7 @@ from (
     select
     {% for bound in checked %}
         {{ code(bound) }} as _f{{ loop.index0 }},
-        {{ bound.column | name }} as _raw{{ loop.index0 }}{% if not loop.last %},{% endif +%}
+        {{ bound.value }} as _raw{{ loop.index0 }}{% if not loop.last %},{% endif +%}
     {% endfor %}
     from {{ source }}
 )
@@ -134,5 +135,5 @@ from {{ source }}
 {% endmacro %}
 
 {% macro code_of(value, bound) %}
-select {{ code(bound) }} from (select {{ value }} as {{ bound.column | name }})
+select {{ code(bound) }} from (select {{ value }} as {{ bound.value }})
 {% endmacro %}

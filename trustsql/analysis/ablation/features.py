@@ -15,9 +15,10 @@ from trustsql.catalog.feature import Feature
 from trustsql.coded_rows import Array
 from trustsql.column_names import name_key
 from trustsql.models.training.columns import choose_features, kind_of, survey_column
-from trustsql.models.training.spellings import list_categories
-from trustsql.sources.features.binding import bind, fetch_coded, require_numbers
-from trustsql.sources.features.profiling import read_categories, with_categories
+from trustsql.models.training.spellings import categories_of, list_categories
+from trustsql.sources.features.binding import Bound, bind, fetch_coded, require_numbers
+from trustsql.sources.features.derived import with_derived
+from trustsql.sources.features.profiling import with_categories
 from trustsql.sources.features.weights import bind_weight
 from trustsql.sources.relation import Relation
 
@@ -39,9 +40,12 @@ def chosen_features(space: Workspace, dataset: Dataset, options: Options) -> dic
         own = {bound.column: replace(bound.feature, name=bound.column) for bound in bounds}
     names = fitted_names(options.estimator)
     if columns := _fitted_columns(dataset, options, names):
-        features = [own.get(column) or _surveyed(space, rows, column) for column in columns]
+        plain = {name: each for name, each in own.items() if not each.derivation}
+        features = [plain.get(column) or _surveyed(space, rows, column) for column in columns]
     elif own:
         features = list(own.values())
+        if names and set(names) == set(own):
+            features = [own[name] for name in names]
     else:
         time_column = rows.find(version.time_column or "") if version else None
         chosen = choose_features(
@@ -61,9 +65,15 @@ def chosen_features(space: Workspace, dataset: Dataset, options: Options) -> dic
         names = [each.name for each in features]
     is_as_fitted = getattr(options.estimator, "n_features_in_", None) == len(features)
     categorical = (is_as_fitted and fitted_categories(options.estimator)) or ()
-    excluded, found = {rows.column(name) for name in options.exclude if columns or own}, {}
+    derived = {name_key(each.name): each.name for each in features if each.derivation}
+    excluded = {
+        derived.get(name_key(name)) or rows.column(name)
+        for name in options.exclude
+        if columns or own
+    }
+    found = {}
     for at, (name, feature) in enumerate(zip(names, features, strict=True)):
-        is_enum = options.estimator is not None and _is_enum(rows.columns[feature.name])
+        is_enum = options.estimator is not None and _is_enum(_type_of(rows, feature))
         if feature.kind == "category" or is_enum or at in categorical:
             feature = _with_categories(space, dataset, feature, is_known=feature.name in own)
         if feature.name not in excluded:
@@ -82,9 +92,10 @@ def _with_categories(
 ) -> Feature:
     """Spellings such as 'a' and 'A' stay apart if the model keeps them so, or `train` would."""
     assert dataset.target is not None
-    engine, rows, category = space.engine, dataset.rows, Feature(feature.name, "category")
+    engine, rows = space.engine, dataset.rows
+    category = Feature(feature.name, "category", derivation=feature.derivation)
     if is_known:
-        return with_categories(category, read_categories(engine, rows.table, feature.name, feature))
+        return with_categories(category, categories_of(engine, rows, feature, feature))
     (listed,), _ = list_categories(engine, rows, [category], dataset.target, {})
     return listed
 
@@ -104,6 +115,10 @@ def _surveyed(space: Workspace, rows: Relation, column: str) -> Feature:
     sql_type = rows.columns[column]
     kind = kind_of(survey_column(space.engine, rows, column), sql_type)
     return Feature(column, kind, is_float32=sql_type == "FLOAT")
+
+
+def _type_of(rows: Relation, feature: Feature) -> str:
+    return feature.derivation.sql_type if feature.derivation else rows.columns[feature.name]
 
 
 def _is_enum(sql_type: str) -> bool:
@@ -126,7 +141,7 @@ def read_examples(
     values = {}
     for at, bound in enumerate(bounds[:-1]):
         if raw and bound.feature.kind == "category":
-            values[at] = np.fromiter(_fetch(space, rows, bound.column).to_pylist(), object)
+            values[at] = np.fromiter(_fetch(space, rows, bound).to_pylist(), object)
             values[at][coded[:, at] == bound.feature.input.missing_code] = np.nan
     outcomes = coded[:, -1].astype(np.int64 if target.categories else np.float64)
     has_label = outcomes < len(target.categories) if target.categories else ~np.isnan(outcomes)
@@ -135,9 +150,10 @@ def read_examples(
     return Examples(coded[:, :-1], outcomes, values, weights).take(has_label)
 
 
-def _fetch(space: Workspace, rows: Relation, column: str) -> Any:
-    query = space.sql("versions.columns_of", rows=rows.table, columns=[column])
-    return space.engine.arrow(query).column(0)
+def _fetch(space: Workspace, rows: Relation, bound: Bound) -> Any:
+    with with_derived(space.engine, rows, [bound.feature]) as widened:
+        query = space.sql("versions.columns_of", rows=widened.table, columns=[bound.column])
+        return space.engine.arrow(query).column(0)
 
 
 def spelled_like(train: Examples, holdout: Examples) -> Examples:
@@ -159,9 +175,13 @@ def frame_columns(
 ) -> list[Column]:
     columns = []
     for at, (name, feature) in enumerate(features.items()):
-        sql_type = rows.columns[feature.name]
+        sql_type = _type_of(rows, feature)
         if _is_enum(sql_type):
-            ordered = _fetch(space, rows, feature.name).chunk(0).dictionary.to_pylist()
+            ordered = (
+                _fetch(space, rows, *bind([feature], rows, "the ablation"))
+                .chunk(0)
+                .dictionary.to_pylist()
+            )
             columns.append(Column(name, categories=ordered, is_enum=True))
         elif feature.kind == "category":
             present = sorted(value for value in set(train.raw[at]) if value == value)

@@ -84,7 +84,9 @@ class Retrainer:
         self.identity: Row = {
             "model": [self.name, described, sklearn.__version__],
             "features": [
-                (name, each.name, each.kind, each.trimmed) for name, each in features.items()
+                (name, each.name, each.kind, each.trimmed)
+                + ((each.derivation.expression,) if each.derivation else ())
+                for name, each in features.items()
             ],
             "target": [target.column.name, target.column.kind, target.positive_label],
             "holdout": joblib.hash([held.coded, held.outcomes, held.weights, self._holdout.groups]),
@@ -123,7 +125,9 @@ class Retrainer:
         table = space.temporary(
             "rows.numbered_cases",
             source=rows.table,
-            columns=[*dict.fromkeys([*(bound.column for bound in bounds), *weight])],
+            columns=[
+                *dict.fromkeys([*(name for each in bounds for name in each.columns), *weight])
+            ],
             keys=[rows.column(key) for key in keys] if all(map(rows.find, keys)) else [],
         )
         held = spelled_like(self._train, self._examples(replace(rows, table=table)))

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.analysis.what_if import Profiles
+from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Version, read_version
 from trustsql.catalog.views import read_view
 from trustsql.errors import TrustError
@@ -19,6 +20,7 @@ from trustsql.reporting.formats import number, short_numbers
 from trustsql.reporting.learned import effect_range
 from trustsql.results import Row
 from trustsql.scoring.explain import Explanation
+from trustsql.sources.features.binding import column_names
 
 router = APIRouter()
 _MOST_CURVES = 12
@@ -30,8 +32,16 @@ def form(request: Request, database: TheDatabase, model: str) -> Response:
         version = shown_version(visit.engine, model)
         stored = read_version(visit.engine, model, version["version"])
     stored.require_predictor()
-    typical = [each.text_of(at) for each, at in zip(stored.features, stored.typical, strict=True)]
-    return page(request, "try", version=version, stored=stored, values=typical, answer=None)
+    typical = {
+        each.name: each.text_of(at)
+        for each, at in zip(stored.features, stored.typical, strict=True)
+        if not each.derivation
+    }
+    fields = _fields(stored)
+    values = [typical.get(each.name) for each in fields]
+    return page(
+        request, "try", version=version, stored=stored, fields=fields, values=values, answer=None
+    )
 
 
 @router.post("/try")
@@ -45,14 +55,21 @@ def answer(
     with database.visit(model) as visit:
         stored = read_version(visit.engine, model, version)
         stored.require_predictor()
-        if len(value) != len(stored.features):
+        fields = _fields(stored)
+        if len(value) != len(fields):
             raise TrustError(
                 f"{stored} needs a value for each feature. Open Try it again.",
                 code="invalid_argument",
             )
         (listed,) = read_view(visit.engine, "versions", model=model, version=version)
-        shown: Row = {"version": listed, "stored": stored, "values": value, "answer": None}
-        row = {each.name: text or None for each, text in zip(stored.features, value, strict=True)}
+        shown: Row = {
+            "version": listed,
+            "stored": stored,
+            "fields": fields,
+            "values": value,
+            "answer": None,
+        }
+        row = {each.name: text or None for each, text in zip(fields, value, strict=True)}
         try:
             explained = visit.do("explain", model=model, row=row, version=version, top=MOST_BARS)
             profiles = visit.do("what_if", model=model, row=row, version=version)
@@ -68,6 +85,12 @@ def answer(
         "remarks": [*explained.notes, *profiles.notes],
     }
     return page(request, "try", **shown)
+
+
+def _fields(version: Version) -> list[Feature]:
+    """The form's fields: the plain features, and the other columns that derived ones read."""
+    plain = {each.name: each for each in version.features if not each.derivation}
+    return [plain.get(name, Feature(name, "number")) for name in column_names(version.features)]
 
 
 def _label(answer: Row) -> str:

@@ -5,7 +5,7 @@ from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed
-from trustsql.sources.features.binding import Label, code_of
+from trustsql.sources.features.binding import Label, code_of, column_names
 
 SIDES = ("low", "high")  # of a regression's median
 
@@ -31,7 +31,7 @@ def attributes_in_features(engine: Engine, version: Version) -> list[str]:
     """A warning, if the model uses an attribute that it is checked for."""
     settings = read_fairness(engine, version.model)
     checked = set(map(name_key, settings.attributes if settings else ()))
-    used = [feature.name for feature in version.features if name_key(feature.name) in checked]
+    used = [name for name in column_names(version.features) if name_key(name) in checked]
     if not used or version.predictor is None:  # the features of a score are only watched
         return []
     return [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trustsql.catalog.feature import Feature, Kind
 from trustsql.coded_rows import MAX_FEATURES
 from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError, listed
+from trustsql.errors import TrustError, UsageError, listed
 from trustsql.results import Row
 from trustsql.sources.features.binding import is_number_type
 from trustsql.sources.features.times import holds_dates, is_time_type
@@ -25,6 +25,11 @@ _LEFT_OUT = {
     _DATE: "Left out, as they are dates: {}. For a forecast, name one as `time_column`.",
     _EMPTY: "Left out, as they have no values: {}.",
     _NESTED: "Left out, as they are neither numbers nor text: {}.",
+}
+_UNUSABLE = {
+    _DATE: "gives dates, of which a model can use only a part, such as the month",
+    _EMPTY: "has no value in any row",
+    _NESTED: "gives neither numbers nor text",
 }
 
 
@@ -58,7 +63,10 @@ def choose_features(
     exact: Sequence[str] = (),
     *,
     may_be_empty: bool = False,
+    derived: Sequence[Feature] = (),
 ) -> Chosen:
+    """The `derived` features are among the source's columns here, and are always chosen."""
+    derivations = {each.name: each.derivation for each in derived}
     # `among` also finds a file's column that could be read two ways, which `column` refuses.
     excluded = {
         found for name in exclude for found in source.among([name]) or [source.column(name)]
@@ -72,6 +80,9 @@ def choose_features(
                 f"'{target}' is the target, so it cannot be among the `features`.",
                 code="invalid_argument",
             )
+    if unused := [name for name in derivations if name in excluded]:
+        raise UsageError(f"{listed(unused)} cannot be in both `derived` and `exclude`.")
+    candidates += [name for name in derivations if name not in candidates]
     candidates = [source.column(name) for name in candidates if name not in excluded]
     if len(candidates) > MAX_FEATURES:
         raise TrustError(
@@ -84,9 +95,15 @@ def choose_features(
     for name in candidates:
         sql_type, survey = source.columns[name], survey_column(engine, source, name)
         why = _why_left_out(engine, source, name, survey)
-        if why is None or (features is not None and why == _ID):
+        if why is None or (why == _ID and (features is not None or name in derivations)):
             kind = "category" if name in source.among(exact) else kind_of(survey, sql_type)
-            chosen.append(Feature(name, kind, is_float32=sql_type == "FLOAT"))
+            is_float32, derivation = sql_type == "FLOAT", derivations.get(name)
+            chosen.append(Feature(name, kind, is_float32=is_float32, derivation=derivation))
+        elif name in derivations:
+            raise TrustError(
+                f"The derived feature '{name}' {_UNUSABLE[why]}. Change its expression.",
+                code="invalid_value",
+            )
         elif features is None:
             left_out[why].append(name)
         else:

@@ -15,6 +15,7 @@ from trustsql.errors import TrustError
 from trustsql.models.conversion.convert import convert
 from trustsql.models.conversion.parity import Parity, require_parity
 from trustsql.models.training.calibrating import LEFT_UNCALIBRATED, calibrate
+from trustsql.models.training.monotone import CONSTRAINTS
 from trustsql.models.training.recipes import Recipe
 from trustsql.models.training.search import Problem, search
 from trustsql.models.training.splitting import Split
@@ -49,6 +50,7 @@ def fit(
     weight: str | None,
     *,
     may_calibrate: bool,
+    directions: Mapping[str, int],
 ) -> Fitted:
     coded = fetch_coded(
         session.engine,
@@ -66,10 +68,12 @@ def fit(
     )
     try:
         with threadpool_limits(1 if coded.size < _THREADS_FROM_CELLS else None):
+            fixed = {CONSTRAINTS: dict(directions)} if directions else {}
             if algorithm and parameters is not None:
-                recipe, tried = Recipe(algorithm, dict(parameters), seed), list[dict[str, Any]]()
+                recipe = Recipe(algorithm, dict(parameters) | fixed, seed)
+                tried = list[dict[str, Any]]()
             else:
-                recipe, tried = search(problem, algorithm, seed, session.progress)
+                recipe, tried = search(problem, algorithm, seed, session.progress, fixed)
             pipeline, calibration = (
                 problem.fit(recipe),
                 LEFT_UNCALIBRATED if target.labels else None,

@@ -17,7 +17,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from trustsql.coded_rows import Input
+from trustsql.column_names import name_key
 from trustsql.models.conversion.rare import GroupRare
+from trustsql.models.training.monotone import CONSTRAINTS
 
 _CATEGORIES_IN_TREES = 250  # gradient boosting takes at most 255
 _CATEGORIES_IN_LINEAR = 100
@@ -26,7 +28,10 @@ _FOREST_LEAVES = 4_096  # per tree, shared among the classes, which bounds the g
 
 @dataclass(frozen=True)
 class Recipe:
-    """An algorithm, and the scikit-learn parameters of its final step."""
+    """An algorithm, and the scikit-learn parameters of its final step.
+
+    Monotone constraints are by feature name, so that they hold when an ablation drops a feature.
+    """
 
     algorithm: str
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -55,7 +60,11 @@ class Recipe:
             model = forest(
                 max_leaf_nodes=_FOREST_LEAVES // (classes if classes > 2 else 1), n_jobs=-1
             )
-        model.set_params(**{"random_state": self.seed} | self.parameters)
+        parameters: dict[str, Any] = {"random_state": self.seed, **self.parameters}
+        if isinstance(by_name := parameters.get(CONSTRAINTS), dict):
+            directions = {name_key(name): direction for name, direction in by_name.items()}
+            parameters[CONSTRAINTS] = [directions.get(name_key(each.name), 0) for each in inputs]
+        model.set_params(**parameters)
         return Pipeline([*steps, ("model", model)])
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from trustsql.coded_rows import Array, Floats, Input
 from trustsql.models.training.recipes import Recipe
@@ -17,6 +19,8 @@ _SEARCH_ROWS = 50_000
 _ONE_FOLD_FROM = 10_000
 _FOLDS = 5
 _MOST_ROUNDS = 1_000
+_PATIENCE = 15  # rounds without a gain, after which boosting stops
+_ROUNDS_AT_A_TIME = 50
 _LEAST_GAIN = 1e-4  # in log loss; without it, classes that separate are boosted to the last round
 _LEAST_PROBABILITY = 1e-6
 
@@ -94,11 +98,16 @@ def _candidates(problem: Problem, seed: int) -> list[Recipe]:
 
 
 def search(
-    problem: Problem, algorithm: str | None, seed: int, progress: Progress
+    problem: Problem, algorithm: str | None, seed: int, progress: Progress, fixed: dict[str, Any]
 ) -> tuple[Recipe, list[dict[str, Any]]]:
-    """The recipe with the least log loss or squared error, and every candidate's score."""
+    """The recipe with the least log loss or squared error, and every candidate's score.
+
+    Every candidate gets the parameters `fixed`.
+    """
     candidates = [
-        each for each in _candidates(problem, seed) if algorithm in {None, each.algorithm}
+        replace(each, parameters=each.parameters | fixed)
+        for each in _candidates(problem, seed)
+        if algorithm in {None, each.algorithm}
     ]
     row_count = min(len(problem.rows), _SEARCH_ROWS)
     folds = problem.folds(row_count, 1 if row_count >= _ONE_FOLD_FROM else 3, seed)
@@ -140,7 +149,7 @@ def _fit_with_early_stopping(
     stopping: dict[str, Any] = {
         "max_iter": _MOST_ROUNDS,
         "early_stopping": True,
-        "n_iter_no_change": 15,
+        "n_iter_no_change": _PATIENCE,
     }
     if problem.classes:
         stopping["tol"] = _LEAST_GAIN
@@ -150,6 +159,8 @@ def _fit_with_early_stopping(
     if problem.classes:
         known = test[np.isin(problem.outcomes[test], problem.outcomes[fit])]
         test = known if len(known) else fit
+    if not has_fit_parameter(pipeline[-1], "X_val"):
+        return _stopped_by_hand(problem, pipeline, fit, test)
     prepared = pipeline[:-1].fit(problem.rows[fit]).transform(problem.rows[test])
     pipeline.fit(
         problem.rows[fit],
@@ -160,6 +171,32 @@ def _fit_with_early_stopping(
         model__y_val=problem.outcomes[test],
     )
     return pipeline, int(np.argmax(pipeline[-1].validation_score_))
+
+
+def _stopped_by_hand(problem: Problem, pipeline: Any, fit: Array, test: Array) -> tuple[Any, int]:
+    """Early stopping on the rows `test`, for scikit-learn 1.6, which takes no validation rows."""
+    booster, rows, weights = pipeline[-1], problem.rows[fit], problem.weights_of(test)
+    rows, prepared = pipeline[:-1].fit_transform(rows), pipeline[:-1].transform(problem.rows[test])
+    outcomes = problem.outcomes[test]
+    booster.set_params(early_stopping=False, warm_start=True)
+    for rounds in range(_ROUNDS_AT_A_TIME, _MOST_ROUNDS + 1, _ROUNDS_AT_A_TIME):
+        booster.set_params(max_iter=rounds)
+        booster.fit(rows, problem.outcomes[fit], sample_weight=problem.weights_of(fit))
+        if problem.classes:
+            given = np.arange(len(test)), np.searchsorted(booster.classes_, outcomes)
+            stages = booster.staged_predict_proba(prepared)
+            by_row = (-np.log(each[given].clip(_LEAST_PROBABILITY)) for each in stages)
+        else:
+            by_row = ((each - outcomes) ** 2 for each in booster.staged_predict(prepared))
+        losses = np.array([np.average(each, weights=weights) for each in by_row])
+        later = sliding_window_view(losses[1:], _PATIENCE).min(axis=1)
+        (stalled,) = np.nonzero(later >= losses[:-_PATIENCE] - booster.tol)
+        if len(stalled):
+            losses = losses[: stalled[0] + _PATIENCE + 1]
+            break
+    booster.set_params(warm_start=False, max_iter=len(losses))
+    booster.fit(rows, problem.outcomes[fit], sample_weight=problem.weights_of(fit))
+    return pipeline, int(np.argmin(losses)) + 1
 
 
 def _losses(problem: Problem, pipeline: Any, test: Array) -> Floats:

@@ -18,6 +18,7 @@ from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.derived import with_derived
 from trustsql.sources.features.profiling import keeping_apart, read_categories, with_categories
 from trustsql.sources.relation import Relation
 
@@ -69,6 +70,14 @@ def read_labels(
     ]
 
 
+def categories_of(
+    engine: Engine, rows: Relation, feature: Feature, like: Feature | None = None
+) -> list[Row]:
+    """`read_categories` for a feature, which may be a derived one."""
+    with with_derived(engine, rows, [feature]) as widened:
+        return read_categories(engine, widened.table, feature.name, like)
+
+
 def list_categories(
     engine: Engine,
     fitted: Relation,
@@ -89,7 +98,7 @@ def list_categories(
         if feature.kind == "number":
             completed.append(feature)
             continue
-        found, apart = read_categories(engine, fitted.table, feature.name), []
+        found, apart = categories_of(engine, fitted, feature), []
         if matching.get(feature.name) == "exact":
             apart = found
         elif feature.name not in matching:

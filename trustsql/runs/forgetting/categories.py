@@ -7,7 +7,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import listed
 from trustsql.runs.forgetting.search import Match, Search
-from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.binding import bind, can_bind, fetch_coded
 from trustsql.sources.relation import Relation
 
 Category = tuple[str, str]  # a feature, and one of its values
@@ -29,7 +29,7 @@ class Categories:
 
     def _held_by(self, version: Version, place: Relation, rows: TableName | Sql) -> set[Category]:
         features = [
-            each for each in version.features if each.kind == "category" and place.find(each.name)
+            each for each in version.features if each.kind == "category" and can_bind(each, place)
         ]
         if not features:
             return set()

@@ -1,17 +1,18 @@
 """Matches features to a source's columns, and reads them as coded rows."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from trustsql.catalog.feature import Feature
+from trustsql.catalog.feature import Feature, placeholder
 from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import Sql, TableName
+from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.engines.templates import macros
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.sources.relation import Relation
@@ -25,14 +26,44 @@ def is_number_type(sql_type: str) -> bool:
     return sql_type == "FLOAT" or bool(_EXACT_NUMBER.fullmatch(sql_type))
 
 
+def is_whole_type(sql_type: str) -> bool:
+    return is_number_type(sql_type) and "INT" in sql_type
+
+
 @dataclass(frozen=True)
 class Bound:
-    """A feature and its column. A table function cannot know the column's type."""
+    """A feature and its column. A table function cannot know the column's type.
+
+    A derived feature has no column: `column` is its name, and `inputs` are the columns it reads.
+    """
 
     feature: Feature
     column: str
     sql_type: str = ""
     exact_spelling_only: bool = False  # no other spelling of a category is tried, to plan faster
+    inputs: tuple["Bound", ...] = ()
+
+    @cached_property
+    def value(self) -> Sql:
+        """SQL for the feature's value in a row of the source."""
+        if (derivation := self.feature.derivation) is None:
+            return identifier(self.column)
+        templates = macros("sources/values/derived")
+        typed = {
+            placeholder(at): templates.typed(bound, each.sql_type)
+            for at, (each, bound) in enumerate(zip(derivation.inputs, self.inputs, strict=True))
+        }
+        computed = re.sub("|".join(typed), lambda found: typed[found[0]], derivation.template)
+        return Sql(templates.value(self, Sql(computed)))
+
+    @property
+    def columns(self) -> list[str]:
+        """The source's columns that `value` reads."""
+        return [each.column for each in self.inputs] or [self.column]
+
+    @property
+    def is_whole_number(self) -> bool:
+        return is_whole_type(self.sql_type)
 
     @property
     def is_exact_number(self) -> bool:
@@ -42,11 +73,29 @@ class Bound:
 
 
 def bind(features: Sequence[Feature], source: Relation, needed_by: object) -> list[Bound]:
-    columns = source.require([feature.name for feature in features], str(needed_by))
-    return [
-        Bound(feature, column, source.columns[column])
-        for feature, column in zip(features, columns, strict=True)
-    ]
+    names = column_names(features)
+    columns = source.require(names, str(needed_by))
+    found = {
+        name: (column, source.columns[column]) for name, column in zip(names, columns, strict=True)
+    }
+    return [_bound(feature, found) for feature in features]
+
+
+def _bound(feature: Feature, found: Mapping[str, tuple[str, str]]) -> Bound:
+    """`found` has the source's column, and its type, for each name."""
+    if feature.derivation is None:
+        return Bound(feature, *found[feature.name])
+    inputs = tuple(Bound(Feature(name, "number"), *found[name]) for name in feature.column_names)
+    return Bound(feature, feature.name, feature.derivation.sql_type, inputs=inputs)
+
+
+def column_names(features: Iterable[Feature]) -> list[str]:
+    """The columns that a source needs for these features."""
+    return list(dict.fromkeys(name for feature in features for name in feature.column_names))
+
+
+def can_bind(feature: Feature, source: Relation) -> bool:
+    return all(map(source.find, feature.column_names))
 
 
 def feature_named(version: Version, name: str) -> Feature:
@@ -61,17 +110,20 @@ def feature_named(version: Version, name: str) -> Feature:
 
 def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
     """Each feature with the column of its own name, where the source's types are not known."""
-    return [Bound(feature, feature.name) for feature in features]
+    found = {name: (name, "") for name in column_names(features)}
+    return [_bound(feature, found) for feature in features]
 
 
 def used_columns(version: Version) -> list[str]:
     """The columns that a run computes with. A file's others are kept as they are written."""
-    return [*(feature.name for feature in version.features), *filter(None, [version.weight])]
+    return [*column_names(version.features), *filter(None, [version.weight])]
 
 
 def text_columns(features: Sequence[Feature]) -> list[str]:
     """The columns that a file's reader must not take for numbers."""
-    return [feature.name for feature in features if feature.kind == "category"]
+    texts = [each.name for each in features if each.kind == "category" and not each.derivation]
+    inputs = [one for each in features if each.derivation for one in each.derivation.inputs]
+    return texts + [each.name for each in inputs if each.sql_type == "VARCHAR"]
 
 
 def label_columns(target: Feature, column: str) -> list[str]:
@@ -102,9 +154,8 @@ def fetch_coded(
 
 def code_of(engine: Engine, feature: Feature, value: Label, role: str) -> float:
     """A value that the user typed, coded. It must be a number, or a known category."""
-    code = float(
-        engine.value("sources/values/coding.code_of", value=value, bound=Bound(feature, "value"))
-    )
+    bound = Bound(replace(feature, derivation=None), "value")
+    code = float(engine.value("sources/values/coding.code_of", value=value, bound=bound))
     if feature.kind == "category" and code >= len(feature.categories):
         raise TrustError(
             f"{role} is '{value}', which is not among {listed(feature.categories)}.",

@@ -30,7 +30,12 @@ def _signature(engine: Engine, features: Sequence[Feature], rows: Relation) -> S
 
 def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
     """Keep, of each row, one number for its features, and the columns that might be its keys."""
-    modelled = fitted.among([version.target.column.name, *(each.name for each in version.features)])
+    modelled = fitted.among(
+        [
+            version.target.column.name,
+            *(each.name for each in version.features if not each.derivation),
+        ]
+    )
     others = [
         column for column in fitted.columns if column not in modelled or column in version.keys
     ]

@@ -24,3 +24,21 @@ where function_type in ('scalar', 'aggregate', 'macro')
 group by 1
 having is_aggregate or is_volatile or definitions is not null
 {% endmacro %}
+
+{# `types` has the type of each column that it reads. #}
+{% macro over_columns(expression, types) %}
+select {{ expression }}
+from (select {% for column, type in types.items() %}cast(null as {{ type | safe }}) as {{ column | name }}, {% endfor %})
+{% endmacro %}
+
+{# The query with its functions and types resolved. #}
+{% macro planned(query) %}
+select json_serialize_plan({{ query }})
+{% endmacro %}
+
+{% macro scalar_functions() %}
+select lower(function_name) as name, bool_and(internal) as is_built_in
+from duckdb_functions()
+where function_type in ('scalar', 'macro')
+group by 1
+{% endmacro %}
