@@ -15,6 +15,7 @@ PAGES = [
     "interfaces",
     "training",
     "scoring",
+    "reasons",
     "drift",
     "outcomes",
     "thresholds",

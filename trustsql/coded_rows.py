@@ -17,6 +17,8 @@ Integers = NDArray[np.int64]
 Array = NDArray[Any]
 
 MAX_FEATURES = 2048  # a power of two: kernels pack a feature into the low bits of a word
+# An answer's first slots are fields of a struct, which an engine reads faster than a list's items.
+ANSWER_FIELDS = 9  # enough for three reasons
 MISSING_TEXT = ""
 UNSEEN_TEXT = "\x1funseen"
 _EMPTY_TEXT = "\x1fempty"  # for a model that tells empty text from a missing value

@@ -8,11 +8,10 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from trustsql.coded_rows import Floats
+from trustsql.coded_rows import ANSWER_FIELDS, Floats
 from trustsql.udfs.model import Model
 
-# An engine reads a field sooner than a list's item, so an answer with three reasons needs no list.
-FIELDS = 9
+FIELDS = ANSWER_FIELDS
 _DOUBLE = pa.float64()
 _LIST = pa.list_(_DOUBLE)
 ANSWER = pa.struct([*((f"slot_{at + 1}", _DOUBLE) for at in range(FIELDS)), ("rest", _LIST)])

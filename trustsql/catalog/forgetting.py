@@ -50,19 +50,6 @@ def note_removal(engine: Engine, run_id: int, removed: int) -> None:
     engine.run("catalog/forgetting.note_removal", run_id=run_id, removed=removed, note=note)
 
 
-def background_rows(engine: Engine, version: Version) -> dict[int, list[list[float]]]:
-    """Each SHAP background's coded rows, by its number."""
-    stored = engine.select("_backgrounds", version_id=version.version_id)
-    return {row["background"]: row["coded_rows"] for row in stored}
-
-
-def set_background_rows(
-    engine: Engine, version: Version, background: int, coded_rows: list[list[float]]
-) -> None:
-    which = {"version_id": version.version_id, "background": background}
-    engine.update("_backgrounds", which, coded_rows=coded_rows)
-
-
 def grids(engine: Engine, version: Version) -> list[Grid]:
     found = engine.rows("catalog/forgetting.grids", version_id=version.version_id)
     return [Grid(row["method"], row["feature"], set(row["texts"])) for row in found]

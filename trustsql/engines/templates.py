@@ -14,9 +14,9 @@ from jinja2 import (
 )
 from jinja2.compiler import CodeGenerator, Frame
 
+from trustsql.coded_rows import ANSWER_FIELDS
 from trustsql.engines.buckets import buckets
 from trustsql.engines.quoting import Sql, identifier, literal, tables_in
-from trustsql.udfs.batches import FIELDS
 
 
 class _SqlCompiler(CodeGenerator):
@@ -91,7 +91,7 @@ def _environment(database: str) -> Environment:
     }
     # In full, because `trust.runs` is ambiguous in a file named trust.duckdb.
     environment.globals["trust"] = identifier(database) + Sql(".trust")
-    environment.globals["answer_fields"] = FIELDS
+    environment.globals["answer_fields"] = ANSWER_FIELDS
     return environment
 
 
