@@ -31,8 +31,11 @@ class Sql(str):
 
     def naming(self, tables: Iterable["TableName"]) -> "Sql":
         """The same SQL, known to name these tables too."""
+        named = self.tables.union(tables)
+        if len(named) == len(self.tables):
+            return self
         marked = Sql(str(self))
-        marked.tables = self.tables.union(tables)
+        marked.tables = named
         return marked
 
     def join(self, parts: Iterable["Sql"]) -> "Sql":  # type: ignore[override]
@@ -118,12 +121,14 @@ def literal(value: object) -> Sql:
             return Sql("null")
         case bool():
             return Sql(str(value).lower())
-        case Integral():
+        case str():
+            return _text(value)
+        case float():  # before the abstract types, which are slow to test for
+            return _double(float(value))
+        case int() | Integral():
             return Sql(int(value))
         case Real() | Decimal():
             return _double(float(value))
-        case str():
-            return _text(value)
         case datetime():
             return Sql("timestamp ") + _text(value.isoformat(" "))
         case date():

@@ -5,6 +5,7 @@ by as little as will do, with all other features left as they are. The impact is
 distance between their outputs before and after, in standard deviations of the outputs before.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,10 @@ class Impacts:
         batch: Relation,
         *,
         tuned: bool,
+        step: int = 1,
     ) -> None:
+        """With `step`, `batch` is already a sample that has one row in so many."""
+        self._step = step
         self._engine, self._version, self._batch, self._tuned = (
             session.engine,
             version,
@@ -64,7 +68,7 @@ class Impacts:
         query = engine.render(
             "sources/features/slices.sample",
             source=self._batch.table,
-            step=max(1, measured[0].row_count // self._most_rows),
+            step=max(1, measured[0].row_count // self._step // self._most_rows),
             condition=condition,
         )
         with engine.gathered(query, 4 * self._most_rows) as table:
@@ -107,6 +111,7 @@ def _read(engine: Engine, version: Version, table: TableName, limit: int | None)
     return _Sample(coded[:, :-1], coded[:, -1]) if weight else _Sample(coded, np.ones(len(coded)))
 
 
+@cache
 def _even_shares(seed: int) -> Floats:
     """Evenly spaced numbers from 0 to 1 in random order, which are less noisy than random ones."""
     return (np.random.default_rng(seed).permutation(_MOVED_ROWS) + 0.5) / _MOVED_ROWS

@@ -159,9 +159,8 @@ def drift(
         own = judge_drift(
             stored, settings, [Evidence(run.run_id, started, started, stored.threshold, sums)]
         )
-        alerts = alerts_of(
-            engine, run, own.findings, open_causes(engine, model), ["drift", "output_drift"]
-        )
+        causes = open_causes(engine, model) if own.findings else []
+        alerts = alerts_of(engine, run, own.findings, causes, ["drift", "output_drift"])
     return DriftResult(
         model=model,
         **facts,
@@ -204,16 +203,21 @@ def _measure(
     parts, bounds = count_and_narrow(
         engine, batch.table, bind(features, batch, version), slicing, weight
     )
-    row_count, scored = sum(part.row_count for part in parts), None
+    row_count, scored, rows = sum(part.row_count for part in parts), None, batch
+    step = max(1, row_count // settings.drift_output_rows) if version.predictor else 1
     with ExitStack() as stack:
+        if version.predictor:
+            # The sample is copied first, or the model would be called once for every few rows.
+            query = engine.render("sources/features/slices.sample", source=batch.table, step=step)
+            rows = replace(batch, table=stack.enter_context(engine.temporary(query)))
         if version.baseline and (version.predictor or _has_scores(version, batch) or not features):
-            scored = stack.enter_context(
-                _scored(session, version, batch, bounds, row_count, settings)
-            )
+            scored = stack.enter_context(_scored(session, version, rows, bounds, row_count // step))
         whole, *slices = measure_drift(engine, version, settings, parts, scored, slicing)
-    impacts = Impacts(session, version, settings, batch, tuned=not session.is_one_shot)
+        whole = Impacts(session, version, settings, rows, tuned=not session.is_one_shot, step=step)(
+            whole
+        )
     # Within its own segment, a feature has one value.
-    return [impacts(whole), *(_ignoring(part, segment) for part in slices)]
+    return [whole, *(_ignoring(part, segment) for part in slices)]
 
 
 def _ignoring(drift: Drift, name: str | None) -> Drift:
@@ -237,21 +241,16 @@ def _scored(
     batch: Relation,
     bounds: Sequence[Bound],
     row_count: int,
-    settings: Settings,
 ) -> Iterator[Relation]:
-    """The batch with the scores that it holds, or a sample of it with the predictor's."""
+    """The batch with the scores that it holds, or with the predictor's."""
     engine = session.engine
     if version.predictor is None:
         require_valid_scores(engine, version, batch, "the source")
         with with_decisions(engine, version, batch, version.threshold) as scored:
             yield scored
         return
-    step = max(1, row_count // settings.drift_output_rows)
-    query = engine.render("sources/features/slices.sample", source=batch.table, step=step)
-    # The sample is copied first, or the model would be called once for every few rows.
     with (
-        engine.temporary(query) as sample,
-        predictions(session, version, sample, bounds, row_count // step, "view") as answers,
+        predictions(session, version, batch.table, bounds, row_count, "view") as answers,
         as_scored(engine, version, answers, version.threshold) as scored,
     ):
         yield scored
