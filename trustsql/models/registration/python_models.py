@@ -120,6 +120,8 @@ class PythonModel(Original):
         offset = number(graph, fields[self._offset.name]) if self._offset else None
         if offset and self.options.exposure is not None:
             offset = graph.add("Log", offset)
+        # As a linear term of its own, an offset stays on the tuned paths, with exact SHAP values.
+        offset = offset and graph.times(offset, [[1.0]])
         graph.booster_call = BoosterCall(self.options.missing, self.options.iterations, offset)
         return [
             replace(fields.get(each.name, Field("", np.zeros(1))), is_sparse=self.options.sparse)
@@ -292,4 +294,7 @@ def _algorithm(model: Any) -> str:
     if folds := getattr(model, "calibrated_classifiers_", None):
         return f"calibrated {_algorithm(folds[0].estimator)}"
     name = type(model).__name__
+    if name.startswith(("AdaBoost", "Bagging", "Stacking")):
+        members = dict.fromkeys(map(_algorithm, model.estimators_))
+        return f"{name} of {', '.join(members)}"
     return type(model).__module__.partition(".")[0] if name == "Booster" else name
