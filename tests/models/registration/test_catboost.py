@@ -1,16 +1,19 @@
 """CatBoost on the public tables, against its own predictions."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor, Pool
 from registered import Table, fit, outputs_of, read_table, register, require_same, score
+from scipy.special import comb
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from support import refused
+from support import frame_of, put, refused
 
 from trustsql.models.conversion import catboost_trees
 from trustsql.models.conversion.catboost_splits import read_json
@@ -71,6 +74,24 @@ def test_combinations_of_categories_take_a_tuned_path(wh, combining):
     assert check(wh, *combining).path == "row vectors"
 
 
+def test_shap_values_of_combinations_equal_those_from_every_coalition(wh, combining):
+    model, table = combining
+    register(wh, model, table)
+    background, row, names = table.x[20:26], table.batch[list(table.x)][:1], list(table.x)
+    wh.set_reasons("own", background=background)
+    coalitions = np.array(list(product([False, True], repeat=len(names))))
+    mixed = pd.concat(background.assign(**row.loc[:, own].iloc[0]) for own in coalitions)
+    worth = model.predict(mixed, "RawFormulaVal").reshape(len(coalitions), -1).mean(axis=1)
+    put(wh, "one", row)
+    found = frame_of(wh, "from trust.explain('own', 'one', method := 'shap')")
+    sign = 1 if found.prediction[0] == "Yes" else -1
+    for at, name in enumerate(names):
+        has = coalitions[:, at]
+        weights = 1 / (len(names) * comb(len(names) - 1, coalitions[~has].sum(axis=1)))
+        effect = found.effect[found.feature == name].sum()
+        assert effect == pytest.approx(sign * weights @ (worth[has] - worth[~has]), abs=1e-6)
+
+
 def test_combinations_that_would_grow_too_much_take_the_general_path(wh, combining, monkeypatch):
     monkeypatch.setattr(catboost_trees, "MOST_ADDED_LEAVES", 50)
     result = check(wh, *combining)
@@ -125,7 +146,7 @@ def test_an_exposure_is_found_and_then_used(wh, real_data):
     model.fit(pool(table.fitted, table.y))
     with refused("ambiguous", "exposure='years'"):
         register(wh, model, table)
-    register(wh, model, table, exposure="years")
+    assert register(wh, model, table, exposure="years").path == "linear, row vectors"
     # CatBoost rounds a baseline to float32.
     require_same(wh, lambda rows: model.predict(pool(rows))[:, None], table, tolerance=1e-6)
 

@@ -226,6 +226,7 @@ ENCODERS = {
     "target": ("adult", encoders.TargetEncoder(), histogram(), VECTORS),
     "whole numbers": ("hour", encoders.CatBoostEncoder(cols=["hr", "season"]), Ridge(), LINEAR),
     "binary": ("penguins", encoders.BinaryEncoder(), LogisticRegression(), LINEAR),
+    "constant medians": ("german", encoders.QuantileEncoder(), LogisticRegression(), LINEAR),
     "counts": ("german", encoders.CountEncoder(min_group_size=60), histogram(), VECTORS),
 }
 

@@ -1,11 +1,14 @@
 """statsmodels' results on the public tables, against their own predictions."""
 
 import numpy as np
+import pandas as pd  # noqa: F401 (formulas name it)
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from registered import read_table, register, require_same, score
 from support import refused
+
+from trustsql import TrustError
 
 families, links = sm.families, sm.families.links
 LINEAR, GENERAL = "linear", "general"
@@ -43,6 +46,14 @@ FORMULAS = {
         "Churn ~ Contract + cr(tenure, df=4) + MonthlyCharges - 1",
         {},
         LINEAR,
+    ),
+    "bins and splines": (
+        "telco",
+        smf.logit,
+        "Churn ~ pd.cut(tenure, [-1, 6, 24, np.inf]) + np.where(TotalCharges > 900, 2, SeniorCitizen)"
+        " + bs(MonthlyCharges, df=4, lower_bound=10, upper_bound=130)",
+        {},
+        GENERAL,
     ),
     "interactions": (
         "telco",
@@ -116,7 +127,7 @@ def claims(real_data):
 @pytest.mark.parametrize("option", [{"exposure": "years"}, {"offset": "logged"}])
 def test_an_exposure_is_a_column(wh, claims, option):
     table, results = claims
-    register(wh, results, table, **option)
+    assert register(wh, results, table, **option).path == LINEAR
     name, column = option.copy().popitem()
     require_same(wh, outputs_of(results, table, **{name: lambda rows: rows[column]}), table)
     with refused("invalid_value", column):
@@ -148,7 +159,17 @@ def test_rows_that_a_formula_cannot_score_are_refused(wh, real_data, tmp_path):
             score(wh, table.batch.assign(**change))
 
 
-@pytest.mark.parametrize("term", ["np.sin(temp)", "I(temp - temp.mean())", "bs(temp, df=4)"])
+@pytest.mark.parametrize("term", ["bs(tenure, df=3)", "pd.cut(tenure, [-1, 12, 72])"])
+def test_a_number_beyond_a_terms_range_is_never_scored(wh, real_data, term):
+    table = complete(real_data, "telco")
+    results = smf.logit(f"Churn ~ {term} + Contract + MonthlyCharges", table.fitted).fit(disp=0)
+    assert register(wh, results, table).path == LINEAR
+    require_same(wh, outputs_of(results, table), table)
+    with pytest.raises(TrustError, match="not a finite number"):
+        score(wh, table.batch.assign(tenure=73))
+
+
+@pytest.mark.parametrize("term", ["np.sin(temp)", "I(temp - temp.mean())", "cc(temp, df=4)"])
 def test_a_term_that_cannot_be_converted_is_named(wh, real_data, term):
     table = read_table(real_data, "hour")
     with refused("unsupported_model", "term .*temp.*`derived`.*`monitor`"):

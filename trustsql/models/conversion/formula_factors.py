@@ -3,6 +3,8 @@
 import ast
 import warnings
 from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -93,21 +95,49 @@ class Factor:
                     return self._spline(graph, call, transform, self._add(graph, first, columns))
         return [self._add(graph, self._inner, columns)]
 
-    def _of_first(self, call: ast.Call, values: Floats) -> Floats:
+    def add_levels(self, graph: GraphBuilder, columns: Mapping[str, Field]) -> str:
+        """The position of a computed category among its levels, or their number if it has none."""
+        levels = list(self.info.categories)
+        if levels == [False, True]:
+            return self._add(graph, self._inner, columns)
+        match self._inner:
+            case ast.Call(called, [first, *_]) as call if not self._names_in(called):
+                stated = [*call.args[1:2], *(k.value for k in call.keywords if k.arg == "bins")]
+                if self._run(called, {}) is import_module("pandas").cut:
+                    # A count of bins would cut each batch in its own way.
+                    is_fixed = not self._names_in(stated[0]) and np.ndim(self._run(stated[0], {}))
+                    if is_fixed:
+                        edges = np.asarray(self._run(stated[0], {}), np.float64)
+                        return self._cut(graph, call, edges, self._add(graph, first, columns))
+        raise UnsupportedError(f"has the term {self.code}, which makes categories of a number")
+
+    def _cut(self, graph: GraphBuilder, call: ast.Call, edges: Floats, tensor: str) -> str:
+        edges, levels = edges[np.isfinite(edges)], list(self.info.categories)
+        starts = np.unique(np.r_[edges, np.nextafter(edges, np.inf)])
+        found = self._of_first(call, np.append(np.nextafter(starts[0], -np.inf), starts), object)
+        places = [levels.index(each) if each in levels else len(levels) for each in found[:, 0]]
+        level = graph.constant(places[0])
+        for start, place in zip(starts, places[1:], strict=True):
+            is_past = graph.by("GreaterOrEqual", tensor, start)
+            level = graph.add("Where", is_past, graph.constant(place), level)
+        return level
+
+    def _of_first(self, call: ast.Call, values: Floats, dtype: type = np.float64) -> Array:
         """A call's result with these values as its first argument, as [value, output]."""
         changed = ast.Call(call.func, [ast.Name("_values"), *call.args[1:]], call.keywords)
-        found = np.asarray(self._run(changed, {"_values": values}), np.float64)
-        return found.reshape(len(values), -1)
+        return np.asarray(self._run(changed, {"_values": values}), dtype).reshape(len(values), -1)
 
     def _spline(self, graph: GraphBuilder, call: ast.Call, spline: Any, tensor: str) -> list[str]:
         knots, kind = np.unique(spline._all_knots), type(spline).__name__
         if kind == "CR":  # a natural spline, which goes on in a straight line
-            return add_pieces(graph, tensor, lambda values: self._of_first(call, values), knots, 1)
-        raise UnsupportedError(
-            f"has the term {self.code}, and of patsy's splines only `cr` gives a value for every"
-            " number"
-            if kind == "BS"
-            else f"has the term {self.code}, which cannot be converted"
+            return add_pieces(graph, tensor, partial(self._of_first, call), knots, 1)
+        if kind != "BS":
+            raise UnsupportedError(f"has the term {self.code}, which cannot be converted")
+        # patsy fails beyond the outer knots. Here the answer is NaN, which scoring refuses.
+        for test, end in [("Less", knots[0]), ("Greater", knots[-1])]:
+            tensor = graph.add("Where", graph.by(test, tensor, end), graph.constant(np.nan), tensor)
+        return add_pieces(
+            graph, tensor, lambda values: self._of_first(call, values.clip(*knots[[0, -1]])), knots
         )
 
     def _add(self, graph: GraphBuilder, node: ast.expr, columns: Mapping[str, Field]) -> str:
@@ -148,6 +178,9 @@ class Factor:
                     return made.tensor
                 if function in _OPERATORS:
                     return graph.add(_OPERATORS[function], *map(add, arguments))
+                if function is np.where:
+                    test, chosen, other = map(add, arguments)
+                    return graph.add("Where", graph.by("Equal", test, 0), other, chosen)
                 if function is np.clip:
                     value, low, high = map(add, arguments)
                     return graph.add("Min", graph.add("Max", value, low), high)

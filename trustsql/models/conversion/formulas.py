@@ -59,12 +59,9 @@ def _add_factor(graph: GraphBuilder, factor: Factor, columns: Mapping[str, Field
         if isinstance(graph, DryRun):
             return [Field("", np.zeros(1))] * (factor.info.num_columns or 1)
         raise UnsupportedError(f"takes '{factor.names[0]}' both as a category and as a number")
-    tensors = factor.add_numbers(graph, columns)
     if not levels:
-        return [Field(each) for each in tensors]
-    if levels != [False, True]:
-        raise UnsupportedError(f"has the term {factor.code}, which makes categories of a number")
-    return [Field(graph.whole(tensors[0]), np.arange(2.0))]
+        return [Field(each) for each in factor.add_numbers(graph, columns)]
+    return [Field(graph.whole(factor.add_levels(graph, columns)), np.arange(len(levels) + 1.0))]
 
 
 def _tabulated(factor: Factor, codes: str, values: Array, levels: list[Any]) -> list[Field]:
@@ -81,8 +78,9 @@ def _tabulated(factor: Factor, codes: str, values: Array, levels: list[Any]) -> 
 
 
 def _coded(levels: Field, contrasts: Array) -> list[Field]:
+    """A value that is in no level gives NaN, as it does in statsmodels."""
     places = np.asarray(levels.values).astype(np.intp)
-    return [Field(levels.tensor, own[places]) for own in contrasts.T]
+    return [Field(levels.tensor, np.append(own, np.nan)[places]) for own in contrasts.T]
 
 
 def _product(graph: GraphBuilder, parts: tuple[Field, ...]) -> Field | None:

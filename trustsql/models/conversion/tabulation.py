@@ -37,7 +37,7 @@ def add_tabulated(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[
     _require_separate(asked, tables)
     made = {output: field for table in tables for output, field in table.fields.items()}
     return [
-        made.get(output) or _constant(graph, columns, tables, value)
+        made.get(output) or _constant(graph, columns, value)
         for output, value in enumerate(asked.usual)
     ]
 
@@ -128,7 +128,7 @@ def _survey(step: Any, asked: Questioner, at: int, column: Field, usage: Usage) 
     present = _present(column)
     is_text = any(isinstance(each, str) for each in present)
     if is_text:
-        made_up = [UNSEEN_TEXT, " Zq 7 ", *(f"{each}~" for each in present[:8] if is_text)]
+        made_up = [UNSEEN_TEXT, " Zq 7 ", *(f"{each}~" for each in present[:8])]
     else:
         made_up = [*(each + 0.4321 for each in present[:8]), *(_SIZES[-3:] + 0.5), -_SIZES[-1]]
     answers, is_taken = asked.vary(at, objects(made_up))
@@ -148,7 +148,8 @@ def _survey(step: Any, asked: Questioner, at: int, column: Field, usage: Usage) 
     found, is_known = asked.vary(at, tried)
     if is_alike and is_taken.any():
         as_unseen = np.where(is_repeated, tried[:, None], answers[0])
-        is_listed = np.isin(np.arange(len(tried)), np.flatnonzero(_among(present, held)))
+        listed = set(present) & set(held)
+        is_listed = np.array([each in listed for each in tried])
         is_known &= is_listed | ~are_equal(found, as_unseen).all(axis=1)
     values = np.concatenate([tried[is_known], objects([*present, made_up[0], np.nan])])
     moved = _moved(asked, asked.vary(at, values)[0])
@@ -156,11 +157,6 @@ def _survey(step: Any, asked: Questioner, at: int, column: Field, usage: Usage) 
         column.as_category(tried[is_known].tolist(), has_numeric_dtype=not is_text)
         usage.is_partly_known = True
     return values
-
-
-def _among(values: Sequence[Any], others: Sequence[Any]) -> list[bool]:
-    listed = set(others)
-    return [value in listed for value in values]
 
 
 def _require_separate(asked: Questioner, tables: Sequence[_Table]) -> None:
@@ -178,13 +174,13 @@ def _require_separate(asked: Questioner, tables: Sequence[_Table]) -> None:
     raise UnlistedError("combines columns or rows, so it cannot be tabulated")
 
 
-def _constant(
-    graph: GraphBuilder, columns: Sequence[Field], tables: Sequence[_Table], value: Any
-) -> Field:
-    """An output that no value changes. It hangs on a column, as every tensor of a graph must."""
-    for column, table in zip(columns, tables, strict=True):
-        if column.values is not None and table.fields:
-            return Field(column.tensor, np.repeat(objects([value]), len(column.values)))
+def _constant(graph: GraphBuilder, columns: Sequence[Field], value: Any) -> Field:
+    """An output that no value changes. It is made from a column, to have one value for each row."""
     if isinstance(graph, DryRun):
         return Field("", objects([value]))
-    raise UnlistedError("adds a constant column")
+    column = next((each for each in columns if each.tensor), None)
+    if column is None:
+        raise UnlistedError("gives the same answer for every value")
+    if column.values is not None:
+        return Field(column.tensor, np.repeat(objects([value]), len(column.values)))
+    return Field(graph.whole(graph.add("IsNaN", column.tensor)), objects([value, value]))
