@@ -48,6 +48,7 @@ def register(
     holdout: Source | None = None,
     keys: Sequence[str] = (),
     features: Sequence[str] | None = None,
+    derived: Mapping[str, str] | None = None,
     labels: Sequence[Label] | None = None,
     positive: Label | None = None,
     promote: bool | str | None = None,
@@ -75,6 +76,8 @@ def register(
             baseline is by default its `source`.
         features: The source's column for each of the model's, in order, if it does not name them.
             For a score, the columns whose drift to measure; by default, those `train` would use.
+        derived: New features, each with its SQL expression of one row: {"ltv": "loan / value"}.
+            They stand in for any Python of your own at the start of a pipeline.
         labels: The target's label for each of the model's classes, in order, if they differ.
         allow_pickle: Load a pickle, which runs whatever code it holds.
         categories: Each column that a booster got as a pandas category, with its values in order.
@@ -125,6 +128,7 @@ def register(
             features=features,
             positive=positive,
             weight=weight,
+            derived=derived,
         )
         with ExitStack() as stack:
             found = measure_external(session, stack, external)
@@ -140,6 +144,7 @@ def register(
 
     from trustsql.models.registration import drafting  # scikit-learn and onnx are slow to import
     from trustsql.models.registration.boosters import BoosterOptions
+    from trustsql.models.registration.derived_features import make_derived_draft
 
     lists = {
         str(name): values.tolist() if hasattr(values, "tolist") else values
@@ -150,7 +155,9 @@ def register(
         model, source, target, holdout, keys, features, labels, positive, weight, options, check_fit
     )
     with ExitStack() as stack:
-        draft = drafting.make_draft(session, stack, request, artifact, allow_pickle=allow_pickle)
+        draft = make_derived_draft(
+            session, stack, request, artifact, derived, allow_pickle=allow_pickle
+        )
         found = stack.enter_context(
             measured(session, draft.version, draft.reference, draft.holdout)
         )

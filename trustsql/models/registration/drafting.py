@@ -27,7 +27,7 @@ from trustsql.models.registration.columns import survey_usage
 from trustsql.models.registration.fit_check.check import require_fit
 from trustsql.models.registration.gate import Gate, GateResult
 from trustsql.models.registration.input_limits import with_limits
-from trustsql.models.registration.labels import confirm_guess, pair_labels
+from trustsql.models.registration.labels import LabelPairing, confirm_guess, pair_labels
 from trustsql.models.registration.onnx_model import OnnxModel
 from trustsql.models.registration.original import Original, model_values
 from trustsql.models.registration.python_models import Booster, Estimator, PythonModel
@@ -46,6 +46,7 @@ from trustsql.sources.features.binding import (
     require_numbers,
     text_columns,
 )
+from trustsql.sources.features.derived import with_derived
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
@@ -82,6 +83,7 @@ class Request:
     weight: str | None
     booster_options: BoosterOptions
     check_fit: bool
+    derived: Sequence[Feature] = ()
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Draft:
     reference: Relation
     holdout: Relation | None
     counts: Row
+    paired: LabelPairing
 
 
 def make_draft(
@@ -120,7 +123,9 @@ def make_draft(
     holdout = None
     if request.holdout is not None:
         texts = text_columns(features) + label_columns(paired.target.column, target)
+        texts += text_columns(request.derived)
         held = stack.enter_context(open_source(engine, request.holdout, texts))
+        held = stack.enter_context(with_derived(engine, held, request.derived))
         holdout = tables.holdout(held, source, columns, paired.target, keys)
         holdout = tables.gathered(holdout, most, "The holdout is")
 
@@ -163,7 +168,9 @@ def make_draft(
         + _limit_notes(columns),
         warnings=tables.warnings + list(original.warnings),
     )
-    return Draft(gate.require_same_in_sql(session, version, passed), fitted, holdout, counts)
+    return Draft(
+        gate.require_same_in_sql(session, version, passed), fitted, holdout, counts, paired
+    )
 
 
 def _open(artifact: Any, options: BoosterOptions, *, allow_pickle: bool) -> tuple[Original, str]:
@@ -190,6 +197,7 @@ def _read_columns(
     """The source, the columns that the model reads with their limits, and those that it drops."""
     engine, stack = tables.engine, tables.stack
     source = stack.enter_context(open_labelled(engine, request.source, request.target))
+    source = stack.enter_context(with_derived(engine, source, request.derived))
     if not engine.count(source.table):
         raise TrustError(
             "The source has no rows. Give the rows that the model was fitted on.",
@@ -214,6 +222,7 @@ def _read_columns(
             name for name in source.among([request.target]) if source.columns[name] == "VARCHAR"
         ]
         source = stack.enter_context(open_source(engine, request.source, texts + labels))
+        source = stack.enter_context(with_derived(engine, source, request.derived))
     columns = [read_column(engine, source, name, usage) for name, usage in used.items()]
     bounds = bounds_of(columns, source)
     try:

@@ -30,10 +30,12 @@ from trustsql.sources.features.binding import (
     Label,
     bind,
     code_of,
+    column_names,
     label_columns,
     require_numbers,
     text_columns,
 )
+from trustsql.sources.features.derived import read_derived, with_derived
 from trustsql.sources.features.profiling import profile
 from trustsql.sources.features.weights import weight_of
 from trustsql.sources.opening import Source, open_source
@@ -55,6 +57,7 @@ class ExternalRequest:
     features: Sequence[str] | None
     positive: Label | None
     weight: str | None
+    derived: Mapping[str, str] | None = None
 
 
 def measure_external(session: Session, stack: ExitStack, request: ExternalRequest) -> Measured:
@@ -211,16 +214,21 @@ def _choose_features(
     """The named features or, by default, the columns that `train` would learn from."""
     clashing = [name for name in source.columns if kept_name(name) != name]
     _refuse_added_names(source.among(request.features or ()), "feature")
-    return choose_features(
-        engine,
-        source,
-        source.column(request.target),
-        [source.column(key) for key in request.keys],
-        None,
-        request.features,
-        [*other_roles, *clashing] if request.features is None else [],
-        may_be_empty=True,
-    )
+    derived = read_derived(engine, source, request.derived, request.target)
+    _refuse_added_names([each.name for each in derived], "feature")
+    _refuse_added_names(column_names(derived), "feature")
+    with with_derived(engine, source, derived) as widened:
+        return choose_features(
+            engine,
+            widened,
+            source.column(request.target),
+            [source.column(key) for key in request.keys],
+            None,
+            request.features,
+            [*other_roles, *clashing] if request.features is None else [],
+            may_be_empty=True,
+            derived=derived,
+        )
 
 
 def _labelled_rows(
