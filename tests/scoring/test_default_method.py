@@ -6,10 +6,15 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestRegressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
-from support import frame_of, put, refused, snapshot, value_of, version_of
+from support import customers, frame_of, put, refused, snapshot, value_of, version_of
 
 import trustsql
+from trustsql.catalog.backgrounds import Background
 from trustsql.coded_rows import Input
+from trustsql.engines.quoting import Sql
+from trustsql.models.backgrounds import read_background
+from trustsql.models.prediction import shap_model
+from trustsql.sources.features.binding import bind_blindly, fetch_coded
 from trustsql.udfs import explaining
 from trustsql.udfs.averaged import representative_values
 from trustsql.udfs.tuned import TunedModel
@@ -181,6 +186,22 @@ def test_a_background_is_drawn_by_weight(wh):
     assert found == [(pytest.approx(expected, abs=0.05),), (pytest.approx(expected, abs=0.02),)]
 
 
+def test_first_reasons_hold_still_when_a_large_sources_background_is_drawn_again(shop):
+    history, version = customers(20_000, seed=5), version_of(shop, "churn")
+    put(shop, "large", history)
+    shop.set_reasons("churn", background="large")
+    engine = shop.session.engine
+    drawn = read_background(engine, version, 2)
+    assert 9_000 <= len(drawn.rows) < 10_000
+    rows = fetch_coded(engine, Sql("large"), bind_blindly(version.features))
+    ours, ideal, plain = (
+        shap_model(version, Background(0, "", each)).values(rows[:5_000])[0]
+        for each in (drawn.rows, rows, rows[:10_000])
+    )
+    assert np.mean(np.abs(ours).argmax(axis=0) != np.abs(ideal).argmax(axis=0)) < 0.005
+    assert np.abs(ours - ideal).mean() < np.abs(plain - ideal).mean() / 3
+
+
 def test_changed_shap_values_are_refused_on_loading(shop):
     moved = "list_transform(check_effects, lambda effect: effect * 1.001)"
     shop.sql(f"update trust._backgrounds set check_effects = {moved}")
@@ -200,6 +221,16 @@ def test_changed_typical_effects_are_refused_on_loading(shop, monkeypatch):
     monkeypatch.setattr(explaining, "_checked", {})
     with refused("parity_failed", "effects"):
         shop.score("churn", "customers", "scored", method="typical")
+
+
+def test_forgetting_keeps_a_balanced_background_close_to_what_it_was(wh):
+    put(wh, "history", customers(15_000, seed=5))
+    wh.train("m", "history", "churned", keys="id", algorithm="linear", parameters={})
+    put(wh, "batch", customers(50, seed=6, first_id=10**6))
+    effects = "select effect from trust.explain('m', 'batch') order by id, feature"
+    before = frame_of(wh, effects)
+    wh.forget(keys="id", source="select id from trust._reference_1 limit 1")
+    np.testing.assert_allclose(frame_of(wh, effects), before, atol=5e-4)
 
 
 def test_forgetting_shrinks_the_background_and_keeps_its_check(shop):

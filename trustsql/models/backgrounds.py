@@ -52,13 +52,12 @@ def draw_from_reference(engine: Engine, version: Version, reference: Relation, s
 
 
 def draw_from_source(
-    engine: Engine, version: Version, source: Relation
+    engine: Engine, version: Version, source: Relation, size: int
 ) -> tuple[Floats, list[str]]:
     """A sample of the user's rows, and any note about their weights."""
     bounds = bind(version.features, source, version)
     require_numbers(engine, source.table, bounds)
     notes = check_weights(engine, source, version.weight, "the background")
-    size = version.require_predictor().effects.background_rows
     if weight := bind_weight(source, version.weight):
         sample = sample_coded(engine, source.table, [*bounds, weight], size)
         return _by_weight(sample[:, :-1], sample[:, -1]), notes

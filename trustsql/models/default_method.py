@@ -2,13 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from trustsql.catalog.backgrounds import Background
 from trustsql.catalog.version import DefaultEffects, Version
+from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.models.backgrounds import FIRST_BACKGROUND, background_size, draw_from_reference
-from trustsql.models.prediction import explainer, load_model, stored_model
+from trustsql.models.prediction import explainer, load_model, shap_model, stored_model
 from trustsql.sources.relation import Relation
 from trustsql.udfs.explaining import Comparison, effects_of_check_rows, shap_explainer
+from trustsql.udfs.shap.model import Definition
+
+SURVEYED = 5  # a background is balanced against up to this many times its rows
+_ROWS_PER_STEP = 8_192
+_ROWS_PER_CHOICE = 10  # at most one of them is left out
+_LEAST_GAIN = 0.999
 
 
 def with_default_method(
@@ -26,7 +35,32 @@ def with_default_method(
     ).is_exact:
         effects = DefaultEffects("shap", definition.value, size)
     draft = replace(draft, predictor=replace(draft.require_predictor(), effects=effects))
+    if draft.reference_rows > size:
+        rows = balanced(draft, rows, draw_from_reference(engine, draft, reference, size * SURVEYED))
     return draft, with_check(draft, Background(FIRST_BACKGROUND, "the reference", rows))
+
+
+def balanced(version: Version, sample: Floats, population: Floats) -> Floats:
+    """The sample, less a few rows, so that its mean SHAP values are those of the population.
+
+    Most of a background's sampling error shifts all of a feature's values alike, and this removes
+    that part. Path-dependent values cost too much to compute for a whole population.
+    """
+    definition = version.require_predictor().effects.shap_definition
+    is_cheap = version.default_method == "shap" and definition == Definition.INTERVENTIONAL
+    if not is_cheap or not len(sample) or not len(population):
+        return sample
+    model = shap_model(version, Background(0, "", sample))
+    parts = np.split(population, range(_ROWS_PER_STEP, len(population), _ROWS_PER_STEP))
+    mean = sum(model.values(part).sum(axis=2) for part in parts) / len(population)
+    deviations = model.values(sample).reshape(-1, len(sample)).T - np.ravel(mean)
+    error, is_kept = deviations.sum(axis=0), np.ones(len(sample), np.bool_)
+    for first in range(0, len(sample), _ROWS_PER_CHOICE):
+        errors_without = error - deviations[first : first + _ROWS_PER_CHOICE]
+        best = np.square(errors_without).sum(axis=1).argmin()
+        if np.square(errors_without[best]).sum() < _LEAST_GAIN * np.square(error).sum():
+            error, is_kept[first + best] = errors_without[best], False
+    return sample[is_kept]
 
 
 def with_check(version: Version, background: Background) -> Background:

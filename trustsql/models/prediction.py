@@ -90,7 +90,7 @@ def explainer(
     version: Version, method: str, background: Background | None, *, tuned: bool = True
 ) -> Model:
     """The model whose `contrast` gives a method's effects."""
-    comparison = background and _comparison(version, method, background)
+    comparison = _comparison(version, method, background) if background else None
     tuned = tuned and _has_kernels(version)
     with _refusing_changes(version):
         return load_explainer(stored_model(version), comparison, tuned=tuned)

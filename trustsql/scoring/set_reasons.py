@@ -11,7 +11,7 @@ from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError
 from trustsql.metrics.fairness.attributes import attributes_in_features
 from trustsql.models.backgrounds import current_background, draw_from_source
-from trustsql.models.default_method import with_check
+from trustsql.models.default_method import SURVEYED, balanced, with_check
 from trustsql.models.questions import choose_method, label_position
 from trustsql.models.reason_codes import (
     Codes,
@@ -156,7 +156,9 @@ def _choose_background(
             raise TrustError(
                 "The background has no rows. Name a source that has some.", code="not_enough_data"
             )
-        rows, weight_notes = draw_from_source(engine, version, chosen)
+        size = version.require_predictor().effects.background_rows
+        surveyed, weight_notes = draw_from_source(engine, version, chosen, size * SURVEYED)
+    rows = balanced(version, surveyed[:size], surveyed) if count > size else surveyed
     number = max(background_numbers(engine, version), default=0) + 1
     background = with_check(version, Background(number, chosen.description, rows))
     add_background(session, version, background, count)

@@ -1,9 +1,11 @@
 """Forgets the rows that a version keeps, and the explanations that show one of them."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
+from trustsql.catalog.backgrounds import find_background
 from trustsql.catalog.forgetting import (
     StoredVersion,
     grids,
@@ -14,9 +16,10 @@ from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import listed
+from trustsql.errors import TrustError, listed
 from trustsql.models.backgrounds import FIRST_BACKGROUND, draw_from_reference
 from trustsql.models.baseline import measure_again
+from trustsql.models.default_method import balanced
 from trustsql.models.explanations.curves import INDIVIDUAL_CURVES
 from trustsql.models.explanations.grids import texts_of
 from trustsql.runs.forgetting.backgrounds import (
@@ -126,5 +129,9 @@ def _from_reference(search: Search, version: Version, match: Match) -> None:
     search.remove(match)
     if compared and not search.dry_run:
         rows = draw_from_reference(engine, version, match.place, size)
+        before = find_background(engine, version, FIRST_BACKGROUND)
+        if before and version.reference_rows > size:
+            with suppress(TrustError):  # rows are forgotten even if the model cannot be loaded
+                rows = balanced(version, rows, before.rows)
         set_background_rows(engine, version, FIRST_BACKGROUND, rows)
     remove_explanations(search, version, stale, FIRST_BACKGROUND if compared else None)
