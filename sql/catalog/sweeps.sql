@@ -54,9 +54,23 @@ where model in (select model from {{ trust }}._models where retired_at is null)
 order by model, version
 {% endmacro %}
 
-{# An owner who has only now set an address is not sent old causes that have since recovered. #}
+{# An owner who has only now set an address is not sent old causes that have since recovered.
+   `lost_evidence` says why a cause has ended, if that is not because the model got better. #}
 {% macro undelivered(since) %}
-select _causes.*, owner
+select
+    _causes.*,
+    owner,
+    case
+        when recovered_at is null then null
+        when retired_at is not null then 'model'
+        when _causes.version = 0 or _causes.kind = 'promotion' then null
+        when _causes.version is distinct from production_version then 'version'
+        when not exists (
+            select 1 from {{ trust }}._runs as runs
+            inner join {{ trust }}.streams using (model, stream)
+            where runs.run_id = _causes.run_id and is_live
+        ) then 'stream'
+    end as lost_evidence
 from {{ trust }}._causes
 inner join {{ trust }}._models using (model)
 where is_recovery_to_send

@@ -116,10 +116,16 @@ order by cause_id, kind, feature
 select not coalesce({{ is_materially_worse(size, impact) }}, false) from {{ trust }}._causes where cause_id = {{ cause_id }}
 {% endmacro %}
 
+{# A time that was still days ahead when its run was made counts as the day of the run. Otherwise one
+   mistyped year would make every later run a backfill. A day's grace allows for time zones. #}
+{% macro not_ahead(moment) -%}
+case when {{ moment | name }} > started_at + interval 1 day then date_trunc('day', started_at) else {{ moment | name }} end
+{%- endmacro %}
+
 {# The runs that are evidence: those of the version in production, with rows, in a stream that has
    not been retired since. #}
 {% macro live_runs(model, stream) %}
-select runs.*
+select runs.*, {{ not_ahead("as_of") }} as dated_at
 from {{ trust }}._runs as runs
 inner join {{ trust }}._models using (model)
 left join {{ trust }}._retirements using (model, stream)
@@ -135,7 +141,7 @@ where model = {{ model }}
 {# A table that is scored whole each night replaces the run before, whose date still shows its pace. #}
 {% macro stream_runs(model, stream, most) %}
 select
-    stream, stream_table, run_id, version, as_of, row_count,
+    stream, stream_table, run_id, version, dated_at as as_of, row_count,
     cast(settings -> 'question' ->> 'threshold' as double) as threshold
 from ({{ live_runs(model, stream) }}) as runs
 where status = 'succeeded' or not exists (
@@ -143,8 +149,8 @@ where status = 'succeeded' or not exists (
     where later.model = runs.model and later.stream = runs.stream and later.run_id > runs.run_id
         and later.as_of = runs.as_of and later.row_count > 0
 )
-qualify row_number() over (partition by stream order by as_of desc, run_id desc) <= {{ most }}
-order by stream, as_of desc, run_id desc
+qualify row_number() over (partition by stream order by dated_at desc, run_id desc) <= {{ most }}
+order by stream, dated_at desc, run_id desc
 {% endmacro %}
 
 {# Each stream's latest periods of each kind. A period is left out if its rows were scored again: by
@@ -153,20 +159,21 @@ order by stream, as_of desc, run_id desc
 with runs as ({{ live_runs(model, stream) }}),
 recent as (
     select
-        stream, run_id, runs.as_of, runs.status, evidence.kind, first_at, last_at, sums,
+        stream, run_id, runs.as_of, runs.status, evidence.kind, sums,
+        {{ not_ahead("first_at") }} as first_at, {{ not_ahead("last_at") }} as last_at,
         cast(settings -> 'question' ->> 'threshold' as double) as threshold
     from {{ trust }}._evidence as evidence
     inner join runs using (run_id)
     inner join {{ trust }}._run_rows using (run_id)
-    where not list_contains(superseded_days, cast(last_at as date))
+    where not list_contains(superseded_days, cast(evidence.last_at as date))
         and (in_output or not exists (
             select 1 from {{ trust }}._runs as later
             where later.model = {{ model }}
                 and later.stream = runs.stream
                 and later.run_id > runs.run_id
                 and later.row_count > 0
-                and later.as_of_first <= first_at
-                and last_at <= later.as_of
+                and later.as_of_first <= evidence.first_at
+                and evidence.last_at <= later.as_of
                 and (
                     later.as_of = runs.as_of
                     or later.run_id in (select run_id from {{ trust }}._evidence as own where own.kind = evidence.kind)
@@ -183,7 +190,7 @@ order by stream, kind, last_at desc, run_id desc
 with runs as ({{ live_runs(model, stream) }}),
 history as (
     select
-        stream, run_id, as_of, evaluation_id, evaluations.status, matched_rows, scored_rows, measured_at,
+        stream, run_id, dated_at, evaluation_id, evaluations.status, matched_rows, scored_rows, measured_at,
         last_value(matched_rows) over whole as latest_matched
     from {{ trust }}._evaluations as evaluations
     inner join runs using (run_id)
@@ -194,7 +201,7 @@ select
     min(measured_at) filter (matched_rows = latest_matched) over (partition by run_id) as matched_at
 from history
 qualify evaluation_id = max(evaluation_id) over (partition by run_id)
-order by as_of desc, run_id desc
+order by dated_at desc, run_id desc
 {% endmacro %}
 
 {# A run is replaced once its rows have left the output, or were monitored again, and a later run of

@@ -36,8 +36,10 @@ class UndeliveredCause:
     version: int
     kind: str
     feature: str
+    level: str
     message: str
     has_recovered: bool
+    lost_evidence: Literal["model", "version", "stream"] | None  # what ended, and the cause with it
     is_recovery: bool  # the cause itself has been sent already
     row_count: int | None
     delivered_to: list[str]  # digests of the addresses that have it
@@ -95,8 +97,10 @@ def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause
             version=row["version"],
             kind=row["kind"],
             feature=row["feature"],
+            level=row["level"],
             message=row["message"],
             has_recovered=row["recovered_at"] is not None,
+            lost_evidence=row["lost_evidence"],
             is_recovery=row["is_recovery_to_send"],
             row_count=row["row_count"],
             delivered_to=row["delivered_to"],

@@ -20,6 +20,11 @@ from trustsql.session import Session
 
 VARIABLE = "TRUSTSQL_NOTIFY"
 _RECENT = timedelta(days=7)
+_ENDINGS = {
+    "model": "the model was retired",
+    "version": "another version is in production",
+    "stream": "its table or source is gone, retired or no longer in use",
+}
 
 
 def addresses_of(owner: str) -> list[str]:
@@ -91,23 +96,27 @@ def _send(address: str, model: str, causes: Sequence[UndeliveredCause]) -> str |
     sender = apprise.Apprise()
     if not sender.add(address):
         return "Apprise does not understand it"
-    lines = [
-        ("Recovered. " if cause.is_recovery else "")
-        + (f"Version {cause.version}. " if cause.version else "")
-        + cause.message
-        + (" It has since recovered." if cause.has_recovered and not cause.is_recovery else "")
-        for cause in causes
-    ]
     kinds = ", ".join(sorted({cause.kind for cause in causes}))
-    recovered = sum(cause.is_recovery for cause in causes)
-    counts = [counted(len(causes) - recovered, "alert")] * (recovered < len(causes))
-    counts += [f"{recovered:,} recovered"] * bool(recovered)
+    alerts = sum(not cause.is_recovery for cause in causes)
+    ended = sum(cause.is_recovery and cause.lost_evidence is not None for cause in causes)
+    recovered = len(causes) - alerts - ended
+    counts = [counted(alerts, "alert")] * bool(alerts)
+    counts += [f"{recovered:,} recovered"] * bool(recovered) + [f"{ended:,} closed"] * bool(ended)
     was_sent = sender.notify(
         title=f"trustsql: {' and '.join(counts)} for '{model}' ({kinds})",
-        body="\n".join(lines),
-        notify_type=apprise.NotifyType.WARNING
-        if recovered < len(causes)
-        else apprise.NotifyType.SUCCESS,
+        body="\n".join(map(_line, causes)),
+        notify_type=apprise.NotifyType("warning" if alerts else "info" if ended else "success"),
         body_format=apprise.NotifyFormat.TEXT,
     )
     return None if was_sent else "the service could not be reached, or refused the message"
+
+
+def _line(cause: UndeliveredCause) -> str:
+    """A cause that ended with its evidence is not called recovered, since nothing got better."""
+    text = (f"Version {cause.version}. " if cause.version else "") + cause.message
+    why = cause.lost_evidence and _ENDINGS[cause.lost_evidence]
+    if cause.is_recovery:
+        return f"Closed, because {why}. {text}" if why else f"Recovered. {text}"
+    if cause.has_recovered:
+        return f"{text} It has since {f'closed, because {why}' if why else 'recovered'}."
+    return text + (" It is only to watch, and does not set health." * (cause.level == "watch"))

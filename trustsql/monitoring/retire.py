@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from trustsql.catalog import audit
 from trustsql.catalog.verdicts import last_runs, retire_stream, set_retired
@@ -48,6 +49,7 @@ def retire(
         else:
             known, found = last_runs(engine, model), find_table(engine, output)
             spelled = {output, output.lower(), source_stream(output.strip())}
+            spelled.add(source_stream(str(Path(output).expanduser().absolute())))
             if found:
                 spelled |= {
                     output_stream(found.table),

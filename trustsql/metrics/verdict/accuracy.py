@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import accumulate
 from operator import add
 
 from trustsql.catalog.settings import Settings
@@ -15,7 +16,6 @@ from trustsql.metrics.performance.decay import (
     CALIBRATION_LIMITS,
     DECAYED,
     INCONCLUSIVE,
-    NOT_ENOUGH_DATA,
     NOT_MEASURED,
     STABLE,
     Decay,
@@ -35,6 +35,8 @@ from trustsql.metrics.verdict.pooling import (
 )
 
 _LARGEST_SIZE = 1e9  # stands for a decay from a baseline of 0, which is no share of it
+_BANDS = (SAFE, FOR_RANKING, RANKS_ONLY)
+_ENOUGH_FOR_A_LOW_BAND = 1000  # rows of the rarer class
 
 
 @dataclass(frozen=True)
@@ -135,11 +137,15 @@ def _judge(metric: str, evidence: Sequence[Evidence], settings: Settings) -> Jud
 def _has_recovered(
     older: Sums, newer: Sums, baseline: Sums, metric: str, settings: Settings
 ) -> bool:
+    """Newer periods that are less bad, but still clearly decayed, are no recovery."""
     then, since = (
-        judge(each, baseline, metric, settings.decay_limit, DIFFERS).decay
-        for each in (older, newer)
+        judge(each, baseline, metric, settings.decay_limit, DIFFERS) for each in (older, newer)
     )
-    return (then or 0) > (since or 0) and is_worse(older, newer, metric, DIFFERS)
+    return (
+        since.status != DECAYED
+        and (then.decay or 0) > (since.decay or 0)
+        and is_worse(older, newer, metric, DIFFERS)
+    )
 
 
 def _as_reported(evidence: Evidence, settings: Settings) -> dict[str, Judged]:
@@ -154,9 +160,19 @@ def _as_reported(evidence: Evidence, settings: Settings) -> dict[str, Judged]:
 
 
 def _live_band(evidence: Sequence[Evidence], metrics: dict[str, Judged]) -> str | None:
-    """The band on the latest outcomes that are enough for one, or None to keep the holdout's."""
-    bands = (calibration_band(_total(pool.evidence)) for pool in pools(evidence))
-    band = next((each for each in bands if each not in {NOT_ENOUGH_DATA, NOT_MEASURED}), None)
+    """The band on the latest outcomes that are enough for one, or None to keep the holdout's.
+
+    Chance only adds to a calibration error, so a low band on few outcomes is checked on more.
+    After a decay it is not, because the older outcomes would hide it.
+    """
+    has_decayed, bands = any(each.decay.status == DECAYED for each in metrics.values()), []
+    for sums in accumulate(_total(pool.added) for pool in pools(evidence)):
+        if (found := calibration_band(sums)) in _BANDS:
+            bands.append(found)
+            rarer = min(sums.class_sizes) if "events" in sums.totals else sums["rows"] / 2
+            if has_decayed or found == SAFE or rarer >= _ENOUGH_FOR_A_LOW_BAND:
+                break
+    band = min(bands, key=_BANDS.index, default=None)
     calibration = metrics.get("observed_to_expected")
     if calibration and calibration.decay.status == DECAYED:
         return {None: RANKS_ONLY, SAFE: FOR_RANKING}.get(band, band)

@@ -153,6 +153,7 @@ class _Measure:
         message = f"{name} has shifted in {pool}: its PSI is {psi:.3f}, on {counted(rows, 'row')}."
         if impact is not None:
             amount = f"{'' if is_material else 'only '}{impact:.2f}"
+            amount = "under 0.01" if impact < 0.01 else amount
             message += f" That moves the output by {amount} standard deviations."
         if not is_certain:
             message += " With so few rows, it may still be chance."

@@ -1,0 +1,119 @@
+"""The verdict over sequences of runs: mistyped dates, partial recoveries, and streams that end."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from pages import local_inbox
+from support import put, value_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
+
+
+def ago(days):
+    return date.today() - timedelta(days=days)
+
+
+def open_kinds(wh):
+    return {kind for (kind,) in wh.sql("select kind from trust.causes where is_open").fetchall()}
+
+
+def loans(rows, seed, centre=-1.0, day=0):
+    """A score `p` that is perfectly calibrated."""
+    random = np.random.default_rng(seed)
+    margin = random.normal(centre, 1, rows)
+    return pd.DataFrame(
+        {
+            "id": np.arange(rows) + 1_000_000 * seed,
+            "p": 1 / (1 + np.exp(-margin)),
+            "y": margin + random.logistic(size=rows) > 0,
+            "day": pd.Timestamp(ago(day)),
+        }
+    )
+
+
+def register(wh, history):
+    put(wh, "history", history)
+    wh.register("m", source="history", target="y", score="p", keys="id", features=[])
+
+
+def monitor(wh, *parts):
+    wh.sql("drop table if exists batch")
+    put(wh, "batch", pd.concat(parts))
+    return wh.monitor("m", "batch", as_of="day")
+
+
+def evaluate(wh):
+    wh.set_outcomes("m", "batch", "id", "y")
+    return wh.evaluate("m")
+
+
+def test_a_run_dated_in_the_future_does_not_hide_later_runs(wh):
+    register(wh, loans(2000, 0))
+    monitor(wh, loans(500, 1, day=-365))
+    assert value_of(wh, "select fresh_until::date from trust.streams") == ago(-35)
+    monitor(wh, loans(2000, 2, centre=1))
+    assert open_kinds(wh) == {"output_drift"}
+
+
+def test_one_row_dated_in_the_future_does_not_hide_its_run(wh):
+    register(wh, loans(2000, 0))
+    monitor(wh, loans(1000, 1, centre=1, day=1), loans(1, 2, day=-400))
+    assert open_kinds(wh) == {"output_drift"}
+
+
+def test_days_that_are_less_bad_but_still_decayed_are_no_recovery(wh):
+    def sales(rows, seed, error, day=0):
+        random = np.random.default_rng(seed)
+        truth = random.normal(0, 10, rows)
+        errors = error * np.random.default_rng(0).permutation(np.linspace(-1, 1, rows)) ** 3
+        return loans(rows, seed, day=day).assign(y=truth, p=truth + errors)
+
+    register(wh, sales(2000, 0, 1))
+    monitor(wh, sales(500, 1, 5, day=2), sales(40, 2, 1.35, day=1))
+    assert evaluate(wh).status == "decayed"
+    assert open_kinds(wh) == {"decay"}
+
+
+def test_a_calibrated_model_keeps_its_band_on_small_nights(wh):
+    register(wh, loans(20_000, 0, centre=-4))
+    monitor(wh, *(loans(400, day, centre=-4, day=day) for day in range(1, 31)))
+    evaluate(wh)
+    assert value_of(wh, "select calibration_band from trust.health") == "safe for a rule"
+
+
+def test_a_monitored_file_is_retired_by_the_path_that_it_was_given(wh):
+    register(wh, loans(2000, 0))
+    loans(500, 1, centre=1).to_csv("batch.csv", index=False)
+    wh.monitor("m", "batch.csv")
+    assert open_kinds(wh) == {"output_drift"}
+    wh.retire("m", "batch.csv")
+    assert open_kinds(wh) == set()
+
+
+@pytest.mark.parametrize(
+    ("end", "start", "kind"),
+    [
+        (lambda wh: monitor(wh, loans(1000, 2)), "Recovered.", "success"),
+        (lambda wh: wh.sql("alter table batch rename to b"), "Closed, because its table", "info"),
+        (lambda wh: wh.retire("m"), "Closed, because the model was retired.", "info"),
+        (
+            lambda wh: wh.register(
+                "m", source="batch", target="y", score="p", keys="id", features=[], promote=True
+            ),
+            "Closed, because another version",
+            "info",
+        ),
+    ],
+)
+def test_only_better_evidence_is_sent_as_a_recovery(wh, monkeypatch, end, start, kind):
+    register(wh, loans(2000, 0))
+    monitor(wh, loans(1000, 1, centre=1, day=1))
+    with local_inbox(monkeypatch) as inbox:
+        wh.sweep()
+        end(wh)
+        wh.sweep()
+        wh.sweep()
+    _, last = inbox.messages
+    assert (last["message"][: len(start)], last["type"]) == (start, kind)
