@@ -4,7 +4,8 @@
 {% macro now() %}make_timestamp(epoch_us(now())){% endmacro %}
 
 {# `streams`: each stream of a version in production. It has ended if its table is gone, or if it is
-   stale while another is fresh. #}
+   stale while another is fresh. A new threshold alone does not end it: a scratch table that is
+   scored next must not clear its causes. #}
 {% macro streams(at) %}
 relations as (
     select lower(schema_name) as table_schema, lower(table_name) as table_name from duckdb_tables()
@@ -15,7 +16,8 @@ dated as (
     select
         known.*,
         known.table_name is not null and relations.table_name is null as is_dropped,
-        fresh_until >= {{ now() }} and not has_old_threshold as is_fresh
+        fresh_until >= {{ now() }} as is_recent,
+        is_recent and not has_old_threshold as is_fresh
     from {{ at }}_streams as known
     left join relations
         on relations.table_schema = lower(known.table_schema) and relations.table_name = lower(known.table_name)
@@ -23,7 +25,7 @@ dated as (
 streams as (
     select
         *,
-        not is_dropped and (is_fresh or not bool_or(is_fresh and not is_dropped) over (partition by model)) as is_live
+        not is_dropped and (is_recent or not bool_or(is_recent and not is_dropped) over (partition by model)) as is_live
     from dated
 )
 {%- endmacro %}

@@ -78,7 +78,7 @@ def test_days_that_are_less_bad_but_still_decayed_are_no_recovery(wh):
 
 def test_a_calibrated_model_keeps_its_band_on_small_nights(wh):
     register(wh, loans(20_000, 0, centre=-4))
-    monitor(wh, *(loans(400, day, centre=-4, day=day) for day in range(1, 31)))
+    monitor(wh, *(loans(400, 200 + day, centre=-4, day=day) for day in range(1, 31)))
     evaluate(wh)
     assert value_of(wh, "select calibration_band from trust.health") == "safe for a rule"
 
@@ -117,3 +117,12 @@ def test_only_better_evidence_is_sent_as_a_recovery(wh, monkeypatch, end, start,
         wh.sweep()
     _, last = inbox.messages
     assert (last["message"][: len(start)], last["type"]) == (start, kind)
+
+
+def test_a_scratch_table_after_a_new_threshold_clears_no_cause(wh):
+    register(wh, loans(2000, 0))
+    monitor(wh, loans(1000, 1, centre=1, day=1))
+    wh.set_threshold("m", 0.3)
+    put(wh, "scratch", loans(1000, 2))
+    wh.monitor("m", "scratch")
+    assert open_kinds(wh) == {"output_drift"}
