@@ -26,7 +26,7 @@ _DATA_FILE = re.compile(
     r"\.(csv|tsv|te?xt|parquet|(nd)?jsonl?|xls[xmb]?|ods|duckdb|d?db|sqlite3?)(\.gz|\.zst)?"
 )
 _BACKTICKS = re.compile(r"`([^`]*)`")
-_TABLE_NAME = re.compile(r"[\w .]*")
+_TABLE_NAME = re.compile(r'[\w ."]*')
 _SHORTEST_SECRET = 4
 _COMMENT, _STRING = "comment", "string_const"
 

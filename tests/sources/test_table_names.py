@@ -53,7 +53,15 @@ def test_outcomes_stay_the_table_that_was_named(prod, before, source):
     assert f1_of(prod) == true_f1(prod, "prod.outcomes")
 
 
-@pytest.mark.parametrize("source", ["outcomes", "select id, churned from outcomes"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "outcomes",
+        "select id, churned from outcomes",
+        "from query_table(['outcomes'])",
+        "from query('select id, churned from outcomes')",
+    ],
+)
 @pytest.mark.parametrize("after", ["use prod", "create temp table outcomes as from prod.outcomes"])
 def test_a_later_use_or_temporary_table_does_not_change_the_outcomes(prod, source, after):
     prod.score("churn", "customers", "scored")

@@ -9,7 +9,7 @@ import duckdb
 
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import name_parts
-from trustsql.engines.quoting import Sql, TableName
+from trustsql.engines.quoting import Sql, TableName, literal
 from trustsql.errors import TrustError
 
 
@@ -41,15 +41,34 @@ def rename_tables(engine: Engine, query: str, rename: Callable[[list[str]], str 
     `rename` gets the parts of each name that is not a CTE's, and returns None to leave it.
     """
     tree = json.loads(engine.value("engines/names.syntax_tree", query=str(query)))
-    names = dict(_table_names(tree, frozenset()))
     text = query.encode()  # DuckDB's positions count bytes
-    tokens = [start for start, _ in duckdb.tokenize(query)]
-    for start in sorted(names.keys() & tokens, reverse=True):
-        if (new_name := rename(names[start])) is not None:
-            last = tokens[tokens.index(start) + 2 * (len(names[start]) - 1)]
-            end = last + _written_length(text[last:], names[start][-1])
-            text = text[:start] + new_name.encode() + text[end:]
+    tokens, changes = [start for start, _ in duckdb.tokenize(query)], {}
+    for start, parts in _table_names(tree, frozenset()):
+        if start in tokens and (new_name := rename(parts)) is not None:
+            last = tokens[tokens.index(start) + 2 * (len(parts) - 1)]
+            changes[start] = last + _written_length(text[last:], parts[-1]), new_name
+    for function, constant in _texts_that_name_tables(tree):
+        old, start = constant["literal"]["text"], constant["query_location"]
+        new = rename_tables(engine, old, rename) if function == "query" else rename(name_parts(old))
+        if new not in {None, old}:
+            changes[start] = start + constant["query_location_length"], literal(new)
+    for start, (end, new) in sorted(changes.items(), reverse=True):
+        text = text[:start] + new.encode() + text[end:]
     return text.decode()
+
+
+def _texts_that_name_tables(node: Any, function: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each string that is given whole to `query` or `query_table`, with that function's name."""
+    if isinstance(node, dict):
+        if function and node.get("literal", {}).get("kind") == "STRING":
+            yield function, node
+        if (called := node.get("function_name", "list_value").lower()) != "list_value":
+            function = called if called in {"query", "query_table"} else ""
+        elif node.get("class") not in {None, "FUNCTION"}:
+            function = ""
+        node = list(node.values())
+    for each in node if isinstance(node, list) else ():
+        yield from _texts_that_name_tables(each, function)
 
 
 def _written_length(text: bytes, name: str) -> int:
