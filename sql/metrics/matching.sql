@@ -147,8 +147,11 @@ select
 from {{ matched }}
 {% endmacro %}
 
-{% macro cases(matched) -%}
-(select * exclude (outcome), outcome as actual from {{ matched }} where is_judged and outcome is not null)
+{% macro cases(matched, without_answer=none) -%}
+(
+    select * exclude (outcome), outcome as actual from {{ matched }}
+    where is_judged and outcome is not null{% if without_answer is not none %} and predicted <> {{ without_answer }}{% endif +%}
+)
 {%- endmacro %}
 
 {# Rows and outcomes for each predicted class or, with `split_by`, for each side of a column's middle. #}

@@ -48,6 +48,8 @@ def outcomes_json(outcomes: Outcomes) -> Row:
 def save_outcomes(engine: Engine, model: str, outcomes: Outcomes) -> None:
     engine.delete("_outcome_sources", {"model": model})
     engine.insert("_outcome_sources", [{"model": model, "definition": outcomes_json(outcomes)}])
+    # The runs that `sweep` has measured today were measured against other outcomes.
+    engine.run("catalog/outcomes.measure_again", model=model)
 
 
 def read_outcomes(engine: Engine, model: str) -> Outcomes | None:

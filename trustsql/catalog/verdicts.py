@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from trustsql.catalog.table_names import StoredName
+from trustsql.durations import read_duration
 from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
@@ -24,13 +25,19 @@ _STREAM_COLUMNS = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """What one run measured in one period. `sums` does not depend on any setting."""
+    """What one run measured in one period. `sums` does not depend on any setting.
+
+    `sketch` stands for the period's cases. Until `repeats_until`, the same cases are no new
+    evidence: for drift and fairness that is always, and for accuracy while horizons overlap.
+    """
 
     run_id: int
     first_at: datetime
     last_at: datetime
     threshold: float | None
     sums: Row
+    sketch: frozenset[int] = frozenset()
+    repeats_until: datetime = datetime.max
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,20 +111,40 @@ def read_streams(engine: Engine, model: str, only: str | None, most: int) -> lis
     if not streams:
         return []
     found = engine.rows("catalog/verdict.evidence", **which, most=most)
+    sketches = _read_sketches(engine, sorted({row["run_id"] for row in found}))
     for row in (row for row in found if row["stream"] in streams):
+        sums = json.loads(row["sums"])
         streams[row["stream"]].evidence[row["kind"]].append(
             Evidence(
                 row["run_id"],
                 row["first_at"],
                 row["last_at"],
                 row["threshold"],
-                json.loads(row["sums"]),
+                sums,
+                sketches.get((row["run_id"], row["last_at"]), frozenset()),
+                _horizon_end(row["first_at"], sums) if row["kind"] == "accuracy" else datetime.max,
             )
         )
     for row in engine.rows("catalog/verdict.evaluations", **which):
         if row["stream"] in streams:
             streams[row["stream"]].evaluations.append(row)
     return list(streams.values())
+
+
+def _read_sketches(
+    engine: Engine, run_ids: list[int]
+) -> dict[tuple[int, datetime], frozenset[int]]:
+    """By run, and by the last time of the period."""
+    found = engine.rows("catalog/sketches.of_runs", run_ids=run_ids) if run_ids else []
+    return {(row["run_id"], row["last_at"]): frozenset(row["sketch"] or ()) for row in found}
+
+
+def _horizon_end(start: datetime, sums: Row) -> datetime:
+    """Without times, a key has only one outcome, unless the date is among the keys."""
+    definition = sums["definition"]
+    if not definition.get("outcome_time") and len(definition["keys"]) == 1:
+        return datetime.max
+    return read_duration(definition.get("horizon") or 0, "`horizon`").after(start)
 
 
 def save_verdicts(

@@ -12,7 +12,7 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName, literal
 from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.cases import Cases
-from trustsql.metrics.missing_events import missing_event_warnings
+from trustsql.metrics.missing_events import find_missing_events
 from trustsql.metrics.observed import observed_condition, require_columns
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound, Label, code_of, label_columns, require_numbers
@@ -36,6 +36,7 @@ class Matched:
     awaited_rows: int
     no_match: str | None = None  # why no outcome can be used, if that is so
     warnings: list[str] = field(default_factory=list)
+    is_censored: bool = False  # some answer's rows cannot have the event
 
 
 @contextmanager
@@ -178,7 +179,9 @@ class _Join:
         if no_match is None:
             target = self._version.target
             if self._absent is not None and target.labels:
-                warnings += missing_event_warnings(engine, target, matched.table, int(self._absent))
+                missing = find_missing_events(engine, target, matched.table, int(self._absent))
+                warnings += [each.warning for each in missing]
+                matched = replace(matched, is_censored=any(each.is_censored for each in missing))
             return replace(matched, warnings=warnings)
         # Otherwise, under `absent_means`, misspelt keys or a feed that has stopped would look like
         # a run in which nothing happened.

@@ -31,6 +31,7 @@ from trustsql.metrics.verdict.update import alerts_of, kinds_of, update_verdict
 from trustsql.results import Result, Row, Table
 from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import keep_rows
+from trustsql.runs.sketches import sketch_cases
 from trustsql.runs.stream_names import output_stream, source_stream
 from trustsql.session import Session
 from trustsql.sources.features.binding import bind
@@ -153,11 +154,14 @@ def record_run(
     )
     mark_replaced(engine, run.run_id)
     is_independent = not _has_only_own_rows(engine, version, scored)
-    whole, *parts = (
-        Evidence(run.run_id, *span, run.threshold, drift_sums(part, is_independent=is_independent))
-        for part in (drift, *by_period)
-        for span in [span_of(run, periods, part.measured[0].period)]
-    )
+    sketches = sketch_cases(engine, version, scored.rows, scored.as_of.column, periods)
+
+    def as_evidence(part: Drift) -> Evidence:
+        period = part.measured[0].period
+        sums = drift_sums(part, is_independent=is_independent) | {"sketch": sketches.get(period)}
+        return Evidence(run.run_id, *span_of(run, periods, period), run.threshold, sums)
+
+    whole, *parts = map(as_evidence, (drift, *by_period))
     save_evidence(engine, run.run_id, "drift", parts or [whole])
     # The job fails for any of its periods, so that pooling them cannot hide a bad day.
     findings = judge_drift(version, settings, [whole]).findings

@@ -118,7 +118,7 @@ def check_run(
     sums = defaultdict[date | None, Row](dict)
     cases = read_cases(engine, version, scored)
     with match_outcomes(engine, run, version, cases, outcomes, carried) as matched:
-        if _is_one_sided(engine, version, matched):
+        if matched.is_censored or _is_one_sided(engine, version, matched):
             without_outcomes(engine, matched)
             result.notes.append(
                 "There are no error rates: some answers get outcomes far more often than others,"

@@ -173,7 +173,9 @@ class Assessor:
             withheld = NOT_MEASURED
         elif quality.row_count < FEWEST_ROWS and any(row["immature_rows"] for row in coverage):
             withheld = IMMATURE
-        elif quality.row_count >= FEWEST_ROWS and is_lopsided(coverage):
+        elif quality.row_count >= FEWEST_ROWS and (
+            self.matched.is_censored or is_lopsided(coverage)
+        ):
             withheld = NOT_COMPARABLE
         if withheld:
             decays = dict.fromkeys(names, Decay(None, withheld))

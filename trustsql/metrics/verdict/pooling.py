@@ -16,6 +16,9 @@ DIFFERS = 0.01
 _LONGEST_WINDOW = timedelta(days=366)
 _SIZES = (1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40)  # numbers of periods, before all that there are
 _REPEATED_LOOKS = 4  # how much smaller a level keeps the chance of a false alert over those sizes
+# Two periods repeat each other if their sketches share this much. If new rows only reuse old keys,
+# a tenth of them have the same bin of the score by chance.
+_SHARED_CASES, _FEWEST_SHARED = 0.3, 5
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,28 @@ class Pool:
 
 def pools(evidence: Sequence[Evidence]) -> Iterator[Pool]:
     """Ever larger pools of evidence, which must have the latest period first."""
-    periods = [
-        list(own)
-        for last_at, own in groupby(evidence, lambda each: each.last_at)
-        if evidence[0].last_at - last_at <= _LONGEST_WINDOW
-    ]
-    done = 0
-    for size in [*(size for size in _SIZES if size < len(periods)), len(periods)][: len(periods)]:
-        pooled, added = (
-            [each for own in periods[start:size] for each in own] for start in (0, done)
-        )
-        yield Pool(pooled, added, size)
-        done = size
+    pooled, added, periods = list[Evidence](), list[Evidence](), 0
+    for last_at, period in groupby(evidence, lambda each: each.last_at):
+        if evidence[0].last_at - last_at > _LONGEST_WINDOW:
+            break
+        new = [each for each in period if not any(_repeats(later, each) for later in pooled)]
+        if not new:
+            continue
+        pooled, added, periods = pooled + new, added + new, periods + 1
+        if periods in _SIZES:
+            yield Pool(pooled, added, periods)
+            added = []
+    if added:
+        yield Pool(pooled, added, periods)
+
+
+def _repeats(later: Evidence, earlier: Evidence) -> bool:
+    """A book that is scored every night is one sample. Pooled, its noise would look certain."""
+    shared, size = later.sketch & earlier.sketch, max(len(later.sketch), len(earlier.sketch))
+    return (
+        len(shared) >= max(_SHARED_CASES * size, _FEWEST_SHARED)
+        and later.first_at < earlier.repeats_until
+    )
 
 
 def under_one_threshold(evidence: Sequence[Evidence]) -> list[Evidence]:
