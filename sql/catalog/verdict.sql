@@ -140,6 +140,12 @@ where model = {{ model }}
     and run_id > coalesce(last_run_id, 0)
 {% endmacro %}
 
+{# Whether a `later` run can take the place of another. A challenger's `score` takes the rows out of
+   the table, but its `monitor` changes nothing. #}
+{% macro can_replace(run) -%}
+(later.kind = 'score' or later.version = {{ run | name }}.version)
+{%- endmacro %}
+
 {# A table that is scored whole each night replaces the run before, whose date still shows its pace. #}
 {% macro stream_runs(model, stream, most) %}
 select
@@ -149,7 +155,7 @@ from ({{ live_runs(model, stream) }}) as runs
 where status = 'succeeded' or not exists (
     select 1 from {{ trust }}._runs as later
     where later.model = runs.model and later.stream = runs.stream and later.run_id > runs.run_id
-        and later.as_of = runs.as_of and later.row_count > 0
+        and later.as_of = runs.as_of and later.row_count > 0 and {{ can_replace("runs") }}
 )
 qualify row_number() over (partition by stream order by dated_at desc, run_id desc) <= {{ most }}
 order by stream, dated_at desc, run_id desc
@@ -173,6 +179,7 @@ recent as (
             where later.model = {{ model }}
                 and later.stream = runs.stream
                 and later.run_id > runs.run_id
+                and {{ can_replace("runs") }}
                 and later.row_count > 0
                 and later.as_of_first <= evidence.first_at
                 and evidence.last_at <= later.as_of
@@ -217,6 +224,7 @@ where status = 'succeeded'
         select 1 from {{ trust }}._runs as later
         where later.run_id = {{ run_id }}
             and later.run_id > earlier.run_id
+            and {{ can_replace("earlier") }}
             and later.model = earlier.model
             and later.stream = earlier.stream
             and later.row_count > 0

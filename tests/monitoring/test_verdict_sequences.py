@@ -126,3 +126,28 @@ def test_a_scratch_table_after_a_new_threshold_clears_no_cause(wh):
     put(wh, "scratch", loans(1000, 2))
     wh.monitor("m", "scratch")
     assert open_kinds(wh) == {"output_drift"}
+
+
+def test_a_challenger_that_is_monitored_replaces_no_run_of_production(wh):
+    register(wh, loans(2000, 0))
+    wh.register("m", source="history", target="y", score="p", keys="id", features=[], promote=False)
+    monitor(wh, loans(1000, 1, centre=1))
+    wh.monitor("m", "batch", as_of="day", version=2)
+    wh.configure(decay_limit=0.2)  # judges every stream afresh
+    assert open_kinds(wh) == {"output_drift"}
+    assert value_of(wh, "select status from trust.runs where run_id = 1") == "succeeded"
+
+
+def test_a_shifted_backfill_behind_a_small_run_opens_no_cause(wh):
+    register(wh, loans(5000, 0))
+    assert monitor(wh, loans(60, 1)).output_status == "inconclusive"
+    monitor(wh, loans(3000, 2, centre=0.5, day=200))
+    assert open_kinds(wh) == set()
+
+
+def test_outcomes_with_no_events_do_not_confirm_a_rare_event_model(wh):
+    register(wh, loans(20_000, 0, centre=-4.4))
+    monitor(wh, loans(300, 2, centre=-4.4).assign(y=False))
+    evaluate(wh)
+    found = wh.sql("select health, accuracy_status from trust.health").fetchall()
+    assert found == [("not confirmed", "not enough data")]

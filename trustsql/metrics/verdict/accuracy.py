@@ -16,6 +16,7 @@ from trustsql.metrics.performance.decay import (
     CALIBRATION_LIMITS,
     DECAYED,
     INCONCLUSIVE,
+    NOT_ENOUGH_DATA,
     NOT_MEASURED,
     STABLE,
     Decay,
@@ -88,6 +89,9 @@ def judge_accuracy(
     verdict = AccuracyVerdict(
         metrics, overall_status({name: each.decay for name, each in metrics.items()}), band
     )
+    gini = metrics.get("gini")
+    if gini and gini.decay.status == NOT_ENOUGH_DATA and verdict.status in {STABLE, INCONCLUSIVE}:
+        verdict.status = NOT_ENOUGH_DATA  # with so few events, F1 is stable whatever the model does
     for kind in ("decay", "calibration"):
         decayed = [
             _finding(kind, name, each)

@@ -14,7 +14,7 @@ from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.errors import counted
 from trustsql.metrics.drift.comparison import Drift
-from trustsql.metrics.drift.psi import BY_SEVERITY, Histogram, Stability, assess
+from trustsql.metrics.drift.psi import BY_SEVERITY, Histogram, Stability, assess, contributions
 from trustsql.metrics.noise import homogeneity_p_value, is_beyond_chance, odds_ratio_z
 from trustsql.metrics.performance.decay import INCONCLUSIVE, NOT_MEASURED
 from trustsql.metrics.verdict.pooling import (
@@ -116,9 +116,12 @@ class _Measure:
     def on(self, evidence: Sequence[Evidence]) -> "_Measure":
         feature = self.reference
         reference = Histogram(feature.counts, feature.weights, feature.effective_rows)
+        newer = None
         for pool in pools([each for each in evidence if self._part(each)]):
             parts = [self._part(each) for each in pool.evidence]
-            now = _pooled(parts)
+            now, added = _pooled(parts), _pooled([self._part(each) for each in pool.added])
+            if newer and _is_over(reference, added, newer):
+                break
             # Each further look must be stricter, or pooling would raise the chance of `shifted`.
             looks = self.features * self.comparisons * (1 if pool.periods == 1 else 40)
             self.stability = assess(
@@ -133,6 +136,7 @@ class _Measure:
                     break
             elif self.stability.status not in {INCONCLUSIVE, NOT_MEASURED}:
                 break
+            newer = now
         return self
 
     def _part(self, evidence: Evidence) -> Row:
@@ -167,6 +171,14 @@ class _Measure:
             impact=impact,
             message=message,
         )
+
+
+def _is_over(reference: Histogram, older: Histogram, newer: Histogram) -> bool:
+    """Whether older periods differ from the newer ones, and are further from the reference."""
+    if not (older.totals.any() and newer.totals.any()):
+        return False
+    then, since = (contributions(reference.totals, each.totals).sum() for each in (older, newer))
+    return bool(then > since) and homogeneity_p_value(older.sample, newer.sample) < DIFFERS
 
 
 def _split(histogram: Histogram, answer: int) -> tuple[float, float]:
