@@ -59,28 +59,32 @@ class AveragedModel(Model):
     ) -> None:
         super().__init__(model.inputs, model.typical)
         self.path, self._model = model.path, model
-        self._values, self._shares = representative_values(model.inputs, background)
-        self._passes = [with_typical(each) for each in self._values] if with_typical else []
+        self._values, shares = representative_values(model.inputs, background)
+        # A kernel's typical value must be a number or a known category, so the rest are predicted.
+        limits = [np.inf if each.categories is None else each.unseen_code for each in model.inputs]
+        is_by_kernel = (self._values < limits) & (with_typical is not None)
+        self._predicted_shares = shares * ~is_by_kernel
+        self._passes = [
+            (with_typical(np.where(is_own, values, model.typical)), own_shares * is_own)
+            for values, own_shares, is_own in zip(self._values, shares, is_by_kernel, strict=True)
+            if with_typical and own_shares[is_own].any()
+        ]
 
     def predict(self, rows: Floats) -> Floats:
         return self._model.predict(rows)
 
     def contrast(self, rows: Floats, top: int) -> Contrast:
         outputs = self.predict(rows)
-        effects = self._by_kernels(rows) if self._passes else self._by_predicting(rows, outputs)
+        effects = self._by_predicting(rows, outputs)
+        for model, shares in self._passes:
+            own = model.contrast(rows, rows.shape[1]).effects * shares[:, None]
+            effects = effects[-len(own) :] + own  # a kernel may give only the second of two classes
         return Contrast(outputs, every_feature(rows), effects)
-
-    def _by_kernels(self, rows: Floats) -> Floats:
-        weighted = (
-            model.contrast(rows, rows.shape[1]).effects * shares[:, None]
-            for model, shares in zip(self._passes, self._shares, strict=True)
-        )
-        return np.asarray(sum(weighted))
 
     def _by_predicting(self, rows: Floats, outputs: Floats) -> Floats:
         effects = np.zeros((outputs.shape[1], *rows.T.shape))
-        for at, feature in zip(*np.nonzero(self._shares), strict=True):
-            value, share = self._values[at, feature], self._shares[at, feature]
+        for at, feature in zip(*np.nonzero(self._predicted_shares), strict=True):
+            value, share = self._values[at, feature], self._predicted_shares[at, feature]
             if len(differs := np.flatnonzero(rows[:, feature] != value)):
                 replaced = self._model.replaced(rows[differs], feature, value)
                 effects[:, feature, differs] += share * (outputs[differs] - replaced).T

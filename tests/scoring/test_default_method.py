@@ -13,7 +13,7 @@ from trustsql.catalog.backgrounds import Background
 from trustsql.coded_rows import Input
 from trustsql.engines.quoting import Sql
 from trustsql.models.backgrounds import read_background
-from trustsql.models.prediction import shap_model
+from trustsql.models.prediction import explainer, shap_model
 from trustsql.sources.features.binding import bind_blindly, fetch_coded
 from trustsql.udfs import explaining
 from trustsql.udfs.averaged import representative_values
@@ -99,6 +99,18 @@ def test_averaged_effects_equal_the_original_models(wh, kind):
         )
         ours = effects.effect[effects.feature == name]
         np.testing.assert_allclose(ours, probability(batch) - mean, atol=1e-7)
+
+
+def test_kernels_average_as_plain_predictions_do_where_values_are_missing(shop):
+    version = version_of(shop, "churn")
+    background = read_background(shop.session.engine, version)
+    rows = background.rows[:300]
+    tuned, plain = (
+        explainer(version, "average", background, tuned=each).contrast(rows, 3).effects[-1]
+        for each in (True, False)
+    )
+    assert np.isnan(rows).any()
+    np.testing.assert_allclose(tuned, plain, atol=1e-9)
 
 
 def test_representative_values_keep_rare_and_missing_values():
