@@ -162,13 +162,14 @@ class Verdicts(RuleBasedStateMachine):
             measured = [run for run in runs if run.measured is not None][-1:]
             kinds = FAULTS[runs[-1].batch] & (set() if self.is_lenient else {"drift"})
             kinds |= {"decay" for run in measured if run.batch == "wrong"}
-            is_fresh = self.today + 0.5 - runs[-1].day <= limit and runs[-1].threshold == threshold
+            is_recent = self.today + 0.5 - runs[-1].day <= limit
+            is_fresh = is_recent and runs[-1].threshold == threshold
             is_measured = any(
                 self.today - run.measured <= limit and run.threshold == threshold
                 for run in measured
             )
-            streams.append((is_fresh, is_measured, kinds))
-        live = [each for each in streams if each[0]] or streams
+            streams.append((is_fresh, is_measured, kinds, is_recent))
+        live = [each for each in streams if each[3]] or streams
         return set().union(*(each[2] for each in live)), any(each[0] for each in live) and any(
             each[1] for each in live
         )

@@ -151,3 +151,22 @@ def test_outcomes_with_no_events_do_not_confirm_a_rare_event_model(wh):
     evaluate(wh)
     found = wh.sql("select health, accuracy_status from trust.health").fetchall()
     assert found == [("not confirmed", "not enough data")]
+
+
+@pytest.mark.parametrize(
+    "source", ["east_{:%Y%m%d}.csv", "from 'east_{:%Y%m%d}.csv' where day = '{:%Y-%m-%d}'"]
+)
+def test_each_nights_dated_source_continues_one_stream(wh, source):
+    def night(day, centre, name=source):
+        name = name.format(ago(day), ago(day))
+        loans(1_000, day, centre, day).to_csv(f"east_{ago(day):%Y%m%d}.csv", index=False)
+        wh.monitor("m", name, as_of="day")
+
+    register(wh, loans(3_000, 0))
+    night(2, 1.0)
+    assert "output_drift" in open_kinds(wh)
+    loans(1_000, 7).to_csv(f"west_{ago(0):%Y%m%d}.csv", index=False)
+    wh.monitor("m", f"west_{ago(0):%Y%m%d}.csv")
+    assert "output_drift" in open_kinds(wh)
+    night(1, -1.0)
+    assert (open_kinds(wh), value_of(wh, "select count(*) from trust.streams")) == (set(), 2)
