@@ -240,6 +240,14 @@ def test_category_encoders(wh, real_data, name):
     check(wh, model, with_new_values(table, table.texts[0]) if table.texts else table, path)
 
 
+def test_a_strict_encoder_refuses_unseen_values_in_scoring(wh, real_data):
+    table = read_table(real_data, "german")
+    model = make_pipeline(encoders.TargetEncoder(handle_unknown="error"), LogisticRegression())
+    check(wh, fit(model, table), table, LINEAR)
+    with refused("invalid_value", "purpose"):
+        score(wh, table.batch.assign(purpose="never seen"))
+
+
 def test_a_value_that_only_the_encoder_knows_keeps_its_answer(wh, real_data):
     table = read_table(real_data, "telco")
     parts = ColumnTransformer([("texts", encoders.WOEEncoder(), table.texts)])
@@ -271,7 +279,7 @@ def test_a_users_own_step_is_tabulated(wh, real_data):
     def change(step, rows):
         return rows.assign(
             Contract=rows.Contract.map(step.shares_).fillna(0),
-            InternetService=rows.InternetService.replace({"DSL": "No"}),
+            InternetService=rows.InternetService.replace({"DSL": "No", "never seen": "No"}),
             TotalCharges=rows.TotalCharges.fillna(0),
         )
 
@@ -292,6 +300,7 @@ def test_a_step_that_reads_any_text_refuses_unseen_values_in_scoring(wh, real_da
     "change",
     [
         lambda step, rows: rows.assign(tenure=rows.tenure.clip(upper=500)),
+        lambda step, rows: rows.assign(TotalCharges=rows.TotalCharges.replace(-999, 0)),
         lambda step, rows: rows.assign(Contract=rows.Contract + rows.InternetService),
         lambda step, rows: rows.assign(tenure=rows.tenure - rows.tenure.mean()),
         lambda step, rows: rows.assign(

@@ -1,9 +1,11 @@
 """Asks a fitted step, whoever wrote it, what it makes of chosen values."""
 
+import inspect
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ class Questioner:
 
     def __init__(self, step: Any, names: Sequence[Any] | None, ordinary: Sequence[Any]) -> None:
         self._step, self._names, self._ordinary = step, names, ordinary
-        self._failures = 0
+        self._failures, self.held = 0, _held_values(step)
         try:
             (self.usual,) = self.answers({})
         except Exception as error:  # the step's own, which may be of any type
@@ -84,8 +86,11 @@ def are_equal(first: Any, second: Any) -> Array:
     return np.asarray(np.frompyfunc(is_equal, 2, 1)(first, second), bool)
 
 
-def held_values(step: Any) -> list[Any]:
-    """The texts and whole numbers that a step keeps, among which are the categories it knows."""
+def _held_values(step: Any) -> list[Any]:
+    """The texts and whole numbers in a step's attributes and code.
+
+    Among them are the categories and markers that it knows, even those that the source lacks.
+    """
     found: dict[Any, None] = {}
     for value in _contents(step, _DEEPEST):
         if isinstance(value, str) or (isinstance(value, int | float) and value % 1 == 0):
@@ -97,6 +102,8 @@ def held_values(step: Any) -> list[Any]:
 
 def _contents(holder: Any, depth: int) -> Iterator[Any]:
     inner: list[Any] = []
+    if isinstance(holder, type | ModuleType):
+        return
     if isinstance(holder, str | int | float):
         yield holder
     elif isinstance(holder, Mapping):
@@ -108,7 +115,12 @@ def _contents(holder: Any, depth: int) -> Iterator[Any]:
     elif hasattr(holder, "tolist"):
         inner = [holder.tolist()]
     elif hasattr(holder, "transform"):
-        with suppress(TypeError):
-            inner = list(vars(holder).values())
+        inner = [*getattr(holder, "__dict__", {}).values(), *vars(type(holder)).values()]
+    elif isinstance(holder, FunctionType):
+        with suppress(ValueError):  # a variable of its closure has no value
+            used = inspect.getclosurevars(holder)
+            inner = [holder.__code__, *used.nonlocals.values(), *used.globals.values()]
+    elif isinstance(holder, CodeType):
+        inner = list(holder.co_consts)
     for each in inner if depth else ():
         yield from _contents(each, depth - 1)

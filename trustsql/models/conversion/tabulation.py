@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trustsql.coded_rows import UNSEEN_TEXT, Array
-from trustsql.models.conversion.asking import Questioner, are_equal, held_values
+from trustsql.models.conversion.asking import Questioner, are_equal
 from trustsql.models.conversion.builder import DryRun, GraphBuilder
 from trustsql.models.conversion.dispatch import UnlistedError
 from trustsql.models.conversion.fields import Field, Usage, is_missing, objects
 
 _SIZES = np.geomspace(1.234e-6, 1.234e12, 19)
-_MIXED_ROWS = 500
+_MIXED_ROWS, _MOST_MARKERS = 500, 1_000
 
 
 class _Table(NamedTuple):
@@ -33,7 +33,7 @@ def add_tabulated(graph: GraphBuilder, step: Any, columns: list[Field]) -> list[
     if not hasattr(step, "transform"):
         raise UnlistedError
     asked = _questioner(step, columns)
-    tables = [_table(graph, step, asked, at, column) for at, column in enumerate(columns)]
+    tables = [_table(graph, asked, at, column) for at, column in enumerate(columns)]
     _require_separate(asked, tables)
     made = {output: field for table in tables for output, field in table.fields.items()}
     return [
@@ -74,7 +74,7 @@ def _number(text: str) -> bool | int | float | None:
     return None
 
 
-def _table(graph: GraphBuilder, step: Any, asked: Questioner, at: int, column: Field) -> _Table:
+def _table(graph: GraphBuilder, asked: Questioner, at: int, column: Field) -> _Table:
     is_text = column.usage is not None and column.usage.texts is not None
     if column.values is None and not is_text:
         if table := _number_table(graph, asked, at, column):
@@ -83,7 +83,7 @@ def _table(graph: GraphBuilder, step: Any, asked: Questioner, at: int, column: F
             raise UnlistedError("changes a number, so it cannot be tabulated")
     values = objects(_present(column)) if column.values is None else objects(column.values)
     if column.usage and isinstance(graph, DryRun):
-        values = _survey(step, asked, at, column, column.usage)
+        values = _survey(asked, at, column, column.usage)
     answers, is_taken = asked.vary(at, values)
     fields = {}
     for output in _moved(asked, answers):
@@ -108,7 +108,8 @@ def _number_table(graph: GraphBuilder, asked: Questioner, at: int, column: Field
     present = _present(column)
     # Booleans are asked about alone, since their dtype could hold nothing else.
     is_flag = any(isinstance(each, bool) for each in present)
-    values = objects(present if is_flag else [*present, 0.0, *_SIZES, *-_SIZES, np.nan])
+    markers = [float(each) for each in asked.held if not isinstance(each, str)][:_MOST_MARKERS]
+    values = objects(present if is_flag else [*present, 0.0, *markers, *_SIZES, *-_SIZES, np.nan])
     answers, is_taken = asked.vary(at, values)
     is_number = is_taken & ~are_equal(values, np.nan)
     fields = {}
@@ -123,7 +124,7 @@ def _number_table(graph: GraphBuilder, asked: Questioner, at: int, column: Field
     return _Table(values, answers, is_taken, fields)
 
 
-def _survey(step: Any, asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
+def _survey(asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
     """Record the column as a category, with the values that the step knows. Gives all it tried."""
     present = _present(column)
     is_text = any(isinstance(each, str) for each in present)
@@ -141,12 +142,12 @@ def _survey(step: Any, asked: Questioner, at: int, column: Field, usage: Usage) 
         raise UnlistedError(f"changes the number '{usage.column}', so it cannot be tabulated")
     usage.refuses_unseen |= not is_alike
 
-    held = [each for each in held_values(step) if isinstance(each, str) == is_text]
-    # A step that refuses new values would need a call for each, so try only plausible ones.
-    others = held if is_alike and is_taken.any() else held[:200] if is_alike else []
-    tried = objects(dict.fromkeys([*present, *others]))
+    held = [each for each in asked.held if isinstance(each, str) == is_text]
+    # Where new values are refused, one that only the step knows is refused too, and not mistaken.
+    takes_unseen = is_alike and is_taken.any()
+    tried = objects(dict.fromkeys([*present, *(held if takes_unseen else ())]))
     found, is_known = asked.vary(at, tried)
-    if is_alike and is_taken.any():
+    if takes_unseen:
         as_unseen = np.where(is_repeated, tried[:, None], answers[0])
         listed = set(present) & set(held)
         is_listed = np.array([each in listed for each in tried])
