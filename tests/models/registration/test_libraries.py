@@ -301,6 +301,8 @@ def test_a_step_that_reads_any_text_refuses_unseen_values_in_scoring(wh, real_da
     [
         lambda step, rows: rows.assign(tenure=rows.tenure.clip(upper=500)),
         lambda step, rows: rows.assign(TotalCharges=rows.TotalCharges.replace(-999, 0)),
+        lambda step, rows: rows.assign(tenure=rows.tenure.between(40, 42) * 1),
+        lambda step, rows: rows.assign(tenure=(rows.tenure % 12 == 0) * 1),
         lambda step, rows: rows.assign(Contract=rows.Contract + rows.InternetService),
         lambda step, rows: rows.assign(tenure=rows.tenure - rows.tenure.mean()),
         lambda step, rows: rows.assign(

@@ -17,6 +17,7 @@ from trustsql.models.conversion.dispatch import UnlistedError
 from trustsql.models.conversion.fields import Field, Usage, is_missing, objects
 
 _SIZES = np.geomspace(1.234e-6, 1.234e12, 19)
+_STEPS = (1e-6, -1e-6, 0.4321, 1, -1, 2, 1000)
 _MIXED_ROWS, _MOST_MARKERS = 500, 1_000
 
 
@@ -128,13 +129,14 @@ def _survey(asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
     """Record the column as a category, with the values that the step knows. Gives all it tried."""
     present = _present(column)
     is_text = any(isinstance(each, str) for each in present)
-    if is_text:
-        made_up = [UNSEEN_TEXT, " Zq 7 ", *(f"{each}~" for each in present[:8])]
-    else:
-        made_up = [*(each + 0.4321 for each in present[:8]), *(_SIZES[-3:] + 0.5), -_SIZES[-1]]
-    answers, is_taken = asked.vary(at, objects(made_up))
-    # An output that repeats its input treats all new values alike.
-    is_repeated = np.asarray(are_equal(answers, objects(made_up)[:, None]).all(axis=0))
+    held = [each for each in asked.held if isinstance(each, str) == is_text]
+    # A step that refuses new values fails once for each, so a few are tried first.
+    made_up = _made_up(present[:2], [*present, *held], is_text=is_text)[:8]
+    if asked.vary(at, made_up)[1].any():
+        made_up = _made_up([*present, *held], [*present, *held], is_text=is_text)
+    answers, is_taken = asked.vary(at, made_up)
+    # An output that repeats a text leaves it to the later steps, which are asked in their turn.
+    is_repeated = np.asarray(are_equal(answers, made_up[:, None]).all(axis=0) & is_text)
     is_alike = not is_taken.any() or (
         is_taken.all() and (are_equal(answers, answers[0]).all(axis=0) | is_repeated).all()
     )
@@ -142,7 +144,6 @@ def _survey(asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
         raise UnlistedError(f"changes the number '{usage.column}', so it cannot be tabulated")
     usage.refuses_unseen |= not is_alike
 
-    held = [each for each in asked.held if isinstance(each, str) == is_text]
     # Where new values are refused, one that only the step knows is refused too, and not mistaken.
     takes_unseen = is_alike and is_taken.any()
     tried = objects(dict.fromkeys([*present, *(held if takes_unseen else ())]))
@@ -158,6 +159,21 @@ def _survey(asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
         column.as_category(tried[is_known].tolist(), has_numeric_dtype=not is_text)
         usage.is_partly_known = True
     return values
+
+
+def _made_up(like: Sequence[Any], known: Sequence[Any], *, is_text: bool) -> Array:
+    """New values, both far from these and close to them."""
+    like, taken = like[:_MOST_MARKERS], set(known)
+    values: list[Any]
+    if is_text:
+        values = [
+            UNSEEN_TEXT,
+            " Zq 7 ",
+            *(own for each in like for own in (f"{each}~", f"~{each}")),
+        ]
+    else:
+        values = [_SIZES[-1], -_SIZES[-1], *(each + step for each in like for step in _STEPS)]
+    return objects(each for each in values if each not in taken)
 
 
 def _require_separate(asked: Questioner, tables: Sequence[_Table]) -> None:
