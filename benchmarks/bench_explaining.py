@@ -1,33 +1,27 @@
-"""Importance, effect curves and SHAP on boosted trees, each at its default sample size.
+"""Importance and effect curves on boosted trees, each at its default sample size.
 
 trustsql's time is the whole operation: reading its sample, computing, and storing the result. The
 peers are handed rows that are already in memory and already encoded.
 """
 
 import logging
-from itertools import count
 
 import numpy as np
 import pandas as pd
-import shap
 from PyALE import ale
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.inspection import partial_dependence, permutation_importance
-from woodelf import WoodelfExplainer
 
 from benchmarks.harness import Line, timed
-from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_frame
+from benchmarks.workload import NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_frame
 from trustsql import connect
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
-from trustsql.models.backgrounds import read_background
 from trustsql.models.explanations.permutation import REPEATS, holdout_sample
 from trustsql.models.explanations.study import Study
 from trustsql.session import Session
 
 ROWS = {"permutation": 5_000, "pdp": 1_000, "ale": 10_000}
-SHAP_ROWS = 50_000
-SHAP_LIBRARY_ROWS = 500  # its time is scaled up
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -54,7 +48,6 @@ class Probability(RegressorMixin, Classifier):
 def run(options):
     with connect(options.folder / "explaining.duckdb") as warehouse:
         yield from global_methods(warehouse)
-        yield from exact_shap(warehouse)
 
 
 def train(warehouse, model, frame):
@@ -118,49 +111,3 @@ def global_methods(warehouse):
     for name in NUMBERS:
         np.testing.assert_allclose(curves.get_group(name).effect, expected[name].eff, 0, 1e-9)
     yield Line("accumulated local effects", "PyALE", seconds, theirs, 20, 10)
-
-
-def with_numbers_only(frame):
-    """Neither peer reads trees that split on sets of categories."""
-    codes = {name: frame[name].str.removeprefix("category_").astype(float) for name in TEXTS}
-    return frame.assign(**codes)
-
-
-def exact_shap(warehouse):
-    fitted, study = train(warehouse, "numbers", with_numbers_only(make_frame(TRAINING_ROWS, 1)))
-    trees, engine = getattr(fitted, "estimator", fitted)[-1], study.session.engine
-    batch = with_numbers_only(make_frame(SHAP_ROWS, 2))[FEATURES]
-    warehouse.connection.from_df(batch).create("batch")
-    warehouse.score("numbers", "from batch limit 1000", "warm_up", method="shap")
-    offsets = count(0, 100)
-
-    def start_afresh():
-        """A new background, so that preparing for it is timed, as it is for the peers."""
-        warehouse.sql("drop table if exists scored; checkpoint")
-        warehouse.set_reasons("numbers", background=batch[next(offsets) :][:100])
-
-    seconds, _ = timed(
-        lambda: warehouse.score("numbers", "batch", "scored", method="shap"), 3, start_afresh
-    )
-    background = read_background(engine, read_version(engine, "numbers")).rows
-    background = pd.DataFrame(background, columns=FEATURES)
-    by_woodelf, expected = timed(
-        lambda: WoodelfExplainer(trees, background).shap_values(batch, verbose=False)
-    )
-    by_shap, _ = timed(
-        lambda: shap.TreeExplainer(trees, background).shap_values(
-            batch[:SHAP_LIBRARY_ROWS], check_additivity=False
-        )
-    )
-
-    effects = warehouse.connection.sql(
-        "select source_row, feature, if(prediction = 'yes', effect, -effect) as effect"
-        " from trust.explain('numbers', 'batch', method := 'shap')"
-    ).df()
-    values = effects.pivot(index="source_row", columns="feature", values="effect")[FEATURES]
-    np.testing.assert_allclose(values, expected, 0, 1e-5)
-    first = warehouse.connection.sql("select abs(reason_1_effect) as size from scored").df()["size"]
-    np.testing.assert_allclose(first, np.abs(expected).max(axis=1), 0, 1e-5)
-    times = {"woodelf-explainer": by_woodelf, "shap": by_shap * SHAP_ROWS / SHAP_LIBRARY_ROWS}
-    for peer, theirs in times.items():
-        yield Line("exact SHAP, table to table", peer, seconds, theirs, 4, 2)
