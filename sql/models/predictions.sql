@@ -18,7 +18,7 @@ select
 {% for bound in bounds %}
         {% set is_plain = bound.feature.kind == "number" and bound.is_exact_number and not bound.feature.is_float32 %}
         {# The UDF reads a NULL as NaN. #}
-        cast({% if is_plain %}{{ bound.column | name }}{% else %}{{ coding.code(bound) }}{% endif %} as double){% if not loop.last %},{% endif +%}
+        cast({% if is_plain %}{{ bound.value }}{% else %}{{ coding.code(bound) }}{% endif %} as double){% if not loop.last %},{% endif +%}
 {% endfor %}
     )) as _trust_answer
 from {{ source }}
@@ -123,7 +123,7 @@ select
     {{ version.features | map(attribute="name") | list }}[_trust_feature] as feature,
     case _trust_feature
     {% for bound in bounds %}
-        when {{ loop.index }} then cast(_trust_ranks.{{ bound.column | name }} as varchar)
+        when {{ loop.index }} then cast({% if not bound.inputs %}_trust_ranks.{% endif %}{{ bound.value }} as varchar)
     {% endfor %}
     end as feature_value,
 {% if shap %}

@@ -23,7 +23,7 @@ from trustsql.models.prediction import remote_job
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.scoring.table_functions import plan
 from trustsql.scoring.writing import Scoring
-from trustsql.sources.features.binding import Label, bind, require_numbers
+from trustsql.sources.features.binding import Label, bind, column_names, require_numbers
 from trustsql.sources.opening import open_source
 from trustsql.udfs.letters import scorer_for
 from trustsql.udfs.question import Question
@@ -75,7 +75,7 @@ class _Function:
             raise UsageError(f"{self.version} takes one struct of its features, as in struct(*).")
         engine = _worker_engine()
         given = pa.Table.from_struct_array(batch)
-        names = {name_key(feature.name) for feature in self.version.features}
+        names = set(map(name_key, column_names(self.version.features)))
         given = given.select(
             [at for at, name in enumerate(given.column_names) if name_key(name) in names]
         )

@@ -19,7 +19,7 @@ from trustsql.models.effect_basis import basis_of
 from trustsql.models.questions import ask
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
-from trustsql.sources.features.binding import bind, require_numbers
+from trustsql.sources.features.binding import bind, column_names, require_numbers
 from trustsql.sources.opening import open_source
 
 MOST_ROWS = 1_000
@@ -123,7 +123,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
                 "reporting/predictions.predict",
                 **asked,
                 **batch.model_dump(include={"reasons", "toward", "method"}),
-                inputs=[feature.name for feature in stored.features],
+                inputs=column_names(stored.features),
             )
             drift = engine.rows("reporting/predictions.psi", **asked)
         basis = basis_of(
@@ -143,7 +143,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
 
 def _table(version: Version, rows: Sequence[Row]) -> pa.Table:
     """The rows as a table of text, so that values are read by the same rules as any source's."""
-    columns: dict[str, list[str | None]] = {feature.name: [] for feature in version.features}
+    columns: dict[str, list[str | None]] = {name: [] for name in column_names(version.features)}
     for number, row in enumerate(rows, 1):
         given = {name_key(name): value for name, value in row.items()}
         if absent := [name for name in columns if name not in row and name_key(name) not in given]:

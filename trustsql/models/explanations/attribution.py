@@ -65,8 +65,10 @@ def why_no_gradient(version: Version) -> str | None:
     """Why the model has no gradient, if it has none."""
     import onnx  # slow to import
 
+    from trustsql.udfs.graph.trees import is_bin_number
+
     graph = onnx.load_model_from_string(version.require_predictor().read_graph()).graph
-    steps = {node.op_type for node in graph.node}
+    steps = {node.op_type for node in graph.node if not is_bin_number(node)}
     if any(step.startswith("TreeEnsemble") for step in steps):
         return "trees have no gradient"
     if "TopK" in steps:

@@ -20,7 +20,7 @@ from trustsql.errors import TrustError, listed
 from trustsql.models.backgrounds import FIRST_BACKGROUND
 from trustsql.models.default_method import with_check
 from trustsql.runs.forgetting.search import Match, Search
-from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.binding import bind, can_bind, fetch_coded
 from trustsql.sources.relation import Relation
 
 
@@ -73,7 +73,7 @@ def set_background_rows(engine: Engine, version: Version, number: int, rows: Flo
 
 
 def _has_features(rows: Relation, version: Version) -> bool:
-    return all(rows.find(feature.name) for feature in version.features)
+    return all(can_bind(feature, rows) for feature in version.features)
 
 
 def _comparable(rows: Floats) -> list[bytes]:

@@ -30,10 +30,10 @@ from trustsql.runs.forgetting.backgrounds import (
 from trustsql.runs.forgetting.categories import Categories
 from trustsql.runs.forgetting.ranges import narrow_ranges
 from trustsql.runs.forgetting.search import Match, Search
-from trustsql.sources.features.binding import bind, fetch_coded
+from trustsql.sources.features.binding import bind, column_names, fetch_coded
 from trustsql.sources.relation import Relation
 
-_STORES_ROWS = re.compile(r"KNeighbors|\b(Nu)?SV[CR]\b")
+_STORES_ROWS = re.compile(r"Neighbors|GaussianProcess|\b(Nu)?SV[CR]\b")
 
 
 def forget_in_version(
@@ -72,7 +72,7 @@ def forget_in_version(
     if not version.predictor:
         return False
     keys = set(map(name_key, search.wanted.keys))
-    learned = [each.name for each in version.features if name_key(each.name) in keys]
+    learned = [name for name in column_names(version.features) if name_key(name) in keys]
     was_fitted = bool(fitted or sampled)
     if learned or (was_fitted and _STORES_ROWS.search(version.algorithm)):
         cause = f"has {listed(learned)} as a feature" if learned else "consists of training rows"
