@@ -120,7 +120,8 @@ def _even_shares(seed: int) -> Floats:
 def _at_shares(weights: Floats, shares: Floats) -> Integers:
     """The positions at which the running weight reaches these shares of the whole."""
     running = np.cumsum(weights)
-    return np.searchsorted(running, shares * running[-1]).clip(max=len(weights) - 1)
+    positions: Integers = np.searchsorted(running, shares * running[-1])
+    return positions.clip(max=len(weights) - 1)
 
 
 def _moved(feature: Feature, values: Floats, reference: _Sample, now: _Sample) -> Floats:
