@@ -123,3 +123,14 @@ def test_declined_rows_with_no_events_are_not_decay_but_a_broken_model_is(wh):
         found = wh.evaluate("m")
         assert (found.status, "observed_when" in found.warnings[0]) == (status, True)
         assert value_of(wh, "select health from trust.health") == health
+
+
+def test_a_steady_shift_in_small_runs_is_one_cause(wh):
+    history = loans(5_000, 0).assign(x=np.random.default_rng(0).normal(size=5_000))
+    wh.register("m", source=history, target="bad", score="p", keys="id", features=["x"])
+    levels = []
+    for day in range(1, 13):
+        rows = loans(30, day).assign(x=np.random.default_rng(day).normal(0.7, size=30))
+        wh.monitor("m", rows, as_of=ago(13 - day))
+        levels.append(("drift", "act") in causes(wh))
+    assert levels[3:] == [True] * 9

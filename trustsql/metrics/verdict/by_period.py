@@ -21,7 +21,7 @@ def judge_periods(engine: Engine, model: str, known: Version | None) -> None:
     """Judge the periods that are new, or all of them if a setting has changed."""
     settings, fairness = read_settings(engine, model), read_fairness(engine, model)
     outcomes = read_outcomes(engine, model)
-    definition = outcomes and outcome_meaning(outcomes_json(outcomes))
+    definition = outcome_meaning(outcomes_json(outcomes)) if outcomes else None
     digest = hash_of(repr([settings, fairness, definition]).encode())[:16]
     for number, runs in groupby(unjudged_evidence(engine, model, digest), lambda run: run.version):
         with suppress(DamagedVersionError):  # its last findings stand

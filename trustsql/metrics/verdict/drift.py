@@ -132,7 +132,7 @@ class _Measure:
                 level = pool.level / self.features / self.comparisons
                 is_certain = homogeneity_p_value(now.sample, reference.sample) < level
                 self.finding = self._found(pool, parts, is_certain=is_certain)
-                if is_certain or pool.periods > 1:
+                if is_certain:
                     break
             elif self.stability.status not in {INCONCLUSIVE, NOT_MEASURED}:
                 break
