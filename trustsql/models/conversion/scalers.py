@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
+from sklearn.preprocessing import StandardScaler
 
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.encoders import add_one_hot
@@ -60,9 +61,15 @@ def _centre_and_scale(columns: list[Field], centre: Any, scale: Any) -> list[Ope
 
 def add_standard(graph: GraphBuilder, scaler: Any, columns: list[Field]) -> list[Field]:
     steps = _centre_and_scale(columns, scaler.mean_ if scaler.with_mean else None, scaler.scale_)
-    if all(column.is_float32 for column in columns):
+    if all(column.is_float32 for column in columns) and _rounds_its_statistics():
         steps = [(operator, operand.astype(np.float32)) for operator, operand in steps]
     return _apply(graph, columns, steps)
+
+
+def _rounds_its_statistics() -> bool:
+    """Whether StandardScaler casts its mean and scale to float32 first, which 1.6 does not."""
+    scaler = StandardScaler(with_std=False).fit([[1 + 2**-30]])
+    return bool(scaler.transform(np.ones((1, 1), np.float32))[0, 0] == 0)
 
 
 def add_robust(graph: GraphBuilder, scaler: Any, columns: list[Field]) -> list[Field]:

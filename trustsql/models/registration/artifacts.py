@@ -52,6 +52,7 @@ _TRUSTED_TYPES = {
     "collections.defaultdict",
     "functools.partial",
     "numpy.dtype",
+    "sklearn.compose._column_transformer._RemainderColsList",  # in scikit-learn 1.6
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.neighbors._ball_tree.BallTree",
     "sklearn.neighbors._kd_tree.KDTree",
