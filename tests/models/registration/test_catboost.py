@@ -74,7 +74,10 @@ def test_combinations_of_categories_take_a_tuned_path(wh, combining):
     assert check(wh, *combining).path == "row vectors"
 
 
-def test_shap_values_of_combinations_equal_those_from_every_coalition(wh, combining):
+def test_shap_values_of_combinations_equal_those_from_every_coalition(wh, combining, monkeypatch):
+    monkeypatch.setattr(
+        catboost_trees, "MOST_GROUP_COLUMNS", 25
+    )  # so that there are several groups
     model, table = combining
     register(wh, model, table)
     background, row, names = table.x[20:26], table.batch[list(table.x)][:1], list(table.x)

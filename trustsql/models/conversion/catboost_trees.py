@@ -1,6 +1,7 @@
 """CatBoost's trees, as an ordinary tree ensemble."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
 
@@ -33,6 +34,7 @@ OBJECTIVES = {
     "Tweedie": "tweedie",
 }
 MOST_ADDED_LEAVES = 2_000_000
+MOST_GROUP_COLUMNS = 1_000
 _TOO_LARGE = (
     "Its CatBoost trees split on combinations of categories with too many values for the tuned"
     " path, so scoring is slower and SHAP values are sampled. A model fitted with"
@@ -70,7 +72,7 @@ def add_catboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Estim
         graph.warnings.append(_TOO_LARGE)
         forest = _Forest(graph, features, columns, numbers, hashes, expands=False)
         trees = list(forest.trees(listed, width))
-    sums = add_ensemble(graph, graph.side_by_side(forest.tensors), trees, width)
+    sums = _add_in_groups(graph, forest.tensors, trees, width)
     margins = graph.by("Add", graph.by("Mul", sums, scale), bias or 0)
     if graph.booster_call.offset is not None:
         margins = graph.add("Add", margins, graph.booster_call.offset)
@@ -81,6 +83,23 @@ def add_catboost(graph: GraphBuilder, model: Any, columns: list[Field]) -> Estim
         return EstimatorOutput(logistic(graph, margins, 2))
     is_logged = objective in {"poisson", "tweedie"}
     return EstimatorOutput(graph.add("Exp", margins) if is_logged else margins)
+
+
+def _add_in_groups(graph: GraphBuilder, tensors: list[str], trees: list[Tree], width: int) -> str:
+    """Sum the trees in groups that each read few columns, since a batch holds a group's at once."""
+    groups: list[tuple[list[Tree], set[int]]] = [([], set())]
+    for tree in trees:
+        if len(groups[-1][1]) > MOST_GROUP_COLUMNS:
+            groups.append(([], set()))
+        groups[-1][0].append(tree)
+        groups[-1][1].update(np.unique(tree.column).tolist())
+    sums = []
+    for members, read in groups:
+        used = np.array(sorted(read))
+        renumbered = [replace(tree, column=used.searchsorted(tree.column)) for tree in members]
+        rows = graph.side_by_side(tensors[at] for at in used)
+        sums.append(add_ensemble(graph, rows, renumbered, width))
+    return reduce(lambda first, second: graph.add("Add", first, second), sums)
 
 
 class _Forest:

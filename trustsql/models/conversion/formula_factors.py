@@ -134,8 +134,8 @@ class Factor:
         if kind != "BS":
             raise UnsupportedError(f"has the term {self.code}, which cannot be converted")
         # patsy fails beyond the outer knots. Here the answer is NaN, which scoring refuses.
-        for test, end in [("Less", knots[0]), ("Greater", knots[-1])]:
-            tensor = graph.add("Where", graph.by(test, tensor, end), graph.constant(np.nan), tensor)
+        for side, end in [("Less", knots[0]), ("Greater", knots[-1])]:
+            tensor = graph.add("Where", graph.by(side, tensor, end), graph.constant(np.nan), tensor)
         return add_pieces(
             graph, tensor, lambda values: self._of_first(call, values.clip(*knots[[0, -1]])), knots
         )
