@@ -27,6 +27,7 @@ PAGES = [
     "explaining",
     "monitor",
     "weights",
+    "derived",
     "verdict",
 ]
 

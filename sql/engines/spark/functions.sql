@@ -42,6 +42,9 @@ xxhash64({% for x in varargs %}{{ x }}, if({{ x }} is null, {{ loop.index }}, nu
 {% macro in_utc(moment) %}cast({{ moment }} as timestamp_ntz){% endmacro %}
 {% macro time_to_unix(moment) %}(unix_micros(cast({{ moment }} as timestamp)) / 1e6){% endmacro %}
 {% macro truncated(unit, moment) %}cast(date_trunc({{ unit }}, {{ moment }}) as timestamp_ntz){% endmacro %}
+{% macro day_of_week(moment) %}(dayofweek({{ moment }}) - 1){% endmacro %}
+{% macro dayofweek_iso(moment) %}(weekday({{ moment }}) + 1){% endmacro %}
+{% macro days_between(start, end) %}datediff(cast({{ end }} as date), cast({{ start }} as date)){% endmacro %}
 {% macro to_months(count) %}make_ym_interval(0, {{ count }}){% endmacro %}
 {% macro to_seconds(count) %}make_dt_interval(0, 0, 0, {{ count }}){% endmacro %}
 

@@ -21,6 +21,7 @@ _SAME_IN_SPARK = frozenset(
     {
         *("and", "or", "case", "if", "coalesce", "nullif", "exists", "greatest", "least"),
         *("abs", "sign", "sqrt", "ln", "exp", "power", "year", "month", "day"),
+        *("quarter", "day_of_year", "hour", "minute"),
         *("length", "trim", "replace", "chr", "concat_ws", "md5", "substring"),
         *("starts_with", "ends_with", "contains", "regexp_like", "reverse", "left", "right"),
         "split_part",
@@ -149,6 +150,8 @@ class _Writer(SparkGenerator):
                 return self._spell("cast", node.name, parse_type("FLOAT"))
             case exp.Div():
                 return self._spell("divided", exp.paren(node.left), exp.paren(node.right))
+            case exp.Sub() if {self._type_of(node.left), self._type_of(node.right)} == {Type.DATE}:
+                return self._spell("days_between", node.right, node.left)
             case exp.Like() | exp.ILike() if not isinstance(node.parent, exp.Escape):
                 operator = "not " * bool(node.args.get("negate")) + node.key
                 return self._spell("like", node.this, node.expression, operator)
@@ -180,6 +183,8 @@ class _Writer(SparkGenerator):
                 return self._spell("position_among", cast.this, cast.to.expressions)
             case "try_strptime", [text, *_]:
                 return self._read_time(node, text)
+            case "datediff", [end, start, unit] if unit.name.upper() == "DAY":
+                return self._spell("days_between", start, end)
             case "timezone", [zone, moment] if zone.name == "UTC":
                 return self._spell("in_utc", moment)
             case (("timestamp_trunc" | "date_trunc"), _):

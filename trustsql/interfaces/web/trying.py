@@ -115,7 +115,7 @@ def _signed_bars(explained: Explanation) -> Figure | None:
     note = (
         f"SHAP values, from a base of {number(first['base_value'])}."
         if explained.method == "shap"
-        else "Each is against the feature's typical value, so they do not add up to the answer."
+        else "Each changes one feature at a time, so they do not add up to the answer."
     )
     return Figure(f"Effects on {about}", drawing, note)
 

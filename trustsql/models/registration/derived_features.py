@@ -60,6 +60,12 @@ def make_derived_draft(
     derived = _read(engine, source, expressions, request.target, may_replace=stands_in)
     request, whole, unmatched = replace(request, derived=derived), None, list[str]()
     if stands_in:
+        if given := request.booster_options.given.keys() - {"categories", "sparse"}:
+            raise TrustError(
+                f"With {listed(sorted(given))}, the whole pipeline cannot be checked against"
+                " `derived`. Register it without your own steps, as in `pipeline[1:]`.",
+                code="unsupported",
+            )
         whole, remainder = _take_apart(engine, model, source, request)
         model, unmatched = remainder.pipeline, remainder.unmatched
         request = replace(request, features=remainder.features)
