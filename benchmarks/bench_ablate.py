@@ -61,7 +61,7 @@ def compare(folder, algorithm, parameters):
     for (variant, column, seed), score in found.items():
         np.testing.assert_allclose(stored[variant, seed][column], score, rtol=1e-12)
     work = f"ablate, {algorithm}, {result.evaluations} fits"
-    return Line(work, f"a plain loop, {len(plan)} fits", ours, theirs, 3, 2)
+    return Line(work, f"a plain loop, {len(plan)} fits", ours, theirs, 5, 2)
 
 
 def exported_plan(warehouse, folder, result):

@@ -10,13 +10,9 @@ from benchmarks.workload import FEATURES, NUMBERS, PARAMETERS, TEXTS, TRAINING_R
 
 def run(options):
     # Evidently reads the reference at every run, where trustsql keeps its counts.
-    ours, theirs = compare(options, TRAINING_ROWS)
-    print(
-        f"drift, {TRAINING_ROWS:,} reference rows: {ours:.3g} s. Evidently: {theirs:.3g} s,"
-        f" or {theirs / ours:.1f}x."
-    )
-    work = f"drift, {options.rows:,} reference rows"
-    yield Line(work, "Evidently, PSI per column", *compare(options, options.rows), 100, 30)
+    for rows in (TRAINING_ROWS, options.rows):
+        work = f"drift, {rows:,} reference rows"
+        yield Line(work, "Evidently, PSI per column", *compare(options, rows), 100, 25)
 
 
 def compare(options, reference_rows):

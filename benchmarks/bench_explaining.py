@@ -83,7 +83,7 @@ def global_methods(warehouse):
     np.testing.assert_allclose(
         [importance[name] for name in names], expected.importances_mean, 0, 1e-9
     )
-    yield Line("permutation importance", "scikit-learn", seconds, theirs, 20, 10)
+    yield Line("permutation importance", "scikit-learn", seconds, theirs, 50, 15)
 
     seconds, found = ours("pdp")
     curves, rows = pd.DataFrame(found.effects).groupby("feature"), study.reference[: ROWS["pdp"]]
@@ -98,7 +98,7 @@ def global_methods(warehouse):
         )
         theirs += spent
         np.testing.assert_allclose(curve.effect, expected["average"][0], 0, 1e-9)
-    yield Line("partial dependence", "scikit-learn, brute", seconds, theirs, 20, 10)
+    yield Line("partial dependence", "scikit-learn, brute", seconds, theirs, 50, 15)
 
     seconds, found = ours("ale")
     curves = pd.DataFrame(found.effects).groupby("feature")
@@ -110,4 +110,4 @@ def global_methods(warehouse):
     )
     for name in NUMBERS:
         np.testing.assert_allclose(curves.get_group(name).effect, expected[name].eff, 0, 1e-9)
-    yield Line("accumulated local effects", "PyALE", seconds, theirs, 20, 10)
+    yield Line("accumulated local effects", "PyALE", seconds, theirs, 50, 15)

@@ -50,7 +50,7 @@ def time_dbt(folder):
 def run(options):
     with make_warehouse(options) as warehouse:
         train(warehouse, "boosted")
-        (python,) = time_score(warehouse, "boosted", rounds=3)
+        (python,) = time_score(warehouse, "boosted", rounds=3, method=None)
         summary = (
             "select reason_1, count(*), round(sum(probability), 3) from {} group by 1 order by 1"
         )

@@ -58,7 +58,7 @@ def run(options):
         np.testing.assert_allclose(
             [values[name] for name in expected], list(expected.values()), atol=1e-9
         )
-        yield Line("evaluate", "fetch, pandas merge, scikit-learn", ours, theirs, 10, 3)
+        yield Line("evaluate", "fetch, pandas merge, scikit-learn", ours, theirs, 10, 4)
 
         ours, found = timed(lambda: warehouse.fairness("boosted"), 5)
         rows, actual, given = fetch_and_merge(connection, "text_2")

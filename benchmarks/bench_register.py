@@ -87,16 +87,16 @@ def score_lines(warehouse, options, name):
     each = partial(peers.scikit_learn_per_feature, MODELS[name], rows, typical)
     if name == "linear":
         ours, copy = time_score(warehouse, name, partial(peers.copy, connection), rounds=9)
-        yield Line(work, "copying the table", ours, copy, 1.5, 3, as_cost=True)
+        yield Line(work, "copying the table", ours, copy, 2.5, 4, as_cost=True)
     elif name == "MLP":
         ours, per_feature = time_score(warehouse, name, each)
-        yield Line(work, "the original once per feature", ours, per_feature * scale, 10, 3)
+        yield Line(work, "the original once per feature", ours, per_feature * scale, 30, 15)
     elif name == "forest":
         (ours,) = time_score(warehouse, name, rounds=1)
     else:
         trip = partial(peers.round_trip, connection, from_raw_rows(name))
         ours, per_feature, round_trip = time_score(warehouse, name, each, trip)
-        yield Line(work, "the original once per feature", ours, per_feature * scale, 100, 60)
+        yield Line(work, "the original once per feature", ours, per_feature * scale, 120, 60)
         yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
     peers.require_equal(connection, each(), TOLERANCES.get(name, 1e-9))
     if name in (*BOOSTED, "forest"):
@@ -104,7 +104,7 @@ def score_lines(warehouse, options, name):
             version.predictor.read_graph(), frame, typical
         )
         peers.require_equal(connection, answers)
-        levels = (30, 15) if name in BOOSTED else (6, 3)
+        levels = (50, 25) if name in BOOSTED else (25, 10)
         yield Line(work, "onnxruntime once per feature", ours, theirs * scale, *levels)
 
 
@@ -117,7 +117,7 @@ def start_up_lines(options):
     for name in BOOSTED:
         ours, theirs = time_processes(options, name, from_raw_rows(name))
         work = f"the score process, 1,000 rows, registered {name}"
-        yield Line(work, "unpickle and predict", ours, theirs, 2, 1)
+        yield Line(work, "unpickle and predict", ours, theirs, 3, 1.5)
 
 
 def run(options):

@@ -32,12 +32,12 @@ def run(options):
         ours, per_feature, round_trip = time_score(warehouse, "boosted", each, trip)
         per_feature *= scale
         peers.require_equal(connection, each())
-        yield Line(work, "scikit-learn once per feature", ours, per_feature, 100, 60)
+        yield Line(work, "scikit-learn once per feature", ours, per_feature, 120, 60)
         theirs, answers = peers.onnxruntime_per_feature(
             version.predictor.read_graph(), frame, typical
         )
         peers.require_equal(connection, answers)
-        yield Line(work, "onnxruntime once per feature", ours, theirs * scale, 30, 15)
+        yield Line(work, "onnxruntime once per feature", ours, theirs * scale, 50, 25)
         yield Line(work, "fetch, predict, write back", ours, round_trip, 10, 5)
         again, _ = timed(lambda: warehouse.score("boosted", "batch", "scored", method="typical"), 3)
         yield Line(
@@ -45,7 +45,7 @@ def run(options):
             "scikit-learn once per feature",
             again,
             per_feature,
-            100,
+            120,
             60,
         )
 
@@ -55,11 +55,13 @@ def run(options):
             version.predictor.read_graph(), frame, typical_row(version)
         )
         peers.require_equal(connection, answers)
-        yield Line("score, deep forest", "onnxruntime once per feature", ours, theirs * scale, 6, 3)
+        yield Line(
+            "score, deep forest", "onnxruntime once per feature", ours, theirs * scale, 25, 10
+        )
 
         version, pipeline = train(warehouse, "linear")
         ours, copy = time_score(warehouse, "linear", partial(peers.copy, connection), rounds=9)
         peers.require_equal(
             connection, peers.scikit_learn_per_feature(pipeline, frame, typical_row(version))
         )
-        yield Line("score, linear", "copying the table", ours, copy, 1.5, 3, as_cost=True)
+        yield Line("score, linear", "copying the table", ours, copy, 2.5, 4, as_cost=True)

@@ -40,4 +40,4 @@ def run(options):
     with make_warehouse(replace(options, rows=1_000)) as warehouse:
         _, pipeline = train(warehouse, "boosted")
     ours, theirs = time_processes(options, "boosted", pipeline)
-    yield Line("the score process, 1,000 rows", "unpickle and predict", ours, theirs, 2, 1)
+    yield Line("the score process, 1,000 rows", "unpickle and predict", ours, theirs, 3, 1.5)

@@ -30,7 +30,7 @@ from (
 ) as measured
 where measured.version_id = _versions.version_id;
 
-insert into {{ trust }}._evidence
+insert into {{ trust }}._evidence (run_id, kind, first_at, last_at, sums)
 with runs as (
     select run_id, as_of_first, as_of from {{ trust }}._runs where kind = 'score' and row_count > 0
 ),

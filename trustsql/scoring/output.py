@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from trustsql.catalog.kept_rows import is_intact
-from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
@@ -14,6 +13,7 @@ from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import release
+from trustsql.runs.sketches import row_keys
 from trustsql.scoring.superseding import Append
 from trustsql.sources.opening import tables_read
 from trustsql.sources.relation import Relation
@@ -104,7 +104,7 @@ def prepare_output(
     if not engine.count(source.table):
         output.warnings.append("The source has no rows, so nothing was added or superseded.")
         return
-    keys = _keys(engine, version, source)
+    keys = row_keys(engine, version, source)
     batch = Append(engine, output.table, output.earlier_columns, source, keys, as_of)
     for run in earlier:
         (batch.supersede_dates if supersede else batch.supersede_if_retry)(run)
@@ -118,14 +118,6 @@ def require_append(supersede: bool | None, *, append: bool) -> None:
         raise UsageError(
             "`supersede` says what `append` does with earlier rows. Pass `append` too."
         )
-
-
-def _keys(engine: Engine, version: Version, source: Relation) -> list[str]:
-    """The first of these that the source has: the version's keys, the outcomes', or an id."""
-    outcomes = read_outcomes(engine, version.model)
-    choices = [version.keys, outcomes.keys if outcomes else [], *([n] for n in version.id_columns)]
-    usable = (names for names in choices if names and all(map(source.find, names)))
-    return [source.column(name) for name in next(usable, ())]
 
 
 def _require_replaceable(

@@ -54,6 +54,8 @@ def both(spark, tmp_path_factory):
             assert wh.evaluate("m").matched_rows == 200
             wh.fairness("m")
             found.append({view: site.view(f"{view} order by all") for view in VIEWS})
+            for row in found[-1]["drift"]:
+                del row["impact"]  # only a predictor can give it
     assert "trust_run_1_m" in site.spark_tables()
     return found
 
