@@ -159,8 +159,8 @@ class Factor:
                 return graph.add("Neg", add(operand))
             case ast.Compare(left, [ast.NotEq()], [right]):
                 return graph.double(graph.add("Not", graph.add("Equal", add(left), add(right))))
-            case ast.Compare(left, [test], [right]) if type(test) in _COMPARISONS:
-                return graph.double(graph.add(_COMPARISONS[type(test)], add(left), add(right)))
+            case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
+                return graph.double(graph.add(_COMPARISONS[type(sign)], add(left), add(right)))
             case ast.Call(ast.Name("I"), [inner]):
                 return add(inner)
             case ast.Call(ast.Attribute(owner, "transform"), [first, *_]) if not self._names_in(
