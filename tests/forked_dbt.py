@@ -13,7 +13,7 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
     [
         "dbt.cli.main",
-        "trustsql.interfaces.dbt",
+        "trustsql.interfaces.dbt.plugin",
         "trustsql.models.training.fitting",
         "trustsql.udfs.tuned",
     ]

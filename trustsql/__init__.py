@@ -21,7 +21,7 @@ def __getattr__(name: str) -> Any:
 
         return getattr(warehouse, name)
     if name == "Plugin":  # what dbt-duckdb looks for in `module: trustsql`
-        from trustsql.interfaces.dbt import Plugin
+        from trustsql.interfaces.dbt.plugin import Plugin
 
         return Plugin
     raise AttributeError(f"module 'trustsql' has no attribute '{name}'")

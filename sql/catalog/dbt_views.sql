@@ -30,3 +30,13 @@ where run_id in ({{ run_ids }})
     and row_storage in ('kept', 'in output')
 order by run_id
 {% endmacro %}
+
+{% macro trained(name) %}
+select schema_name as schema
+from duckdb_columns()
+where database_name = current_database() and table_name = {{ name }} and schema_name <> 'trust'
+    and column_name in ('model', 'is_production', 'calibration_band')
+group by schema_name
+having count(*) = 3
+order by schema_name
+{% endmacro %}

@@ -26,6 +26,7 @@ held as (
             (
                 select list(by_run_id order by by_run_id) from {{ at }}_rewritten_periods as rewritten
                 where rewritten.run_id = found.run_id and rewritten.first_at = found.first_at
+                    and rewritten.kind = found.kind and rewritten.feature = found.feature
             )
         ) as held_by
     from {{ at }}_period_findings as found

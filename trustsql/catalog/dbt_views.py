@@ -37,11 +37,15 @@ def runs_of_node(engine: Engine, node: Found) -> list[OutputRun]:
     return [OutputRun(row["run_id"], row["model"], row["as_of"]) for row in rows]
 
 
-def add_to_runs_view(engine: Engine, view: TableName, run_id: int) -> None:
-    earlier = []
-    if _is_runs_view(engine, find_exactly(engine, view)):
-        earlier = [row["run_id"] for row in engine.rows("engines/tables.select", table=view)]
-    engine.run("catalog/dbt_views.runs", view=view, run_ids=[*earlier, run_id])
+def listed_runs(engine: Engine, view: TableName) -> list[int]:
+    """The runs that a monitored node has recorded so far."""
+    if not _is_runs_view(engine, find_exactly(engine, view)):
+        return []
+    return [row["run_id"] for row in engine.rows("engines/tables.select", table=view)]
+
+
+def create_runs_view(engine: Engine, view: TableName, run_ids: list[int]) -> None:
+    engine.run("catalog/dbt_views.runs", view=view, run_ids=run_ids)
 
 
 def create_versions_view(engine: Engine, view: TableName, model: str) -> None:

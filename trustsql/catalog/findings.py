@@ -9,6 +9,7 @@ from itertools import groupby
 from trustsql.catalog.audit import now
 from trustsql.catalog.verdicts import Evidence, EvidenceKind, Finding
 from trustsql.engines.engine import Engine
+from trustsql.results import Row
 
 
 @dataclass(frozen=True)
@@ -104,15 +105,19 @@ def held_findings(engine: Engine, model: str) -> list[PeriodFinding]:
     ]
 
 
-def acknowledge_period(
-    engine: Engine, finding: PeriodFinding, actor: str, note: str | None, until: datetime | None
-) -> None:
-    identity = {
+def _identity(finding: PeriodFinding) -> Row:
+    return {
         "run_id": finding.run_id,
         "first_at": finding.first_at,
         "kind": finding.kind,
         "feature": finding.feature,
     }
+
+
+def acknowledge_period(
+    engine: Engine, finding: PeriodFinding, actor: str, note: str | None, until: datetime | None
+) -> None:
+    identity = _identity(finding)
     engine.delete("_acknowledged_periods", identity)
     row = {
         "last_at": finding.last_at,
@@ -131,8 +136,8 @@ def accept_under_cause(engine: Engine, cause_id: int | None) -> None:
     engine.run("catalog/findings.accept_under_cause", cause_id=cause_id)
 
 
-def save_rewritten(engine: Engine, run_id: int, first_at: datetime, by: Iterable[int]) -> None:
-    """Record which later runs now hold a period's rows."""
-    identity = {"run_id": run_id, "first_at": first_at}
+def save_rewritten(engine: Engine, finding: PeriodFinding, by: Iterable[int]) -> None:
+    """Record which later runs now hold a finding's rows."""
+    identity = _identity(finding)
     engine.delete("_rewritten_periods", identity)
     engine.insert("_rewritten_periods", [identity | {"by_run_id": each} for each in by])

@@ -16,10 +16,12 @@ create table {{ trust }}._period_findings (
     message varchar not null
 );
 
-{# A period whose rows a later run wrote again, unchanged and with the same version. #}
+{# A finding whose rows a later run wrote again, with the same version and the same values at fault. #}
 create table {{ trust }}._rewritten_periods (
     run_id bigint not null,
     first_at timestamp not null,
+    kind varchar not null,
+    feature varchar not null,
     by_run_id bigint not null
 );
 
@@ -36,12 +38,4 @@ create table {{ trust }}._acknowledged_periods (
     acknowledged_level varchar not null,
     acknowledged_size double not null,
     acknowledged_impact double
-);
-
-{# The dbt node that makes each model's versions, and the default schema of its target. #}
-create table {{ trust }}._dbt_models (
-    model varchar not null,
-    node_schema varchar not null,
-    node_name varchar not null,
-    target_schema varchar not null
 );
