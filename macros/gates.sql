@@ -149,7 +149,7 @@
    `where:` leaves out, or that was deleted, does not fail. #}
 {% macro _has_dates(model) %}
     true
-    {% for column, sql_type in (trustsql._date_columns(model) if execute else []) %}
+    {% for column, sql_type in trustsql._date_columns(model) %}
         {% set quoted = '"' ~ column | replace('"', '""') ~ '"' %}
         and (
             lower(as_of_column) is distinct from lower({{ trustsql._text(column) }})
@@ -166,6 +166,8 @@
 {% endmacro %}
 
 {% macro _date_columns(model) %}
+    {# The node need not exist when the test is only compiled. #}
+    {% if not execute or flags.WHICH not in ('build', 'test', 'retry') %}{{ return([]) }}{% endif %}
     {% set query %}
         select column_name, column_type
         from (describe select * from {{ model }})
