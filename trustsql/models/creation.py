@@ -57,6 +57,7 @@ _HEADLINE_METRICS = (
     "f1_macro",
     "accuracy",
     "roc_auc",
+    "gini",
     "brier",
     "calibration_error",
     "rmse",
