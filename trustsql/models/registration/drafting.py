@@ -25,6 +25,7 @@ from trustsql.models.registration.boosters import BoosterOptions, require_applic
 from trustsql.models.registration.column_values import ModelColumn, read_column
 from trustsql.models.registration.columns import survey_usage
 from trustsql.models.registration.fit_check.check import require_fit
+from trustsql.models.registration.fit_check.target import require_class_order, require_target_scale
 from trustsql.models.registration.gate import Gate, GateResult
 from trustsql.models.registration.input_limits import with_limits
 from trustsql.models.registration.labels import LabelPairing, confirm_guess, pair_labels
@@ -141,6 +142,11 @@ def make_draft(
         )
     if paired.is_guess:
         tables.notes.append(confirm_guess(paired, actual[:, 0], gate.reference.expected))
+    if isinstance(original, StatsmodelsResults) and not paired.target.labels:
+        original.require_response(target, actual[:, 0])
+    if request.check_fit and request.labels is None:
+        require_class_order(paired.target, actual[:, 0], gate.reference.expected)
+        require_target_scale(paired.target, actual[:, 0], gate.reference.expected)
     passed = gate.convert()
     counts = _report(tables, gate, passed)
     if not outputs.has_probabilities:

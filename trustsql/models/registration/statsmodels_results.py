@@ -1,6 +1,8 @@
 """The results of fitting a statsmodels regression, as a model to register."""
 
+import re
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,14 +58,11 @@ class StatsmodelsResults(PythonModel):
 
     def _require_fitted_offsets(self, usage: Usage) -> None:
         """Most of the column's values must be among those that the model was fitted with."""
-        known, found = np.unique(self._fitted_offsets), np.array([np.nan])
+        found = np.array([np.nan])
         if usage.texts is None and set(usage.read_values()).isdisjoint({"true", "false"}):
             values = np.char.strip(np.array(usage.read_values(), str))
             found = np.asarray(self.offsets({usage.name: values[values != ""]}))
-        above = known.searchsorted(found)
-        nearest = known.take([above - 1, above], mode="clip")
-        is_met = np.isclose(nearest, found, 1e-6, 1e-9).any(axis=0)
-        if is_met.sum() <= min(len(found), len(known)) / 2:
+        if not _mostly_among(found, self._fitted_offsets):
             option = "offset" if self.options.exposure is None else "exposure"
             raise TrustError(
                 f"'{usage.column}' does not hold the {option} that the model was fitted with. Pass"
@@ -72,10 +71,32 @@ class StatsmodelsResults(PythonModel):
                 code="invalid_argument",
             )
 
+    def require_response(self, column: str, actual: Floats) -> None:
+        """If the formula's left side is an expression, the target must hold its values."""
+        model, found = self._fitted.model, np.unique(actual[np.isfinite(actual)])
+        left = model.endog_names
+        is_computed = self._fitted.formula and isinstance(left, str) and not left.isidentifier()
+        if is_computed and len(found) and not _mostly_among(found, model.endog):
+            raise TrustError(
+                f"The model predicts {left}, and '{column}' does not hold those values. Add them as"
+                " a column in a SELECT, and name that as `target`.",
+                code="invalid_argument",
+            )
+
     def describe_outputs(self, given: ModelInput, *, is_target_binary: bool) -> Outputs:
         """A binomial model of shares, rather than of two classes, is a regression."""
         self._is_classifier = self._fitted.is_binary and is_target_binary
-        return Outputs(range(2) if self._is_classifier else ())
+        return Outputs(self._classes() if self._is_classifier else ())
+
+    def _classes(self) -> Sequence[Any]:
+        """A formula makes a column of each level of a text or Boolean response, such as `y[no]`.
+
+        A binomial GLM gives the probability of the first, which is so the second class.
+        """
+        names = self._fitted.model.endog_names
+        pair = "" if isinstance(names, str) else "\n".join(names)
+        levels = re.fullmatch(r"(.+)\[(.*)\]\n\1\[(.*)\]", pair)
+        return [levels[3], levels[2]] if levels and self._fitted.formula else range(2)
 
     def outputs(self, given: ModelInput) -> Floats:
         rows, fitted = self.frame(given), self._fitted
@@ -93,3 +114,11 @@ class StatsmodelsResults(PythonModel):
 
     def decisions(self, given: ModelInput) -> None:
         return None
+
+
+def _mostly_among(found: Floats, fitted: Any) -> bool:
+    known = np.unique(fitted)
+    above = known.searchsorted(found)
+    nearest = known.take([above - 1, above], mode="clip")
+    is_met = np.isclose(nearest, found, 1e-6, 1e-9).any(axis=0)
+    return bool(is_met.sum() > min(len(found), len(known)) / 2)
