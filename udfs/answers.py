@@ -12,6 +12,7 @@ from trustsql.udfs.question import Question
 SMALLEST_REASON = 1e-9
 # Sizes this close are a tie, so the order does not depend on how a path added up its terms.
 TIE = 1 + 1e-9
+_BELOW_ANY_REASON = 1e-100
 _BITS = MAX_FEATURES.bit_length() - 1
 _PASSED_OVER = MAX_FEATURES**2
 _NAN_OR_ONE = np.array([np.nan, 1.0])
@@ -41,6 +42,7 @@ def write_answers(question: Question, contrast: Contrast, answers: Floats) -> No
         effects,
         *_rule(question),
         -1 if question.toward is None else question.toward,
+        question.keeps_negative,
         question.reasons,
         answers,
     )
@@ -78,6 +80,7 @@ def _write(
     positive: int,
     threshold: float,
     toward: int,
+    keeps_negative: bool,
     reasons: int,
     answers: Floats,
 ) -> tuple[bool, bool]:
@@ -94,7 +97,8 @@ def _write(
     signed = _effects_on(about, effects, len(effects) < len(outputs))
     if not _are_finite(signed):
         return True, False
-    _rank(signed, features, toward >= 0, min(slots, reasons), answers[Slot.REASONS.value :])
+    places = min(slots, reasons)
+    _rank(signed, features, toward >= 0, keeps_negative, places, answers[Slot.REASONS.value :])
     return True, True
 
 
@@ -138,7 +142,12 @@ def _effects_on(about: Integers, effects: Floats, is_second_alone: bool) -> Floa
 
 @_write.uses
 def _rank(
-    effects: Floats, features: Integers, only_positive: bool, places: int, reasons: Floats
+    effects: Floats,
+    features: Integers,
+    only_positive: bool,
+    keeps_negative: bool,
+    places: int,
+    reasons: Floats,
 ) -> None:
     """Maxima and minima over all slots need no branch, so they run on vectors."""
     slots, rows = effects.shape
@@ -147,6 +156,11 @@ def _rank(
         for row in each_row(rows):
             size = effects[slot, row] if only_positive else np.abs(effects[slot, row])
             sizes[slot, row] = size * (size >= SMALLEST_REASON)
+    if only_positive and keeps_negative:  # in order of size, and all below the smallest reason
+        for slot in range(slots):
+            for row in each_row(rows):
+                size = -effects[slot, row]
+                sizes[slot, row] += size * _BELOW_ANY_REASON * (size >= SMALLEST_REASON)
     for place in range(places):
         for row in each_row(rows):
             largest[row], first[row] = 0.0, _PASSED_OVER

@@ -29,6 +29,7 @@ class Question:
     background: int | None = None  # its number, for the methods that compare with a background
     has_probabilities: bool = True
     letter: Letter | None = None
+    keeps_negative: bool = False  # with `toward`, list negative effects after the positive ones
 
     @property
     def has_effects(self) -> bool:

@@ -86,7 +86,7 @@ def register(
         offset: The column that was the model's `offset`, `base_margin`, `init_score` or `baseline`.
         exposure: The column whose logarithm was that offset.
         iterations: Use only this many of a booster's rounds.
-        check_fit: Refuse a booster that fits the target better with `missing` or an offset.
+        check_fit: Refuse a model that fits the target better when it is read in another way.
     """
     require_model_name(model)
     metric = read_promotion_metric(metric, promote)

@@ -4,6 +4,7 @@ It is written while DuckDB binds the caller's query, for `EXPLAIN` too, so nothi
 """
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -61,7 +62,7 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
         require_reason_count(reasons)
     question = ask(engine, version, reasons, request["toward"], request["method"])
     scoring = Scoring.of(version, question, bounds)
-    question = scoring.question
+    question = replace(scoring.question, keeps_negative=function == "explain")
     # The background is identified by its rows, since its number is unique only in one database.
     background = question.needs_background and hash_of(
         read_background(engine, version).rows.tobytes()

@@ -6,6 +6,8 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import trustsql
 
@@ -83,3 +85,12 @@ def test_the_target_must_hold_a_formulas_computed_response(wh, rows):
         wh.register("thousands", results, rows, "amount")
     assert raised.value.code == "invalid_argument"
     assert wh.register("thousands", results, rows.assign(k=rows.amount / 1000), "k").version == 1
+
+
+def test_derived_must_cover_a_code_that_the_pipeline_replaces(wh, rows):
+    own = FunctionTransformer(lambda frame: frame.assign(x=frame.x.replace(-999, 0), y=frame.x**2))
+    model = make_pipeline(own, LogisticRegression()).fit(rows[["x"]], rows.bad)
+    model[-1].coef_[0, 1] = 0  # so that the square does not hide the replacement
+    with pytest.raises(trustsql.TrustError, match="x = -999") as raised:
+        wh.register("coded", model, rows, "bad", derived={"y": "x * x"})
+    assert raised.value.code == "parity_failed"

@@ -25,6 +25,8 @@ from trustsql.sources.opening import open_source
 from trustsql.sources.relation import Relation
 
 _PROBED_ROWS = 8  # how many reference rows each odd value is tried in
+# Usual codes for a missing number, which a step may replace though the sample has none.
+_MARKERS = (99, 999, 9_999, 99_999, 999_999, -9, -99, -999, -9_999, -99_999)
 _NUMBER = re.compile(r"(?<![\w.])\d[\d_]*(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
 
@@ -183,7 +185,7 @@ def _probes(sample: pa.Table, features: Sequence[Feature]) -> list[_Probe]:
                 )
                 + 10
             )
-            numbers = {0, -1, far, -far, *_numbers_in(features, name)}
+            numbers = {0, -1, far, -far, *_MARKERS, *_numbers_in(features, name)}
             values += sorted({int(each) for each in numbers} if is_whole else numbers)
         for value in values:
             with suppress(pa.ArrowException, OverflowError):  # the column's type cannot hold it
