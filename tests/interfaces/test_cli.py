@@ -31,7 +31,7 @@ def test_train_and_score(cli, in_shop):
     assert 1_400 < trained.json["holdout_rows"] < 1_600
     scored = cli("score", "m", "--source", "customers", "--output", "scored", "--show-sql")
     assert "scored 600 rows" in scored.out
-    assert "positive class is 'yes'" in scored.out
+    assert "'yes' as the positive one" in scored.out
     assert "trustsql_answer(" in scored.err
     assert cli("--json", "sql", "select count(*) as n from scored").json == [{"n": 600}]
 
