@@ -182,7 +182,7 @@ def test_thin_evidence_never_reads_as_a_pass(shop):
     shop.score("churn", "from customers limit 5", "few", reasons=0)
     shop.evaluate("churn")
     page = report_of(shop)
-    assert "Drift is not measured: run 2 has only 5 rows" in page.text("answer")
+    assert "Drift is not measured: there are under 10 recent rows" in page.text("answer")
     assert "Run 2 has met no outcome yet (immature)" in page.text("accuracy")
     assert "Run 2 gave no reasons" in page.text("reasons")
     assert "could not be grouped" in page.text("groups")
