@@ -12,10 +12,13 @@
 (
 {%- if wanted in ("BIGINT", "INTEGER") and bound.is_whole_number -%}
     cast({{ value }} as {{ wanted | safe }})
-{%- elif wanted in ("BIGINT", "INTEGER", "DOUBLE") -%}
-    cast(nullif({{ coding.number(bound) }}, cast('nan' as double)) as {{ wanted | safe }})
-{%- elif wanted == bound.sql_type -%}
+{%- elif wanted == bound.sql_type and wanted != "DOUBLE" -%}
     {{ value }}
+{%- elif wanted == "BIGINT" -%}
+    {# Through a double, a long number would lose its last digits. #}
+    coalesce(try_cast({{ value }} as bigint), {{ from_double(bound, wanted) }})
+{%- elif wanted in ("INTEGER", "DOUBLE") or (wanted.startswith("DECIMAL") and wanted.endswith(")")) -%}
+    {{ from_double(bound, wanted) }}
 {%- elif wanted == "BOOLEAN" -%}
     case {{ text.match_key(value) }} when '1' then true when '0' then false end
 {%- elif wanted in ("DATE", "TIMESTAMP") -%}
@@ -26,6 +29,10 @@
     cast({{ value }} as {{ wanted | safe }})
 {%- endif -%}
 )
+{%- endmacro %}
+
+{% macro from_double(bound, wanted) -%}
+cast(nullif({{ coding.number(bound) }}, cast('nan' as double)) as {{ wanted | safe }})
 {%- endmacro %}
 
 {# A timestamp, in UTC if the value has a zone. #}
@@ -50,14 +57,17 @@ end
     {% if wanted in ("BIGINT", "INTEGER", "DOUBLE") and not bound.is_whole_number %}
         {% set number = coding.number(bound) %}
         abs({{ number }}) = cast('inf' as double){% if wanted != "DOUBLE" %} or {{ number }} > floor({{ number }}){% endif +%}
+    {% elif wanted.startswith("DECIMAL") and wanted.endswith(")") and wanted != bound.sql_type %}
+        {% set number = from_double(bound, "DOUBLE") %}
+        coalesce(abs(cast(try_cast({{ number }} as {{ wanted | safe }}) as double) - {{ number }}) > 1e-15 * abs({{ number }}), {{ number }} is not null)
     {% elif wanted in ("BOOLEAN", "DATE", "TIMESTAMP") and wanted != bound.sql_type %}
         {{ typed(bound, wanted) }} is null and not {{ text.is_marker(text.trimmed(value), text.markers + ["nat"]) }}
     {% endif %}
 {% endset %}
 {% if is_unread.strip() %}
-    {% set kinds = {"DOUBLE": "finite numbers", "BOOLEAN": "true or false", "DATE": "dates such as 2025-01-31", "TIMESTAMP": "times such as 2025-01-31 14:30:00"} %}
+    {% set kinds = {"BIGINT": "whole numbers", "INTEGER": "whole numbers", "DOUBLE": "finite numbers", "BOOLEAN": "true or false", "DATE": "dates such as 2025-01-31", "TIMESTAMP": "times such as 2025-01-31 14:30:00"} %}
     when {{ is_unread }} then error(
-        {{ subject ~ " as " ~ kinds.get(wanted, "whole numbers") ~ ", but it has '" }}
+        {{ subject ~ " as " ~ kinds.get(wanted, wanted) ~ ", but it has '" }}
         || cast({{ value }} as varchar) || '''. Correct or convert those values in a SELECT, or make them NULL.'
     )
 {% endif %}
@@ -101,4 +111,20 @@ from {{ source }}
 {% macro as_text(source, bounds) %}
 select {% for alias, bound in bounds.items() %}{{ typed(bound, "VARCHAR") }} as {{ alias | name }}, {% endfor +%}
 from {{ source }}
+{% endmacro %}
+
+{# `columns` maps each of the source's to its new name. #}
+{% macro first_rows(source, columns, limit) %}
+select {% for column, alias in columns.items() %}{{ column | name }} as {{ alias | name }}, {% endfor +%}
+from {{ source }}
+limit {{ limit }}
+{% endmacro %}
+
+{# `types` has the type to read each column as. #}
+{% macro computed(expression, types, source) %}
+select {{ expression }}
+from (
+    select {% for column, type in types.items() %}cast({{ column | name }} as {{ type | safe }}) as {{ column | name }}, {% endfor +%}
+    from {{ source }}
+)
 {% endmacro %}

@@ -29,7 +29,7 @@ def read_derived(
 ) -> list[Feature]:
     """The option `derived`, as features whose kind is yet to be found.
 
-    With `may_replace`, one may have the name of a column that it reads.
+    With `may_replace`, they stand in for Python, and one may be named as a column that it reads.
     """
     if not derived:
         return []
@@ -38,7 +38,8 @@ def read_derived(
         expressions = RowExpressions(engine, empty)
         for name, text in derived.items():
             _require_usable(name, text, features)
-            feature = Feature(name, "number", derivation=expressions.read(name, text, source))
+            derivation = expressions.read(name, text, source, is_for_python=may_replace)
+            feature = Feature(name, "number", derivation=derivation)
             if source.column(target) in feature.column_names:
                 raise UsageError(
                     f"The derived feature '{name}' reads '{target}', which is the target, and is"

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 import duckdb
+import numpy as np
+import pyarrow as pa
 
 from trustsql.catalog.feature import Derivation, InputColumn, placeholder
 from trustsql.column_names import name_key
@@ -16,6 +18,7 @@ from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.results import Row
 from trustsql.sources.features.binding import is_number_type, is_whole_type
+from trustsql.sources.opening import open_source
 from trustsql.sources.relation import Relation
 
 _OF_ONE_ROW = {
@@ -28,6 +31,7 @@ _OF_THE_SESSION = re.compile(
     r"|localtime(stamp)?|in_search_path|version|(session_)?user|get_block_size"
 )
 _SHOW_THE_TYPE = {"//", "divide", "hash"}  # their result for 7.0 is not the one for 7
+_COMPARED_ROWS, _ROUNDING = 10_000, 1e-9
 _SELECT = len("select ")  # the parser's positions are in a query that begins with this
 
 
@@ -35,7 +39,7 @@ class RowExpressions:
     """Checks expressions in an empty database, which has none of the user's macros or functions."""
 
     def __init__(self, engine: Engine, empty: Engine) -> None:
-        self._empty, self._parser = empty, ExpressionParser(empty)
+        self._engine, self._empty, self._parser = engine, empty, ExpressionParser(empty)
         own, built_in = (
             {
                 row["name"]
@@ -46,7 +50,8 @@ class RowExpressions:
         )
         self._built_in = own & built_in
 
-    def read(self, name: str, text: str, source: Relation) -> Derivation:
+    def read(self, name: str, text: str, source: Relation, *, is_for_python: bool) -> Derivation:
+        """With `is_for_python`, it stands in for code that was given decimals as doubles."""
         owner = f"The derived feature '{name}'"
         enclosed, tree = self._parser.parse(owner, text, Sql(text))
         self._require_one_row(owner, tree, source)
@@ -54,7 +59,14 @@ class RowExpressions:
         types = {
             placeholder(at): _type_for(source.columns[each]) for at, each in enumerate(columns)
         }
+        as_stored = types | {
+            placeholder(at): str(source.columns[each])
+            for at, each in enumerate(columns)
+            if _is_decimal(source.columns[each])
+        }
         types = self._widest(template, types)
+        if not is_for_python:
+            types = self._faithful(template, types, as_stored, source, columns)
         plan = self._plan(template, types)
         if plan["error"]:
             read_as = ", ".join(map("{} as {}".format, columns, types.values()))
@@ -163,6 +175,45 @@ class RowExpressions:
                 types = types | {name: "DOUBLE"}
         return types
 
+    def _faithful(
+        self,
+        template: str,
+        types: dict[str, str],
+        as_stored: Mapping[str, str],
+        source: Relation,
+        columns: Sequence[str],
+    ) -> dict[str, str]:
+        """Keep whole numbers and decimals exact if doubles change the result in the first rows.
+
+        As doubles, 1.15 + 0.20 is not 1.35, and an id of 18 digits loses its last two.
+        """
+        exact = {name: as_stored[name] if own == "DOUBLE" else own for name, own in types.items()}
+        if exact == types or self._plan(template, exact)["error"]:
+            return types
+        query = self._engine.render(
+            "sources/values/derived.first_rows",
+            source=source.table,
+            columns=dict(zip(columns, types, strict=True)),
+            limit=_COMPARED_ROWS,
+        )
+        with self._engine.gathered(query, _COMPARED_ROWS) as table:
+            rows = self._engine.arrow(self._engine.render("engines/tables.select", table=table))
+        with open_source(self._empty, rows) as sample:
+            try:
+                one, other = (self._values(template, each, sample) for each in (types, exact))
+            except (duckdb.Error, TrustError):  # such as an overflow, which doubles do not have
+                return types
+        return types if _are_close(one, other) else exact
+
+    def _values(self, template: str, types: Mapping[str, str], rows: Relation) -> pa.ChunkedArray:
+        query = self._empty.render(
+            "sources/values/derived.computed",
+            expression=Sql(template),
+            types=types,
+            source=rows.table,
+        )
+        return self._empty.arrow(query).column(0)
+
     def _query(self, template: str, types: Mapping[str, str]) -> Sql:
         return self._empty.render(
             "engines/expressions.over_columns", expression=Sql(template), types=types
@@ -190,6 +241,17 @@ def _type_for(sql_type: str) -> str:
     if sql_type.startswith("TIMESTAMP") and not sql_type.endswith("]"):
         return "TIMESTAMP"
     return "VARCHAR" if sql_type.startswith(("ENUM", "UUID")) else str(sql_type)
+
+
+def _is_decimal(sql_type: str) -> bool:
+    return is_number_type(sql_type) and sql_type.startswith("DECIMAL")
+
+
+def _are_close(one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+    if not pa.types.is_floating(one.type):
+        return bool(one.to_pylist() == other.to_pylist())
+    first, second = (np.array(each.to_pylist(), np.float64) for each in (one, other))
+    return np.allclose(first, second, _ROUNDING, 0, equal_nan=True)
 
 
 def _function_name(node: Row) -> str:
