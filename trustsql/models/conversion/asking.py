@@ -87,13 +87,13 @@ def are_equal(first: Any, second: Any) -> Array:
 
 
 def _held_values(step: Any) -> list[Any]:
-    """The texts and whole numbers in a step's attributes and code.
+    """The texts and finite numbers in a step's attributes and code.
 
     Among them are the categories and markers that it knows, even those that the source lacks.
     """
     found: dict[Any, None] = {}
     for value in _contents(step, _DEEPEST):
-        if isinstance(value, str) or (isinstance(value, int | float) and value % 1 == 0):
+        if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e300):
             found[value] = None
         if len(found) == _MOST_HELD_VALUES:
             break
@@ -115,7 +115,9 @@ def _contents(holder: Any, depth: int) -> Iterator[Any]:
     elif hasattr(holder, "tolist"):
         inner = [holder.tolist()]
     elif hasattr(holder, "transform"):
-        inner = [*getattr(holder, "__dict__", {}).values(), *vars(type(holder)).values()]
+        classes = [each for each in type(holder).__mro__ if not _is_of_sklearn(each)]
+        inner = [*getattr(holder, "__dict__", {}).values()]
+        inner += [value for each in classes for value in vars(each).values()]
     elif isinstance(holder, FunctionType):
         with suppress(ValueError):  # a variable of its closure has no value
             used = inspect.getclosurevars(holder)
@@ -124,3 +126,8 @@ def _contents(holder: Any, depth: int) -> Iterator[Any]:
         inner = list(holder.co_consts)
     for each in inner if depth else ():
         yield from _contents(each, depth - 1)
+
+
+def _is_of_sklearn(kind: type) -> bool:
+    """Its base classes hold nothing about the user's data."""
+    return kind.__module__.startswith("sklearn.")

@@ -153,6 +153,8 @@ class Factor:
                 f"has the term {self.code}, which reads more than its row's numbers"
             )
         match node:
+            case ast.BinOp(left, ast.Add(), right) if _is_condition(node):  # numpy's "or"
+                return graph.add("Max", add(left), add(right))
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
                 return graph.add(_OPERATORS[type(operator)], add(left), add(right))
             case ast.UnaryOp(ast.USub(), operand):
@@ -182,6 +184,17 @@ class Factor:
                     test, chosen, other = map(add, arguments)
                     return graph.add("Where", graph.by("Equal", test, 0), other, chosen)
                 if function is np.clip:
-                    value, low, high = map(add, arguments)
-                    return graph.add("Min", graph.add("Max", value, low), high)
+                    value = add(arguments[0])
+                    for limit, end in zip(("Max", "Min"), arguments[1:], strict=True):
+                        if self._names_in(end) or self._run(end, {}) is not None:
+                            value = graph.add(limit, value, add(end))
+                    return value
         raise UnsupportedError(f"has the term {self.code}, which cannot be converted")
+
+
+def _is_condition(node: ast.expr) -> bool:
+    """Whether numpy gives it as true or false, rather than as a number."""
+    match node:
+        case ast.BinOp(left, ast.Add() | ast.Mult() | ast.BitAnd() | ast.BitOr(), right):
+            return _is_condition(left) and _is_condition(right)
+    return isinstance(node, ast.Compare)

@@ -18,7 +18,7 @@ from trustsql.models.conversion.fields import Field, Usage, is_missing, objects
 
 _SIZES = np.geomspace(1.234e-6, 1.234e12, 19)
 _STEPS = (1e-6, -1e-6, 0.4321, 1, -1, 2, 1000)
-_MIXED_ROWS, _MOST_MARKERS = 500, 1_000
+_MIXED_ROWS, _MOST_MARKERS = 1_000, 1_000
 
 
 class _Table(NamedTuple):
@@ -109,7 +109,7 @@ def _number_table(graph: GraphBuilder, asked: Questioner, at: int, column: Field
     present = _present(column)
     # Booleans are asked about alone, since their dtype could hold nothing else.
     is_flag = any(isinstance(each, bool) for each in present)
-    markers = [float(each) for each in asked.held if not isinstance(each, str)][:_MOST_MARKERS]
+    markers = _markers(asked)
     values = objects(present if is_flag else [*present, 0.0, *markers, *_SIZES, *-_SIZES, np.nan])
     answers, is_taken = asked.vary(at, values)
     is_number = is_taken & ~are_equal(values, np.nan)
@@ -125,11 +125,19 @@ def _number_table(graph: GraphBuilder, asked: Questioner, at: int, column: Field
     return _Table(values, answers, is_taken, fields)
 
 
+def _markers(asked: Questioner) -> list[float]:
+    """The numbers that the step holds, whole ones first, and one in each range between them."""
+    held = [float(each) for each in asked.held if not isinstance(each, str)]
+    chosen = np.unique(sorted(held, key=lambda each: not each.is_integer())[:_MOST_MARKERS])
+    return [*chosen.tolist(), *((chosen[1:] + chosen[:-1]) / 2).tolist()]
+
+
 def _survey(asked: Questioner, at: int, column: Field, usage: Usage) -> Array:
     """Record the column as a category, with the values that the step knows. Gives all it tried."""
     present = _present(column)
     is_text = any(isinstance(each, str) for each in present)
     held = [each for each in asked.held if isinstance(each, str) == is_text]
+    held = [each for each in held if is_text or each % 1 == 0]
     # A step that refuses new values fails once for each, so a few are tried first.
     made_up = _made_up(present[:2], [*present, *held], is_text=is_text)[:8]
     if asked.vary(at, made_up)[1].any():
@@ -179,7 +187,7 @@ def _made_up(like: Sequence[Any], known: Sequence[Any], *, is_text: bool) -> Arr
 def _require_separate(asked: Questioner, tables: Sequence[_Table]) -> None:
     """Check on random rows that the tables together give the step's own answers."""
     random = np.random.default_rng(0)
-    picks = [random.choice(np.flatnonzero(each.is_taken), _MIXED_ROWS) for each in tables]
+    picks = [random.choice(len(each.values), _MIXED_ROWS, p=_chances(each)) for each in tables]
     expected = np.tile(asked.usual, (_MIXED_ROWS, 1))
     for table, picked in zip(tables, picks, strict=True):
         expected[:, list(table.fields)] = table.answers[picked][:, list(table.fields)]
@@ -189,6 +197,12 @@ def _require_separate(asked: Questioner, tables: Sequence[_Table]) -> None:
         if len(set(outputs)) == len(outputs) and are_equal(asked.answers(rows), expected).all():
             return
     raise UnlistedError("combines columns or rows, so it cannot be tabulated")
+
+
+def _chances(table: _Table) -> Array:
+    """A missing value gets a third of the rows, since a step may fill it from another column."""
+    chances = table.is_taken * (1 + are_equal(table.values, np.nan) * table.is_taken.sum() / 2)
+    return np.asarray(chances / chances.sum())
 
 
 def _constant(graph: GraphBuilder, columns: Sequence[Field], value: Any) -> Field:
