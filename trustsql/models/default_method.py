@@ -1,5 +1,6 @@
 """Chooses a new version's method of effects, and records what that method gives on check rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from trustsql.udfs.explaining import Comparison, effects_of_check_rows, shap_exp
 from trustsql.udfs.shap.model import Definition
 
 SURVEYED = 5  # a background is balanced against up to this many times its rows
-_ROWS_PER_STEP = 8_192
+_CELLS_PER_STEP = 1 << 20  # SHAP values that are held at once
 _ROWS_PER_CHOICE = 10  # at most one of them is left out
 _LEAST_GAIN = 0.999
 
@@ -51,15 +52,28 @@ def balanced(version: Version, sample: Floats, population: Floats) -> Floats:
     if not is_cheap or not len(sample) or not len(population):
         return sample
     model = shap_model(version, Background(0, "", sample))
-    parts = np.split(population, range(_ROWS_PER_STEP, len(population), _ROWS_PER_STEP))
-    mean = sum(model.values(part).sum(axis=2) for part in parts) / len(population)
-    deviations = model.values(sample).reshape(-1, len(sample)).T - np.ravel(mean)
-    error, is_kept = deviations.sum(axis=0), np.ones(len(sample), np.bool_)
-    for first in range(0, len(sample), _ROWS_PER_CHOICE):
-        errors_without = error - deviations[first : first + _ROWS_PER_CHOICE]
+    outputs = len(version.target.labels) if version.target.task == "multiclass" else 1
+    step = max(_CELLS_PER_STEP // (sample.shape[1] * outputs * _ROWS_PER_CHOICE), 1)
+    step *= _ROWS_PER_CHOICE
+
+    def values(rows: Floats) -> Iterator[Floats]:
+        """In parts, each as [row, output and feature]."""
+        for part in np.split(rows, range(step, len(rows), step)):
+            yield model.values(part).reshape(-1, len(part)).T
+
+    mean = sum(part.sum(axis=0) for part in values(population)) / len(population)
+    error = sum((part - mean).sum(axis=0) for part in values(sample))
+    choices = (
+        part[first : first + _ROWS_PER_CHOICE] - mean
+        for part in values(sample)
+        for first in range(0, len(part), _ROWS_PER_CHOICE)
+    )
+    is_kept = np.ones(len(sample), np.bool_)
+    for at, deviations in enumerate(choices):
+        errors_without = error - deviations
         best = np.square(errors_without).sum(axis=1).argmin()
         if np.square(errors_without[best]).sum() < _LEAST_GAIN * np.square(error).sum():
-            error, is_kept[first + best] = errors_without[best], False
+            error, is_kept[at * _ROWS_PER_CHOICE + best] = errors_without[best], False
     return sample[is_kept]
 
 
