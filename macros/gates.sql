@@ -37,7 +37,9 @@
                     select * from measured
                     where run_id = (select max(run_id) from node_runs) or run_id not in (select run_id from by_period)
                     union all by name
-                    select * from by_period where {{ trustsql._has_dates(model) }}
+                    select * from by_period where {{ trustsql._has_dates(model, of_run='by_period.run_id') }}
+                    union all by name
+                    {{ trustsql._of_rewritten_runs('drift', 'feature') }}
                 ) as measured
                 where status <> 'inconclusive' and psi > {{ max_psi | float }}
                     and not {{ trustsql._is_acknowledged("coalesce(found.feature, measured.feature) = measured.feature") }}
@@ -65,7 +67,11 @@
                 left join measured on measured.run_id = found.run_id and attribute = feature and status = 'review'
                 where not is_acknowledged and level = 'act'
             {% else %}
-                select * from measured
+                select * from (
+                    select * from measured
+                    union all by name
+                    {{ trustsql._of_rewritten_runs('fairness', 'attribute') }}
+                ) as measured
                 where status <> 'not enough data' and ratio < {{ min_ratio | float }}
                     and not {{ trustsql._is_acknowledged("found.feature = attribute") }}
             {% endif %}
@@ -145,9 +151,16 @@
         {% if has_rows %}and {{ trustsql._has_dates(model) }}{% endif %}
 {% endmacro %}
 
+{# The measurements behind findings whose rows a later run wrote again, perhaps among clean ones. #}
+{% macro _of_rewritten_runs(view, column) %}
+    select * from trust.{{ view }}
+    where run_id not in (select run_id from node_runs)
+        and (run_id, {{ column }}) in (select run_id, feature from found)
+{% endmacro %}
+
 {# Whether the node has a row from `first_at` to `last_at`, if its rows are dated. So a day that
-   `where:` leaves out, or that was deleted, does not fail. #}
-{% macro _has_dates(model) %}
+   `where:` leaves out, or that was deleted, does not fail. With `of_run`, the row must be that run's. #}
+{% macro _has_dates(model, of_run=none) %}
     true
     {% for column, sql_type in trustsql._date_columns(model) %}
         {% set quoted = '"' ~ column | replace('"', '""') ~ '"' %}
@@ -156,10 +169,12 @@
             or exists (
                 select 1
                 from (
-                    select distinct cast({{ "timezone('UTC', " ~ quoted ~ ")" if 'ZONE' in sql_type else quoted }} as date) as held_day
+                    select distinct cast({{ "timezone('UTC', " ~ quoted ~ ")" if 'ZONE' in sql_type else quoted }} as date) as held_day,
+                        run_id as held_run
                     from {{ model }}
                 )
                 where held_day between cast(first_at as date) and cast(last_at as date)
+                    {% if of_run %}and held_run = {{ of_run }}{% endif %}
             )
         )
     {% endfor %}

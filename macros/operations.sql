@@ -10,7 +10,7 @@
 {% endmacro %}
 
 {% macro score(model, incremental=none) %}
-    {%- set is_incremental = trustsql._is_set_incremental() if incremental is none else incremental -%}
+    {%- set is_incremental = trustsql._materialized() in ('incremental', 'trust_incremental') if incremental is none else incremental -%}
     {%- set options = dict(kwargs, model=trustsql._name_parts(model)) -%}
     {{- trustsql._request('score', 'trust_incremental' if is_incremental else 'trust_table', options) -}}
     {%- do trustsql._prepare_scored() -%}
@@ -35,6 +35,7 @@
 {% endmacro %}
 
 {% macro _request(operation, materialized, options) %}
+    {%- do trustsql._refuse_materialized(operation, materialized) -%}
     {%- do config(materialized=materialized) -%}
     {%- set actual = config.get('materialized') -%}
     {%- if execute and model.resource_type == 'model' and not actual.startswith('trust_') -%}
@@ -43,17 +44,21 @@
             ~ " Remove it" ~ (", and pass incremental=true to trustsql.score." if actual == 'incremental' else ".")
         ) -%}
     {%- endif -%}
-    {%- if operation != 'score' and not execute and trustsql._is_set_incremental(in_folder=false) -%}
-        {%- do exceptions.raise_compiler_error("trustsql." ~ operation ~ " builds a view, so it cannot be materialized='incremental'.") -%}
-    {%- endif -%}
     {{ return('-- trustsql.' ~ operation ~ ' ' ~ tojson(trustsql._plain(options)) ~ '\n') }}
 {% endmacro %}
 
-{# Whether the model, or else its folder, is set to dbt's own incremental materialization. While a
-   project is parsed, `config` cannot be read, and `model.config` has only dbt_project.yml's. #}
-{% macro _is_set_incremental(in_folder=true) %}
-    {% set own = modules.re.findall('\\bmaterialized\\s*=\\s*[\'"](\\w+)', model.raw_code) %}
-    {{ return((own[-1] if own else in_folder and model.config.materialized) == 'incremental') }}
+{# What the model has set so far, or else its folder. While a project is parsed, `config.get` gives nothing. #}
+{% macro _materialized() %}
+    {{ return(config.get('materialized') if execute else config.context_config.build_config_dict().get('materialized')) }}
+{% endmacro %}
+
+{# A folder's setting is only a default, but the model's own must say what the macro builds. While a
+   project is parsed, `model.config` has only the folder's. #}
+{% macro _refuse_materialized(operation, materialized) %}
+    {% set given, built = trustsql._materialized(), {'trust_table': 'table', 'trust_incremental': 'incremental'}.get(materialized, 'view') %}
+    {% if not execute and model.resource_type == 'model' and given not in (model.config.materialized, built, materialized) %}
+        {% do trustsql._fail("trustsql." ~ operation ~ " makes this node's materialization '" ~ built ~ "'. Remove materialized='" ~ given ~ "'.") %}
+    {% endif %}
 {% endmacro %}
 
 {% macro _prepare_scored() %}

@@ -60,12 +60,21 @@ group by run_id
 delete from {{ matching }}
 {% endmacro %}
 
-{# The runs whose rows in a table equal those of a period, and NULL if some have no equal. #}
-{% macro holders(rows, moment, period, table, columns) %}
-select distinct run_id
-from (
-    select {{ engine.row_hash(columns) }} as row_hash from ({{ rows }})
-    {% if moment is not none %}where {{ moment }} between {{ period.first_at }} and {{ period.last_at }}{% endif +%}
-)
-left join (select {{ engine.row_hash(columns) }} as row_hash, run_id from {{ table }}) using (row_hash)
+{% macro period_hashes(rows, moment, period, columns) %}
+select {{ engine.row_hash(columns) }} as row_hash from ({{ rows }})
+{% if moment is not none %}where {{ moment }} between {{ period.first_at }} and {{ period.last_at }}{% endif +%}
+{% endmacro %}
+
+{# The share of a period's rows that have an equal in a table, and what wrote those. #}
+{% macro holders(hashes, table, columns) %}
+select
+    count(distinct row_hash) filter (run_id is not null) / count(distinct row_hash) as share,
+    list(distinct run_id) filter (run_id is not null) as run_ids,
+    arg_max(model_version, run_id) as version
+from (select distinct row_hash from ({{ hashes }}))
+left join (select {{ engine.row_hash(columns) }} as row_hash, run_id, model_version from {{ table }}) using (row_hash)
+{% endmacro %}
+
+{% macro unchanged_rows(hashes, table, columns) %}
+select * from {{ table }} where {{ engine.row_hash(columns) }} in ({{ hashes }})
 {% endmacro %}

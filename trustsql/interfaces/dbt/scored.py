@@ -17,7 +17,7 @@ from trustsql.interfaces.dbt.model_names import find_model_of, place_stream
 from trustsql.interfaces.dbt.node import Node, Untrained
 from trustsql.interfaces.dbt.rewritten_rows import following_findings
 from trustsql.interfaces.dbt.settings import apply_settings, split_settings
-from trustsql.interfaces.dbt.unique_key import replacing_keys
+from trustsql.interfaces.dbt.unique_key import replacing_keys, require_selected_keys
 from trustsql.models.questions import ask
 from trustsql.models.scored_columns import added_columns, is_added_column
 from trustsql.results import Row
@@ -54,6 +54,8 @@ def shape(node: Node) -> Sql:
     """Apply the node's settings, and give a query with its columns and no rows."""
     engine = node.engine
     place_output(engine, node.table)
+    if node.incremental:
+        require_selected_keys(node, node.incremental["unique_key"])
     options, settings = split_settings(node.options, has_reasons=False)
     model = find_model_of(engine, options["model"], node.target_schema)
     if not node.is_empty and not model.is_borrowed_by(node):

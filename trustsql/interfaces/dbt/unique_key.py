@@ -1,5 +1,6 @@
 """Deletes the rows of an incremental node that a batch replaces by dbt's `unique_key`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -14,17 +15,30 @@ from trustsql.catalog.run_rows import (
 )
 from trustsql.catalog.runs import next_run_id
 from trustsql.catalog.verdicts import mark_replaced
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import TrustError, counted, listed
+from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.interfaces.dbt.node import Node
 from trustsql.metrics.verdict.update import update_verdict
+from trustsql.models.scored_columns import is_added_column
 from trustsql.results import Row
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.kept_rows import ensure_copy, fix_fingerprint, removing_from_output
 from trustsql.runs.stream_names import output_stream
 from trustsql.sources.relation import Relation
 from trustsql.sources.run_rows import moment_of
+
+
+def require_selected_keys(node: Node, keys: list[str]) -> None:
+    """Rows are matched before they are scored, when a column that scoring adds has no value."""
+    added = [word for key in keys for word in re.findall(r"\w+", key) if is_added_column(word)]
+    selected = set(map(name_key, node.engine.columns(node.subquery))) if added else set()
+    if absent := [name for name in added if name_key(name) not in selected]:
+        raise UsageError(
+            f"`unique_key` cannot use {listed(absent)}, which scoring adds. Use only columns that"
+            " the model selects."
+        )
 
 
 @contextmanager
