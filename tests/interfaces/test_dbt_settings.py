@@ -89,11 +89,12 @@ def test_contracts_unit_tests_and_incremental_settings(project):
             "columns": [{"name": column, "data_type": each} for column, each in types.items()],
         }
 
-    def unit_test(name, answers):
+    # Each has its own model, since dbt skips a model's other unit tests once one fails.
+    def unit_test(name, tested, answers):
         rows = [{"id": 1, "calls": 9, "age": 20}, {"id": 2, "calls": 0, "age": 79, "usage": 3}]
         return {
             "name": name,
-            "model": "tested",
+            "model": tested,
             "given": [
                 {"input": "ref('risk')", "rows": []},
                 {"input": "ref('batch')", "rows": rows},
@@ -103,6 +104,7 @@ def test_contracts_unit_tests_and_incremental_settings(project):
 
     built_by_an_earlier_release(project, "main")
     bare = "trustsql.score('churn', reasons=0)"
+    tested = model("trustsql.score(ref('risk'))", rows="with b as (from {{ ref('batch') }}) from b")
     keyed = "materialized='incremental', unique_key='id'"
     wider = ROWS.replace("*", "*{% if is_incremental() %}, 1 as extra{% endif %}")
     narrower = ROWS.replace("*", "*{% if not is_incremental() %}, 1 as extra{% endif %}")
@@ -110,9 +112,8 @@ def test_contracts_unit_tests_and_incremental_settings(project):
         risk=model(f"{TRAIN})", rows="from main.history limit 600"),
         churn=model(f"{TRAIN})", rows="from main.history limit 600"),
         batch=ROWS,
-        tested=model(
-            "trustsql.score(ref('risk'))", rows="with b as (from {{ ref('batch') }}) from b"
-        ),
+        tested=tested,
+        passed=tested,
         kept=model(bare, f"{keyed}, on_schema_change='fail'"),
         wrong_type=model(bare),
         broken=model(bare),
@@ -140,8 +141,8 @@ def test_contracts_unit_tests_and_incremental_settings(project):
                 contracted("broken", check="id < 10050"),
             ],
             "unit_tests": [
-                unit_test("right", {1: "yes", 2: "no"}),
-                unit_test("wrong", {1: "no", 2: "no"}),
+                unit_test("right", "passed", {1: "yes", 2: "no"}),
+                unit_test("wrong", "tested", {1: "no", 2: "no"}),
             ],
         },
     )
@@ -151,7 +152,7 @@ def test_contracts_unit_tests_and_incremental_settings(project):
     assert "contract" in found["wrong_type"]
     assert "CHECK" in found["broken"]
     assert "FAIL 1 tested::wrong" in project.printed.replace("\x1b[31m", "").replace("\x1b[0m", "")
-    assert "PASS tested::right" in project.printed
+    assert "PASS passed::right" in project.printed
     assert project.rows("select count(*) from trust.runs where output in ('broken', 'tested')") == [
         (0,)
     ]
