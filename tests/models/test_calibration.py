@@ -44,12 +44,20 @@ def test_calibration_that_does_not_help_on_the_holdout_is_dropped(wh):
 
 
 @pytest.mark.parametrize(
-    ("error", "band"),
-    [(0.05, "safe for a rule"), (0.149, "fine for ranking"), (0.15, "ranks only")],
+    ("rate", "error", "band"),
+    [
+        (0.4, 0.049, "safe for a rule"),
+        (0.4, 0.149, "fine for ranking"),
+        (0.4, 0.151, "ranks only"),
+        (0.02, 0.004, "safe for a rule"),
+        (0.02, 0.006, "fine for ranking"),
+        (0.02, 0.016, "ranks only"),
+    ],
 )
-def test_bands(shop, error, band):
-    shop.sql(f"update trust._holdout_metrics set value = {error}")
-    assert value_of(shop, "select calibration_band from trust.versions") == band
+def test_bands(wh, rate, error, band):
+    rows = f"select range < {2_000 * rate} as y, {rate - error:.3f}e0 - range * 1e-9 as p from range(2000)"
+    wh.register("m", source=rows, target="y", score="p")
+    assert value_of(wh, "select calibration_band from trust.versions") == band
 
 
 def test_curves_follow_scikit_learns_and_rise_strictly():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pages import local_inbox
+from sklearn.metrics import roc_auc_score
 from support import put, value_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
@@ -170,3 +171,20 @@ def test_each_nights_dated_source_continues_one_stream(wh, source):
     assert "output_drift" in open_kinds(wh)
     night(1, -1.0)
     assert (open_kinds(wh), value_of(wh, "select count(*) from trust.streams")) == (set(), 2)
+
+
+def test_one_lucky_small_night_does_not_close_a_lasting_decay(wh):
+    register(wh, loans(20_000, 0))
+    nights = [loans(300, seed, day=11 - seed) for seed in range(1, 10)]
+    for night in nights:  # a third of the outcomes have nothing to do with the score
+        night.loc[:99, "y"] = night.y[:100].to_numpy()[::-1]
+    candidates = (loans(300, seed, day=1) for seed in range(20, 60))
+    nights.append(next(each for each in candidates if 0.72 < roc_auc_score(each.y, each.p) < 0.74))
+    monitor(wh, *nights)
+    evaluate(wh)
+    last = "select decay from trust.evaluation_slices where metric = 'gini' order by period desc"
+    assert abs(value_of(wh, f"{last} limit 1")) < 0.1
+    assert "decay" in open_kinds(wh)
+    monitor(wh, *nights, loans(3_000, 11))
+    evaluate(wh)
+    assert open_kinds(wh) == set()

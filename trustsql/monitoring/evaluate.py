@@ -211,7 +211,11 @@ def evaluate_run(
             {name: value for name, value in row.items() if name != "immature_rows"}
             for row in whole.coverage
         ],
-        slices=[_slice_row(each, bool(sliced_by.period_unit), bool(segment)) for each in slices],
+        slices=[
+            _slice_row(each, bool(sliced_by.period_unit), bool(segment))
+            for each in slices
+            if slicing or each.status == DECAYED  # the view has every period
+        ],
         estimates=estimates,
         notes=notes,
         warnings=matched.warnings,

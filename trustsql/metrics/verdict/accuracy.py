@@ -1,5 +1,6 @@
 """Judges a stream's accuracy and calibration."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -35,6 +36,8 @@ from trustsql.metrics.verdict.pooling import (
     under_one_threshold,
 )
 
+_PRECISE = 10  # times enough outcomes, from which a stable figure needs no more periods
+_MUCH_LARGER = 3
 _LARGEST_SIZE = 1e9  # stands for a decay from a baseline of 0, which is no share of it
 _BANDS = (SAFE, FOR_RANKING, RANKS_ONLY)
 _ENOUGH_FOR_A_LOW_BAND = 1000  # rows of the rarer class
@@ -109,15 +112,17 @@ def _total(evidence: Sequence[Evidence]) -> Sums:
 
 def _judge(metric: str, evidence: Sequence[Evidence], settings: Settings) -> Judged:
     stored = evidence[0].sums["baseline"]
-    baseline, newer = stored and read_sums(stored), None
+    baseline, newer, looks_stable = stored and read_sums(stored), None, False
     for pool in pools(evidence):
         added = _total(pool.added)
+        if newer and looks_stable and added["rows"] > _MUCH_LARGER * newer["rows"]:
+            break  # a large backfill must not outweigh the present
         sums = added if newer is None else newer + added
         decay = judge(sums, baseline, metric, settings.decay_limit, pool.level)
         # Older periods that did clearly worse than the newer ones show a decay that is over.
         if (
             newer
-            and decay.status == DECAYED
+            and (decay.status == DECAYED or (looks_stable and decay.status == INCONCLUSIVE))
             and _has_recovered(added, newer, baseline, metric, settings)
         ):
             break
@@ -129,13 +134,19 @@ def _judge(metric: str, evidence: Sequence[Evidence], settings: Settings) -> Jud
             decay,
             sums.totals.get("expected"),
         )
-        is_large = sums["rows"] >= ENOUGH_ROWS and (
-            "events" not in sums.totals or min(sums.class_sizes) >= ENOUGH_EVENTS
-        )
-        if decay.status in {DECAYED, BETTER, NOT_MEASURED} or (decay.status == STABLE and is_large):
+        # A few hundred outcomes can look stable by luck, which would close a lasting decay.
+        size = _size(sums) if decay.status == STABLE else 0
+        if decay.status in {DECAYED, BETTER, NOT_MEASURED} or size >= _PRECISE:
             break
+        looks_stable |= size >= 1
         newer = sums
     return found
+
+
+def _size(sums: Sums) -> float:
+    """How many times over there are enough outcomes for a figure."""
+    events = min(sums.class_sizes) if "events" in sums.totals else math.inf
+    return min(sums["rows"] / ENOUGH_ROWS, events / ENOUGH_EVENTS)
 
 
 def _has_recovered(

@@ -9,7 +9,7 @@ from trustsql.catalog.verdicts import Evidence
 from trustsql.errors import counted
 from trustsql.metrics.noise import CHANCE
 
-ENOUGH_ROWS = 200  # from which a figure that is within its limit needs no more periods
+ENOUGH_ROWS = 200  # from which a figure that is within its limit can be trusted
 ENOUGH_EVENTS = 30
 # An older period is not pooled with newer ones from which it differs at this level.
 DIFFERS = 0.01
