@@ -17,8 +17,8 @@ from benchmarks.workload import NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_
 from trustsql import connect
 from trustsql.catalog.version import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
+from trustsql.models.explanations.context import ExplanationContext
 from trustsql.models.explanations.permutation import REPEATS, holdout_sample
-from trustsql.models.explanations.study import Study
 from trustsql.session import Session
 
 ROWS = {"permutation": 5_000, "pdp": 1_000, "ale": 10_000}
@@ -55,12 +55,12 @@ def train(warehouse, model, frame):
         model, frame, "label", algorithm="boosted", parameters=PARAMETERS["boosted"]
     )
     session = Session(DuckDBEngine(warehouse.connection), "benchmark")
-    return trained.pipeline, Study(session, read_version(session.engine, model))
+    return trained.pipeline, ExplanationContext(session, read_version(session.engine, model))
 
 
 def global_methods(warehouse):
-    fitted, study = train(warehouse, "boosted", make_frame(TRAINING_ROWS, 1))
-    names = [feature.name for feature in study.version.features]
+    fitted, context = train(warehouse, "boosted", make_frame(TRAINING_ROWS, 1))
+    names = [feature.name for feature in context.version.features]
 
     def ours(method):
         return timed(
@@ -68,7 +68,9 @@ def global_methods(warehouse):
         )
 
     seconds, found = ours("permutation")
-    rows, outcomes = holdout_sample(Study(study.session, study.version, ROWS["permutation"]))
+    rows, outcomes = holdout_sample(
+        ExplanationContext(context.session, context.version, ROWS["permutation"])
+    )
     theirs, expected = timed(
         lambda: permutation_importance(
             Classifier(fitted),
@@ -86,7 +88,7 @@ def global_methods(warehouse):
     yield Line("permutation importance", "scikit-learn", seconds, theirs, 50, 15)
 
     seconds, found = ours("pdp")
-    curves, rows = pd.DataFrame(found.effects).groupby("feature"), study.reference[: ROWS["pdp"]]
+    curves, rows = pd.DataFrame(found.effects).groupby("feature"), context.reference[: ROWS["pdp"]]
     theirs = 0
     for at, name in enumerate(names):
         curve = curves.get_group(name)
@@ -102,7 +104,7 @@ def global_methods(warehouse):
 
     seconds, found = ours("ale")
     curves = pd.DataFrame(found.effects).groupby("feature")
-    frame = pd.DataFrame(study.reference[: ROWS["ale"]], columns=names)
+    frame = pd.DataFrame(context.reference[: ROWS["ale"]], columns=names)
     logging.disable(logging.INFO)
     settings = {"feature_type": "continuous", "grid_size": 20, "include_CI": False, "plot": False}
     theirs, expected = timed(

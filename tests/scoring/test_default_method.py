@@ -14,7 +14,7 @@ from trustsql.coded_rows import Input
 from trustsql.engines.quoting import Sql
 from trustsql.models.backgrounds import read_background
 from trustsql.models.prediction import explainer, shap_model
-from trustsql.sources.features.binding import bind_blindly, fetch_coded
+from trustsql.sources.features.binding import bind_by_name, fetch_coded
 from trustsql.udfs import explaining
 from trustsql.udfs.averaged import representative_values
 from trustsql.udfs.tuned import TunedModel
@@ -205,7 +205,7 @@ def test_first_reasons_hold_still_when_a_large_sources_background_is_drawn_again
     engine = shop.session.engine
     drawn = read_background(engine, version, 2)
     assert 9_000 <= len(drawn.rows) < 10_000
-    rows = fetch_coded(engine, Sql("large"), bind_blindly(version.features))
+    rows = fetch_coded(engine, Sql("large"), bind_by_name(version.features))
     ours, ideal, plain = (
         shap_model(version, Background(0, "", each)).values(rows[:5_000])[0]
         for each in (drawn.rows, rows, rows[:10_000])

@@ -9,8 +9,8 @@ from trustsql.catalog.version import Version, read_version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.models.explanations.attribution import why_no_gradient
-from trustsql.models.explanations.filling import METHODS, compute, missing
-from trustsql.models.explanations.study import MOST_ROWS, Study
+from trustsql.models.explanations.context import MOST_ROWS, ExplanationContext
+from trustsql.models.explanations.methods import METHODS, compute, missing
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import feature_named
@@ -98,7 +98,7 @@ def explain_model(
     computed: dict[str, None] = {}
     for each in versions:
         wanted = asked if rows else missing(engine, each, asked)
-        compute(Study(session, each, rows), wanted)
+        compute(ExplanationContext(session, each, rows), wanted)
         computed |= dict.fromkeys(wanted)
 
     def read(view: ExplanationView) -> list[Row]:

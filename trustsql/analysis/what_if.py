@@ -13,8 +13,8 @@ from trustsql.catalog.version import Version, read_version
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted, listed
+from trustsql.models.explanations.context import ExplanationContext
 from trustsql.models.explanations.grids import CATEGORIES, grid_of, texts_of
-from trustsql.models.explanations.study import Study
 from trustsql.models.prediction import model_for_job
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
@@ -103,7 +103,10 @@ def what_if(
     stored = read_version(engine, model, version)
     stored.require_predictor()
     chosen = dict.fromkeys(feature_named(stored, name) for name in features) or stored.features
-    (coded, raw), study = _read_row(engine, stored, row, source), Study(session, stored)
+    (coded, raw), context = (
+        _read_row(engine, stored, row, source),
+        ExplanationContext(session, stored),
+    )
     target = stored.target
     question = Question(positive=target.positive, threshold=stored.threshold)
     predictor = model_for_job(session, stored, question, CATEGORIES * len(chosen))
@@ -114,7 +117,7 @@ def what_if(
     for feature in chosen:
         at = stored.features.index(feature)
         tried = [code_of(engine, feature, value, "One of `values`") for value in values]
-        grid = np.unique([*(tried or grid_of(feature, study.reference[:, at])), coded[0, at]])
+        grid = np.unique([*(tried or grid_of(feature, context.reference[:, at])), coded[0, at]])
         if dependents := _computed_from(stored, feature):
             grid, rows = _recomputed(engine, stored, coded, raw, at, grid, is_required=bool(tried))
             outputs = predictor.predict(rows)

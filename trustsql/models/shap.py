@@ -7,7 +7,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.models.backgrounds import read_background
 from trustsql.models.prediction import shap_model
-from trustsql.sources.features.binding import bind_blindly, fetch_coded
+from trustsql.sources.features.binding import bind_by_name, fetch_coded
 from trustsql.udfs.explaining import SAMPLED_ROWS
 from trustsql.udfs.shap.model import Definition
 
@@ -38,7 +38,7 @@ def shap_basis(
     background = read_background(engine, version, number)
     model, error = shap_model(version, background, tuned=tuned), None
     if not model.is_exact:
-        reference, bounds = version.row_table(engine, "reference"), bind_blindly(version.features)
+        reference, bounds = version.row_table(engine, "reference"), bind_by_name(version.features)
         error = model.standard_error(fetch_coded(engine, reference, bounds, _ERROR_ROWS))
         background = replace(background, rows=background.rows[:SAMPLED_ROWS])
     has_its_units = model.is_exact or version.target.has_probabilities

@@ -14,7 +14,7 @@ from trustsql.errors import TrustError, counted
 from trustsql.metrics.verdict.update import kinds_of
 from trustsql.models.backgrounds import FIRST_BACKGROUND
 from trustsql.models.explanations import fill_missing
-from trustsql.models.explanations.filling import METHODS
+from trustsql.models.explanations.methods import METHODS
 from trustsql.monitoring.evaluate import evaluate_run
 from trustsql.monitoring.fairness import recheck
 from trustsql.monitoring.notifications import deliver

@@ -10,7 +10,7 @@ from trustsql.catalog.feature import Feature
 from trustsql.coded_rows import Floats, Integers
 from trustsql.sources.features.counting import Counted, read_counts
 from trustsql.udfs.compiling import read_only
-from trustsql.udfs.marks import count_up_to
+from trustsql.udfs.cut_points import count_up_to
 
 _LARGEST = sys.float_info.max
 _adding = Lock()  # not a tally's own, since a cluster's workers get a copy of it
@@ -21,10 +21,16 @@ class Tally:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features = features
-        marks = [[*_edges(feature), *_range(feature), *_bounds(feature)] for feature in features]
-        self._marks, self._ends = np.concatenate(marks), np.cumsum([*map(len, marks)])
-        self._owners = np.repeat(np.arange(len(features)), [*map(len, marks)])
-        self._infinite = np.zeros(len(self._marks), np.int64)  # times the counts: infinite numbers
+        cut_points = [
+            [*_edges(feature), *_range(feature), *_bounds(feature)] for feature in features
+        ]
+        self._cut_points, self._ends = (
+            np.concatenate(cut_points),
+            np.cumsum([*map(len, cut_points)]),
+        )
+        self._owners = np.repeat(np.arange(len(features)), [*map(len, cut_points)])
+        # Multiplied by the counts, this gives the number of infinite values.
+        self._infinite = np.zeros(len(self._cut_points), np.int64)
         for feature, end in zip(features, self._ends, strict=True):
             if feature.kind == "number":
                 self._infinite[end - 3 : end] = 1, -1, 1
@@ -33,7 +39,7 @@ class Tally:
             for at, feature in enumerate(features)
             if feature.limit or not feature.takes_missing
         ]
-        self._total = np.zeros(len(self._marks) + 2, np.int64)
+        self._total = np.zeros(len(self._cut_points) + 2, np.int64)
 
     @property
     def row_count(self) -> int:
@@ -44,8 +50,8 @@ class Tally:
         return bool(self._total[-1])
 
     def count(self, rows: Floats) -> Integers:
-        """Of these coded rows: those up to each mark, all, and above 0 if any is refused."""
-        counts = count_up_to(read_only(rows.T), self._owners, self._marks, self._infinite)
+        """Of these coded rows: those up to each cut point, all, and above 0 if any is refused."""
+        counts = count_up_to(read_only(rows.T), self._owners, self._cut_points, self._infinite)
         for at, feature in self._picky:
             counts[-1] += not feature.takes(rows[:, at]).all()
         return counts
@@ -72,7 +78,7 @@ def _edges(feature: Feature) -> list[float]:
 
 
 def _range(feature: Feature) -> list[float]:
-    """The values within the reference's range are above the first mark and up to the second."""
+    """Values within the reference's range are above the first cut point and up to the second."""
     if feature.value_range is None:
         return []
     least, greatest = feature.value_range

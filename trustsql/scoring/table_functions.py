@@ -26,7 +26,7 @@ from trustsql.models.questions import ask, require_reason_count
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_query
 from trustsql.scoring.writing import Scoring
-from trustsql.sources.features.binding import Bound, bind_blindly
+from trustsql.sources.features.binding import Bound, bind_by_name
 from trustsql.sources.features.counting import read_counts
 from trustsql.sources.opening import is_name
 from trustsql.udfs.letters import scorer_for
@@ -48,7 +48,7 @@ def plan(engine: Engine, request: dict[str, Any]) -> str:
             " CTE."
         )
     version = read_version(engine, request["model"], request["version"])
-    source, bounds = quoted_name(request["source"]), bind_blindly(version.features)
+    source, bounds = quoted_name(request["source"]), bind_by_name(version.features)
     if function == "psi":
         settings = read_settings(engine, version.model)
         job = _job((version.features, repr(settings)), lambda: partial(_psi, version, settings))

@@ -5,7 +5,7 @@ import pytest
 from support import refused, snapshot, value_of
 
 from trustsql.engines.duckdb_engine import DuckDBEngine
-from trustsql.models.explanations import fill_missing, filling
+from trustsql.models.explanations import fill_missing, methods
 from trustsql.models.explanations.curves import accumulated_local_effects
 from trustsql.session import Session
 
@@ -71,14 +71,14 @@ def test_a_plain_client_reads_every_view(shop, shop_file):
 
 def test_a_failure_stores_nothing_but_does_not_hold_back_a_sweeps_other_methods(shop, monkeypatch):
     before = snapshot(shop)
-    monkeypatch.setitem(filling.METHODS, "ale", lambda context: 1 / 0)
+    monkeypatch.setitem(methods.METHODS, "ale", lambda context: 1 / 0)
     with refused("unsupported_model", "'ale' failed on 'churn' version 1"):
         shop.explain_model("churn", rows=20)
     assert snapshot(shop) == before
 
     with refused("unsupported_model", "'ale' failed"):
         fill(shop, 1)
-    monkeypatch.setitem(filling.METHODS, "ale", accumulated_local_effects)
+    monkeypatch.setitem(methods.METHODS, "ale", accumulated_local_effects)
     assert fill(shop, 1) == ["ale"]
 
 

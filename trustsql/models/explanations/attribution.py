@@ -9,8 +9,8 @@ from trustsql.catalog.explanations import Explanation
 from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
 from trustsql.models.backgrounds import read_background
+from trustsql.models.explanations.context import ExplanationContext, finite
 from trustsql.models.explanations.finding import NotMeasuredError, importance_rows
-from trustsql.models.explanations.study import Study, finite
 from trustsql.models.prediction import shap_model
 from trustsql.models.shap import shap_basis
 from trustsql.udfs.explaining import SAMPLED_ROWS
@@ -24,16 +24,16 @@ _WIDE = 100  # features; the work for a row grows with their square
 _DEEP_TREE_PREDICTIONS = 400  # what one row's exact values cost
 
 
-def shap_importance(study: Study) -> Explanation:
-    version = study.version
-    basis = shap_basis(study.session.engine, version)
+def shap_importance(context: ExplanationContext) -> Explanation:
+    version = context.version
+    basis = shap_basis(context.session.engine, version)
     model = shap_model(version, basis.background)
     if model.is_exact:
-        size = study.sample_size(_SHAP_ROWS, 1 if study.is_fast else _DEEP_TREE_PREDICTIONS)
+        size = context.sample_size(_SHAP_ROWS, 1 if context.is_fast else _DEEP_TREE_PREDICTIONS)
     else:
-        size = _sampled_size(study, _SHAP_ROWS)
+        size = _sampled_size(context, _SHAP_ROWS)
     return replace(
-        _mean_absolute(study, "SHAP", model.values, size, model.rows_per_task),
+        _mean_absolute(context, "SHAP", model.values, size, model.rows_per_task),
         units=basis.units,
         background=basis.background.number,
         base_values=basis.base_values,
@@ -42,21 +42,21 @@ def shap_importance(study: Study) -> Explanation:
     )
 
 
-def gradient_importance(study: Study) -> Explanation:
-    version = study.version
+def gradient_importance(context: ExplanationContext) -> Explanation:
+    version = context.version
     if reason := why_no_gradient(version):
         raise NotMeasuredError(f"{reason}, so SHAP is used in its place")
-    background = read_background(study.session.engine, version)
-    size = _sampled_size(study, _GRADIENT_ROWS)
+    background = read_background(context.session.engine, version)
+    size = _sampled_size(context, _GRADIENT_ROWS)
 
     is_stepped = [each.kind == "category" or not each.takes_fractions for each in version.features]
 
     def attribute(rows: Floats) -> Floats:
-        return expected_gradients(study.model, rows, background.rows[:SAMPLED_ROWS], is_stepped)
+        return expected_gradients(context.model, rows, background.rows[:SAMPLED_ROWS], is_stepped)
 
     return replace(
-        _mean_absolute(study, "Expected gradients", attribute, size, ShapModel.rows_per_task),
-        units=study.units,
+        _mean_absolute(context, "Expected gradients", attribute, size, ShapModel.rows_per_task),
+        units=context.units,
         background=background.number,
     )
 
@@ -80,17 +80,21 @@ def why_no_gradient(version: Version) -> str | None:
     )
 
 
-def _sampled_size(study: Study, most: int) -> int:
-    count = len(study.version.features)
-    return study.sample_size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
+def _sampled_size(context: ExplanationContext, most: int) -> int:
+    count = len(context.version.features)
+    return context.sample_size(most, _PREDICTIONS_PER_FEATURE * count, 30 if count > _WIDE else 100)
 
 
 def _mean_absolute(
-    study: Study, label: str, attribute: Callable[[Floats], Floats], size: int, step: int
+    context: ExplanationContext,
+    label: str,
+    attribute: Callable[[Floats], Floats],
+    size: int,
+    step: int,
 ) -> Explanation:
     """Mean absolute attributions over rows and classes. The spread is their standard error."""
-    rows = study.reference[:size]
-    parts = study.map(
+    rows = context.reference[:size]
+    parts = context.map(
         label,
         lambda part: np.abs(finite(attribute(part))).mean(axis=0),
         np.split(rows, range(step, len(rows), step)),

@@ -7,6 +7,7 @@ import numpy as np
 from trustsql.catalog.explanations import Explanation
 from trustsql.coded_rows import Floats, Integers
 from trustsql.errors import listed
+from trustsql.models.explanations.context import MOST_ROWS, ExplanationContext, finite
 from trustsql.models.explanations.correlation import strongest_correlations
 from trustsql.models.explanations.finding import NotMeasuredError
 from trustsql.models.explanations.grids import (
@@ -17,7 +18,6 @@ from trustsql.models.explanations.grids import (
     numbers_of,
     texts_of,
 )
-from trustsql.models.explanations.study import MOST_ROWS, Study, finite
 from trustsql.results import Row
 from trustsql.udfs.model import Model
 
@@ -25,24 +25,24 @@ INDIVIDUAL_CURVES = 5
 _PDP_ROWS = 1_000
 
 
-def partial_dependence(study: Study) -> Explanation:
+def partial_dependence(context: ExplanationContext) -> Explanation:
     """The mean output, with every row's feature set to each value in turn."""
-    features, reference = study.version.features, study.reference
-    rows = reference[: study.sample_size(_PDP_ROWS, POINTS * len(features))]
+    features, reference = context.version.features, context.reference
+    rows = reference[: context.sample_size(_PDP_ROWS, POINTS * len(features))]
     correlated = strongest_correlations(features, reference)
 
     def curves(at: int) -> list[Row]:
         grid = grid_of(features[at], reference[:, at])
-        outputs = finite(study.model.varied(rows, [at], grid[:, None, None]))
+        outputs = finite(context.model.varied(rows, [at], grid[:, None, None]))
         individual = outputs[:, :INDIVIDUAL_CURVES]
         return [
             curve | {"individual": individual[:, :, output].T.tolist()} | correlated.get(at, {})
             for output, curve in _curves(
-                study, at, grid, outputs.mean(axis=1), [len(rows)] * len(grid)
+                context, at, grid, outputs.mean(axis=1), [len(rows)] * len(grid)
             )
         ]
 
-    found = study.map("Partial dependence", curves, range(len(features)))
+    found = context.map("Partial dependence", curves, range(len(features)))
     notes = []
     if correlated:
         notes.append(
@@ -53,33 +53,33 @@ def partial_dependence(study: Study) -> Explanation:
         notes.append(f"Curves show the {CATEGORIES} commonest categories of {listed(truncated)}.")
     return Explanation(
         row_count=len(rows),
-        units=study.units,
+        units=context.units,
         notes=notes,
         curves=[curve for own in found for curve in own],
     )
 
 
-def accumulated_local_effects(study: Study) -> Explanation:
+def accumulated_local_effects(context: ExplanationContext) -> Explanation:
     """For numbers only, since categories have no order to accumulate along."""
-    features = study.version.features
+    features = context.version.features
     numbers = [at for at, each in enumerate(features) if each.kind == "number"]
     if not numbers:
         raise NotMeasuredError("ALE needs an ordered feature, and all are categories. See pdp")
-    rows = study.reference[: study.sample_size(MOST_ROWS, 2 * len(numbers))]
+    rows = context.reference[: context.sample_size(MOST_ROWS, 2 * len(numbers))]
 
     def curves(at: int) -> list[Row]:
         present = rows[~missing] if (missing := np.isnan(rows[:, at])).any() else rows
         if not len(present):
             return []
         edges = edges_of(present[:, at])
-        effects, counts = accumulate(study.model, present, at, edges)
-        return [curve for _, curve in _curves(study, at, edges, effects, counts.tolist())]
+        effects, counts = accumulate(context.model, present, at, edges)
+        return [curve for _, curve in _curves(context, at, edges, effects, counts.tolist())]
 
-    found = study.map("Local effects", curves, numbers)
+    found = context.map("Local effects", curves, numbers)
     empty = [features[at].name for at, own in zip(numbers, found, strict=True) if not own]
     return Explanation(
         row_count=len(rows),
-        units=study.units,
+        units=context.units,
         notes=[f"No ALE for {listed(empty)}: missing in every sampled row."] if empty else [],
         curves=[curve for own in found for curve in own],
     )
@@ -99,9 +99,9 @@ def accumulate(model: Model, rows: Floats, feature: int, edges: Floats) -> tuple
 
 
 def _curves(
-    study: Study, at: int, grid: Floats, effects: Floats, row_counts: Sequence[int]
+    context: ExplanationContext, at: int, grid: Floats, effects: Floats, row_counts: Sequence[int]
 ) -> Iterator[tuple[int, Row]]:
-    feature = study.version.features[at]
+    feature = context.version.features[at]
     shared: Row = {
         "position": at + 1,
         "texts": texts_of(feature, grid),
@@ -111,5 +111,5 @@ def _curves(
         "correlated_with": None,
         "correlation": None,
     }
-    for output, label in study.outputs.items():
+    for output, label in context.outputs.items():
         yield output, shared | {"label": label, "effects": effects[:, output].tolist()}

@@ -7,9 +7,9 @@ import numpy as np
 
 from trustsql.catalog.explanations import Explanation
 from trustsql.coded_rows import Floats
+from trustsql.models.explanations.context import ExplanationContext, finite
 from trustsql.models.explanations.finding import NotMeasuredError
 from trustsql.models.explanations.grids import grid_of, texts_of
-from trustsql.models.explanations.study import Study, finite
 from trustsql.models.prediction import stored_model
 from trustsql.results import Row
 from trustsql.udfs.model import Model
@@ -22,22 +22,22 @@ _SCREENING_ROWS = 1_000
 _ROUNDING = 1e-6  # of the output's spread
 
 
-def interactions(study: Study) -> Explanation:
+def interactions(context: ExplanationContext) -> Explanation:
     from trustsql.udfs.shap.loading import load_score  # slow to import
 
-    names = [feature.name for feature in study.version.features]
+    names = [feature.name for feature in context.version.features]
     if len(names) < 2:
         raise NotMeasuredError("an interaction needs two features")
-    size = min(study.rows or (_FAST_ROWS if study.is_fast else _SLOW_ROWS), _MOST_ROWS)
-    rows = study.reference[:size]
+    size = min(context.rows or (_FAST_ROWS if context.is_fast else _SLOW_ROWS), _MOST_ROWS)
+    rows = context.reference[:size]
     # In probability, features that only add up in log-odds would seem to interact.
-    score = load_score(stored_model(study.version), study.model)
-    model = score.model if score else study.model
-    chosen = _candidates(study, model)
+    score = load_score(stored_model(context.version), context.model)
+    model = score.model if score else context.model
+    chosen = _candidates(context, model)
     pairs = list(combinations(chosen, 2))
 
     groups = [*((at,) for at in chosen), *pairs]
-    found = study.map("Interactions", lambda group: _dependence(model, rows, group), groups)
+    found = context.map("Interactions", lambda group: _dependence(model, rows, group), groups)
     dependence = dict(zip(groups, found, strict=True))
     noise = _ROUNDING * _root_mean_square(_centred(model.predict(rows)))
     measured: dict[tuple[int, int], Row] = {}
@@ -53,8 +53,8 @@ def interactions(study: Study) -> Explanation:
         }
     # Not by H, which is large for any two features that hardly matter.
     ranked = sorted(pairs, key=lambda pair: -measured[pair]["strength"])
-    surfaces = study.map(
-        "Two-way dependence", lambda pair: _surfaces(study, rows, pair), ranked[:SURFACES]
+    surfaces = context.map(
+        "Two-way dependence", lambda pair: _surfaces(context, rows, pair), ranked[:SURFACES]
     )
     note = (
         f"Interactions were measured among the {CANDIDATES} features, of {len(names):,}, that"
@@ -62,20 +62,20 @@ def interactions(study: Study) -> Explanation:
     )
     return Explanation(
         row_count=len(rows),
-        units=score.units.value if score else study.units,
+        units=score.units.value if score else context.units,
         notes=[note] if len(names) > CANDIDATES else [],
         interactions=[measured[pair] | {"strength_rank": at} for at, pair in enumerate(ranked, 1)],
         surfaces=[surface for own in surfaces for surface in own],
     )
 
 
-def _candidates(study: Study, model: Model) -> list[int]:
+def _candidates(context: ExplanationContext, model: Model) -> list[int]:
     """The features whose effect depends most on the others.
 
     Pairs of rows swap one feature's value. If its effect is additive, one row gains exactly what
     the other loses, so any imbalance is interaction.
     """
-    rows = study.reference[:_SCREENING_ROWS]
+    rows = context.reference[:_SCREENING_ROWS]
     features = range(rows.shape[1])
     if len(features) <= CANDIDATES:
         return list(features)
@@ -85,7 +85,7 @@ def _candidates(study: Study, model: Model) -> list[int]:
         moved = finite(model.replaced(rows, feature, rows[::-1, feature])) - outputs
         return _root_mean_square(moved + moved[::-1])
 
-    sizes = np.array(study.map("Screening", imbalance, features))
+    sizes = np.array(context.map("Screening", imbalance, features))
     return sorted((-sizes).argsort(kind="stable")[:CANDIDATES].tolist())
 
 
@@ -104,14 +104,14 @@ def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.square(values).mean()))
 
 
-def _surfaces(study: Study, rows: Floats, pair: tuple[int, int]) -> list[Row]:
-    one, other = features = [study.version.features[at] for at in pair]
+def _surfaces(context: ExplanationContext, rows: Floats, pair: tuple[int, int]) -> list[Row]:
+    one, other = features = [context.version.features[at] for at in pair]
     grid, other_grid = (
-        grid_of(feature, study.reference[:, at], _SURFACE_POINTS, _SURFACE_POINTS)
+        grid_of(feature, context.reference[:, at], _SURFACE_POINTS, _SURFACE_POINTS)
         for feature, at in zip(features, pair, strict=True)
     )
     points = np.stack(np.meshgrid(grid, other_grid, indexing="ij"), axis=-1).reshape(-1, 1, 2)
-    means = finite(study.model.varied(rows, list(pair), points)).mean(axis=1)
+    means = finite(context.model.varied(rows, list(pair), points)).mean(axis=1)
     return [
         {
             "feature": one.name,
@@ -121,5 +121,5 @@ def _surfaces(study: Study, rows: Floats, pair: tuple[int, int]) -> list[Row]:
             "other_texts": texts_of(other, other_grid),
             "effects": means[:, output].reshape(len(grid), -1).tolist(),
         }
-        for output, label in study.outputs.items()
+        for output, label in context.outputs.items()
     ]

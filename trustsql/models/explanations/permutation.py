@@ -9,8 +9,8 @@ from trustsql.catalog.explanations import Explanation
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.models.backgrounds import sample_coded
+from trustsql.models.explanations.context import ExplanationContext, finite
 from trustsql.models.explanations.finding import NotMeasuredError, importance_rows
-from trustsql.models.explanations.study import Study, finite
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.features.weights import bind_weight
 
@@ -22,18 +22,18 @@ _RARE_ANSWER = 0.05  # of the rows
 Loss = Callable[[Floats], float]
 
 
-def permutation(study: Study) -> Explanation:
-    rows, actual = holdout_sample(study)
-    model, target = study.model, study.version.target
+def permutation(context: ExplanationContext) -> Explanation:
+    rows, actual = holdout_sample(context)
+    model, target = context.model, context.version.target
     outputs = finite(model.predict(rows))
-    units, loss, notes = _choose_loss(target, actual, _holdout_weights(study), outputs)
+    units, loss, notes = _choose_loss(target, actual, _holdout_weights(context), outputs)
     orders = shuffles(len(rows))
 
     def losses(feature: int) -> list[float]:
         shuffled = model.varied(rows, [feature], rows[orders, feature, None])
         return [loss(each) for each in finite(shuffled)]
 
-    increases = np.array(study.map("Shuffling", losses, range(rows.shape[1]))) - loss(outputs)
+    increases = np.array(context.map("Shuffling", losses, range(rows.shape[1]))) - loss(outputs)
     return Explanation(
         sample="holdout",
         row_count=len(rows),
@@ -44,30 +44,30 @@ def permutation(study: Study) -> Explanation:
     )
 
 
-def holdout_sample(study: Study) -> tuple[Floats, Floats]:
+def holdout_sample(context: ExplanationContext) -> tuple[Floats, Floats]:
     """Coded rows, and their coded outcomes."""
-    coded, width = _coded_holdout(study), len(study.version.features)
+    coded, width = _coded_holdout(context), len(context.version.features)
     return np.ascontiguousarray(coded[:, :width]), coded[:, -1].copy()
 
 
-def _holdout_weights(study: Study) -> Floats | None:
+def _holdout_weights(context: ExplanationContext) -> Floats | None:
     """The weights of the rows of `holdout_sample`, if they have any."""
-    if study.version.weight is None:
+    if context.version.weight is None:
         return None
-    coded, width = _coded_holdout(study), len(study.version.features)
+    coded, width = _coded_holdout(context), len(context.version.features)
     return coded[:, width].copy() if coded.shape[1] > width + 1 else None
 
 
-def _coded_holdout(study: Study) -> Floats:
+def _coded_holdout(context: ExplanationContext) -> Floats:
     """A sample of the holdout: its features, its weight if it has one, and its outcome."""
-    engine, version = study.session.engine, study.version
+    engine, version = context.session.engine, context.version
     if not version.holdout_rows:
         raise NotMeasuredError("the version has no holdout. Make a version with one")
-    holdout = study.relation(version.row_table(engine, "holdout"))
+    holdout = context.relation(version.row_table(engine, "holdout"))
     weight = bind_weight(holdout, version.weight)
-    bounds = study.bounds(holdout) + ([weight] if weight else [])
+    bounds = context.bounds(holdout) + ([weight] if weight else [])
     bounds += bind([version.target.column], holdout, version)
-    size = study.sample_size(_ROWS, REPEATS * len(version.features) * _COST_FACTOR)
+    size = context.sample_size(_ROWS, REPEATS * len(version.features) * _COST_FACTOR)
     # A holdout may be in any order, such as that of time, so its first rows are not a sample.
     fetch = fetch_coded if version.holdout_rows <= size else sample_coded
     coded = fetch(engine, holdout.table, bounds, size)

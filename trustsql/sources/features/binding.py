@@ -108,7 +108,7 @@ def feature_named(version: Version, name: str) -> Feature:
     )
 
 
-def bind_blindly(features: Sequence[Feature]) -> list[Bound]:
+def bind_by_name(features: Sequence[Feature]) -> list[Bound]:
     """Each feature with the column of its own name, where the source's types are not known."""
     found = {name: (name, "") for name in column_names(features)}
     return [_bound(feature, found) for feature in features]

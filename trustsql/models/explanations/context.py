@@ -32,7 +32,7 @@ _Found = TypeVar("_Found")
 
 
 @dataclass(frozen=True)
-class Study:
+class ExplanationContext:
     session: Session
     version: Version
     rows: int | None = None  # the sample size that the user asked for, if any

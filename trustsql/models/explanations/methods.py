@@ -9,14 +9,14 @@ from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 from trustsql.models.backgrounds import current_background
 from trustsql.models.explanations.attribution import gradient_importance, shap_importance
+from trustsql.models.explanations.context import ExplanationContext
 from trustsql.models.explanations.curves import accumulated_local_effects, partial_dependence
 from trustsql.models.explanations.finding import NotMeasuredError
 from trustsql.models.explanations.interactions import interactions
 from trustsql.models.explanations.permutation import permutation
-from trustsql.models.explanations.study import Study
 from trustsql.session import Session
 
-METHODS: dict[str, Callable[[Study], Explanation]] = {
+METHODS: dict[str, Callable[[ExplanationContext], Explanation]] = {
     "permutation": permutation,
     "shap": shap_importance,
     "expected_gradients": gradient_importance,
@@ -28,8 +28,8 @@ METHODS: dict[str, Callable[[Study], Explanation]] = {
 
 def explain_new_version(session: Session, version: Version) -> None:
     """Record its permutation importance, in the caller's transaction."""
-    study = Study(session, version)
-    save_explanation(session.engine, version, "permutation", _run(study, "permutation"))
+    context = ExplanationContext(session, version)
+    save_explanation(session.engine, version, "permutation", _run(context, "permutation"))
 
 
 def fill_missing(session: Session, model: str, version_number: int) -> list[str]:
@@ -39,13 +39,13 @@ def fill_missing(session: Session, model: str, version_number: int) -> list[str]
     """
     version = read_version(session.engine, model, version_number)
     methods = missing(session.engine, version, list(METHODS))
-    study, results, failures = Study(session, version), {}, []
+    context, results, failures = ExplanationContext(session, version), {}, []
     for method in methods:
         try:
-            results[method] = _run(study, method)
+            results[method] = _run(context, method)
         except TrustError as failure:
             failures.append(failure)
-    _store(study, results)
+    _store(context, results)
     if failures:
         raise failures[0]
     return methods
@@ -58,14 +58,14 @@ def missing(engine: Engine, version: Version, methods: Sequence[str]) -> list[st
     return [method for method in methods if method not in done]
 
 
-def compute(study: Study, methods: Sequence[str]) -> None:
-    _store(study, {method: _run(study, method) for method in methods})
+def compute(context: ExplanationContext, methods: Sequence[str]) -> None:
+    _store(context, {method: _run(context, method) for method in methods})
 
 
-def _store(study: Study, results: dict[str, Explanation]) -> None:
+def _store(context: ExplanationContext, results: dict[str, Explanation]) -> None:
     if not results:
         return
-    session, version = study.session, study.version
+    session, version = context.session, context.version
     with session.engine.transaction():
         for method, result in results.items():
             save_explanation(session.engine, version, method, result)
@@ -73,9 +73,9 @@ def _store(study: Study, results: dict[str, Explanation]) -> None:
         audit.record(session, "ml.explain", version.model, version=version.version, rows=rows)
 
 
-def _run(study: Study, method: str) -> Explanation:
+def _run(context: ExplanationContext, method: str) -> Explanation:
     try:
-        return METHODS[method](study)
+        return METHODS[method](context)
     except NotMeasuredError as reason:
         note = f"'{method}' is not measured: {reason}."
         return Explanation(status="not measured", sample=None, row_count=0, notes=[note])
@@ -83,7 +83,7 @@ def _run(study: Study, method: str) -> Explanation:
         raise
     except Exception as failure:  # a user's graph may fail with an error of any type
         raise TrustError(
-            f"The method '{method}' failed on {study.version}; `explain_model` can run the others,"
-            f" named in `methods`. {type(failure).__name__}: {failure}",
+            f"The method '{method}' failed on {context.version}; `explain_model` can run the"
+            f" others, named in `methods`. {type(failure).__name__}: {failure}",
             code="unsupported_model",
         ) from failure
