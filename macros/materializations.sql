@@ -26,7 +26,7 @@
     {% set request = trustsql._ask('request', sql=sql) %}
     {% set options = request.options %}
     {% do run_query('select 1') %}{# opens this thread's connection #}
-    {% set name = trustsql._ask('model_name', model=options.model, target_schema=target.schema) %}
+    {% set name = trustsql._ask('tested_model', model=options.model, target_schema=target.schema) %}
     {% set scored %}
         with _trustsql_tested as (
             {{ request.source }}
@@ -101,6 +101,7 @@
 {% macro _in_transaction(is_refresh, incremental) %}
     {% do trustsql._ask(
         'transaction', steps=caller, node=this, sql=compiled_code, target_schema=target.schema,
+        ctes=model.get('extra_ctes', []) | map(attribute='sql') | list,
         is_empty=trustsql._is_empty_run(), is_refresh=is_refresh, incremental=incremental
     ) %}
 {% endmacro %}

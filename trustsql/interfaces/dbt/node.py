@@ -17,12 +17,35 @@ from trustsql.results import Result, Row
 
 # dbt puts the CTEs of ephemeral parents before it, on the same line.
 _REQUEST = re.compile(r"-- trustsql\.(train|register|score|monitor|evaluate) (\{.*\})$", re.M)
+_EPHEMERAL = "__dbt__cte__"
 _PROMOTE_COMMAND = "To put it into production: "
 _log = AdapterLogger("trustsql")
 
 # The nodes that have no model yet because of --empty, by schema and name: the likely target of
 # each, and whether it will have reason codes.
 Untrained = dict[tuple[str, str], tuple[Target, bool]]
+
+
+@dataclass
+class Invocation:
+    """What the nodes of one dbt command know of each other. A process may run several commands."""
+
+    untrained: Untrained = field(default_factory=dict)
+    # By what a setting belongs to and its name: the first node to rely on it, and its value.
+    settings: dict[tuple[str, str], tuple[TableName, str]] = field(default_factory=dict)
+
+
+def with_ephemerals(options: Row, ctes: list[str]) -> Row:
+    """The options, with a query in place of each ref() to an ephemeral model."""
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: resolved(each) for name, each in value.items()}
+        if isinstance(value, str) and value.startswith(_EPHEMERAL):
+            return f"with {','.join(ctes)} select * from {value}"
+        return value
+
+    return {name: resolved(value) for name, value in options.items()}
 
 
 def read_request(sql: str) -> tuple[str, Row, str]:
@@ -43,13 +66,17 @@ class Node:
     operation: str
     options: Row
     sql: str
-    untrained: Untrained
+    invocation: Invocation
     target_schema: str  # the default schema of dbt's target, which tells environments apart
     is_empty: bool
     is_refresh: bool  # it is built from scratch, though nothing may have changed
     incremental: Row | None  # dbt's settings, if the node is incremental
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def untrained(self) -> Untrained:
+        return self.invocation.untrained
 
     @property
     def engine(self) -> Engine:

@@ -10,6 +10,7 @@ from typing import Any
 
 from dbt.adapters.duckdb.plugins import BasePlugin
 from dbt_common.exceptions import DbtRuntimeError
+from dbt_common.invocation import get_invocation_id
 
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.functions import attach
@@ -17,7 +18,7 @@ from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
 from trustsql.interfaces.dbt import monitored, scored, versions
 from trustsql.interfaces.dbt.model_names import find_model_of
-from trustsql.interfaces.dbt.node import Node, Untrained, read_request
+from trustsql.interfaces.dbt.node import Invocation, Node, read_request, with_ephemerals
 from trustsql.interfaces.terminal import printable
 from trustsql.interfaces.warehouse import connect
 from trustsql.results import Row
@@ -35,7 +36,11 @@ _BUILDERS: dict[str, Callable[[Node], object]] = {
 class Plugin(BasePlugin):  # type: ignore[misc]
     def initialize(self, plugin_config: dict[str, Any]) -> None:
         self._thread = threading.local()
-        self._untrained: Untrained = {}
+        self._invocations: dict[str, Invocation] = {}
+
+    @property
+    def _invocation(self) -> Invocation:
+        return self._invocations.setdefault(get_invocation_id(), Invocation())
 
     def configure_connection(self, conn: Any) -> None:
         # This adds only the UDFs. The first build makes the catalog, so `compile` writes nothing.
@@ -52,7 +57,9 @@ class Plugin(BasePlugin):  # type: ignore[misc]
         except TrustError as error:
             raise DbtRuntimeError(printable(str(error))) from error
 
-    def _transaction(self, steps: Callable[[], object], node: Any, sql: str, **flags: Any) -> None:
+    def _transaction(
+        self, steps: Callable[[], object], node: Any, sql: str, ctes: list[str], **flags: Any
+    ) -> None:
         """Run a materialization's steps, hooks included, so that all or none of them take effect.
 
         dbt has just begun a transaction. It is swapped for one in which threads take turns to
@@ -67,7 +74,11 @@ class Plugin(BasePlugin):  # type: ignore[misc]
                 connect(cursor),
                 TableName(node.database, node.schema, node.identifier),
             )
-            self._thread.node = Node(warehouse, table, *read_request(sql), self._untrained, **flags)
+            operation, options, source = read_request(sql)
+            options = with_ephemerals(options, ctes)
+            self._thread.node = Node(
+                warehouse, table, operation, options, source, self._invocation, **flags
+            )
             with warehouse.session.engine.transaction():
                 steps()
             self._thread.node.write_log()
@@ -88,9 +99,19 @@ class Plugin(BasePlugin):  # type: ignore[misc]
     def _model_name(self, model: Row | str, target_schema: str) -> str:
         return find_model_of(DuckDBEngine(self._thread.cursor), model, target_schema).name
 
+    def _tested_model(self, model: Row | str, target_schema: str) -> str:
+        used = find_model_of(DuckDBEngine(self._thread.cursor), model, target_schema)
+        if any(name == used.name for _, name in self._invocation.untrained):
+            raise TrustError(
+                f"This unit test needs the model '{used.name}', which --empty does not train. Build"
+                " that node without --empty first, or pass --exclude-resource-type unit_test.",
+                code="not_found",
+            )
+        return used.name
+
     def _added_columns(self, options: Row, target_schema: str) -> dict[str, str]:
         engine = DuckDBEngine(self._thread.cursor)
-        added = scored.columns_added(engine, options, target_schema, self._untrained)
+        added = scored.columns_added(engine, options, target_schema, self._invocation.untrained)
         return {name: str(sql_type) for name, sql_type in added.items()}
 
     def _test_as_scored(self, node: Any) -> None:

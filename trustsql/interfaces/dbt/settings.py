@@ -7,7 +7,7 @@ from typing import Any
 from trustsql.catalog.dbt_nodes import applied_digest, save_applied_digest
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.version import hash_of, read_version
-from trustsql.errors import UsageError
+from trustsql.errors import TrustError, UsageError
 from trustsql.interfaces.dbt.node import Node
 from trustsql.results import Row
 from trustsql.sources.opening import open_source
@@ -35,6 +35,8 @@ def apply_settings(node: Node, model: str, settings: Row, versions: Iterable[int
     """Change what differs. A threshold and reasons belong to each version; None is production's."""
     engine = node.engine
     if limits := settings.get("settings"):
+        for name, value in limits.items():
+            _rely_on(node, f"'{model}'", name, value)
         now = read_settings(engine, model)
         if changed := {
             name: value
@@ -43,20 +45,42 @@ def apply_settings(node: Node, model: str, settings: Row, versions: Iterable[int
         }:
             node.perform("configure", changed, model=model)
     if groups := settings.get("fairness"):
+        _rely_on(node, f"'{model}'", "fairness", groups)
         node.report(node.perform("set_fairness", groups, model=model))
-    for number in versions if settings.keys() & {"threshold", "reasons"} else ():
-        version = read_version(engine, model, number)
+    decides = node.operation in {"score", "monitor"}
+    if not (decides or settings.keys() & {"threshold", "reasons"}):
+        return
+    found = [read_version(engine, model, number) for number in versions]
+    for version in {each.version: each for each in found}.values():
         which = {"model": model, "version": version.version}
-        if settings.get("threshold", version.threshold) != version.threshold:
-            given = {"threshold": settings["threshold"]}
+        threshold = settings.get("threshold", version.threshold)
+        if decides or "threshold" in settings:
+            value = float(threshold) if isinstance(threshold, int) else threshold
+            _rely_on(node, str(version), "threshold", value)
+        if threshold != version.threshold:
+            given = {"threshold": threshold}
             node.report(node.perform("set_threshold", given, **which, yes=True))
         if reasons := settings.get("reasons"):
+            _rely_on(node, str(version), "reasons", reasons)
             digest = digest_of(node, reasons, [reasons.get("background")])
             if node.is_refresh or digest != applied_digest(
                 engine, model, version.version, "reasons"
             ):
                 node.report(node.perform("set_reasons", reasons, **which, clear=True))
                 save_applied_digest(engine, model, version.version, "reasons", digest)
+
+
+def _rely_on(node: Node, owner: str, name: str, value: Any) -> None:
+    """Refuse a second value in one command, or tables would depend on the order of their nodes."""
+    wanted = _as_json(value)
+    other, used = node.invocation.settings.setdefault((owner, name), (node.table, wanted))
+    if used != wanted:
+        raise TrustError(
+            f"`{name}` belongs to {owner}, so all of its nodes share it. This node gives {wanted},"
+            f" but '{other}' was built with {used}. Give it only on the node that makes the model,"
+            " or give the same on every node that uses it.",
+            code="ambiguous",
+        )
 
 
 def digest_of(node: Node, options: Any, sources: Iterable[str | None]) -> str:

@@ -1,5 +1,6 @@
 """Builds the nodes that make a model's versions. Each is a view of trust.versions."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from trustsql.results import Row
 from trustsql.sources.relation import Relation
 
 _FRACTIONAL = ("DOUBLE", "FLOAT", "DECIMAL")
+_NO_THRESHOLD = re.compile(r"( The version|^'.*' version \d+) has no threshold[,;] .*")
 
 
 def train(node: Node) -> None:
@@ -65,6 +67,10 @@ def _build(node: Node, make: Callable[[str, Row], VersionResult | None]) -> None
         newest = newest_version(engine, model)
         if result and newest != before:
             node.report(result)
+            if "threshold" in settings:  # what is said of its absence no longer holds
+                node.notes = [
+                    each for each in (_NO_THRESHOLD.sub("", note) for note in node.notes) if each
+                ]
         else:
             node.notes.append(f"'{model}' is unchanged, at version {newest}.")
         save_maker(engine, model, node.table, node.target_schema)
