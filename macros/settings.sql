@@ -17,6 +17,7 @@
         {% do trustsql._refuse(['lookback'], "the node cannot be built in microbatches") %}
     {% endif %}
     {% if not is_incremental %}
+        {% do trustsql._refuse_incremental_property() %}
         {% do trustsql._refuse(
             ['unique_key', 'incremental_strategy', 'incremental_predicates', 'predicates'],
             "it is only for trustsql.score with incremental=true"
@@ -34,6 +35,22 @@
     {% elif config.get('contract').enforced and constraints | selectattr('type', 'equalto', 'foreign_key') | list %}
         {% do trustsql._fail("A `foreign_key` constraint is not supported on a scored node. Use a `relationships` test.") %}
     {% endif %}
+{% endmacro %}
+
+{# dbt reads a properties file after the model's SQL, whose own materialization then hides it. #}
+{% macro _refuse_incremental_property() %}
+    {% set file = builtins.ref.manifest.files.get(model.patch_path) %}
+    {% for entry in (file.dict_from_yaml.get('models') if file else []) if entry.name == model.name %}
+        {% set versions = entry.get('versions') or [] %}
+        {% for own in [entry] + versions | selectattr('v', 'equalto', model.get('version')) | list %}
+            {% if (own.get('config') or {}).get('materialized') == 'incremental' %}
+                {% do trustsql._fail(
+                    "`materialized: incremental` in " ~ file.path.original_file_path ~ " comes too late for this node, whose"
+                    ~ " earlier rows would be lost. Remove it there, and pass incremental=true to trustsql.score."
+                ) %}
+            {% endif %}
+        {% endfor %}
+    {% endfor %}
 {% endmacro %}
 
 {% macro _incremental_settings() %}

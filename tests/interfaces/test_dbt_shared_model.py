@@ -77,3 +77,18 @@ def test_what_an_empty_run_guessed_ends_with_that_command(project):
     assert "--exclude-resource-type unit_test" in untrained
     assert later == [[], []]
     assert project.rows("select count(*) from scored") == [(50,)]
+
+
+def test_incremental_in_a_properties_file_is_refused_unless_the_node_is(project):
+    entries = [
+        {"name": name, "config": {"materialized": "incremental"}} for name in ("lost", "kept")
+    ]
+    project.use_models(
+        lost="{{ trustsql.score('churn') }}" + ROWS,
+        kept="{{ trustsql.score('churn', incremental=true) }}" + ROWS,
+        plain="{{ trustsql.score('churn') }}" + ROWS,
+        properties={"models": [*entries, {"name": "plain"}]},
+    )
+    for _ in range(2):  # the second time, dbt reuses its parse
+        assert failed(project, "run", "--full-refresh") == {"lost"}
+        assert "pass incremental=true" in project.printed

@@ -72,6 +72,7 @@ def test_shap_importance_is_the_mean_size_of_the_rows_values(wh, fit):
 
 def test_expected_gradients_of_a_linear_regression_are_its_shap_values(wh, fit):
     fit("spend", "linear")
+    wh.set_reasons("m", background=customers(100, seed=2))  # small enough for both to use whole
     methods = ["expected_gradients", "shap"]
     wh.explain_model("m", methods=methods, rows=50)
     gradients, shap = (importance_of(wh, each).sort_index() for each in methods)
