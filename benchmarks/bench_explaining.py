@@ -15,7 +15,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from benchmarks.harness import Line, timed
 from benchmarks.workload import NUMBERS, PARAMETERS, TEXTS, TRAINING_ROWS, make_frame
 from trustsql import connect
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.explanations.context import ExplanationContext
 from trustsql.models.explanations.permutation import REPEATS, holdout_sample

@@ -20,7 +20,7 @@ from benchmarks.bench_score import time_score
 from benchmarks.bench_start_up import time_processes
 from benchmarks.harness import Line
 from benchmarks.workload import FEATURES, NUMBERS, TEXTS, make_frame, make_warehouse, typical_row
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 
 BOOSTED = ("pipeline", "LightGBM", "XGBoost", "XGBoost pipeline")

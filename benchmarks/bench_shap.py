@@ -14,7 +14,7 @@ from benchmarks import scoring_peers as peers
 from benchmarks.bench_register import MODELS, as_taken, from_raw_rows, register
 from benchmarks.harness import Line, in_turns, timed
 from benchmarks.workload import FEATURES, TEXTS, make_warehouse, train
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.backgrounds import read_background
 from trustsql.udfs.shap import loading

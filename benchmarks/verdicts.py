@@ -21,8 +21,8 @@ import trustsql
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import read_streams
-from trustsql.catalog.version import read_version
 from trustsql.metrics.verdict.streams import Rules, judge_stream
 
 BATCHES = (30, 100, 300, 2_000, 20_000)

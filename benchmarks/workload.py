@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 import trustsql
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.models.conversion.curves import Calibrated
 

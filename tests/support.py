@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from trustsql import TrustError
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.interfaces.cli import main
 

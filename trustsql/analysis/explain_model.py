@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from trustsql.analysis import explanation_tables
 from trustsql.catalog.explanations import ExplanationView, read_explanation_view
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.models.explanations.attribution import why_no_gradient

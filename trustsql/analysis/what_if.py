@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from trustsql.analysis.explanation_tables import MISSING, curve_summary, grouped
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted, listed

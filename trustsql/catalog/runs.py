@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from trustsql.catalog.audit import now
+from trustsql.catalog.stored_versions import find_model
 from trustsql.catalog.table_names import stored_name
-from trustsql.catalog.version import Version, find_model
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError

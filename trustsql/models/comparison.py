@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from trustsql.catalog import audit, causes
-from trustsql.catalog.version import Version, find_model, read_version
+from trustsql.catalog.stored_versions import find_model, read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName

@@ -10,13 +10,8 @@ import numpy as np
 from trustsql.catalog import audit
 from trustsql.catalog.backgrounds import add_background
 from trustsql.catalog.columns import remember_columns
-from trustsql.catalog.version import (
-    Baseline,
-    DamagedVersionError,
-    Version,
-    read_version,
-    save_version,
-)
+from trustsql.catalog.stored_versions import read_version, save_version
+from trustsql.catalog.version import Baseline, DamagedVersionError, Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName

@@ -80,7 +80,8 @@ class Impacts:
         reference = self._reference
         if not (now.weights.sum() and reference.weights.sum()):
             return drift
-        rows = reference.rows[_at_shares(reference.weights, _even_shares(0))]
+        order = _by_values(reference.rows)
+        rows = reference.rows[order[_at_shares(reference.weights[order], _even_shares(0))]]
         model = load_model(version, tuned=self._tuned)
         before = np.sort(model.predict(rows), axis=0)
         spread, impacts = before.std(axis=0).max(), {}
@@ -109,6 +110,12 @@ def _read(engine: Engine, version: Version, table: TableName, limit: int | None)
         engine, table, [*bind(version.features, rows, version), *filter(None, [weight])], limit
     )
     return _Sample(coded[:, :-1], coded[:, -1]) if weight else _Sample(coded, np.ones(len(coded)))
+
+
+def _by_values(rows: Floats) -> Integers:
+    """An order of the rows that does not depend on the order in which an engine gave them."""
+    mix = np.random.default_rng(0).random(rows.shape[1])
+    return np.argsort((np.nan_to_num(rows, nan=np.pi, posinf=0, neginf=0) * mix).sum(axis=1))
 
 
 @cache

@@ -1,6 +1,6 @@
 """The `models` operation."""
 
-from trustsql.catalog.version import find_model
+from trustsql.catalog.stored_versions import find_model
 from trustsql.metrics.thresholds import dropped_threshold_notes
 from trustsql.results import Listing
 from trustsql.session import Session

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.stored_versions import find_model, read_version, save_production
 from trustsql.catalog.verdicts import set_retired
-from trustsql.catalog.version import find_model, read_version, save_production
 from trustsql.catalog.views import read_view
 from trustsql.metrics.thresholds import dropped_threshold_notes
 from trustsql.metrics.verdict.update import update_verdict

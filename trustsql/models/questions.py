@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from trustsql.catalog.runs import Run
-from trustsql.catalog.version import Version, read_reason_defaults, stored_reason_defaults
+from trustsql.catalog.stored_versions import read_reason_defaults, stored_reason_defaults
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.models.backgrounds import current_background

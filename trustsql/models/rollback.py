@@ -1,6 +1,6 @@
 """The `rollback` operation."""
 
-from trustsql.catalog.version import find_model
+from trustsql.catalog.stored_versions import find_model
 from trustsql.errors import TrustError
 from trustsql.models.promote import PromoteResult, move_production, require_undamaged
 from trustsql.session import Session

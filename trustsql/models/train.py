@@ -9,7 +9,8 @@ from typing import Any
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.numbers import newest_version
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, hash_of, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version, hash_of
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, listed, suggestion
 from trustsql.metrics.metric_choice import require_metric

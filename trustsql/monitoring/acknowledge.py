@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from trustsql.catalog import audit
 from trustsql.catalog.causes import Cause, log_changes, save_acknowledgement
 from trustsql.catalog.findings import PeriodFinding, acknowledge_period, held_findings
-from trustsql.catalog.version import find_model
+from trustsql.catalog.stored_versions import find_model
 from trustsql.column_names import name_key
 from trustsql.durations import read_duration
 from trustsql.errors import TrustError, UsageError, counted, listed

@@ -7,7 +7,7 @@ from typing import Any
 
 from trustsql.catalog import audit
 from trustsql.catalog.settings import SETTING_FIELDS, read_settings, save_setting
-from trustsql.catalog.version import find_model, save_owner
+from trustsql.catalog.stored_versions import find_model, save_owner
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.durations import read_duration

@@ -14,7 +14,8 @@ from typing import Any
 
 from trustsql.catalog.feature import CATEGORY_BINS, Feature
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import DamagedVersionError, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import DamagedVersionError
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql

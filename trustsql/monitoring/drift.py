@@ -9,8 +9,9 @@ from trustsql.catalog.causes import open_causes
 from trustsql.catalog.drift import as_in_run
 from trustsql.catalog.runs import Run, next_run_id, read_run, save_run
 from trustsql.catalog.settings import Settings, read_settings, stored_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import Evidence
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted

@@ -16,8 +16,9 @@ from trustsql.catalog.evaluations import (
 from trustsql.catalog.outcomes import Outcomes, outcomes_json, read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import Evidence, save_evidence
-from trustsql.catalog.version import Target, Version, read_version
+from trustsql.catalog.version import Target, Version
 from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.matching import Matched, match_outcomes
 from trustsql.metrics.observed_baseline import observed_holdout

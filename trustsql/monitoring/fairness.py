@@ -3,7 +3,7 @@
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.errors import TrustError
 from trustsql.metrics.fairness.checks import FairnessResult, check_run
 from trustsql.metrics.periods import read_periods

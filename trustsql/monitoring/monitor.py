@@ -6,8 +6,8 @@ from datetime import date
 from trustsql.catalog import audit
 from trustsql.catalog.runs import next_run_id
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.table_names import read_name
-from trustsql.catalog.version import read_version
 from trustsql.metrics.external_scores import (
     kept_name,
     require_valid_scores,

@@ -8,7 +8,8 @@ from trustsql.catalog import audit
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.proxies import save_proxies
 from trustsql.catalog.runs import read_scoring_run
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted, suggestion

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trustsql.catalog import audit
+from trustsql.catalog.stored_versions import find_model
 from trustsql.catalog.verdicts import last_runs, retire_stream, set_retired
-from trustsql.catalog.version import find_model
 from trustsql.engines.names import find_table, shown_name
 from trustsql.errors import TrustError, suggestion
 from trustsql.metrics.verdict.update import update_verdict

@@ -15,8 +15,9 @@ from trustsql.catalog.schedules import (
     save_schedule,
     set_tables,
 )
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.table_names import read_name, stored_name
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.version import Version
 from trustsql.durations import read_duration
 from trustsql.engines.names import shown_name
 from trustsql.errors import TrustError, UsageError, listed, suggestion

@@ -13,7 +13,7 @@ from trustsql.catalog.fairness import (
     save_fairness,
     stored_fairness,
 )
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import UsageError, listed, suggestion
 from trustsql.metrics.fairness.attributes import SIDES, attributes_in_features, favourable_position

@@ -6,8 +6,9 @@ from datetime import timedelta
 
 from trustsql.catalog import audit
 from trustsql.catalog.outcomes import Outcomes, outcomes_copy, outcomes_json, save_outcomes
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.table_names import stored_name
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.durations import read_duration
 from trustsql.engines.engine import Engine

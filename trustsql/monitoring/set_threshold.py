@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from trustsql.catalog import audit
 from trustsql.catalog.baselines import measured_thresholds
-from trustsql.catalog.version import Version, save_threshold
+from trustsql.catalog.stored_versions import save_threshold
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import counted
 from trustsql.metrics.cases import with_own_outcomes

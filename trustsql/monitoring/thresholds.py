@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trustsql.catalog import audit
-from trustsql.catalog.version import Version, read_version, save_costs
+from trustsql.catalog.stored_versions import read_version, save_costs
+from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError, counted

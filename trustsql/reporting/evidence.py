@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from trustsql.catalog.evidence import accuracy_statuses, latest_runs
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.settings import Settings, read_settings
-from trustsql.catalog.version import DamagedVersionError, find_model, read_version
+from trustsql.catalog.stored_versions import find_model, read_version
+from trustsql.catalog.version import DamagedVersionError
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.metrics.thresholds import describe_rule

@@ -7,7 +7,7 @@ from typing import Any
 
 from trustsql.catalog.assistant import save_suggestions
 from trustsql.catalog.columns import read_columns
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import counted
 from trustsql.reporting.assistant.client import SUGGEST, Prompt, RejectedError, consult

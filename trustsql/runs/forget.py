@@ -7,7 +7,8 @@ from typing import Any
 from trustsql.catalog import audit
 from trustsql.catalog.compact import compact
 from trustsql.catalog.forgetting import is_empty, stored_versions
-from trustsql.catalog.version import DamagedVersionError, find_model, read_version
+from trustsql.catalog.stored_versions import find_model, read_version
+from trustsql.catalog.version import DamagedVersionError
 from trustsql.errors import TrustError, counted, listed
 from trustsql.results import Result, Row, Table
 from trustsql.runs.forgetting.backgrounds import Backgrounds

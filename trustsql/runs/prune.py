@@ -7,7 +7,7 @@ from datetime import timedelta
 from trustsql.catalog import audit
 from trustsql.catalog.kept_rows import define_run_rows, remove_copies
 from trustsql.catalog.run_rows import read_run_rows
-from trustsql.catalog.version import find_model
+from trustsql.catalog.stored_versions import find_model
 from trustsql.durations import read_duration
 from trustsql.errors import counted, listed
 from trustsql.results import Result, Row, Table

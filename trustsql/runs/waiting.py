@@ -41,4 +41,6 @@ class Calendar:
 
     def awaits_outcomes(self, run_id: int, now: datetime) -> bool:
         run = self.runs.get(run_id)
-        return run is not None and not run.is_fully_matched and now < self.window(run).closes
+        if run is None or run.is_superseded or run.is_fully_matched:
+            return False
+        return now < self.window(run).closes

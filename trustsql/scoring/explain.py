@@ -9,7 +9,8 @@ from typing import Any
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.coded_rows import MAX_FEATURES
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import running

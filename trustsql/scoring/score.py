@@ -7,7 +7,7 @@ from trustsql.catalog import audit
 from trustsql.catalog.run_effects import save_effect_scale
 from trustsql.catalog.runs import next_run_id, save_reason_counts
 from trustsql.catalog.settings import Settings, read_settings
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.models.effect_basis import basis_of
 from trustsql.models.impact import Impacts

@@ -6,7 +6,8 @@ from typing import Any
 
 from trustsql.catalog import audit
 from trustsql.catalog.backgrounds import Background, add_background, background_numbers
-from trustsql.catalog.version import ReasonDefaults, Version, read_version, save_reason_defaults
+from trustsql.catalog.stored_versions import read_version, save_reason_defaults
+from trustsql.catalog.version import ReasonDefaults, Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, UsageError
 from trustsql.metrics.fairness.attributes import attributes_in_features

@@ -10,7 +10,8 @@ from functools import cache
 
 import pyarrow as pa
 
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine

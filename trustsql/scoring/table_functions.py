@@ -10,8 +10,9 @@ from typing import Any
 
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import Settings, read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.table_functions import database_with
-from trustsql.catalog.version import Version, hash_of, read_version
+from trustsql.catalog.version import Version, hash_of
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine
 from trustsql.engines.functions import Job, start_job

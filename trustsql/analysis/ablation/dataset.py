@@ -8,7 +8,8 @@ from typing import Any
 from trustsql.analysis.ablation.options import Options
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, find_model, read_version
+from trustsql.catalog.stored_versions import find_model, read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_table

@@ -11,7 +11,8 @@ from trustsql.catalog.fairness import CROSSED
 from trustsql.catalog.findings import PeriodFinding, held_findings, save_rewritten
 from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName

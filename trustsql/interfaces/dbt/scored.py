@@ -8,7 +8,8 @@ from typing import cast
 from trustsql.catalog.dbt_nodes import save_run_source
 from trustsql.catalog.kept_rows import output_columns
 from trustsql.catalog.run_rows import read_run_rows
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql

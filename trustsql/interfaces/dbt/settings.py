@@ -6,7 +6,8 @@ from typing import Any
 
 from trustsql.catalog.dbt_nodes import applied_digest, save_applied_digest
 from trustsql.catalog.settings import read_settings
-from trustsql.catalog.version import hash_of, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import hash_of
 from trustsql.errors import TrustError, UsageError
 from trustsql.interfaces.dbt.node import Node
 from trustsql.results import Row

@@ -8,7 +8,8 @@ from trustsql.catalog.dbt_nodes import applied_digest, save_applied_digest, save
 from trustsql.catalog.dbt_views import create_versions_view
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.numbers import newest_version
-from trustsql.catalog.version import Target, find_model, hash_of
+from trustsql.catalog.stored_versions import find_model
+from trustsql.catalog.version import Target, hash_of
 from trustsql.interfaces.dbt.model_names import name_to_make
 from trustsql.interfaces.dbt.node import Node
 from trustsql.interfaces.dbt.settings import apply_settings, digest_of, split_settings

@@ -10,7 +10,8 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from trustsql.catalog.evidence import accuracy_statuses
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
 from trustsql.errors import TrustError, listed

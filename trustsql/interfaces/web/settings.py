@@ -11,7 +11,8 @@ from trustsql.catalog.fairness import check_name, read_fairness
 from trustsql.catalog.numbers import latest_run_id
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.run_rows import read_run_rows
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.interfaces.web.choices import as_source, one_of, table_named, tables

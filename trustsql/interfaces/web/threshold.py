@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 
 from trustsql.catalog.baselines import earlier_thresholds
-from trustsql.catalog.version import read_version
+from trustsql.catalog.stored_versions import read_version
 from trustsql.errors import TrustError
 from trustsql.interfaces.web.database import TheDatabase
 from trustsql.interfaces.web.showing import Notice, attempt, page, then_show

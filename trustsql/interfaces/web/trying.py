@@ -8,7 +8,8 @@ from fastapi import APIRouter, Form, Request, Response
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.analysis.what_if import Profiles
 from trustsql.catalog.feature import Feature
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.errors import TrustError
 from trustsql.interfaces.web.database import TheDatabase

@@ -7,8 +7,9 @@ from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.findings import RunEvidence, save_period_findings, unjudged_evidence
 from trustsql.catalog.outcomes import outcomes_json, read_outcomes
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import Evidence, Finding
-from trustsql.catalog.version import DamagedVersionError, Version, hash_of, read_version
+from trustsql.catalog.version import DamagedVersionError, Version, hash_of
 from trustsql.engines.engine import Engine
 from trustsql.metrics.verdict.accuracy import judge_accuracy
 from trustsql.metrics.verdict.drift import judge_drift

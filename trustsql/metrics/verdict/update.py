@@ -9,8 +9,9 @@ from trustsql.catalog.findings import accept_under_cause
 from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.runs import Run
 from trustsql.catalog.settings import read_settings
+from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import Finding, read_streams, save_verdicts
-from trustsql.catalog.version import DamagedVersionError, Version, read_version
+from trustsql.catalog.version import DamagedVersionError, Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.metrics.periods import MOST_PERIODS

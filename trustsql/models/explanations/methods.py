@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from trustsql.catalog import audit
 from trustsql.catalog.explanations import Explanation, explained_methods, save_explanation
-from trustsql.catalog.version import Version, read_version
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError
 from trustsql.models.backgrounds import current_background

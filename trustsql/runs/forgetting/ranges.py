@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from trustsql.catalog.version import Version, save_range
+from trustsql.catalog.stored_versions import save_range
+from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
