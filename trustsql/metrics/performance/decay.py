@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trustsql.catalog.version import Target
+from trustsql.coded_rows import Floats
 from trustsql.metrics.noise import (
     CHANCE,
     effective_counts,
@@ -146,12 +147,12 @@ def _has_lower_f1(run: Sums, baseline: Sums, level: float) -> bool:
 
 
 def _has_higher_moment(
-    run: Sums, baseline: Sums, level: float, power: int, sign: float = 1
+    run: Sums, baseline: Sums, level: float, power: int, of_mean: Callable[[Floats], Floats]
 ) -> bool:
     """A permutation test on binned errors, in which each error stands at its bin's mean."""
     pooled = (run + baseline).errors
     bins = sorted(number for (number, at), weight in pooled.items() if at == 0 and weight)
-    means = sign * np.array([pooled[number, power] / pooled[number, 0] for number in bins])
+    means = of_mean(np.array([pooled[number, power] / pooled[number, 0] for number in bins]))
     now, before = (
         effective_counts([side.errors.get((number, 0), 0) for number in bins], side.effective_rows)
         for side in (run, baseline)
@@ -162,12 +163,13 @@ def _has_higher_moment(
 
 
 def _has_higher_rmse(run: Sums, baseline: Sums, level: float) -> bool:
-    return _has_higher_moment(run, baseline, level, 2)
+    """With skewed errors a few of them decide the RMSE, so absolute errors are tested too."""
+    return any(_has_higher_moment(run, baseline, level / 2, power, np.abs) for power in (1, 2))
 
 
 def _has_other_bias(run: Sums, baseline: Sums, level: float) -> bool:
     sign = math.copysign(1, run.error_moment(1) - baseline.error_moment(1))
-    return _has_higher_moment(run, baseline, level / 2, 1, sign)
+    return _has_higher_moment(run, baseline, level / 2, 1, lambda means: sign * means)
 
 
 def _has_lower_auc(run: Sums, baseline: Sums, level: float) -> bool:

@@ -118,7 +118,7 @@ def _judge(metric: str, evidence: Sequence[Evidence], settings: Settings) -> Jud
         if newer and looks_stable and added["rows"] > _MUCH_LARGER * newer["rows"]:
             break  # a large backfill must not outweigh the present
         sums = added if newer is None else newer + added
-        decay = judge(sums, baseline, metric, settings.decay_limit, pool.level)
+        decay = judge(sums, baseline, metric, settings.decay_limit)
         # Older periods that did clearly worse than the newer ones show a decay that is over.
         if (
             newer

@@ -15,7 +15,7 @@ from trustsql.column_names import name_key
 from trustsql.errors import counted
 from trustsql.metrics.drift.comparison import Drift
 from trustsql.metrics.drift.psi import BY_SEVERITY, Histogram, Stability, assess, contributions
-from trustsql.metrics.noise import homogeneity_p_value, is_beyond_chance, odds_ratio_z
+from trustsql.metrics.noise import CHANCE, homogeneity_p_value, is_beyond_chance, odds_ratio_z
 from trustsql.metrics.performance.decay import INCONCLUSIVE, NOT_MEASURED
 from trustsql.metrics.verdict.pooling import (
     DIFFERS,
@@ -129,7 +129,7 @@ class _Measure:
             )
             self.finding = None
             if self.stability.status == "shifted":
-                level = pool.level / self.features / self.comparisons
+                level = CHANCE / self.features / self.comparisons
                 is_certain = homogeneity_p_value(now.sample, reference.sample) < level
                 self.finding = self._found(pool, parts, is_certain=is_certain)
                 if is_certain:
@@ -212,7 +212,7 @@ def _changed_answer(
             if newer and is_beyond_chance(direction * odds_ratio_z(added, newer), DIFFERS):
                 break
             ratio = _odds(now) / _odds(before)
-            level = pool.level / 2 / len(answers) / comparisons
+            level = CHANCE / 2 / len(answers) / comparisons
             if max(ratio, 1 / ratio) < _ODDS_LIMIT:
                 if pooled.counts[0] >= ENOUGH_ROWS and min(now) >= ENOUGH_EVENTS:
                     break

@@ -14,6 +14,7 @@ from trustsql.metrics.fairness.rates import (
     compare_groups,
     describe_check,
 )
+from trustsql.metrics.noise import CHANCE
 from trustsql.metrics.performance.decay import NOT_ENOUGH_DATA, NOT_MEASURED
 from trustsql.metrics.verdict.pooling import Pool, pools, under_one_threshold
 from trustsql.results import Row
@@ -84,7 +85,7 @@ def _judge_check(
     settled, judged = set[str](), dict[str, tuple[Row, Pool]]()
     for pool in pools(evidence):
         groups = _pooled(pool, name)
-        rows = compare_groups(groups, limit, pool.level / checks)
+        rows = compare_groups(groups, limit, CHANCE / checks)
         # Once the latest periods can tell, a group that they lack is history.
         known = set(judged if settled else groups) - settled
         for row in rows:

@@ -7,7 +7,6 @@ from itertools import groupby
 
 from trustsql.catalog.verdicts import Evidence
 from trustsql.errors import counted
-from trustsql.metrics.noise import CHANCE
 
 ENOUGH_ROWS = 200  # from which a figure that is within its limit can be trusted
 ENOUGH_EVENTS = 30
@@ -15,7 +14,6 @@ ENOUGH_EVENTS = 30
 DIFFERS = 0.01
 _LONGEST_WINDOW = timedelta(days=366)
 _SIZES = (1, 2, 3, 4, 6, 8, 10, 14, 20, 28, 40)  # numbers of periods, before all that there are
-_REPEATED_LOOKS = 4  # how much smaller a level keeps the chance of a false alert over those sizes
 # Two periods repeat each other if their sketches share this much. If new rows only reuse old keys,
 # a tenth of them have the same bin of the score by chance.
 _SHARED_CASES, _FEWEST_SHARED = 0.3, 5
@@ -28,11 +26,6 @@ class Pool:
     evidence: Sequence[Evidence]
     added: Sequence[Evidence]
     periods: int
-
-    @property
-    def level(self) -> float:
-        """The level of a test on this pool."""
-        return CHANCE if self.periods == 1 else CHANCE / _REPEATED_LOOKS
 
     @property
     def run_id(self) -> int:
