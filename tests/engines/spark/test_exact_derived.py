@@ -13,9 +13,9 @@ def test_a_model_that_is_trained_and_scored_on_the_cluster(site):
         from drawn
     """
     derived = {"cents": "floor(price * 100)", "digit": "card % 10"}
-    site.put("remote", wh.session.engine.arrow(rows))
-    wh.train("m", "remote", "churned", features=["usage"], derived=derived, **options)
-    wh.score("m", "remote", "remote_scored", reasons=0)
+    site.put("exact", wh.session.engine.arrow(rows))
+    wh.train("m", "exact", "churned", features=["usage"], derived=derived, **options)
+    wh.score("m", "exact", "exact_scored", reasons=0)
 
     types = [
         each.derivation.inputs[0].sql_type
@@ -25,5 +25,5 @@ def test_a_model_that_is_trained_and_scored_on_the_cluster(site):
     assert sorted(types) == ["BIGINT", "DECIMAL(10,2)"]
     wh.sql(f"create table local as {rows}")
     query = "select positive_probability from trust.predict('m', 'local', reasons := 0) order by id"
-    scored = [row["positive_probability"] for row in site.read("remote_scored", "id")]
+    scored = [row["positive_probability"] for row in site.read("exact_scored", "id")]
     np.testing.assert_allclose(scored, np.ravel(wh.sql(query).fetchall()), rtol=1e-9)
