@@ -8,6 +8,7 @@ os.environ["DO_NOT_TRACK"] = "1"
 import shutil
 from pathlib import Path
 
+import postgres_server
 import pytest
 from hypothesis import HealthCheck, settings
 from support import Cli, customers
@@ -56,6 +57,13 @@ def real_data():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("The public tables are not here. Name their folder in TRUSTSQL_TEST_DATA.")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The connection string of a PostgreSQL server, which the session's tests share."""
+    with postgres_server.running() as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

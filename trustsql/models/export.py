@@ -1,26 +1,32 @@
 """The `export` operation."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.version import Version
 from trustsql.engines.names import is_own_file
 from trustsql.errors import TrustError
-from trustsql.results import Result, Table
+from trustsql.models.export_file import ExportResult, write_file
 from trustsql.session import Session
 
 
-@dataclass(kw_only=True)
-class ExportResult(Result):
-    model: str
-    version: int
-    path: str
-    model_hash: str
+def _export_graph(session: Session, version: Version, file: Path, replace: bool) -> ExportResult:
+    predictor = version.require_predictor()
+    write_file(file, predictor.read_graph(), replace=replace)
+    return ExportResult(
+        model=version.model,
+        version=version.version,
+        path=str(file),
+        model_hash=predictor.graph_hash,
+    )
 
-    def summary(self) -> Iterator[str | Table]:
-        yield f"Wrote '{self.model}' version {self.version} to {self.path}."
+
+# By the path's ending. Any other ending gets the graph.
+_FORMS: dict[str, Callable[[Session, Version, Path, bool], ExportResult]] = {
+    ".onnx": _export_graph,
+}
 
 
 def export(
@@ -37,26 +43,10 @@ def export(
         path: The file to write.
         replace: Overwrite a file that holds something else.
     """
-    stored = read_version(session.engine, model, version)
-    predictor = stored.require_predictor()
-    file, graph = Path(path).expanduser(), predictor.read_graph()
+    stored, file = read_version(session.engine, model, version), Path(path).expanduser()
     if is_own_file(session.engine, file):
         raise TrustError(
             "That is the warehouse itself. Name another file, such as model.onnx.",
             code="would_lose_data",
         )
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        if not replace and file.exists() and file.stat().st_size and file.read_bytes() != graph:
-            raise TrustError(
-                f"'{file}' exists. Name another file, or pass `replace`.", code="already_exists"
-            )
-        partial.write_bytes(graph)
-        partial.replace(file)
-    except OSError as error:
-        raise TrustError(f"Cannot write '{file}': {error.strerror}.", code="file_error") from error
-    finally:
-        partial.unlink(missing_ok=True)
-    return ExportResult(
-        model=model, version=stored.version, path=str(file), model_hash=predictor.graph_hash
-    )
+    return _FORMS.get(file.suffix.lower(), _export_graph)(session, stored, file, replace)

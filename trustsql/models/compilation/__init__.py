@@ -1,0 +1,1 @@
+"""Compiles a version into one SQL query that needs no UDF."""

@@ -1,0 +1,36 @@
+"""What every form of `export` shares: its result, and writing a file whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from trustsql.errors import TrustError
+from trustsql.results import Result, Table
+
+
+@dataclass(kw_only=True)
+class ExportResult(Result):
+    model: str
+    version: int
+    path: str | None
+    model_hash: str | None
+
+    def summary(self) -> Iterator[str | Table]:
+        yield f"Wrote '{self.model}' version {self.version} to {self.path}."
+
+
+def write_file(file: Path, content: bytes, *, replace: bool) -> None:
+    """Without `replace`, a file that holds something else is left as it is."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+    try:
+        if not replace and file.exists() and file.stat().st_size and file.read_bytes() != content:
+            raise TrustError(
+                f"'{file}' exists. Name another file, or pass `replace`.", code="already_exists"
+            )
+        partial.write_bytes(content)
+        partial.replace(file)
+    except OSError as error:
+        raise TrustError(f"Cannot write '{file}': {error.strerror}.", code="file_error") from error
+    finally:
+        partial.unlink(missing_ok=True)
