@@ -1,12 +1,16 @@
 {# Only stored aggregates. No `source` column is read, since a query's text may hold rows.
    An argument that is named after a view is its subquery from `Disclosure`. #}
 
-{% macro runs(runs, model, limit) %}
+{% macro database_path(database) %}
+select path from duckdb_databases() where database_name = {{ database }}
+{% endmacro %}
+
+{% macro runs(runs, model, version, limit) %}
 select
     run_id, version, kind, row_count, as_of, started_at, max_psi, drift_status, output_psi,
     output_status, count(*) over () as total
 from {{ runs }}
-where model = {{ model }} and status = 'succeeded'
+where model = {{ model }} and version = {{ version }} and status = 'succeeded'
 order by run_id desc
 limit {{ limit }}
 {% endmacro %}
@@ -23,13 +27,13 @@ group by period
 order by period
 {% endmacro %}
 
-{% macro accuracy(evaluations, model, metric, limit) %}
+{% macro accuracy(evaluations, model, version, metric, limit) %}
 select
     run_id, runs.version, coalesce(as_of, started_at) as as_of, value, baseline, decay, matched_rows,
     matched_rows / nullif(scored_rows, 0) as coverage, count(*) over () as total
 from {{ evaluations }} as evaluations
 inner join {{ trust }}.runs using (run_id)
-where runs.model = {{ model }} and metric = {{ metric }} and runs.status = 'succeeded'
+where runs.model = {{ model }} and runs.version = {{ version }} and metric = {{ metric }} and runs.status = 'succeeded'
 order by 3 desc, run_id desc
 limit {{ limit }}
 {% endmacro %}

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
 
 from trustsql.catalog.evidence import accuracy_statuses, latest_runs
 from trustsql.catalog.fairness import read_fairness
@@ -11,8 +13,10 @@ from trustsql.catalog.stored_versions import find_model, read_version
 from trustsql.catalog.version import DamagedVersionError
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
+from trustsql.errors import TrustError, listed
 from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
+from trustsql.reporting import formats
 from trustsql.results import Row
 
 _RUNS = 60
@@ -21,9 +25,10 @@ _EVENTS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """`version` is the one in production or, if none is, the newest."""
+    """`health` and `causes` are the model's. Every run and measurement is of `version`."""
 
     model: str
+    database: str | None  # as `--db` takes it; None if it has no file
     health: Row
     settings: Settings
     causes: list[Row]
@@ -43,6 +48,7 @@ class Evidence:
     drift_by_period: list[Row]
     accuracy: list[Row]
     gini: list[Row]
+    evaluated_run: Row | None
     accuracy_status: str | None  # of the run whose metrics are shown
     metrics: list[Row]
     accuracy_by_period: list[Row]
@@ -52,6 +58,7 @@ class Evidence:
     thresholds: list[Row]
     scoring_run: Row | None
     reasons: list[Row]
+    checked_run: Row | None
     groups: list[Row]
     gaps: list[Row]
     narratives: list[Row]
@@ -65,14 +72,46 @@ class Evidence:
     ablation_effects: list[Row]
     audit: list[Row]
 
+    def command(self, name: str, options: str = "") -> str:
+        """A command on this model and its database, to be pasted into a shell."""
+        return formats.command(name, self.model, options, self.database)
 
-def shown_version(engine: Engine, model: str) -> Row:
+    def origin(self, run: Row | None = None, on: date | None = None) -> str:
+        """Where a figure comes from: a row of trust.runs, or the version as measured `on` a day."""
+        if run is not None:
+            as_of = formats.day(run["as_of"] or run["started_at"])
+            return f"Version {run['version']}, run {run['run_id']}, as of {as_of}"
+        measured = formats.day(on or self.version["created_at"])
+        return f"Version {self.version['version']}, measured on {measured}"
+
+
+def shown_version(engine: Engine, model: str, number: int | None = None) -> Row:
+    """A row of trust.versions: by default the one in production or, if none is, the newest."""
     find_model(engine, model)
-    return read_view(engine, "versions", ["is_production", "version"], model=model)[-1]
+    versions = read_view(engine, "versions", ["is_production", "version"], model=model)
+    found = [row for row in versions if number in {None, row["version"]}]
+    if not found:
+        numbers = sorted((row["version"] for row in versions), reverse=True)
+        raise TrustError(
+            f"'{model}' has no version {number}. It has {listed(numbers)}.", code="not_found"
+        )
+    return found[-1]
 
 
-def read_evidence(engine: Engine, model: str) -> Evidence:
-    version = shown_version(engine, model)
+def database_option(engine: Engine) -> str | None:
+    """The database's path, from the current or the home folder if it is inside one."""
+    stored = engine.value("reporting/evidence.database_path", database=engine.database)
+    if not stored:
+        return None
+    path = Path(stored).absolute()
+    for folder, start in ((Path.cwd(), Path()), (Path.home(), Path("~"))):
+        if path.is_relative_to(folder):
+            return str(start / path.relative_to(folder))
+    return str(path)
+
+
+def read_evidence(engine: Engine, model: str, number: int | None = None) -> Evidence:
+    version = shown_version(engine, model, number)
     shown, statuses = Disclosure(engine, model), accuracy_statuses(engine, model)
     health = _first(shown.rows("health", model=model)) or _retired(engine, shown, model)
     number, metric = version["version"], version["primary_metric"]
@@ -92,17 +131,21 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
             "reporting/evidence.accuracy",
             evaluations=shown.query("evaluations"),
             model=model,
+            version=number,
             metric=name,
             limit=_RUNS,
         )
         return [row | {"status": statuses[row["run_id"]]} for row in reversed(rows)]
 
     drifted, scored, evaluated, checked = latest_runs(engine, model, number)
-    drifted, evaluated = health["latest_run_id"] or drifted, health["evaluated_run_id"] or evaluated
+    if health["version"] == number:
+        drifted = health["latest_run_id"] or drifted
+        evaluated = health["evaluated_run_id"] or evaluated
     ablation = _first(engine.rows("reporting/evidence.latest_ablation", model=model))
     slices = of_run("evaluation_slices", evaluated, "period", metric=metric, segment=None)
     return Evidence(
         model=model,
+        database=database_option(engine),
         health=health,
         settings=read_settings(engine, model),
         causes=sorted(
@@ -120,7 +163,11 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         has_outcomes=bool(read_view(engine, "outcome_sources", model=model)),
         has_groups=read_fairness(engine, model) is not None,
         runs=engine.rows(
-            "reporting/evidence.runs", runs=shown.query("runs"), model=model, limit=_RUNS
+            "reporting/evidence.runs",
+            runs=shown.query("runs"),
+            model=model,
+            version=number,
+            limit=_RUNS,
         )[::-1],
         drift_run=_first(of_run("runs", drifted)),
         drift=sorted(
@@ -135,6 +182,7 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         ),
         accuracy=over_time(metric),
         gini=over_time("gini"),
+        evaluated_run=_first(of_run("runs", evaluated)),
         accuracy_status=statuses.get(evaluated or 0),
         metrics=sorted(
             of_run("evaluations", evaluated, "metric"), key=lambda row: row["decay"] is None
@@ -148,6 +196,7 @@ def read_evidence(engine: Engine, model: str) -> Evidence:
         reasons=engine.rows(
             "reporting/evidence.reasons", reason_counts=shown.query("reason_counts"), run_id=scored
         ),
+        checked_run=_first(of_run("runs", checked)),
         groups=of_run("fairness", checked),
         gaps=of_run("fairness_gaps", checked, "metric"),
         narratives=of_run("fairness_narratives", checked),

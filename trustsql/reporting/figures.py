@@ -23,6 +23,7 @@ class Figure:
     drawing: charts.Drawing
     note: str = ""
     status: str | None = None
+    origin: str = ""  # its version, run and date, from `Evidence.origin`
 
 
 def column(rows: Sequence[Row], name: str) -> list[float | None]:

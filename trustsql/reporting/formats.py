@@ -65,8 +65,14 @@ def short_numbers(label: str | None) -> str:
     return _BOUND.sub(lambda found: f"{float(found[0]):.5g}", label)
 
 
-def command(name: str, model: str, options: str = "") -> str:
-    return f"trustsql {name} {shlex.quote(model)} {options}".strip()
+def command(name: str, model: str, options: str = "", database: str | None = None) -> str:
+    """A command for a shell. `options` must be quoted already."""
+    parts = [options, f"--db {shlex.quote(database)}" if database else ""]
+    if model.startswith("-"):  # it would be read as an option
+        parts += ["--", shlex.quote(model)]
+    else:
+        parts.insert(0, shlex.quote(model))
+    return " ".join(filter(None, ["trustsql", name, *parts]))
 
 
 def details(text: str) -> str:

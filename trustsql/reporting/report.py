@@ -22,13 +22,19 @@ class Report(Result):
 
 
 def report(
-    session: Session, output: str | os.PathLike[str] = "report.html", *, model: str | None = None
+    session: Session,
+    output: str | os.PathLike[str] = "report.html",
+    *,
+    model: str | None = None,
+    version: int | None = None,
 ) -> Report:
     """Write the evidence about each model as one HTML file, which works offline.
 
     Args:
         output: The file to write.
         model: Only this model. By default, all.
+        version: Show this version of the model. By default, the one in production, or else the
+            newest.
     """
     engine, path = session.engine, Path(output).expanduser()
     if path.is_dir() or (path.exists() and path.suffix.lower() not in {".html", ".htm"}):
@@ -41,7 +47,13 @@ def report(
         raise TrustError(
             "There are no models to report on. Check --db, or `train` one.", code="not_found"
         )
-    evidence = [read_evidence(engine, name) for name in (known if model is None else [model])]
+    names = known if model is None else [model]
+    if version is not None and len(names) > 1:
+        raise TrustError(
+            f"`version` is of one model, and there are {len(names)}. Name it with `model`.",
+            code="invalid_argument",
+        )
+    evidence = [read_evidence(engine, name, version) for name in names]
 
     from trustsql.reporting.pages import render  # slow to import
 
