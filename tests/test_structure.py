@@ -106,4 +106,4 @@ def test_the_paths_on_the_architecture_page_exist():
 def test_sql_and_tests_mirror_the_packages():
     packages = subfolders(PACKAGE) | {"udfs"}
     assert subfolders(ROOT / "tests") == packages
-    assert subfolders(ROOT / "sql") == packages - {"udfs"}
+    assert subfolders(ROOT / "sql") == packages - {"display", "udfs"}

@@ -20,6 +20,10 @@ def __getattr__(name: str) -> Any:
         from trustsql.interfaces import warehouse
 
         return getattr(warehouse, name)
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("trustsql")
     if name == "Plugin":  # what dbt-duckdb looks for in `module: trustsql`
         from trustsql.interfaces.dbt.plugin import Plugin
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from trustsql.display.frames import Frames
+
 Row = dict[str, Any]
 
 
@@ -23,8 +25,8 @@ class Table:
     bar: str | None = None
 
 
-@dataclass(kw_only=True)
-class Result:
+@dataclass(kw_only=True, repr=False)
+class Result(Frames):
     """`notes` say what was decided for the user; `warnings` need attention.
 
     `alerts` lists the kinds of alert that the operation raised, such as `drift`.
@@ -43,8 +45,34 @@ class Result:
         return [plain | {"notes": self.notes, "warnings": self.warnings}]
 
     def summary(self) -> Iterator[str | Table]:
-        """What a terminal shows."""
+        """What a terminal or a notebook shows."""
         yield Table(self.rows())
+
+    def _columns(self) -> dict[str, list[Any]]:
+        rows = self.rows()
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: [row.get(name) for row in rows] for name in names}
+
+    def _shown(self) -> Iterator[str | Table]:
+        from trustsql.display.cells import shortened  # it imports this module
+
+        yield from shortened(self.summary())
+        yield from (f"Note: {note}" for note in self.notes)
+        yield from (f"Warning: {warning}" for warning in self.warnings)
+
+    def __repr__(self) -> str:
+        from trustsql.display.text import as_text
+
+        return as_text(self._shown())
+
+    def _repr_html_(self) -> str:
+        from trustsql.display.html import as_html
+
+        return as_html(self._shown())
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` would otherwise write a `__repr__` that lists every stored row.
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]
 
 
 @dataclass(kw_only=True)

@@ -33,7 +33,7 @@ def curve_summary(
 ) -> Row:
     """Summarise a curve in one table row: its range of values, a sparkline, and its extremes.
 
-    Categories are sorted by height. A numeric feature's missing value is left out.
+    Categories are sorted by height. A numeric feature's missing value has a column of its own.
     """
     points = list(zip(values, heights, strict=True))
     if is_ordered:
@@ -43,7 +43,13 @@ def curve_summary(
     first, last = (_short(points[at][0], is_ordered) for at in (0, -1))
     drawn = [height for _, height in points]
     span = first if len(points) == 1 else f"{first} to {last}"
-    return {"values": span, "curve": Sparkline(drawn), "low": min(drawn), "high": max(drawn)}
+    return {
+        "values": span,
+        "curve": Sparkline(drawn),
+        "low": min(drawn),
+        "high": max(drawn),
+        "if_missing": dict(zip(values, heights, strict=True)).get(None),
+    }
 
 
 def _short(value: str | None, is_number: bool) -> str:

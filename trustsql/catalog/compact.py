@@ -16,6 +16,7 @@ from pathlib import Path
 from trustsql.catalog import audit
 from trustsql.catalog.recorded_sources import sources_in_use
 from trustsql.credentials import without_credentials
+from trustsql.engines.database_file import is_locked
 from trustsql.engines.engine import Engine, translated_errors
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError
@@ -25,7 +26,6 @@ from trustsql.session import Session
 _COPY = "_trust_compacted"
 _PARKED = "_trust_parked"
 _OWN_CONNECTIONS = 2  # the caller's, and the cursor that the table functions read the catalog with
-_LOCKED = "Could not set lock"
 _WAIT_SECONDS = 600
 
 
@@ -216,7 +216,7 @@ def _attach_again(engine: Engine, path: str) -> None:
         try:
             return engine.run("catalog/compact.attach", path=path, database=engine.database)
         except TrustError as error:
-            if _LOCKED not in str(error) or time.monotonic() > deadline:
+            if not is_locked(error) or time.monotonic() > deadline:
                 raise TrustError(
                     f"The file was rewritten, but could not be opened again. Connect anew. {error}",
                     code="database_locked",

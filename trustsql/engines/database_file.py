@@ -16,8 +16,9 @@ from trustsql.errors import TrustError
 # BI drivers embed DuckDB 1.4, which cannot read the default format of DuckDB 2.
 _READABLE_SINCE = "v1.4.0"
 _NOT_A_DATABASE = "not a valid DuckDB"
-_LOCKED = "Could not set lock"
-_HOLDER = re.compile(r"held in (.+? \(PID \d+\))( by user \S+?(?=\. ))?")
+# On Windows, DuckDB gives the system's message, in the user's language, and then names the holder.
+_LOCKED = re.compile("Could not set lock|being used by another process|File is already open in")
+_HOLDER = re.compile(r"(?:held|already open) in\s+(.+? \(PID \d+\))( by user \S+?(?=\. ))?")
 _PAUSE = 0.1
 
 
@@ -46,7 +47,7 @@ def open_database(
                 f"Cannot make the database '{path}': {cause}.", code="file_error"
             ) from error
         except duckdb.Error as error:
-            if _LOCKED not in str(error):
+            if not is_locked(error):
                 advice = " Name a DuckDB file or a new path. A data file goes in `source`." * (
                     _NOT_A_DATABASE in str(error)
                 )
@@ -69,6 +70,10 @@ def open_database(
                 on_wait(f"'{path}' is locked by {holder}. Waiting up to {wait:g} seconds.")
                 announced = holder
             time.sleep(_PAUSE)
+
+
+def is_locked(error: Exception) -> bool:
+    return bool(_LOCKED.search(str(error)))
 
 
 def _configured(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:

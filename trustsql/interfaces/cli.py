@@ -1,5 +1,6 @@
 """The command line."""
 
+import inspect
 import signal
 import sys
 import warnings
@@ -10,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+import trustsql
 from trustsql.catalog import audit
 from trustsql.engines.engine import translated_errors
 from trustsql.errors import TrustError, UsageError
@@ -27,6 +29,23 @@ from trustsql.interfaces.location import database_path
 from trustsql.interfaces.script import split_script
 from trustsql.interfaces.shell import run_shell
 from trustsql.interfaces.warehouse import OPERATIONS, Warehouse, read_script
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"trustsql {trustsql.__version__}")
+        raise typer.Exit
+
+
+_VERSION = inspect.Parameter(
+    "version",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[
+        bool,
+        typer.Option("--version", help="Print trustsql's version.", callback=_show_version),
+    ],
+)
 
 
 def _root(**_: object) -> None:
@@ -139,7 +158,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    declare(_root, SHARED_OPTIONS)
+    declare(_root, [*SHARED_OPTIONS, _VERSION])
     app.callback()(_root)
     for name, operation in OPERATIONS.items():
         app.command(name.replace("_", "-"))(command_for(operation))
@@ -161,6 +180,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    terminal.prepare_streams()
     try:
         with translated_errors(), warnings.catch_warnings():
             warnings.showwarning = _show_warning  # without Python's file name and source line

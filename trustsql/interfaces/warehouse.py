@@ -27,7 +27,7 @@ from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.interfaces.jobs import set_parameters
 from trustsql.interfaces.location import database_path
 from trustsql.interfaces.operation import Operation, warn_of
-from trustsql.interfaces.rows import Rows
+from trustsql.interfaces.rows import ArrowRows, Rows
 from trustsql.interfaces.script import Call, Statement, split_script
 from trustsql.interfaces.spec import ABLATE_OPTIONS, ablate
 from trustsql.metrics.verdict.update import update_all
@@ -59,17 +59,20 @@ from trustsql.results import Result
 from trustsql.runs.forget import forget
 from trustsql.runs.prune import prune
 from trustsql.scoring.explain import explain
+from trustsql.scoring.predict import predict
 from trustsql.scoring.score import score
 from trustsql.scoring.set_reasons import set_reasons
 from trustsql.scoring.table_functions import plan
 from trustsql.session import Confirm, Progress, Session, never_ask, no_progress
 from trustsql.sources.features.binding import Label
+from trustsql.sources.opening import Source
 from trustsql.sources.storable import hiding_credentials
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 DEFAULT_WAIT = 60
+_PREDICT = Operation(predict)  # only for Python: SQL has the table function
 _log = logging.getLogger("trustsql")
 
 
@@ -145,6 +148,23 @@ class Warehouse:
         with self._busy, hiding_credentials(*arguments.values()), translated_errors():
             require_usual_sql(self.session.engine)
             return operation.function(self.session, **arguments)
+
+    def predict(
+        self,
+        model: str,
+        source: Source,
+        *,
+        reasons: int = 3,
+        toward: Label | None = None,
+        method: str | None = None,
+        version: int | None = None,
+    ) -> Rows:
+        """Score a data frame or any other source, and give its rows. It records no run.
+
+        The rows keep their order, and gain the columns that `score` adds, except for `run_id`.
+        """
+        options = {"reasons": reasons, "toward": toward, "method": method, "version": version}
+        return ArrowRows(self.perform(_PREDICT, _PREDICT.bind([model, source], options)).table)
 
     def spark_function(
         self,

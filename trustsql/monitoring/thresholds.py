@@ -38,6 +38,7 @@ class ThresholdTable(Result):
             ],
             f"What each threshold does for '{self.model}' version {self.version}, on its holdout of"
             f" {counted(self.holdout_rows, 'row')}. To act is to predict '{self.positive}':",
+            bar="cost" if has_costs else "f1",
         )
 
 

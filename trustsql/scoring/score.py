@@ -1,6 +1,5 @@
 """The `score` operation."""
 
-from collections.abc import Sequence
 from datetime import date
 
 from trustsql.catalog import audit
@@ -8,7 +7,7 @@ from trustsql.catalog.run_effects import save_effect_scale
 from trustsql.catalog.runs import next_run_id, save_reason_counts
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.stored_versions import read_version
-from trustsql.errors import TrustError, UsageError, listed
+from trustsql.errors import TrustError, UsageError
 from trustsql.models.effect_basis import basis_of
 from trustsql.models.impact import Impacts
 from trustsql.models.prediction import is_brief
@@ -22,7 +21,6 @@ from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
 from trustsql.sources.features.binding import Label, bind, text_columns, used_columns
 from trustsql.sources.opening import Source, open_in_place, open_source
-from trustsql.sources.relation import Relation
 
 
 def score(
@@ -69,7 +67,7 @@ def score(
             )
         scoring = Scoring.of(stored, question, bind(stored.features, batch, stored))
         added, row_count = list(scoring.added_columns), engine.count(batch.table)
-        _refuse_clashes(batch, added)
+        scoring.refuse_clashes(batch)
         _refuse_past_ceiling(row_count, reasons, settings)
         moment = read_as_of(engine, as_of, batch, started)
         tuned = not is_brief(session, stored, question, row_count)
@@ -129,15 +127,6 @@ def score(
                 warnings=warnings,
             )
             return record_run(session, stored, settings, scored)
-
-
-def _refuse_clashes(source: Relation, added: Sequence[str]) -> None:
-    if clashing := source.among(added):
-        raise TrustError(
-            f"The source has {listed(clashing)}, which scoring adds. Rename or leave out each one"
-            f" in a SELECT, as in: select * exclude ({clashing[0]}) from ...",
-            code="duplicate_column",
-        )
 
 
 def _refuse_past_ceiling(row_count: int, reasons: int, settings: Settings) -> None:

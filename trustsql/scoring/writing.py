@@ -8,7 +8,7 @@ from trustsql.catalog.kept_rows import create_scored_table
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import TrustError
+from trustsql.errors import TrustError, listed
 from trustsql.models.effect_basis import EffectBasis
 from trustsql.models.prediction import answering, is_brief, model_for_job
 from trustsql.models.reason_codes import with_letter, wordings
@@ -46,6 +46,14 @@ class Scoring:
     @property
     def added_columns(self) -> dict[str, Sql]:
         return added_columns(self.version, self.question.reasons, has_codes=self.has_codes)
+
+    def refuse_clashes(self, source: Relation, but: str | None = None) -> None:
+        if clashing := source.among(name for name in self.added_columns if name != but):
+            raise TrustError(
+                f"The source has {listed(clashing)}, which scoring adds. Rename or leave out each"
+                f" one in a SELECT, as in: select * exclude ({clashing[0]}) from ...",
+                code="duplicate_column",
+            )
 
     def query(self, engine: Engine, source: TableName | Sql, job: int, run_id: int | None) -> Sql:
         return engine.render(

@@ -8,10 +8,10 @@ from typing import Any
 from dbt.adapters.events.logging import AdapterLogger
 
 from trustsql.catalog.version import Target
+from trustsql.display.text import printable
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import UsageError
-from trustsql.interfaces.terminal import printable
 from trustsql.interfaces.warehouse import OPERATIONS, Warehouse
 from trustsql.results import Result, Row
 

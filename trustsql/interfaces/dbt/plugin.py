@@ -12,6 +12,7 @@ from dbt.adapters.duckdb.plugins import BasePlugin
 from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
+from trustsql.display.text import printable
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import TableName
@@ -19,7 +20,6 @@ from trustsql.errors import TrustError
 from trustsql.interfaces.dbt import monitored, scored, versions
 from trustsql.interfaces.dbt.model_names import find_model_of
 from trustsql.interfaces.dbt.node import Invocation, Node, read_request, with_ephemerals
-from trustsql.interfaces.terminal import printable
 from trustsql.interfaces.warehouse import connect
 from trustsql.results import Row
 from trustsql.scoring.table_functions import plan

@@ -71,6 +71,7 @@ class FairnessResult(Result):
                     for row in rows
                 ],
                 finding,
+                bar="selection_rate",
             )
         if self.gaps:
             yield Table(

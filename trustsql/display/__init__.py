@@ -1,0 +1,1 @@
+"""Draws results as text and as HTML, for terminals and notebooks."""
