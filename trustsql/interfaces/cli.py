@@ -115,17 +115,24 @@ def _run_script(
         )
 
 
-def demo(invocation: Invocation) -> None:
+def demo(
+    invocation: Invocation,
+    tables_only: Annotated[
+        bool, typer.Option("--tables-only", help="Make the tables for the tutorial, and stop.")
+    ] = False,
+) -> None:
     """Make a synthetic lending warehouse, and run an example job on it."""
     invocation.db = invocation.db or DEMO_DATABASE
     invocation.spark = None  # its tables are its own, whatever TRUSTSQL_SPARK says
     make_way(invocation.db)
     with invocation.warehouse() as warehouse:
-        for heading, script in demo_script():
+        for heading, script in demo_script()[: 1 if tables_only else None]:
             if not invocation.json:
                 terminal.heading(heading)
             for rows in warehouse.each_statement(script):
                 invocation.show(rows)
+        if tables_only:
+            return
         if not invocation.json:
             terminal.heading("All of it, on one page")
         invocation.show(warehouse.report(report_of(invocation.db)))

@@ -11,8 +11,8 @@ create temporary macro bell(n, topic) as
     sqrt(-2 * ln(draw(n, topic || 'r'))) * cos(2 * pi() * draw(n, topic || 'a'));
 
 -- 20,000 loans from 2024, then 3,000 applications a month from January to April 2025.
--- From March on, debt ratios rise, a new channel opens, a feed loses many incomes, and
--- credit scores say little about who defaults.
+-- From March on, debt ratios rise, a feed loses many incomes, credit scores say less about who
+-- defaults, and a new channel brings applicants who default far more often.
 create temporary table people as
 with dated as (
     select
@@ -54,8 +54,8 @@ select
     if(
         ln(1 / draw(n, 'fate') - 1) < -2.6
             + 7 * greatest(debt_ratio - 0.3, 0)
-            - if(is_late, 0.003, 0.016) * (credit_score - 690)
-            + if(channel = 'broker', 1.5, 0) * bell(n, 'broker')
+            - if(is_late, 0.008, 0.016) * (credit_score - 690)
+            + if(channel = 'broker', 1.6, 0)
             + 0.55 * least(late_payments, 3)
             + 2.2 * least(amount / described.income, 1) * if(purpose = 'business', 2, 1)
             + if(described.housing = 'rent', 0.4, 0) - 0.6,
@@ -69,4 +69,6 @@ create table loan_outcomes as select loan_id, defaulted from people where applie
 
 select 'loans' as "table", count(*) as row_count from loans
 union all
-select 'applications', count(*) from applications;
+select 'applications', count(*) from applications
+union all
+select 'loan_outcomes', count(*) from loan_outcomes;
