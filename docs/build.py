@@ -54,7 +54,7 @@ def _run(words, screen):
     console = Console(file=screen, width=WIDTH, highlight=False)
     with (
         mock.patch.object(sys, "argv", words),
-        mock.patch.object(terminal, "_console", lambda **_: console),
+        mock.patch.object(terminal, "_console", return_value=console),
         mock.patch.dict(os.environ, TRUSTSQL_DB="demo.duckdb", TRUSTSQL_ACTOR="analyst"),
     ):
         try:
@@ -83,6 +83,7 @@ def _option_rows(parameters):
     for each in parameters:
         is_option = each.param_type_name == "option"
         name = ", ".join(each.opts + each.secondary_opts) if is_option else each.name.upper()
+        name = name.removesuffix("_NAME")
         if is_option and not each.is_flag:
             name += f" {each.metavar or 'NUMBER'}"
         required = " Required." * each.required

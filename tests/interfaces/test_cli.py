@@ -151,3 +151,10 @@ def test_the_demo_finds_its_planted_drift_and_spares_other_databases(cli, shop_f
 def test_a_query_prints_whatever_its_column_is_named(cli):
     assert "7" in cli("sql", "select 7 as Count").out
     assert cli("sql", "create table t as select 1").out == ""
+
+
+def test_an_optional_model_may_follow_the_command(cli, shop_file):
+    assert cli("configure", "churn", "--drift-ignore", "region", "--db", shop_file).code == 0
+    assert "region" in cli("configure", "--model", "churn", "--db", shop_file).out
+    assert "region" not in cli("configure", "--db", shop_file).out
+    assert cli("models", "churn", "--model", "other", "--db", shop_file).code == 2

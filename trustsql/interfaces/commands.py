@@ -27,6 +27,14 @@ ALERT_KINDS = ("drift", "output_drift", "decay", "calibration", "fairness", "ove
 _ALERT_EXIT = 3
 _PLACEHOLDERS = {Sequence: "A,B", Mapping: "JSON", int: "INTEGER", float: "NUMBER"}
 
+# Where the model is optional, it may still follow the command, as it does everywhere else.
+_MODEL = inspect.Parameter(
+    "model_name",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=None,
+    annotation=Annotated[str | None, typer.Argument(metavar="MODEL", help="The same as --model.")],
+)
+
 
 @dataclass
 class Invocation:
@@ -143,6 +151,10 @@ def declare(function: Any, parameters: list[inspect.Parameter]) -> None:
 
 def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
     def command(invocation: Invocation, **given: Any) -> None:
+        if (first_word := given.pop(_MODEL.name, None)) is not None:
+            if given["model"] is not None:
+                raise UsageError("Name the model once: after the command, or with --model.")
+            given["model"] = first_word
         arguments = operation.bind((), given)
         file = Path(database_path(invocation.db, invocation.profile)).expanduser()
         is_new = not file.exists()
@@ -168,10 +180,11 @@ def command_for(operation: Operation[..., Any]) -> Callable[..., None]:
         invocation.show(result)
 
     first = inspect.Parameter("invocation", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    declare(
-        command,
-        [first, *(_option(operation, each) for each in operation.signature.parameters.values())],
-    )
+    parameters = operation.signature.parameters
+    options = [_option(operation, each) for each in parameters.values()]
+    if next(iter(parameters), None) == "model" and parameters["model"].default is None:
+        options.insert(0, _MODEL)
+    declare(command, [first, *options])
     command.__doc__ = operation.summary
     return with_shared_options(command)
 
