@@ -1,6 +1,7 @@
 """Where a model's outcomes are, and how they are matched to its runs."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from trustsql.catalog.table_names import StoredName
@@ -9,6 +10,8 @@ from trustsql.durations import Duration, read_duration
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 from trustsql.results import Row
+
+_COPY = re.compile(r"trust\.(_outcomes_[0-9a-f]{16})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,5 +75,20 @@ def read_outcomes(engine: Engine, model: str) -> Outcomes | None:
 
 
 def outcomes_copy(engine: Engine, model: str) -> TableName:
-    """The table for a model's outcomes, which exists only if they were given as a data frame."""
-    return engine.table(f"_outcomes_{hash_of(model.encode())[:16]}")
+    """The table for a model's outcomes, which exists only if they were given as a data frame.
+
+    It is named after the model, and keeps that name when the model is renamed.
+    """
+    owners = {
+        found[1]: row["model"]
+        for row in engine.select("_outcome_sources")
+        if (found := _COPY.fullmatch(json.loads(row["definition"])["source"]))
+    }
+    name = next((name for name, owner in owners.items() if owner == model), _copy_name(model))
+    while owners.get(name, model) != model:
+        name = _copy_name(name)
+    return engine.table(name)
+
+
+def _copy_name(text: str) -> str:
+    return f"_outcomes_{hash_of(text.encode())[:16]}"

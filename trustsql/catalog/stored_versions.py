@@ -227,13 +227,19 @@ def _damaged(row: Row, part: str) -> TrustError:
     )
 
 
+def next_version(session: Session, model: str) -> Row:
+    """The `version` and `version_id` of a model's next version. A new model is added."""
+    engine = session.engine
+    if not engine.select("_models", model=model):
+        owned = {"model": model, "owner": session.actor, "earlier_versions": []}
+        engine.insert("_models", [owned | {"created_at": now()}])
+    return engine.row("catalog/numbers.next_version", model=model)
+
+
 def save_version(session: Session, draft: Version) -> Version:
     """Store a draft as the model's next version. Call it within a transaction."""
     engine = session.engine
-    if not engine.select("_models", model=draft.model):
-        owned = {"model": draft.model, "owner": session.actor, "earlier_versions": []}
-        engine.insert("_models", [owned | {"created_at": now()}])
-    version = replace(draft, **engine.row("catalog/numbers.next_version", model=draft.model))
+    version = replace(draft, **next_version(session, draft.model))
     identity, target, predictor = (
         {"version_id": version.version_id},
         version.target,

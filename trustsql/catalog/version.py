@@ -12,6 +12,7 @@ from trustsql.errors import TrustError
 from trustsql.results import Row
 
 Task = Literal["binary", "multiclass", "regression"]
+RowTable = Literal["holdout", "reference", "fitted"]
 
 
 class DamagedVersionError(TrustError):
@@ -174,9 +175,7 @@ class Version:
             )
         return self.predictor
 
-    def row_table(
-        self, engine: Engine, part: Literal["holdout", "reference", "fitted"]
-    ) -> TableName:
+    def row_table(self, engine: Engine, part: RowTable) -> TableName:
         return engine.table(f"_{part}_{self.version_id}")
 
 

@@ -35,6 +35,7 @@ from trustsql.models.export import export
 from trustsql.models.models import models
 from trustsql.models.promote import promote
 from trustsql.models.register import register
+from trustsql.models.rename import rename
 from trustsql.models.rollback import rollback
 from trustsql.models.train import train
 from trustsql.monitoring.acknowledge import acknowledge
@@ -107,6 +108,7 @@ class Warehouse:
     models = Operation(models, only_reads=True)
     promote = Operation(promote)
     rollback = Operation(rollback)
+    rename = Operation(rename)
     export = Operation(export, only_reads=True)
     ablate = Operation(ablate, may_create=True, options=ABLATE_OPTIONS)
     publish = Operation(publish, only_reads=True)

@@ -220,12 +220,29 @@ def store(
         if background:
             add_background(session, version, background, version.reference_rows)
             explain_new_version(session, version)
-        saved = _saved(engine, version)
-        facts: Row = {name: saved[name] for name in _FACTS}
-        audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
-        decision = decide_promotion(
-            session, version, promote, metric, allow_threshold_drop=allow_threshold_drop
+        return announce(
+            session, version, event, promote, metric, allow_threshold_drop=allow_threshold_drop
         )
+
+
+def announce(
+    session: Session,
+    version: Version,
+    event: str,
+    promote: bool | str | None,
+    metric: str | None,
+    *,
+    allow_threshold_drop: bool,
+    **details: object,
+) -> VersionResult:
+    """Audit a version that has just been saved, and decide whether it goes into production."""
+    engine = session.engine
+    saved = _saved(engine, version)
+    facts: Row = {name: saved[name] for name in _FACTS} | details
+    audit.record(session, event, version.model, **facts, model_hash=version.model_hash)
+    decision = decide_promotion(
+        session, version, promote, metric, allow_threshold_drop=allow_threshold_drop
+    )
     result = summarise(engine, version, version.notes + decision.notes)
     return replace(
         result,

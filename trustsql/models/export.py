@@ -9,6 +9,7 @@ from trustsql.catalog.version import Version
 from trustsql.engines.names import is_own_file
 from trustsql.errors import TrustError
 from trustsql.models.export_file import ExportResult, write_file
+from trustsql.models.export_version import export_version
 from trustsql.session import Session
 
 
@@ -26,6 +27,7 @@ def _export_graph(session: Session, version: Version, file: Path, replace: bool)
 # By the path's ending. Any other ending gets the graph.
 _FORMS: dict[str, Callable[[Session, Version, Path, bool], ExportResult]] = {
     ".onnx": _export_graph,
+    ".trust": export_version,
 }
 
 

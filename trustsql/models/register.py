@@ -1,9 +1,11 @@
 """The `register` operation."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from trustsql.errors import UsageError, counted, listed
@@ -68,6 +70,7 @@ def register(
     Args:
         artifact: An ONNX, skops, LightGBM, XGBoost or CatBoost file. From Python, also a fitted
             model. It is stored only if it gives the same answers here. Without it, pass `score`.
+            A .trust file from `export` is a whole version, and needs no other argument.
         source: The rows that it was fitted on, with the target. For a score, any reference rows.
         score: The column that holds a score made elsewhere, or a column for each label.
         threshold: The score from which a row is given the positive class.
@@ -90,6 +93,38 @@ def register(
     """
     require_model_name(model)
     metric = read_promotion_metric(metric, promote)
+    for_artifact = {
+        "allow_pickle": allow_pickle,
+        "categories": categories,
+        "missing": missing,
+        "sparse": sparse,
+        "offset": offset,
+        "exposure": exposure,
+        "iterations": iterations,
+        "check_fit": not check_fit,
+    }
+    if isinstance(artifact, str | os.PathLike) and Path(artifact).suffix.lower() == ".trust":
+        _refuse_for_whole_version(
+            source=source,
+            target=target,
+            score=score,
+            threshold=threshold,
+            lower_is_positive=lower_is_positive,
+            weight=weight,
+            holdout=holdout,
+            keys=keys or None,
+            features=features,
+            derived=derived,
+            labels=labels,
+            positive=None if positive is None else str(positive),
+            **for_artifact,
+        )
+        from trustsql.models.registration.whole_version import register_whole_version
+
+        file = Path(artifact).expanduser()
+        return register_whole_version(
+            session, model, file, promote, metric, allow_threshold_drop=allow_threshold_drop
+        )
     if source is None or target is None:
         absent = [name for name, value in [("source", source), ("target", target)] if value is None]
         raise UsageError(f"`register` needs {listed(absent)}.")
@@ -104,18 +139,7 @@ def register(
             " holds a score which is made elsewhere."
         )
     if score is not None:
-        _refuse_options(
-            "an `artifact`",
-            labels=labels,
-            allow_pickle=allow_pickle,
-            categories=categories,
-            missing=missing,
-            sparse=sparse,
-            offset=offset,
-            exposure=exposure,
-            iterations=iterations,
-            check_fit=not check_fit,
-        )
+        _refuse_options("an `artifact`", labels=labels, **for_artifact)
         external = ExternalRequest(
             model=model,
             source=source,
@@ -174,9 +198,16 @@ def register(
     )
 
 
+def _given(options: Mapping[str, object]) -> list[str]:
+    return [name for name, value in options.items() if value is not None and value is not False]
+
+
+def _refuse_for_whole_version(**options: object) -> None:
+    if given := _given(options):
+        raise UsageError(f"A .trust file is a whole version, so leave out {listed(given)}.")
+
+
 def _refuse_options(meant_for: str, **options: object) -> None:
-    if given := [
-        name for name, value in options.items() if value is not None and value is not False
-    ]:
+    if given := _given(options):
         way_out = " After `register`, use `set_threshold`." if "threshold" in given else ""
         raise UsageError(f"Only {meant_for} takes {listed(given)}.{way_out}")

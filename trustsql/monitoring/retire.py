@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trustsql.catalog import audit
+from trustsql.catalog.schedules import read_schedules
+from trustsql.catalog.settings import read_settings
 from trustsql.catalog.stored_versions import find_model
 from trustsql.catalog.verdicts import last_runs, retire_stream, set_retired
 from trustsql.engines.names import find_table, shown_name
-from trustsql.errors import TrustError, suggestion
+from trustsql.errors import TrustError, listed, suggestion
 from trustsql.metrics.verdict.update import update_verdict
 from trustsql.results import Result, Table
 from trustsql.runs.stream_names import output_stream, source_stream
@@ -64,4 +66,14 @@ def retire(
                 retire_stream(engine, model, stream, known[stream])
         update_verdict(engine, model)
         audit.record(session, "ml.retire", model, is_stream=output is not None, note=note)
-    return Retirement(model=model, output=output)
+    notes = _still_stored(session, model) if output is None else []
+    return Retirement(model=model, output=output, notes=notes)
+
+
+def _still_stored(session: Session, model: str) -> list[str]:
+    engine, notes = session.engine, []
+    if names := [name for name, each in read_schedules(engine).items() if each.model == model]:
+        notes.append(f"Its schedules are kept, and do not run: {listed(names)}.")
+    if read_settings(engine, model).retention_days:
+        notes.append("`retention_days` no longer applies to its kept rows. `prune` removes them.")
+    return notes

@@ -26,14 +26,18 @@ _LOOKING_UP_TEXT = {"CategoryMapper", "Equal", "LabelEncoder", "OneHotEncoder"}
 _LISTS_OF_TEXT = ("cats_strings", "classes_strings", "keys_strings", "keys_tensor")
 
 
-def prepared(model: ModelProto) -> ModelProto:
-    """A self-contained copy that takes any number of rows, and only the inputs that it reads."""
+def require_self_contained(model: ModelProto) -> None:
     if any(each.data_location == TensorProto.EXTERNAL for each in _tensors(model)):
         raise TrustError(
             "This ONNX model points to outside data, and a stored model must be one self-contained"
             " graph. Save it again without external data.",
             code="unsupported_model",
         )
+
+
+def prepared(model: ModelProto) -> ModelProto:
+    """A self-contained copy that takes any number of rows, and only the inputs that it reads."""
+    require_self_contained(model)
     model = onnx.inliner.inline_local_functions(model) if model.functions else _copy(model)
     for node in model.graph.node:
         if node.op_type == "OneHotEncoder":
