@@ -12,3 +12,7 @@ order by _trust_position
 {% macro psi(model, source, version) %}
 select * from {{ trust }}.psi({{ model }}, {{ source }}, version := {{ version }})
 {% endmacro %}
+
+{% macro first(source, count) %}
+(select * from {{ source }} where _trust_position < {{ count }})
+{% endmacro %}

@@ -44,6 +44,7 @@ class Profiles(Result):
     label: str | None
     profiles: list[Row]
     ordered: set[str] = field(repr=False)
+    unseen: list[str] = field(repr=False)  # the features whose value the model has never seen
 
     def rows(self) -> list[Row]:
         return self.profiles
@@ -54,6 +55,8 @@ class Profiles(Result):
         about = "The prediction" if self.label is None else f"The probability of '{self.label}'"
         answer = f"{now['prediction']:,.6g}" if self.label is None else f"'{now['prediction']}'"
         yield f"As it is, the row's answer is {answer}."
+        if self.unseen:
+            yield f"The model has never seen its value of {listed(self.unseen)}."
         features = grouped(self.profiles, "feature")
         if len(features) == 1:
             lines: list[Row] = [
@@ -154,6 +157,11 @@ def what_if(
         label=target.labels[output] if target.labels else None,
         profiles=profiles,
         ordered={feature.name for feature in chosen if feature.kind == "number"},
+        unseen=[
+            feature.name
+            for feature, code in zip(stored.features, coded[0], strict=True)
+            if feature.kind == "category" and code == feature.input.unseen_code
+        ],
         notes=notes,
     )
 

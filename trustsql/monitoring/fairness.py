@@ -1,7 +1,7 @@
 """The `fairness` operation."""
 
-from trustsql.catalog.fairness import read_fairness
-from trustsql.catalog.outcomes import read_outcomes
+from trustsql.catalog.fairness import FairnessSettings, read_fairness
+from trustsql.catalog.outcomes import Outcomes, read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.stored_versions import read_version
 from trustsql.errors import TrustError
@@ -28,8 +28,23 @@ def recheck(session: Session, run: Run) -> FairnessResult | None:
     engine, settings = session.engine, read_fairness(session.engine, run.model)
     if settings is None:
         return None
+    outcomes, can_try_again = read_outcomes(engine, run.model), not engine.in_transaction()
+    try:
+        return _check(session, run, settings, outcomes)
+    except TrustError as error:
+        if outcomes is None or not can_try_again:  # a failure aborts the caller's transaction
+            raise
+        # Selection rates need no outcomes. If the fault lies elsewhere, this raises it again.
+        result = _check(session, run, settings, None)
+        result.warnings.append(f"There are no error rates: the outcomes cannot be used. {error}")
+        return result
+
+
+def _check(
+    session: Session, run: Run, settings: FairnessSettings, outcomes: Outcomes | None
+) -> FairnessResult:
+    engine = session.engine
     version = read_version(engine, run.model, run.version)
-    outcomes = read_outcomes(engine, run.model)
     with open_run(engine, run.run_id) as scored, engine.transaction():
         periods = read_periods(engine, scored, run.as_of_column)
         result = check_run(session, run, version, scored, settings, outcomes, periods)

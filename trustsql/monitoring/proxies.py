@@ -18,7 +18,7 @@ from trustsql.metrics.performance.decay import NOT_ENOUGH_DATA
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import bind, require_numbers, text_columns
-from trustsql.sources.opening import Source, open_run, open_source
+from trustsql.sources.opening import Source, named_table, open_run, open_source
 from trustsql.sources.relation import Relation
 
 _FEWEST_ROWS = 30
@@ -79,7 +79,8 @@ def proxies(
     with opened as rows:
         name = rows.column(attribute)
         row_count, ties = _measure(engine, stored, rows, name)
-    measured_on = rows.description if source is None else "a source"  # a query may hold rows
+    is_named = source is None or named_table(engine, source)
+    measured_on = rows.description if is_named else "a source"  # a query's text may hold rows
     facts: Row = {"row_count": row_count, "measured_on": measured_on}
     with engine.transaction():
         save_proxies(engine, stored, name, ties, row_count, measured_on)

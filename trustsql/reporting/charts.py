@@ -150,6 +150,48 @@ def lines(
 
 
 @_chart
+def profile(
+    curve: Sequence[tuple[float, float]],
+    named: Sequence[tuple[str, float]],
+    *,
+    current: int,
+    limits: tuple[float, float],
+    threshold: float | None,
+    as_percent: bool,
+) -> Drawing:
+    """Heights along a number, then at named values, such as categories or a missing value.
+
+    `current` is the position of the point to mark, counting those of the curve first.
+    """
+    along, names = [at for at, _ in curve], [_short(name) for name, _ in named]
+    is_crowded = not curve and len(names) * _room(names) > _WIDTH - 60
+    axes = _axes(135, left=44, bottom=_room(names) if is_crowded else 22)
+    span = (along[-1] - along[0] or 1) if curve else 0
+    places = [along[-1] + 0.3 * span] * len(names) if curve else list(map(float, range(len(names))))
+    heights = [height for _, height in (*curve, *named)]
+    axes.plot(along, heights[: len(curve)], "o-", color=BLUE, markersize=3.5, clip_on=False)
+    axes.scatter(places, heights[len(curve) :], 36, BLUE, zorder=3, clip_on=False)
+    axes.scatter([*along, *places][current], heights[current], 70, ORANGE, zorder=4, clip_on=False)
+    ticks = along[:1]
+    if len(along) > 1:
+        locator = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], integer=not any(at % 1 for at in along))
+        ticks = [
+            at for at in locator.tick_values(along[0], along[-1]) if along[0] <= at <= along[-1]
+        ]
+    axes.set_xticks([*ticks, *places], [*map(_tick, ticks), *names], rotation=90 * is_crowded)
+    if not curve:
+        axes.set_xlim(-0.5, len(names) - 0.5)
+    elif names:
+        axes.axvline(along[-1] + 0.15 * span, color=GREY, linewidth=0.8)
+        axes.set_xlim(along[0] - 0.05 * span, along[-1] + 0.45 * span)
+    if threshold is not None:
+        axes.axhline(threshold, color=GREY, linewidth=1.1, linestyle="--")
+    axes.set_ylim(*limits)
+    _scale(axes.yaxis, as_percent=as_percent)
+    return _finish(axes)
+
+
+@_chart
 def reliability(predicted: Values, observed: Values, rows: Sequence[int]) -> Drawing:
     axes = _axes(200, left=52, bottom=36)
     points = _floats(predicted), _floats(observed)

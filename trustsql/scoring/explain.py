@@ -141,16 +141,7 @@ def explain(
                 " or the table function trust.explain, or raise `explain_rows` with `configure`.",
                 code="limit_exceeded",
             )
-        bounds = bind(stored.features, rows, stored)
-        require_numbers(engine, rows.table, bounds)
-        scorer = scorer_for(model_for_job(session, stored, question, count), question)
-        tuned = not is_brief(session, stored, question, count)
-        basis = basis_of(engine, stored, question, tuned=tuned)
-        with engine.gathered(rows.table, most) as table, running(scorer) as job:
-            query = effects_query(engine, stored, table, bounds, job, question, basis)
-            found = engine.rows(
-                "scoring/explain.largest", effects=query, top=top, has_codes=bool(question.letter)
-            )
+        found, basis = effects_of(session, stored, rows, question, top)
     key_columns = [
         name for name in rows.among(stored.keys or stored.id_columns) if found and name in found[0]
     ]
@@ -163,6 +154,24 @@ def explain(
         notes=list(_notes(stored, question, basis, found)),
         effects=[_effect_row(each, key_columns) for each in found],
     )
+
+
+def effects_of(
+    session: Session, version: Version, rows: Relation, question: Question, top: int
+) -> tuple[list[Row], EffectBasis | None]:
+    """The `top` effects of each of a few rows, and what they mean."""
+    engine, count = session.engine, session.engine.count(rows.table)
+    bounds = bind(version.features, rows, version)
+    require_numbers(engine, rows.table, bounds)
+    scorer = scorer_for(model_for_job(session, version, question, count), question)
+    tuned = not is_brief(session, version, question, count)
+    basis = basis_of(engine, version, question, tuned=tuned)
+    with engine.gathered(rows.table, max(count, 1)) as table, running(scorer) as job:
+        query = effects_query(engine, version, table, bounds, job, question, basis)
+        found = engine.rows(
+            "scoring/explain.largest", effects=query, top=top, has_codes=bool(question.letter)
+        )
+    return found, basis
 
 
 def _notes(

@@ -1,11 +1,12 @@
 """The JSON API. It writes nothing."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
-from fastapi import APIRouter, Depends, Path
+from fastapi import APIRouter, Depends, HTTPException, Path
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +15,7 @@ from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
+from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, listed
 from trustsql.interfaces.web.database import NotFoundError, TheDatabase
 from trustsql.models.effect_basis import basis_of
@@ -22,6 +24,7 @@ from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind, column_names, require_numbers
 from trustsql.sources.opening import open_source
+from trustsql.sources.relation import Relation
 
 MOST_ROWS = 1_000
 Value = bool | int | float | str | None
@@ -34,10 +37,10 @@ class Problem(BaseModel):
 class Batch(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    rows: list[dict[str, Value]] = Field(
+    rows: list[dict[str, Any]] = Field(
         min_length=1,
         max_length=MOST_ROWS,
-        description="Each has a value for every feature; null is missing. The rest are ignored.",
+        description="Each has every feature; null is missing. Other fields are ignored.",
     )
     reasons: int = Field(3, ge=0, le=100)
     toward: Value = Field(None, description="Give only the reasons that push toward this label.")
@@ -50,12 +53,18 @@ class Reason(BaseModel):
     effect: float
 
 
+class ReasonCode(BaseModel):
+    code: str
+    sentence: str
+
+
 class Prediction(BaseModel):
     prediction: Any
     probability: float | None = None
     positive_probability: float | None = None
     threshold_applied: float | None = None
     reasons: list[Reason]
+    reason_codes: list[ReasonCode] = Field(description="In order, if `set_reasons` gave codes.")
 
 
 class FeatureDrift(BaseModel):
@@ -118,7 +127,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
         stored = read_version(engine, model, batch.version)
         stored.require_predictor()
         with open_source(engine, _table(stored, batch.rows)) as rows:
-            require_numbers(engine, rows.table, bind(stored.features, rows, stored))
+            _require_scorable(engine, stored, rows, len(batch.rows))
             asked: Row = {"model": model, "source": str(rows.table.sql), "version": stored.version}
             scored = engine.rows(
                 "reporting/predictions.predict",
@@ -137,7 +146,7 @@ def predict(database: TheDatabase, model: str, batch: Batch) -> Predictions:
         model=model,
         version=stored.version,
         positive=stored.target.positive_label,
-        predictions=[Prediction(**row, reasons=_reasons(row, batch.reasons)) for row in scored],
+        predictions=[_prediction(row, batch.reasons) for row in scored],
         drift=[FeatureDrift(**row) for row in drift],
     )
 
@@ -146,26 +155,66 @@ def _table(version: Version, rows: Sequence[Row]) -> pa.Table:
     """The rows as a table of text, so that values are read by the same rules as any source's."""
     columns: dict[str, list[str | None]] = {name: [] for name in column_names(version.features)}
     for number, row in enumerate(rows, 1):
-        given = {name_key(name): value for name, value in row.items()}
-        if absent := [name for name in columns if name not in row and name_key(name) not in given]:
+        spellings: dict[str, list[str]] = {}
+        for name in row:
+            spellings.setdefault(name_key(name), []).append(name)
+        if absent := [name for name in columns if name_key(name) not in spellings]:
             raise TrustError(
                 f"Row {number} lacks {listed(absent)}, which {version} needs. Give null for a"
                 " missing value.",
                 code="missing_column",
             )
         for name, values in columns.items():
-            value = row[name] if name in row else given[name_key(name)]
-            values.append(None if value is None else str(value).encode(errors="replace").decode())
+            values.append(_text(row, [name] if name in row else spellings[name_key(name)], number))
     texts = {name: pa.array(values, pa.string()) for name, values in columns.items()}
     return pa.table(texts | {"_trust_position": list(range(len(rows)))})
 
 
-def _reasons(row: Row, count: int) -> list[Reason]:
-    return [
-        Reason(feature=row[name], effect=row[f"{name}_effect"])
-        for name in (f"reason_{rank}" for rank in range(1, count + 1))
-        if row.get(name) is not None
-    ]
+def _text(row: Row, names: Sequence[str], number: int) -> str | None:
+    """A feature's value, from the fields that could be it."""
+    if len(names) > 1:
+        raise TrustError(f"Row {number} has {listed(names)}. Give only one.", code="ambiguous")
+    value = row[names[0]]
+    if isinstance(value, list | dict):
+        raise HTTPException(
+            422, f"Row {number}: '{names[0]}' must be a number, text, true, false or null"
+        )
+    return None if value is None else str(value).encode(errors="replace").decode()
+
+
+def _require_scorable(engine: Engine, version: Version, rows: Relation, count: int) -> None:
+    """Refuse a batch that has a value that cannot be scored, and name its first such row."""
+    bounds = bind(version.features, rows, version)
+
+    def fault_within(first_rows: int) -> TrustError | None:
+        some = engine.render("reporting/predictions.first", source=rows.table, count=first_rows)
+        try:
+            require_numbers(engine, some, bounds)
+        except TrustError as error:
+            return error
+        return None
+
+    if whole := fault_within(count):
+        number = bisect_left(range(count), True, 1, key=lambda n: fault_within(n) is not None)
+        fault = fault_within(number) or whole
+        raise TrustError(f"Row {number}: {fault}", code=fault.code)
+
+
+def _prediction(row: Row, count: int) -> Prediction:
+    ranks = range(1, count + 1)
+    return Prediction(
+        **row,
+        reasons=[
+            Reason(feature=row[f"reason_{rank}"], effect=row[f"reason_{rank}_effect"])
+            for rank in ranks
+            if row.get(f"reason_{rank}") is not None
+        ],
+        reason_codes=[
+            ReasonCode(code=row[f"reason_code_{rank}"], sentence=row[f"reason_sentence_{rank}"])
+            for rank in ranks
+            if row.get(f"reason_code_{rank}") is not None
+        ],
+    )
 
 
 @router.get("/runs/{run_id}", operation_id="run_status")

@@ -3,7 +3,7 @@
 import os
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,10 +15,19 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from trustsql.errors import TrustError
-from trustsql.interfaces.web import api, models, settings, threshold, trying
+from trustsql.interfaces.web import (
+    api,
+    causes,
+    measure,
+    models,
+    outcomes,
+    settings,
+    threshold,
+    trying,
+)
 from trustsql.interfaces.web.database import Database, NotFoundError, UnavailableError
 from trustsql.interfaces.web.guard import Guard, is_for_api
-from trustsql.interfaces.web.showing import page
+from trustsql.interfaces.web.showing import page, page_as_it_was
 
 LOOPBACK = "127.0.0.1"
 _SHORTEST_TOKEN = 16
@@ -36,7 +45,7 @@ def build_app(database: Database, token: str, port: int) -> ASGIApp:
     )
     app.state.database = database
     app.include_router(api.router)
-    for pages in (models, trying, threshold, settings):
+    for pages in (models, causes, trying, threshold, settings, outcomes, measure):
         app.include_router(pages.router, include_in_schema=False)
     for kind in (TrustError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _failure)
@@ -46,7 +55,7 @@ def build_app(database: Database, token: str, port: int) -> ASGIApp:
 def _failure(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        status, message = 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+        status, message = 422, f"{_place(first['loc'])}: {first['msg']}."
     elif isinstance(error, HTTPException):
         status, message = error.status_code, f"{error.detail}."
     else:
@@ -54,7 +63,16 @@ def _failure(request: Request, error: Exception) -> Response:
     message = message.encode(errors="replace").decode()
     if is_for_api(request):
         return JSONResponse({"detail": message}, status)
-    return page(request, "failure", status, message=message)
+    kept = page_as_it_was(request, status, message) if isinstance(error, UnavailableError) else None
+    return kept or page(request, "failure", status, message=message)
+
+
+def _place(location: Sequence[str | int]) -> str:
+    """Where a request is malformed. Rows count from 1, as in every other message."""
+    match location:
+        case ["body", "rows", int(position), *_]:
+            return f"Row {position + 1}"
+    return ".".join(map(str, location))
 
 
 def listen(port: int) -> socket.socket:

@@ -34,6 +34,7 @@ class Visit:
 
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
+        self.session = warehouse.session
         self.engine = DuckDBEngine(warehouse.connection)
 
     def do(self, name: str, /, **arguments: Any) -> Any:

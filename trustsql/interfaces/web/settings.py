@@ -1,110 +1,75 @@
 """The settings page: outcomes, groups, and help in choosing them."""
 
-from collections.abc import Sequence
 from itertools import takewhile
-from typing import Annotated
 
-from fastapi import APIRouter, Form, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Request, Response
 
 from trustsql.catalog.fairness import check_name, read_fairness
 from trustsql.catalog.numbers import latest_run_id
-from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.run_rows import read_run_rows
 from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
-from trustsql.interfaces.web.choices import as_source, one_of, table_named, tables
+from trustsql.interfaces.web.choices import one_of, rows_named, runs_and_tables
 from trustsql.interfaces.web.database import TheDatabase, Visit
-from trustsql.interfaces.web.showing import attempt, page, then_show
+from trustsql.interfaces.web.entries import Entries
+from trustsql.interfaces.web.forms import form
+from trustsql.interfaces.web.outcomes import outcomes_form
+from trustsql.interfaces.web.showing import Reply, notice_of, page, reply_to
 from trustsql.metrics.fairness.attributes import SIDES
 from trustsql.reporting.evidence import shown_version
-from trustsql.results import Result, Row
+from trustsql.results import Row
 
 router = APIRouter()
 
 
-class OutcomesForm(BaseModel):
-    table: str
-    keys: list[str] = []
-    outcome: str = ""
-    outcome_time: str = ""
-    horizon: str = ""
-    latest_by: str = ""
-    absent_means: str = ""
-    observed_when: str = ""
-    ever: str = ""
-
-
 @router.get("/settings")
 def settings(request: Request, database: TheDatabase, model: str, table: str = "") -> Response:
+    entered = (
+        reply_to(request, "settings/outcomes").entries
+        or reply_to(request, "settings/columns").entries
+    )
     with database.visit(model) as visit:
         engine = visit.engine
-        version, known = shown_version(engine, model), tables(engine)
+        version = shown_version(engine, model)
         stored = read_version(engine, model, version["version"])
-        outcomes, groups = read_outcomes(engine, model), read_fairness(engine, model)
-        if not table and outcomes and outcomes.source in known:
-            table = outcomes.source
+        checks = _checks(engine, stored)
         shown: Row = {
-            "columns": list(engine.columns(table_named(engine, table))) if table else [],
-            "checks": _checks(engine, stored),
-            "checked": list(map(check_name, groups.checks)) if groups else [],
+            "outcomes": outcomes_form(engine, stored, entered, table),
+            "checks": list(checks),
+            "columns": [name for name, check in checks.items() if len(check) == 1],
+            "groups": _saved_groups(engine, model),
+            "row_choices": runs_and_tables(engine, model),
             "suggestions": read_view(engine, "suggestions", model=model, version=stored.version),
             "proxies": read_view(engine, "proxies", model=model, version=stored.version),
         }
-    shown |= {"outcomes": outcomes, "groups": groups, "tables": known, "table": table}
     return page(request, "settings", version=version, stored=stored, sides=SIDES, **shown)
 
 
-@router.post("/settings/outcomes")
-def save_outcomes(
-    database: TheDatabase, model: str, form: Annotated[OutcomesForm, Form()]
-) -> Response:
-    with database.visit(model, writes=True) as visit:
-        notice = attempt(lambda: _set_outcomes(visit, model, form))
-    return then_show("settings", model, notice)
+def _saved_groups(engine: Engine, model: str) -> Entries:
+    groups = read_fairness(engine, model)
+    if groups is None:
+        return Entries()
+    return Entries.of(check=list(map(check_name, groups.checks)), favourable=groups.favourable)
 
 
-def _set_outcomes(visit: Visit, model: str, form: OutcomesForm) -> Result:
-    engine = visit.engine
-    source = as_source(table_named(engine, form.table))
-    if form.observed_when:
-        # A label, or the condition that is already stored: the operation would take any SQL.
-        before = read_outcomes(engine, model)
-        kept = [before.observed_when] if before and before.observed_when else []
-        labels = read_version(engine, model).target.labels
-        one_of(form.observed_when, [*labels, *kept], "the model's labels")
-    given = {name: value or None for name, value in form.model_dump(exclude={"table"}).items()}
-    result: Result = visit.do("set_outcomes", model=model, source=source, **given)
-    return result
-
-
-@router.post("/settings/groups")
-def save_groups(
-    database: TheDatabase,
-    model: str,
-    check: Annotated[Sequence[str], Form()] = (),
-    favourable: Annotated[str, Form()] = "",
-) -> Response:
-    with database.visit(model, writes=True) as visit:
-        notice = attempt(lambda: _set_fairness(visit, model, check, favourable))
-    return then_show("settings", model, notice)
-
-
-def _set_fairness(visit: Visit, model: str, names: Sequence[str], favourable: str) -> Result:
+@form(router, "settings/groups", on="settings")
+def save_groups(visit: Visit, model: str, entries: Entries) -> Reply:
     engine = visit.engine
     offered, before = _checks(engine, read_version(engine, model)), read_fairness(engine, model)
-    checks = [offered[one_of(name, offered, "the model's columns")] for name in names]
+    checks = [offered[one_of(n, offered, "the model's columns")] for n in entries.all("check")]
     used = {name for check in checks for name in check}
     bands = {name: edges for name, edges in before.bands.items() if name in used} if before else {}
-    asked: Row = {
-        "attributes": [],
-        "intersections": checks,
-        "bands": bands,
-    }  # a check has one column or more
-    result: Result = visit.do("set_fairness", model=model, favourable=favourable or None, **asked)
-    return result
+    saved = visit.do(
+        "set_fairness",
+        model=model,
+        attributes=[],
+        intersections=checks,  # a check has one column or more
+        favourable=entries.get("favourable"),
+        bands=bands,
+    )
+    return Reply([notice_of(saved)])
 
 
 def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
@@ -114,33 +79,31 @@ def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
     if latest := latest_run_id(engine, version.model):
         for run in read_run_rows(engine, run_id=latest):
             columns += takewhile(lambda name: name != "prediction", run.columns)
-    unwanted = {version.target.column.name, *version.keys, *version.id_columns}
+    scores = version.external_score.columns if version.external_score else ()
+    unwanted = {version.target.column.name, *version.keys, *version.id_columns, *scores}
     singles = [[name] for name in columns if name not in unwanted]
     return {check_name(check): check for check in [*(groups.checks if groups else ()), *singles]}
 
 
-@router.post("/settings/suggest")
-def suggest(database: TheDatabase, model: str) -> Response:
-    with database.visit(model, writes=True) as visit:
-        version = shown_version(visit.engine, model)["version"]
-        notice = attempt(lambda: visit.do("suggest_columns", model=model, version=version))
-    return then_show("settings", model, notice)
+@form(router, "settings/suggest", on="settings")
+def suggest(visit: Visit, model: str, entries: Entries) -> Reply:
+    version = shown_version(visit.engine, model)["version"]
+    found = visit.do("suggest_columns", model=model, version=version)
+    text = "The suggestions are under Assistant, below. Nothing was enabled."
+    return Reply([notice_of(found, text if found.suggestions else None)])
 
 
-@router.post("/settings/proxies")
-def measure_proxies(
-    database: TheDatabase, model: str, attribute: Annotated[str, Form()]
-) -> Response:
-    with database.visit(model, writes=True) as visit:
-        engine = visit.engine
-        stored = read_version(engine, model, shown_version(engine, model)["version"])
-        asked: Row = {"model": model, "attribute": attribute, "version": stored.version}
-        if attribute not in engine.columns(stored.row_table(engine, "reference")):
-            asked["run"] = latest_run_id(engine, model)
-        notice = attempt(
-            lambda: visit.do("proxies", **asked),
-            lambda found: (
-                f"Measured each feature's tie to '{found.attribute}': see Proxies, below."
-            ),
-        )
-    return then_show("settings", model, notice)
+@form(router, "settings/proxies", on="settings")
+def measure_proxies(visit: Visit, model: str, entries: Entries) -> Reply:
+    found = visit.do(
+        "proxies",
+        model=model,
+        attribute=entries.require("attribute"),
+        version=shown_version(visit.engine, model)["version"],
+        **rows_named(visit.engine, entries.get("rows")),
+    )
+    text = (
+        f"Measured each feature's tie to '{found.attribute}' in {found.measured_on}: see Proxies,"
+        " below."
+    )
+    return Reply([notice_of(found, text)], entries=entries)

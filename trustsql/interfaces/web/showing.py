@@ -1,8 +1,6 @@
-"""The app's pages, and the notices that say what a form did."""
+"""The app's pages, and the replies that say what a form did."""
 
-import secrets
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
@@ -12,54 +10,123 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from jinja2 import PackageLoader
 
 from trustsql.errors import TrustError
+from trustsql.interfaces.web.entries import Entries, for_field
+from trustsql.interfaces.web.memory import Recent, new_key
 from trustsql.reporting.assistant.client import endpoint_url
 from trustsql.reporting.pages import environment_with
-from trustsql.results import Result
-
-_REMEMBERED = 100
+from trustsql.results import Result, Row
 
 
 @dataclass(frozen=True)
 class Notice:
     text: str
     has_failed: bool = False
-    remarks: Sequence[str] = field(default_factory=list)
+    remarks: Sequence[str] = ()
 
 
-# Kept here and named by a random id, so that no link can put words on a page.
-_notices: OrderedDict[str, Sequence[Notice]] = OrderedDict()
+@dataclass(frozen=True)
+class Reply:
+    """What a form's work came to. Its notices are shown once, and the rest on every visit."""
+
+    notices: Sequence[Notice] = ()
+    page: str | None = None  # by default, the form's own
+    query: Mapping[str, object] = field(default_factory=dict)
+    keeps_query: bool = False  # of the page that the form was on, such as its chosen version
+    anchor: str = ""
+    entries: Entries = field(default_factory=Entries)  # to fill the form with again
+    result: Result | None = None
 
 
-def link(path: str, model: str, **query: object) -> str:
+@dataclass(frozen=True)
+class Drawn:
+    """A page as it was sent, so that its form can be shown again without the database."""
+
+    template: str
+    values: Row
+    query: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Sent:
+    form: str
+    reply: Reply
+    origin: Drawn | None
+
+
+# These are named by random keys, so that no link can put words on a page.
+_pages, _sent, _unread = Recent[Drawn](), Recent[_Sent](), Recent[Sequence[Notice]]()
+
+
+def link(path: str, model: str, /, **query: object) -> str:
     """A page's URL. A model's name may hold any character, so it goes in the query string."""
     return f"/{path}?{urlencode({'model': model} | query)}"
 
 
 _environment = environment_with(PackageLoader("trustsql.interfaces.web"))
 _environment.globals |= {"link": link, "has_assistant": lambda: bool(endpoint_url())}
+_environment.filters["for_field"] = for_field
 
 
-def page(request: Request, name: str, status: int = 200, **values: Any) -> Response:
-    notices = _notices.get(request.query_params.get("notice", ""), ())
-    shared = {"notices": notices, "here": request.url.path.lstrip("/"), "version": None}
+def page(
+    request: Request,
+    name: str,
+    status: int = 200,
+    *,
+    notices: Sequence[Notice] = (),
+    **values: Any,
+) -> Response:
+    """In the template, `action` gives a form's address and `entered` what was last sent there."""
+    key, query = new_key(), dict(request.query_params)
+    unread = _unread.take(query.pop("reply", None)) or ()
+    query.pop("model", None)
+    _pages.keep(key, Drawn(name, values, query))
+    shared = {
+        "notices": [*unread, *notices],
+        "here": request.url.path.lstrip("/"),
+        "version": None,
+        "action": lambda form, model: link(form, model, page=key),
+        "entered": lambda form: reply_to(request, form).entries,
+    }
     return HTMLResponse(_environment.get_template(f"{name}.html").render(shared | values), status)
 
 
+def page_as_it_was(request: Request, status: int, message: str) -> Response | None:
+    """The page that a form was sent from, with its entries, when it cannot be read afresh."""
+    key = request.query_params.get("reply")
+    sent = _sent.get(key)
+    if not (sent and sent.origin and sent.reply.entries):
+        return None
+    _unread.take(key)
+    notice = Notice(message, True, ["Your entries are kept below. Send the form again."])
+    values = sent.origin.values | {"answer": None}  # it was for other entries
+    return page(request, sent.origin.template, status, notices=[notice], **values)
+
+
+def reply_to(request: Request, form: str) -> Reply:
+    """The reply that led to this page, if it was to this form. Otherwise an empty one."""
+    sent = _sent.get(request.query_params.get("reply"))
+    return sent.reply if sent and sent.form == form else Reply()
+
+
+def then_show(request: Request, form: str, path: str, model: str, reply: Reply) -> Response:
+    """Answer a form with a redirect, so that Reload and Back repeat nothing."""
+    key, origin = new_key(), _pages.get(request.query_params.get("page"))
+    query = origin.query if origin and reply.keeps_query else reply.query
+    _sent.keep(key, _Sent(form, reply, origin))
+    _unread.keep(key, reply.notices)
+    anchor = reply.anchor and f"#{reply.anchor}"
+    return RedirectResponse(link(reply.page or path, model, **query, reply=key) + anchor, 303)
+
+
+def notice_of(result: Result, text: str | None = None) -> Notice:
+    sentences = (part for part in result.summary() if isinstance(part, str))
+    return Notice(text or " ".join(sentences), remarks=[*result.warnings, *result.notes])
+
+
 def attempt(work: Callable[[], Result], saying: Callable[[Any], str] | None = None) -> Notice:
-    """Run an operation, and return a notice with its summary or its error."""
+    """Run one of a form's several operations, and return a notice with its summary or its error."""
     try:
         result = work()
     except TrustError as error:
         return Notice(str(error), has_failed=True)
-    sentences = (part for part in result.summary() if isinstance(part, str))
-    text = saying(result) if saying else " ".join(sentences)
-    return Notice(text, remarks=[*result.warnings, *result.notes])
-
-
-def then_show(path: str, model: str, *notices: Notice, **query: object) -> Response:
-    """Answer a form with a redirect, so that reloading the page repeats nothing."""
-    key = secrets.token_urlsafe(9)
-    _notices[key] = notices
-    if len(_notices) > _REMEMBERED:
-        _notices.popitem(last=False)
-    return RedirectResponse(link(path, model, **query, notice=key), 303)
+    return notice_of(result, saying(result) if saying else None)

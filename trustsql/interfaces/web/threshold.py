@@ -1,14 +1,14 @@
 """The threshold picker."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from trustsql.catalog.baselines import earlier_thresholds
 from trustsql.catalog.stored_versions import read_version
 from trustsql.errors import TrustError
-from trustsql.interfaces.web.database import TheDatabase
-from trustsql.interfaces.web.showing import Notice, attempt, page, then_show
+from trustsql.interfaces.web.database import TheDatabase, Visit
+from trustsql.interfaces.web.entries import Entries
+from trustsql.interfaces.web.forms import form
+from trustsql.interfaces.web.showing import Notice, Reply, notice_of, page
 from trustsql.metrics.thresholds import describe_rule
 from trustsql.reporting.evidence import shown_version
 from trustsql.results import Row
@@ -23,14 +23,17 @@ def picker(request: Request, database: TheDatabase, model: str, threshold: str =
     with database.visit(model) as visit:
         version = shown_version(visit.engine, model)
         number = version["version"]
-        shown: Row = {"version": version, "thresholds": [], "change": None}
         stored = read_version(visit.engine, model, number)
-        shown |= {
+        earlier = earlier_thresholds(visit.engine, model, number)
+        shown: Row = {
+            "version": version,
+            "thresholds": [],
+            "change": None,
+            "typed": "" if threshold == _NO_THRESHOLD else threshold,
             "rule": describe_rule(stored, stored.threshold),
             "is_ranking": stored.target.is_ranking,
+            "earlier": [{"version": at, "threshold": value} for at, value in earlier.items()],
         }
-        earlier = earlier_thresholds(visit.engine, model, number)
-        shown["earlier"] = [{"version": at, "threshold": value} for at, value in earlier.items()]
         try:
             shown["thresholds"] = visit.do("thresholds", model=model, version=number).thresholds
             if threshold:
@@ -42,25 +45,19 @@ def picker(request: Request, database: TheDatabase, model: str, threshold: str =
     return page(request, "threshold", **shown)
 
 
-@router.post("/threshold")
-def apply(
-    database: TheDatabase,
-    model: str,
-    threshold: Annotated[str, Form()],
-    seen: Annotated[str, Form()],
-    note: Annotated[str, Form(max_length=500)] = "",
-) -> Response:
+@form(router, "threshold", on="threshold")
+def apply(visit: Visit, model: str, entries: Entries) -> Reply:
     """`seen` is the version and the threshold that the preview started from."""
-    with database.visit(model, writes=True) as visit:
-        version = shown_version(visit.engine, model)
-        if seen != f"{version['version']} {version['threshold']}":
-            stale = "The model has changed since that preview, so nothing was set. Look again."
-            return then_show(
-                "threshold", model, Notice(stale, has_failed=True), threshold=threshold
-            )
-        asked = _asked(threshold) | {"version": version["version"], "note": note or None}
-        notice = attempt(lambda: visit.do("set_threshold", model=model, **asked))
-    return then_show("threshold", model, notice)
+    version, threshold = shown_version(visit.engine, model), entries.require("threshold")
+    if entries.get("seen") != f"{version['version']} {version['threshold']}":
+        if threshold == str(version["threshold"]).lower():
+            return Reply([Notice(f"Version {version['version']} already has that threshold.")])
+        stale = Notice(
+            "The model has changed since that preview, so nothing was set. Look again.", True
+        )
+        return Reply([stale], query={"threshold": threshold}, entries=entries)
+    asked = _asked(threshold) | {"version": version["version"], "note": entries.get("note")}
+    return Reply([notice_of(visit.do("set_threshold", model=model, **asked))])
 
 
 def _asked(threshold: str) -> Row:

@@ -1,91 +1,58 @@
-"""Try it: one row's answer, its signed effects and its what-if curves."""
+"""Try it: the form for one row, and the page with its answer."""
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Form, Request, Response
-
-from trustsql.analysis.explanation_tables import grouped
-from trustsql.analysis.what_if import Profiles
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
-from trustsql.errors import TrustError
-from trustsql.interfaces.web.database import TheDatabase
-from trustsql.interfaces.web.showing import Notice, page
-from trustsql.reporting import charts
+from trustsql.errors import TrustError, UsageError
+from trustsql.interfaces.web.answer import answer_for
+from trustsql.interfaces.web.database import TheDatabase, Visit
+from trustsql.interfaces.web.entries import Entries
+from trustsql.interfaces.web.forms import form
+from trustsql.interfaces.web.showing import Notice, Reply, page, reply_to
 from trustsql.reporting.evidence import shown_version
-from trustsql.reporting.figures import MOST_BARS, Figure, column
-from trustsql.reporting.formats import number, short_numbers
-from trustsql.reporting.learned import effect_range
 from trustsql.results import Row
-from trustsql.scoring.explain import Explanation
 from trustsql.sources.features.binding import column_names
 
 router = APIRouter()
-_MOST_CURVES = 12
+_ANOTHER = "(another value)"  # the choice in a list of categories that opens a field to type in
 
 
 @router.get("/try")
-def form(request: Request, database: TheDatabase, model: str) -> Response:
-    with database.visit(model) as visit:
-        version = shown_version(visit.engine, model)
-        stored = read_version(visit.engine, model, version["version"])
-    stored.require_predictor()
-    typical = {
-        each.name: each.text_of(at)
-        for each, at in zip(stored.features, stored.typical, strict=True)
-        if not each.derivation
-    }
-    fields = _fields(stored)
-    values = [typical.get(each.name) for each in fields]
-    return page(
-        request, "try", version=version, stored=stored, fields=fields, values=values, answer=None
-    )
-
-
-@router.post("/try")
-def answer(
-    request: Request,
-    database: TheDatabase,
-    model: str,
-    version: Annotated[int, Form()],
-    value: Annotated[list[str], Form()],
+def try_page(
+    request: Request, database: TheDatabase, model: str, version: int | None = None, reply: str = ""
 ) -> Response:
+    """The row is kept by the server, so that its values stay out of the browser's history."""
+    entered, status, notices = reply_to(request, "try").entries, 200, []
     with database.visit(model) as visit:
-        stored = read_version(visit.engine, model, version)
-        stored.require_predictor()
-        fields = _fields(stored)
-        if len(value) != len(fields):
-            raise TrustError(
-                f"{stored} needs a value for each feature. Open Try it again.",
-                code="invalid_argument",
-            )
-        (listed,) = read_view(visit.engine, "versions", model=model, version=version)
+        engine = visit.engine
+        number = shown_version(engine, model)["version"] if version is None else version
+        stored = read_version(engine, model, number)
+        versions = read_view(engine, "versions", ["version"], model=model)
         shown: Row = {
-            "version": listed,
-            "stored": stored,
-            "fields": fields,
-            "values": value,
+            "version": next(each for each in versions if each["version"] == number),
+            "versions": [each for each in versions[::-1] if each["model_hash"]],
+            "fields": _fields(stored),
+            "typical": Entries.of(value=_typical_values(stored)),
+            "another": _ANOTHER,
             "answer": None,
         }
-        row = {each.name: text or None for each, text in zip(fields, value, strict=True)}
         try:
-            explained = visit.do("explain", model=model, row=row, version=version, top=MOST_BARS)
-            profiles = visit.do("what_if", model=model, row=row, version=version)
+            stored.require_predictor()
+            if entered:
+                shown["answer"] = answer_for(visit, stored, _row(stored, entered))
+            elif reply:
+                notices.append(Notice("That row is no longer kept. Enter it again.", True))
         except TrustError as error:
-            return page(request, "try", 400, **shown, notices=[Notice(str(error), True)])
-    shown |= {
-        "answer": explained.effects[0],
-        "given": _label(explained.effects[0]),
-        "effects": [each for each in explained.effects if each["feature"] is not None],
-        "bars": _signed_bars(explained),
-        "curves": list(_curves(stored, profiles)),
-        "label": profiles.label,
-        "remarks": [*explained.notes, *profiles.notes],
-    }
-    return page(request, "try", **shown)
+            status, notices = 400, [Notice(str(error), has_failed=True)]
+    return page(request, "try", status, notices=notices, **shown)
+
+
+@form(router, "try", on="try", writes=False)
+def send_row(visit: Visit, model: str, entries: Entries) -> Reply:
+    return Reply(query={"version": entries.number("version")}, anchor="answer", entries=entries)
 
 
 def _fields(version: Version) -> list[Feature]:
@@ -94,63 +61,21 @@ def _fields(version: Version) -> list[Feature]:
     return [plain.get(name, Feature(name, "number")) for name in column_names(version.features)]
 
 
-def _label(answer: Row) -> str:
-    given = answer["prediction"]
-    return str(given).lower() if isinstance(given, bool) else str(given)
+def _typical_values(version: Version) -> list[str]:
+    typical = {
+        each.name: each.text_of(at)
+        for each, at in zip(version.features, version.typical, strict=True)
+        if not each.derivation
+    }
+    return [typical.get(each.name) or "" for each in _fields(version)]
 
 
-def _signed_bars(explained: Explanation) -> Figure | None:
-    rows = [row for row in explained.effects if row["feature"] is not None]
-    if not rows:
-        return None
-    first = rows[0]
-    about = f"the {first.get('units', 'prediction')}"
-    if "probability" in first:
-        label = explained.toward or _label(first)
-        about = f"the {first.get('units', 'probability')} of '{label}'"
-    drawing = charts.bars(
-        [row["feature"] for row in rows],
-        {"effect": column(rows, "effect")},
-        colours=[charts.BLUE if row["effect"] > 0 else charts.PURPLE for row in rows],
-    )
-    note = (
-        f"SHAP values, from a base of {number(first['base_value'])}."
-        if explained.method == "shap"
-        else "Each changes one feature at a time, so they do not add up to the answer."
-    )
-    return Figure(f"Effects on {about}", drawing, note)
-
-
-def _curves(version: Version, profiles: Profiles) -> Iterator[Figure]:
-    is_share = profiles.label is not None
-    height = "probability" if is_share else "prediction"
-    curves = sorted(
-        grouped(profiles.profiles, "feature").values(), key=lambda r: -effect_range(r, height)
-    )
-    heights = [row[height] for row in profiles.profiles]
-    margin = 0.05 * (max(heights) - min(heights)) or 0.5
-    for rows in curves[:_MOST_CURVES]:
-        name, now = rows[0]["feature"], next(row for row in rows if row["is_current"])
-        points = [row for row in rows if row["value"] is not None]
-        if name in profiles.ordered and len(points) > 1:
-            has_line = is_share and version.threshold is not None
-            drawing = charts.lines(
-                [float(row["value"]) for row in points],
-                {height: column(points, height)},
-                levels={"threshold": version.threshold or 0} if has_line else None,
-                marked=None if now["value"] is None else (float(now["value"]), now[height]),
-                limits=(0, 1) if is_share else (min(heights) - margin, max(heights) + margin),
-                as_percent=is_share,
-            )
-        else:
-            drawing = _by_category(rows, height, is_share=is_share)
-        yield Figure(name, drawing, f"Now: {short_numbers(now['value'])}.")
-
-
-def _by_category(rows: Sequence[Row], height: str, *, is_share: bool) -> charts.Drawing:
-    return charts.bars(
-        [short_numbers(row["value"]) for row in rows],
-        {height: column(rows, height)},
-        colours=[charts.ORANGE if row["is_current"] else charts.BLUE for row in rows],
-        as_percent=is_share,
-    )
+def _row(version: Version, entries: Entries) -> dict[str, str | None]:
+    fields, values = _fields(version), entries.all("value")
+    if len(values) != len(fields):
+        raise UsageError(f"{version} needs a value for each feature. Open Try it again.")
+    # With nothing typed, the choice's own text serves as a value that the model has never seen.
+    return {
+        field.name: (text == _ANOTHER and entries.get(f"other_{at}")) or text or None
+        for at, (field, text) in enumerate(zip(fields, values, strict=True))
+    }
