@@ -1,6 +1,5 @@
 """The `narrate_fairness` operation."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,13 +11,12 @@ from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.monitoring.small_groups import ROUNDED, TOO_FEW_ROWS
 from trustsql.reporting.assistant.client import NARRATE, Prompt, RejectedError, consult, require_on
-from trustsql.reporting.assistant.vetting import objection
+from trustsql.reporting.assistant.vetting import objection, sentence_count
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
 _MOST_GROUPS = 12
 _MOST_SENTENCES = 3
-_SENTENCE_END = re.compile(r"[.!?]\s+(?=[A-Z\"'])")
 _ERROR_RATES = ("false_positive_rate", "false_negative_rate")
 _INSTRUCTIONS = """\
 You are given figures that compare how a model treats groups of people. Explain them to a manager \
@@ -91,14 +89,23 @@ def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:
     check = {name: groups[0][name] for name in ("run_id", "check_id", "attribute")}
     with consult(session, run.model, NARRATE, prompt, **check) as answer:
         text = " ".join(answer.text.split())
-        fault = objection(text, prompt.material)
-        if not text or not text.isprintable() or len(_SENTENCE_END.split(text)) > _MOST_SENTENCES:
+        fault = objection(text, prompt.material, _group_counts(groups))
+        sentences = sentence_count(text, (row["group_value"] for row in groups))
+        if not text or not text.isprintable() or sentences > _MOST_SENTENCES:
             fault = fault or "is not a few plain sentences"
         if fault:
             raise RejectedError(f"The assistant's text {fault}, so it is not shown.")
         row = check | {"narrative": text, "language_model": answer.language_model}
         save_narrative(engine, **row)
     return row
+
+
+def _group_counts(groups: Sequence[Row]) -> set[int]:
+    """The numbers of all groups, flagged ones and others, if every group is described."""
+    if len(groups) > _MOST_GROUPS or any(row["withheld"] == TOO_FEW_ROWS for row in groups):
+        return set()
+    flagged = sum(row["status"] == REVIEW for row in groups)
+    return {len(groups), flagged, len(groups) - flagged}
 
 
 def _figures(groups: Sequence[Row]) -> str:

@@ -1,7 +1,9 @@
 """The `suggest_columns` operation."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,7 @@ from trustsql.catalog.stored_versions import read_version
 from trustsql.column_names import name_key
 from trustsql.errors import counted
 from trustsql.reporting.assistant.client import SUGGEST, Prompt, RejectedError, consult
-from trustsql.reporting.assistant.vetting import objection
+from trustsql.reporting.assistant.vetting import invented_number
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -58,14 +60,12 @@ def suggest_columns(session: Session, model: str, *, version: int | None = None)
         kept = _vetted(offered, [column.name for column in columns], prompt.material)
         if offered and not kept:
             raise RejectedError(
-                "The assistant named no column of the schema with a usable reason. Try another"
-                " language model."
+                "The assistant named no column of the schema as sensitive or as a proxy. Try"
+                " another language model."
             )
         save_suggestions(engine, stored, kept, answer.language_model)
     dropped = len(offered) - len(kept)
-    note = (
-        f"Dropped {counted(dropped, 'suggestion')}: unknown, repeated or without a usable reason."
-    )
+    note = f"Dropped {counted(dropped, 'suggestion')}: unknown, repeated or without a role."
     return Suggestions(
         model=model,
         version=stored.version,
@@ -77,31 +77,46 @@ def suggest_columns(session: Session, model: str, *, version: int | None = None)
 
 def _items(text: str) -> list[Any]:
     """Small models wrap the list in a code fence, a sentence or an object."""
-    try:
-        items: list[Any] = json.JSONDecoder().raw_decode(text, text.index("["))[0]
-    except (ValueError, RecursionError):
-        raise RejectedError(
-            "The assistant did not answer with a list of columns. Try another language model."
-        ) from None
-    return items
+    if start := re.search(r'\[\s*[{"\]]', text):
+        with suppress(ValueError, RecursionError):
+            items: list[Any] = json.JSONDecoder().raw_decode(text, start.start())[0]
+            return items
+    raise RejectedError(
+        "The assistant did not answer with a list of columns. Try another language model."
+    )
 
 
 def _vetted(offered: Sequence[Any], names: Sequence[str], material: str) -> list[Row]:
+    """The wording of a reason never costs its column: a missed attribute is the worse fault."""
     known, kept = {name_key(name): name for name in names}, dict[str, Row]()
     for item in offered:
         match item:
-            case {"column": str(column), "role": str(role), "reason": str(reason)}:
-                name, role, reason = known.get(name_key(column)), name_key(role), _tidy(reason)
+            case {"column": str(column), "role": str(role)} | {
+                "name": str(column),
+                "role": str(role),
+            }:
+                name, role = known.get(name_key(column)), name_key(role)
             case _:
                 continue
-        stands_for = _tidy(str(item.get("proxy_for") or "")) if role == "proxy" else ""
-        words = f"{reason} {stands_for}"
-        is_usable = reason and len(words) <= _LONGEST_REASON and not objection(words, material)
-        if name and role in {"sensitive", "proxy"} and is_usable:
-            row = {"column_name": name, "role": role, "proxy_for": stands_for or None}
-            kept.setdefault(name, row | {"reason": reason})
+        if name and role in {"sensitive", "proxy"}:
+            stands_for = _tidy(item.get("proxy_for")) if role == "proxy" else ""
+            reason = _tidy(item.get("reason")) or "(No reason was given.)"
+            if fault := _fault(reason, material):
+                reason = f"(The reason is not shown: it {fault}.)"
+            row = {
+                "column_name": name,
+                "role": role,
+                "proxy_for": None if _fault(stands_for, material) else stands_for or None,
+                "reason": reason,
+            }
+            kept.setdefault(name, row)
     return list(kept.values())
 
 
-def _tidy(text: str) -> str:
+def _fault(text: str, material: str) -> str | None:
+    return "is too long" if len(text) > _LONGEST_REASON else invented_number(text, material)
+
+
+def _tidy(given: object) -> str:
+    text = ", ".join(map(str, given)) if isinstance(given, list) else str(given or "")
     return "".join(filter(str.isprintable, " ".join(text.split())))

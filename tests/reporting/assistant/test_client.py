@@ -1,5 +1,7 @@
 import json
 import socket
+import time
+from email.utils import formatdate
 
 import pytest
 from pages import completion, send, trickle
@@ -57,6 +59,28 @@ def test_a_rate_limit_is_waited_out(shop, assistant):
     assert events(shop) == [("accepted", 700)]
 
 
+def test_a_date_in_retry_after_is_kept_to(shop, assistant):
+    def busy_for(seconds):
+        until = formatdate(time.time() + seconds, usegmt=True)
+        return lambda handler: send(handler, b"", 429, {"Retry-After": until})
+
+    assistant.replies = [busy_for(-60), busy_for(3_600), "[]"]
+    with refused("assistant_failed", "rate limit"):
+        shop.suggest_columns("churn")
+    assert assistant.replies == ["[]"]
+
+
+def test_a_reasoning_model_is_asked_in_its_own_way_within_the_budget(shop, assistant):
+    shop.configure(assistant_tokens=3_000)
+    assistant.replies = [400, "[]"]
+    assert shop.suggest_columns("churn").suggestions == []
+    usual, reasoning = assistant.requests
+    assert (usual["max_tokens"], usual["temperature"]) == (1_000, 0)
+    assert set(reasoning) == {"model", "messages", "max_completion_tokens"}
+    assert 2_000 < reasoning["max_completion_tokens"] < 3_000
+    assert events(shop) == [("accepted", 700)]
+
+
 @pytest.mark.parametrize(
     ("replies", "message", "is_charged"),
     [
@@ -64,15 +88,16 @@ def test_a_rate_limit_is_waited_out(shop, assistant):
         ([lambda handler: send(handler, b"", 429, {"Retry-After": 3600})], "rate limit", False),
         ([lambda handler: send(handler, b"", 307, {"Location": "/moved"})], "HTTP 307", False),
         ([401], "TRUSTSQL_ASSISTANT_KEY", False),
+        ([400, 400], "HTTP 400", False),
         ([500], "HTTP 500", False),
         ([b"<html>"], "not a chat completion", True),
         ([completion(None)], "not a chat completion", True),
-        ([completion("[]", "length")], "ran past its length", True),
+        ([completion(None, "length")], "ran past its length", True),
         ([b" " * 1_000_001], "far too long", True),
         ([lambda handler: None], "Cannot reach", True),
         ([trickle], "within 1 seconds", True),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_failure_is_audited_and_changes_nothing_else(
     shop, assistant, replies, message, is_charged

@@ -2,7 +2,7 @@ import pytest
 from support import refused
 
 from trustsql import TrustWarning
-from trustsql.reporting.assistant.vetting import objection
+from trustsql.reporting.assistant.vetting import objection, sentence_count
 
 FIGURES = (
     "Group '25 to under 35': 1,204 rows, 62.5% selected, ratio 0.780. Group 'two kids': 4 rows."
@@ -15,10 +15,13 @@ FIGURES = (
         "Of 1204 rows, 62.5 percent are selected, a ratio of .78.",
         "Ages 25-35 reach 78% of the highest rate, in 1,204 rows.",
         "The fairness check has too few rows for 'two kids'.",
+        "One group is flagged, and no one else is.",
+        "The three groups are fairly similar. Under fair lending rules, double-check the third group.",
+        "Ages 25 to under 35: 1,204 rows.",
     ],
 )
 def test_given_numbers_pass_however_they_are_written(text):
-    assert objection(text, FIGURES) is None
+    assert objection(text, FIGURES, {1, 2, 3}) is None
 
 
 @pytest.mark.parametrize(
@@ -35,10 +38,17 @@ def test_given_numbers_pass_however_they_are_written(text):
             "About \u00be.",
         ),
         *("\u0667 rows.", "\u4e03 rows.", "The model is fair.", "It is Unfair."),
+        *("One in four.", "One percent.", "One third.", "Five groups.", "7 groups.", "Six points."),
+        *("They are treated fairly here.", "Twenty-two groups."),
     ],
 )
 def test_other_numbers_and_verdicts_do_not(text):
-    assert objection(text, FIGURES)
+    assert objection(text, FIGURES, {1, 2, 3})
+
+
+def test_a_stop_within_a_name_ends_no_sentence():
+    text = "St. Louis vs. Ft. Worth differ. The U.S. Navy is next. 'Prof. Services' is lowest."
+    assert sentence_count(text, ["Prof. Services"]) == 3
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ def test_unknown_names_are_dropped_and_nothing_is_enabled(shop, assistant):
     unusable = [
         AGE | {"column": "religion"},
         AGE | {"column": "churned"},
-        AGE | {"column": "plan", "reason": "It is 87% tied to age."},
         AGE | {"column": "spend", "role": "other"},
         AGE,
         "calls",
@@ -30,7 +29,7 @@ def test_unknown_names_are_dropped_and_nothing_is_enabled(shop, assistant):
         ("region", "proxy", "ethnicity", REGION["reason"]),
     ]
     assert found.fetchall() == kept
-    assert "Dropped 6" in found.result.notes[0]
+    assert "Dropped 5" in found.result.notes[0]
     with refused("assistant_failed"):
         shop.suggest_columns("churn")
     assert (
@@ -38,6 +37,18 @@ def test_unknown_names_are_dropped_and_nothing_is_enabled(shop, assistant):
         == kept
     )
     assert shop.sql("from trust._fairness_settings").fetchall() == []
+
+
+def test_the_wording_of_a_reason_never_costs_its_column(shop, assistant):
+    law = "Using it could be unfair, and is one risk under fair lending law."
+    offered = [AGE | {"reason": law}, AGE | {"column": "plan", "reason": "It is 87% tied to age."}]
+    assistant.replies = [f"See [note]: {json.dumps(offered)}"]
+    assert [
+        (row["column_name"], row["reason"]) for row in shop.suggest_columns("churn").rows()
+    ] == [
+        ("age", law),
+        ("plan", "(The reason is not shown: it holds a number that it was not given.)"),
+    ]
 
 
 def test_it_sends_no_value_and_reads_no_rows(wh, assistant):

@@ -16,6 +16,7 @@ from trustsql.session import Session
 
 SUGGEST, NARRATE = "ml.fairness.suggest", "ml.fairness.narrate"
 _BYTES_PER_TOKEN = 2  # prose has about four bytes per token, and numbers fewer
+_THINKING_TOKENS = 4_000
 _THINKING = re.compile(r"(?s)^<think>.*?</think>\s*")
 
 
@@ -72,11 +73,17 @@ def consult(
     estimate = len(json.dumps(messages)) // _BYTES_PER_TOKEN + prompt.reply_tokens
     logged: Row = details | {"language_model": name, "outcome": "refused", "tokens": 0}
     try:
-        _require_allowed(session, settings, name, estimate)
+        spare = _require_allowed(session, settings, name, estimate)
         logged |= {"outcome": "failed", "tokens": estimate}
-        request = {"model": name, "messages": messages, "max_tokens": prompt.reply_tokens}
-        reply = complete(endpoint_url(), request | {"temperature": 0}, settings.assistant_seconds)
-        logged["tokens"] = reply.tokens or estimate
+        request, thinking = {"model": name, "messages": messages}, min(_THINKING_TOKENS, spare)
+        # A reasoning model refuses the usual options, and counts its thinking as part of its reply.
+        reply = complete(
+            endpoint_url(),
+            request | {"max_tokens": prompt.reply_tokens, "temperature": 0},
+            request | {"max_completion_tokens": prompt.reply_tokens + thinking},
+            settings.assistant_seconds,
+        )
+        logged["tokens"] = reply.tokens or estimate + (thinking if reply.is_to_fallback else 0)
         if reply.is_cut_short:
             raise RejectedError("The assistant's answer ran past its length, so it is not shown.")
         with engine.transaction():
@@ -93,7 +100,8 @@ def consult(
         raise
 
 
-def _require_allowed(session: Session, settings: Settings, name: str, estimate: int) -> None:
+def _require_allowed(session: Session, settings: Settings, name: str, estimate: int) -> int:
+    """Gives the tokens of today's budget that the request would leave."""
     allowed = settings.assistant_models
     if name not in allowed:
         cause = (
@@ -113,3 +121,4 @@ def _require_allowed(session: Session, settings: Settings, name: str, estimate: 
             " `assistant_tokens` with `configure`.",
             code="limit_exceeded",
         )
+    return settings.assistant_tokens - used - estimate

@@ -5,6 +5,8 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from trustsql.credentials import unlogged
@@ -20,6 +22,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 _ATTEMPTS = 3
+_MALFORMED = {400, 422}
 _BUSY = {429, 503}
 _LARGEST_REPLY = 1_000_000
 _ADVICE = {
@@ -40,16 +43,20 @@ class Reply:
     text: str
     tokens: int | None
     is_cut_short: bool
+    is_to_fallback: bool
 
 
 @unlogged("httpx2")
-def complete(url: str, request: Row, seconds: float) -> Reply:
-    """Errors never quote the address or the endpoint's reply, since either may hold a secret."""
+def complete(url: str, request: Row, fallback: Row, seconds: float) -> Reply:
+    """Send `request` and, if the endpoint refuses its options, `fallback`.
+
+    Errors never quote the address or the endpoint's reply, since either may hold a secret.
+    """
     # Cancelling bounds the whole exchange, where a socket's timeout would restart with each byte.
     # It runs on its own thread, because a notebook's thread already has an event loop.
     with ThreadPoolExecutor(1) as thread:
         try:
-            return _read(thread.submit(asyncio.run, _post(url, request, seconds)).result())
+            return thread.submit(asyncio.run, _post(url, request, fallback, seconds)).result()
         except TimeoutError:
             raise TrustError(
                 f"The assistant did not answer within {seconds:g} seconds. Try again, or raise"
@@ -65,25 +72,42 @@ def complete(url: str, request: Row, seconds: float) -> Reply:
             ) from None
 
 
-async def _post(url: str, request: Row, seconds: float) -> bytes:
+async def _post(url: str, request: Row, fallback: Row, seconds: float) -> Reply:
     key = os.environ.get("TRUSTSQL_ASSISTANT_KEY", "").strip()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     address, clock = url.rstrip("/") + "/chat/completions", asyncio.get_running_loop().time
     deadline = clock() + seconds
     async with asyncio.timeout_at(deadline), httpx2.AsyncClient(timeout=None) as client:
-        for attempt in range(1, _ATTEMPTS + 1):
+        attempt = 1
+        while True:
             async with client.stream("POST", address, json=request, headers=headers) as response:
                 if response.is_success:
-                    return await _body(response)
-            status, asked = response.status_code, response.headers.get("Retry-After", "")
-            pause = int(asked) if asked.isdecimal() else attempt
+                    return _read(await _body(response), is_to_fallback=request is fallback)
+            status = response.status_code
+            if status in _MALFORMED and request is not fallback:
+                request = fallback
+                continue
+            pause = _seconds_to_wait(response.headers.get("Retry-After", ""), otherwise=attempt)
             if status not in _BUSY or attempt == _ATTEMPTS or clock() + pause >= deadline:
                 break
             await asyncio.sleep(pause)
+            attempt += 1
     advice = _ADVICE.get(status, "Its own log may say why.")
     raise NoTokensUsedError(
         f"The assistant's endpoint answered with HTTP {status}. {advice}", code="assistant_failed"
     )
+
+
+def _seconds_to_wait(retry_after: str, otherwise: float) -> float:
+    """The header holds a number of seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        moment = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return otherwise
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+    return max(0, (moment - datetime.now(UTC)).total_seconds())
 
 
 async def _body(response: httpx2.Response) -> bytes:
@@ -98,14 +122,17 @@ async def _body(response: httpx2.Response) -> bytes:
     return body
 
 
-def _read(body: bytes) -> Reply:
+def _read(body: bytes, *, is_to_fallback: bool) -> Reply:
     try:
         found: Any = json.loads(body)
         choice, tokens = found["choices"][0], (found.get("usage") or {}).get("total_tokens")
+        is_cut_short = choice.get("finish_reason") == "length"  # perhaps while it was thinking
+        text = "" if is_cut_short else choice["message"]["content"]
         return Reply(
-            text=choice["message"]["content"].strip().encode(errors="replace").decode(),
+            text=text.strip().encode(errors="replace").decode(),
             tokens=tokens if type(tokens) is int and 0 < tokens < 10**9 else None,
-            is_cut_short=choice.get("finish_reason") == "length",
+            is_cut_short=is_cut_short,
+            is_to_fallback=is_to_fallback,
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise TrustError(
