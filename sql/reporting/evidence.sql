@@ -8,34 +8,84 @@ select path from duckdb_databases() where database_name = {{ database }}
 {% macro runs(runs, model, version, limit) %}
 select
     run_id, version, kind, row_count, as_of, started_at, max_psi, drift_status, output_psi,
-    output_status, count(*) over () as total
+    output_status, settings ->> 'against' as against, count(*) over () as total
 from {{ runs }}
 where model = {{ model }} and version = {{ version }} and status = 'succeeded'
 order by run_id desc
 limit {{ limit }}
 {% endmacro %}
 
-{% macro drift_by_period(drift_slices, run_id) %}
-select
-    period,
-    max(psi) filter (not is_output and not is_ignored) as max_psi,
-    max(psi) filter (is_output) as output_psi,
-    max(row_count) as row_count
-from {{ drift_slices }}
-where run_id = {{ run_id }} and period is not null and segment is null
-group by period
-order by period
+{% macro counts_for_status(ignored) %}not list_contains(cast({{ ignored }} as varchar[]), feature){% endmacro %}
+
+{# Within a stored status, the largest PSI is the worst under any limits. #}
+{% macro drift_by_run(drift, run_ids, ignored) %}
+select run_id, false as is_output, status, max(psi) as psi
+from {{ drift }}
+where list_contains(cast({{ run_ids }} as bigint[]), run_id) and {{ counts_for_status(ignored) }}
+group by run_id, status
 {% endmacro %}
 
-{% macro accuracy(evaluations, model, version, metric, limit) %}
+{% macro drift_by_slice(drift_slices, run_id, ignored) %}
 select
-    run_id, runs.version, coalesce(as_of, started_at) as as_of, value, baseline, decay, matched_rows,
-    matched_rows / nullif(scored_rows, 0) as coverage, count(*) over () as total
-from {{ evaluations }} as evaluations
+    period, segment, is_output, status,
+    max(psi) as psi, arg_max(feature, psi) as feature, max(row_count) as row_count
+from {{ drift_slices }}
+where run_id = {{ run_id }} and (is_output or {{ counts_for_status(ignored) }})
+group by period, segment, is_output, status
+order by period, segment
+{% endmacro %}
+
+{% macro feature_by_run(drift, run_ids, feature) %}
+select run_id, psi from {{ drift }}
+where list_contains(cast({{ run_ids }} as bigint[]), run_id) and feature = {{ feature }}
+{% endmacro %}
+
+{% macro latest_drift_slices(model, version, limit) %}
+select run_id, period_unit, segment_column
+from (
+    select distinct run_id, period_unit, segment_column from {{ trust }}.drift_slices
+    where model = {{ model }} and version = {{ version }}
+)
 inner join {{ trust }}.runs using (run_id)
-where runs.model = {{ model }} and runs.version = {{ version }} and metric = {{ metric }} and runs.status = 'succeeded'
-order by 3 desc, run_id desc
+where status = 'succeeded'
+qualify row_number() over (
+    partition by kind = 'drift', segment_column order by coalesce(as_of, started_at) desc, run_id desc
+) = 1
+order by run_id desc
 limit {{ limit }}
+{% endmacro %}
+
+{% macro latest_evaluation_slices(model, version, limit) %}
+select run_id, evaluation_id, period_unit, segment_column
+from (
+    select distinct run_id, evaluation_id, period_unit, segment_column from {{ trust }}.evaluation_slices
+    where model = {{ model }} and version = {{ version }} and matched_rows > 0
+)
+inner join {{ trust }}.runs using (run_id)
+where status = 'succeeded'
+qualify row_number() over (
+    partition by period_unit is null, segment_column
+    order by coalesce(as_of, started_at) desc, run_id desc, evaluation_id desc
+) = 1
+order by evaluation_id desc
+limit {{ limit }}
+{% endmacro %}
+
+{% macro accuracy(evaluations, model, version, limit) %}
+with measured as (
+    select
+        run_id, runs.version, coalesce(as_of, started_at) as as_of, metric, value, baseline, decay,
+        evaluations.status, matched_rows, matched_rows / nullif(scored_rows, 0) as coverage,
+        dense_rank() over (order by coalesce(as_of, started_at) desc, run_id desc) as age
+    from {{ evaluations }} as evaluations
+    inner join {{ trust }}.runs using (run_id)
+    where runs.model = {{ model }} and runs.version = {{ version }}
+        and runs.status = 'succeeded' and runs.row_count > 0
+)
+select *, max(age) over () as total
+from measured
+qualify age <= {{ limit }}
+order by age desc, metric
 {% endmacro %}
 
 {% macro reasons(reason_counts, run_id) %}
@@ -52,10 +102,10 @@ group by prediction, feature
 order by prediction, first_rows desc, row_count desc, feature
 {% endmacro %}
 
-{% macro latest_ablation(model) %}
+{% macro latest_ablation(model, version) %}
 select * exclude (source, options) from {{ trust }}.ablations
 where model = {{ model }}
-order by ablation_id desc
+order by coalesce(version = {{ version }}, true) desc, ablation_id desc
 limit 1
 {% endmacro %}
 

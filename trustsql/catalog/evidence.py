@@ -6,17 +6,19 @@ from trustsql.engines.engine import Engine
 
 
 class LatestRuns(NamedTuple):
-    """A version's latest run of any kind, and its latest with rows, an evaluation or a check."""
+    """A version's latest runs that have rows, and its very last run if that has none."""
 
     latest: int | None
     scored: int | None
+    explained: int | None  # it gave reasons
     evaluated: int | None
-    checked: int | None
+    checked: int | None  # for fairness
+    empty: int | None
 
 
 def latest_runs(engine: Engine, model: str, version: int) -> LatestRuns:
     row = engine.row("catalog/evidence.latest_runs", model=model, version=version)
-    return LatestRuns(row["latest"], row["scored"], row["evaluated"], row["checked"])
+    return LatestRuns(**row)
 
 
 def accuracy_statuses(engine: Engine, model: str) -> dict[int, str]:

@@ -1,31 +1,37 @@
 """Reads what a model's page shows: stored aggregates only, without the figures of small groups."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.evidence import accuracy_statuses, latest_runs
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.settings import Settings, read_settings
 from trustsql.catalog.stored_versions import find_model, read_version
 from trustsql.catalog.version import DamagedVersionError
 from trustsql.catalog.views import read_view
+from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
-from trustsql.errors import TrustError, listed
+from trustsql.errors import TrustError, listed, suggestion
 from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
-from trustsql.reporting import formats
+from trustsql.reporting import formats, limits
+from trustsql.reporting.slices import SliceReader, Slices
 from trustsql.results import Row
 
-_RUNS = 60
 _EVENTS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """`health` and `causes` are the model's. Every run and measurement is of `version`."""
+    """`health` and `causes` are the model's. Every run and measurement is of `version`.
+
+    Statuses are under today's settings, so they may differ from those in the views.
+    """
 
     model: str
     database: str | None  # as `--db` takes it; None if it has no file
@@ -34,29 +40,33 @@ class Evidence:
     causes: list[Row]
     versions: list[Row]
     version: Row
-    has_features: bool
+    features: list[str]
+    feature: str | None  # the one that the reader picked
+    feature_by_run: list[Row]
     has_predictor: bool
     is_ranking: bool
     rule: str | None  # how a two-class version decides
     has_outcomes: bool
     has_groups: bool
     runs: list[Row]
+    empty_run_id: int | None  # the last run, if it has no rows
     drift_run: Row | None
     drift: list[Row]
     drift_bins: list[Row]
     output_bins: list[Row]
-    drift_by_period: list[Row]
+    drift_slices: list[Slices]
     accuracy: list[Row]
     gini: list[Row]
     evaluated_run: Row | None
     accuracy_status: str | None  # of the run whose metrics are shown
     metrics: list[Row]
-    accuracy_by_period: list[Row]
+    accuracy_slices: list[Slices]
     coverage: list[Row]
     estimates: list[Row]
     reliability: list[Row]
     thresholds: list[Row]
     scoring_run: Row | None
+    reasons_run: Row | None
     reasons: list[Row]
     checked_run: Row | None
     groups: list[Row]
@@ -72,9 +82,35 @@ class Evidence:
     ablation_effects: list[Row]
     audit: list[Row]
 
+    @property
+    def has_features(self) -> bool:
+        return bool(self.features)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether `health` and `causes` are about this version."""
+        return bool(self.health["version"] == self.version["version"])
+
+    @property
+    def version_option(self) -> str:
+        """What a command needs in order to work on this version."""
+        return "" if self.is_judged else f" --version {self.version['version']}"
+
+    @property
+    def run_option(self) -> str:
+        """What a command needs in order to work on this version's latest run."""
+        if self.is_judged:
+            return ""
+        return f"--run {self.scoring_run['run_id'] if self.scoring_run else 'RUN'}"
+
     def command(self, name: str, options: str = "") -> str:
         """A command on this model and its database, to be pasted into a shell."""
         return formats.command(name, self.model, options, self.database)
+
+    @property
+    def report_command(self) -> str:
+        options = f"--model={shlex.quote(self.model)} --version VERSION"
+        return formats.command("report", None, options, self.database)
 
     def origin(self, run: Row | None = None, on: date | None = None) -> str:
         """Where a figure comes from: a row of trust.runs, or the version as measured `on` a day."""
@@ -110,11 +146,19 @@ def database_option(engine: Engine) -> str | None:
     return str(path)
 
 
-def read_evidence(engine: Engine, model: str, number: int | None = None) -> Evidence:
+def read_evidence(
+    engine: Engine, model: str, number: int | None = None, feature: str | None = None
+) -> Evidence:
     version = shown_version(engine, model, number)
-    shown, statuses = Disclosure(engine, model), accuracy_statuses(engine, model)
+    shown, settings = Disclosure(engine, model), read_settings(engine, model)
     health = _first(shown.rows("health", model=model)) or _retired(engine, shown, model)
     number, metric = version["version"], version["primary_metric"]
+    described = read_view(engine, "features", ["position"], model=model, version=number)
+    features = [row["feature"] for row in described]
+    feature = None if feature is None else _find_feature(feature, features, version)
+    ignored_keys = set(map(name_key, settings.drift_ignore))
+    ignored = [name for name in features if name_key(name) in ignored_keys]
+    slices = SliceReader(engine, shown, version, settings, ignored)
 
     stored = None
     with suppress(DamagedVersionError):  # its measurements can still be shown
@@ -126,35 +170,56 @@ def read_evidence(engine: Engine, model: str, number: int | None = None) -> Evid
     def of_run(view: str, run_id: int | None, *order_by: str, **where: object) -> list[Row]:
         return [] if run_id is None else shown.rows(view, order_by, run_id=run_id, **where)
 
-    def over_time(name: str) -> list[Row]:
-        rows = engine.rows(
-            "reporting/evidence.accuracy",
-            evaluations=shown.query("evaluations"),
-            model=model,
-            version=number,
-            metric=name,
-            limit=_RUNS,
-        )
-        return [row | {"status": statuses[row["run_id"]]} for row in reversed(rows)]
+    def run(run_id: int | None) -> Row | None:
+        return _first(of_run("runs", run_id))
 
-    drifted, scored, evaluated, checked = latest_runs(engine, model, number)
-    if health["version"] == number:
+    causes = shown.rows("causes", ["cause_id"], model=model, is_open=True)
+    causes.sort(key=lambda cause: (cause["is_acknowledged"], cause["level"]))
+    latest = latest_runs(engine, model, number)
+    drifted, evaluated, checked = latest.latest, latest.evaluated, latest.checked
+    if health["version"] == number:  # show the runs that the verdict rests on
         drifted = health["latest_run_id"] or drifted
-        evaluated = health["evaluated_run_id"] or evaluated
-    ablation = _first(engine.rows("reporting/evidence.latest_ablation", model=model))
-    slices = of_run("evaluation_slices", evaluated, "period", metric=metric, segment=None)
+        evaluated = health["evaluated_run_id"] if health["matched_rows"] else evaluated
+        checked = next((each["run_id"] for each in causes if each["kind"] == "fairness"), checked)
+
+    drift_run, drift_bins = run(drifted), of_run("drift_bins", drifted, "bin")
+    drift = _judged_drift(of_run("drift", drifted), drift_bins, slices)
+    if drift_run:
+        output = {"psi": drift_run["output_psi"], "status": drift_run["output_status"]}
+        parts = [row | {"is_output": False} for row in drift if not row["is_ignored"]]
+        parts += [output | {"is_output": each} for each in {True, bool(drift)}]
+        drift_run |= slices.worst(parts)
+    runs, history = slices.drift_by_run(), slices.accuracy_by_run()
+    metrics = sorted(of_run("evaluations", evaluated, "metric"), key=lambda row: not row["status"])
+    status = accuracy_statuses(engine, model).get(evaluated or 0)
+    groups = limits.judged_groups(
+        of_run("fairness", checked),
+        read_view(engine, "fairness", run_id=checked) if checked else [],
+        settings.fairness_ratio,
+    )
+    rejudged = {row["attribute"] for row in groups if row["has_changed"]}
+    explained = latest.explained or latest.scored
+    ablation = _first(
+        engine.rows("reporting/evidence.latest_ablation", model=model, version=number)
+    )
     return Evidence(
         model=model,
         database=database_option(engine),
         health=health,
-        settings=read_settings(engine, model),
-        causes=sorted(
-            shown.rows("causes", ["cause_id"], model=model, is_open=True),
-            key=lambda cause: (cause["is_acknowledged"], cause["level"]),
-        ),
+        settings=settings,
+        causes=causes,
         versions=shown.rows("versions", ["version"], model=model)[::-1],
         version=version,
-        has_features=bool(read_view(engine, "features", model=model, version=number)),
+        features=features,
+        feature=feature,
+        feature_by_run=engine.rows(
+            "reporting/evidence.feature_by_run",
+            drift=shown.query("drift"),
+            run_ids=[row["run_id"] for row in runs],
+            feature=feature,
+        )
+        if feature
+        else [],
         has_predictor=version["model_hash"] is not None,
         is_ranking=bool(stored and stored.target.is_ranking),
         rule=describe_rule(stored, stored.threshold)
@@ -162,44 +227,38 @@ def read_evidence(engine: Engine, model: str, number: int | None = None) -> Evid
         else None,
         has_outcomes=bool(read_view(engine, "outcome_sources", model=model)),
         has_groups=read_fairness(engine, model) is not None,
-        runs=engine.rows(
-            "reporting/evidence.runs",
-            runs=shown.query("runs"),
-            model=model,
-            version=number,
-            limit=_RUNS,
-        )[::-1],
-        drift_run=_first(of_run("runs", drifted)),
-        drift=sorted(
-            of_run("drift", drifted), key=lambda row: (row["is_ignored"], -(row["psi"] or 0))
-        ),
-        drift_bins=of_run("drift_bins", drifted, "bin"),
+        runs=runs,
+        empty_run_id=latest.empty,
+        drift_run=drift_run,
+        drift=drift,
+        drift_bins=drift_bins,
         output_bins=of_run("output_drift_bins", drifted, "bin"),
-        drift_by_period=engine.rows(
-            "reporting/evidence.drift_by_period",
-            drift_slices=shown.query("drift_slices"),
-            run_id=drifted,
-        ),
-        accuracy=over_time(metric),
-        gini=over_time("gini"),
-        evaluated_run=_first(of_run("runs", evaluated)),
-        accuracy_status=statuses.get(evaluated or 0),
-        metrics=sorted(
-            of_run("evaluations", evaluated, "metric"), key=lambda row: row["decay"] is None
-        ),
-        accuracy_by_period=[row for row in slices if row["period"]],
+        drift_slices=slices.drift_slices(),
+        accuracy=[row for row in history if row["metric"] == metric],
+        gini=[row for row in history if row["metric"] == "gini"],
+        evaluated_run=run(evaluated),
+        accuracy_status=status and slices.status_now(metrics, status),
+        metrics=[row | {"status": limits.metric_status(row, settings)} for row in metrics],
+        accuracy_slices=slices.accuracy_slices(),
         coverage=of_run("coverage", evaluated, "predicted"),
-        estimates=of_run("estimates", scored, "metric"),
+        estimates=of_run("estimates", latest.scored, "metric"),
         reliability=of_version("reliability", "bin"),
         thresholds=of_version("thresholds", "threshold"),
-        scoring_run=_first(of_run("runs", scored)),
+        scoring_run=run(latest.scored),
+        reasons_run=run(explained),
         reasons=engine.rows(
-            "reporting/evidence.reasons", reason_counts=shown.query("reason_counts"), run_id=scored
+            "reporting/evidence.reasons",
+            reason_counts=shown.query("reason_counts"),
+            run_id=explained,
         ),
-        checked_run=_first(of_run("runs", checked)),
-        groups=of_run("fairness", checked),
+        checked_run=run(checked),
+        groups=groups,
         gaps=of_run("fairness_gaps", checked, "metric"),
-        narratives=of_run("fairness_narratives", checked),
+        narratives=[
+            row
+            for row in of_run("fairness_narratives", checked)
+            if row["attribute"] not in rejudged
+        ],
         proxies=of_version("proxies", "attribute"),
         explanations=of_version("explanations"),
         importance=of_version("importance", "method", "importance_rank"),
@@ -218,6 +277,36 @@ def read_evidence(engine: Engine, model: str, number: int | None = None) -> Evid
     )
 
 
+def _find_feature(name: str, features: Sequence[str], version: Row) -> str:
+    for each in features:
+        if name_key(each) == name_key(name):
+            return each
+    raise TrustError(
+        f"Version {version['version']} of '{version['model']}' has no feature '{name}'."
+        f" {suggestion(name, features)}",
+        code="not_found",
+    )
+
+
+def _judged_drift(rows: Sequence[Row], bins: Sequence[Row], slices: SliceReader) -> list[Row]:
+    """A run's features under today's settings, the worst first."""
+    judged, bins_of = [], grouped(bins, "feature")
+    for row in rows:
+        status = limits.psi_status(row["psi"], row["status"], slices.settings)
+        if status == formats.OVER_THE_LIMIT and not slices.version["weight"]:
+            status = limits.tested_status(bins_of[row["feature"],], len(rows), slices.settings)
+        judged.append(row | {"status": status, "is_ignored": row["feature"] in slices.ignored})
+    return sorted(
+        judged,
+        key=lambda row: (
+            row["is_ignored"],
+            row["psi"] is None,
+            formats.severity(row["status"]),
+            -(row["psi"] or 0),
+        ),
+    )
+
+
 def _retired(engine: Engine, shown: Disclosure, model: str) -> Row:
     """A retired model has no row in trust.health, but its history can still be shown."""
     (stored,) = read_view(engine, "models", model=model)
@@ -226,6 +315,7 @@ def _retired(engine: Engine, shown: Disclosure, model: str) -> Row:
         dict.fromkeys(engine.columns(shown.query("health")))
         | dict.fromkeys(statuses, "not measured")
         | {"model": model, "owner": stored["owner"], "health": "retired", "open_alerts": 0}
+        | {"retired_at": stored["retired_at"]}
     )
 
 

@@ -1,5 +1,6 @@
 """The charts of what a model has done: drift, accuracy, calibration, reasons and groups."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,12 +10,14 @@ from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.models.effect_basis import direction
 from trustsql.reporting import charts
 from trustsql.reporting.evidence import Evidence
-from trustsql.reporting.formats import day, number, short_numbers
+from trustsql.reporting.formats import bin_labels, day, metric_name, number, severity
+from trustsql.reporting.slices import MOST_RUNS, Slices
 from trustsql.results import Row
 
 MOST_CHARTS = 6
 MOST_BARS = 15
 _BINNED_FEATURES = 5
+_INKS = (charts.RED, charts.ORANGE, charts.GREY, charts.BLUE)  # by severity
 
 
 @dataclass(frozen=True)
@@ -35,69 +38,171 @@ def first_of(shown: int, total: int, noun: str) -> str:
 
 
 def drift_bins(evidence: Evidence) -> Iterator[Figure]:
-    run, bins = evidence.drift_run, grouped(evidence.drift_bins, "feature")
+    run = evidence.drift_run
     for row in evidence.drift[:_BINNED_FEATURES]:
         if row["psi"] is not None:
-            yield _bins(row["feature"], bins[row["feature"],], row["psi"], row["status"])
+            yield feature_bins(evidence, row)
     if run and run["output_psi"] is not None:
-        yield _bins(
-            "The model's output", evidence.output_bins, run["output_psi"], run["output_status"]
-        )
+        output = {"psi": run["output_psi"], "status": run["output_status"]}
+        yield _bins(evidence, "The model's output", evidence.output_bins, output)
 
 
-def _bins(title: str, bins: Sequence[Row], psi: float, status: str) -> Figure:
-    used = [row for row in bins if row["row_count"] or row["reference_count"]]
-    shares = {"reference": column(used, "reference_share"), "this run": column(used, "share")}
-    drawing = charts.bars([short_numbers(row["label"]) for row in used], shares, as_percent=True)
-    rows = counted(sum(row["row_count"] for row in used), "row")
-    return Figure(title, drawing, f"PSI {number(psi)}, on {rows}.", status)
+def feature_bins(evidence: Evidence, drift: Row) -> Figure:
+    bins = [row for row in evidence.drift_bins if row["feature"] == drift["feature"]]
+    return _bins(evidence, drift["feature"], bins, drift)
+
+
+def _bins(evidence: Evidence, title: str, bins: Sequence[Row], drift: Row) -> Figure:
+    labels = bin_labels([row["label"] for row in bins])
+    used = [
+        row | {"label": label}
+        for row, label in zip(bins, labels, strict=True)
+        if row["row_count"] or row["reference_count"]
+    ]
+    shares = {
+        compared_with(evidence.drift_run): column(used, "reference_share"),
+        "this run": column(used, "share"),
+    }
+    drawing = charts.bars([row["label"] for row in used], shares, as_percent=True)
+    note = (
+        f"PSI {number(drift['psi'])}, on {counted(sum(row['row_count'] for row in used), 'row')}."
+    )
+    if drift.get("impact") is not None:
+        note += f" It moves the output by {drift['impact']:.2f} standard deviations."
+    status = "ignored" if drift.get("is_ignored") else drift["status"]
+    return Figure(title, drawing, note, status, evidence.origin(evidence.drift_run))
+
+
+def compared_with(run: Row | None) -> str:
+    against = json.loads(run["settings"] or "{}").get("against") if run else None
+    return "reference" if against is None else f"run {against}"
+
+
+def comparable_runs(evidence: Evidence) -> list[Row]:
+    """The runs that have rows, and that were compared with the reference."""
+    return [row for row in evidence.runs if row["row_count"] and row["against"] is None]
+
+
+def psi_lines(
+    evidence: Evidence, names: Sequence[str], series: dict[str, list[float | None]]
+) -> charts.Drawing:
+    settings = evidence.settings
+    levels = {"moderate": settings.drift_moderate, "shifted": settings.drift_shifted}
+    return charts.lines(names, series, levels=levels, limits=(0, None))
+
+
+def _psi_series(evidence: Evidence, rows: Sequence[Row]) -> dict[str, list[float | None]]:
+    output = {"output": column(rows, "output_psi")}
+    return {"worst feature": column(rows, "max_psi")} | output if evidence.features else output
 
 
 def drift_history(evidence: Evidence) -> Iterator[Figure]:
-    settings, runs, periods = evidence.settings, evidence.runs, evidence.drift_by_period
-    levels = {"moderate": settings.drift_moderate, "shifted": settings.drift_shifted}
-    for title, rows, names in (
-        ("PSI by run", runs, [f"run {row['run_id']}" for row in runs]),
-        ("PSI by period, in this run", periods, [day(row["period"]) for row in periods]),
-    ):
-        if len(rows) > 1:
-            series = {
-                "worst feature": column(rows, "max_psi"),
-                "output": column(rows, "output_psi"),
-            }
-            if not evidence.has_features:
-                del series["worst feature"]
-            drawing = charts.lines(names, series, levels=levels, limits=(0, None))
-            yield Figure(title, drawing, _sizes(rows, "row_count", "rows"))
+    if len(runs := comparable_runs(evidence)) > 1:
+        names = [f"run {row['run_id']}" for row in runs]
+        drawing = psi_lines(evidence, names, _psi_series(evidence, runs))
+        yield Figure("PSI by run", drawing, _sizes(runs, "row_count", "rows"), origin=span(runs))
+    for each in evidence.drift_slices:
+        if not each.segment_column and len(rows := each.rows) > 1:
+            names = [day(row["period"]) for row in rows]
+            yield Figure(
+                f"PSI by {each.period_unit or 'period'}",
+                psi_lines(evidence, names, _psi_series(evidence, rows)),
+                _sizes(rows, "row_count", "rows") + _against(each.run),
+                origin=evidence.origin(each.run),
+            )
+
+
+def _against(run: Row) -> str:
+    other = compared_with(run)
+    return "" if other == "reference" else f" It is compared with {other}."
+
+
+def span(runs: Sequence[Row]) -> str:
+    """The version, runs and dates of a history."""
+    numbers = sorted(row["run_id"] for row in runs)
+    days = sorted(day(row["as_of"] or row["started_at"]) for row in runs)
+    which = f"runs {numbers[0]} to {numbers[-1]}" if numbers[1:] else f"run {numbers[0]}"
+    when = days[0] if days[0] == days[-1] else f"{days[0]} to {days[-1]}"
+    return f"Version {runs[0]['version']}, {which}, as of {when}"
 
 
 def _sizes(rows: Sequence[Row], name: str, noun: str) -> str:
     least, most = (end(row[name] for row in rows) for end in (min, max))
-    span = f"{most:,}" if least == most else f"{least:,} to {most:,}"
+    sizes = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     total = rows[0].get("total", 0)
-    cut = f" The latest {len(rows):,} of {total:,} runs." if total > len(rows) else ""
-    return f"Each point has {span} {noun}.{cut}"
+    cut = f" The latest {len(rows):,} of {total:,} runs." if total > MOST_RUNS else ""
+    return f"Each point has {sizes} {noun}.{cut}"
+
+
+def segment_name(row: Row) -> str:
+    return f"{row['segment']}, {day(row['period'])}" if row["period"] else str(row["segment"])
+
+
+def drift_by_segment(evidence: Evidence, slices: Slices) -> Iterator[Figure]:
+    psi = "max_psi" if evidence.features else "output_psi"
+    status = "drift_status" if evidence.features else "output_status"
+    known = [row for row in slices.rows if row[psi] is not None]
+    if shown := known[:MOST_BARS]:
+        drawing = charts.bars(
+            list(map(segment_name, shown)),
+            {"PSI": column(shown, psi)},
+            colours=[_INKS[severity(row[status])] for row in shown],
+            line_at=evidence.settings.drift_shifted,
+        )
+        note = "Above the dashed line it is shifted, unless chance explains it."
+        note += _against(slices.run) + first_of(len(shown), len(known), "segments")
+        title = f"Largest PSI by {slices.segment_column}"
+        yield Figure(title, drawing, note, origin=evidence.origin(slices.run))
 
 
 def accuracy(evidence: Evidence) -> Iterator[Figure]:
     metric, runs = evidence.version["primary_metric"], evidence.accuracy
-    for name, how, rows, when in (
-        (metric, "over time", runs, "as_of"),
-        ("gini", "over time", [] if metric == "gini" else evidence.gini, "as_of"),
-        (metric, "by period", evidence.accuracy_by_period, "period"),
-    ):
+    histories = [
+        (name, "over time", rows, "as_of", span(rows))
+        for name, rows in {metric: runs, "gini": evidence.gini}.items()
+        if rows
+    ]
+    histories += [
+        (
+            metric,
+            f"by {each.period_unit or 'period'}",
+            each.rows,
+            "period",
+            evidence.origin(each.run),
+        )
+        for each in evidence.accuracy_slices
+        if not each.segment_column
+    ]
+    for name, how, rows, when, origin in histories:
         if any(row["value"] is not None for row in rows):
             series = {"measured": column(rows, "value"), "baseline": column(rows, "baseline")}
             heights = [each or 0 for values in series.values() for each in values]
             limits = (min(0, *heights), (1.15 * max(heights) or 1) if name == "rmse" else 1)
             drawing = charts.lines([day(row[when]) for row in rows], series, limits=limits)
-            better = "Lower" if name == "rmse" else "Higher"
-            sizes = _sizes(rows, "matched_rows", "outcomes")
-            yield Figure(f"{name} {how}", drawing, f"{better} is better. {sizes}")
+            note = f"{_better(name)} {_sizes(rows, 'matched_rows', 'outcomes')}"
+            yield Figure(f"{metric_name(name)} {how}", drawing, note, origin=origin)
     if any(row["matched_rows"] for row in runs):
         names, shares = [day(row["as_of"]) for row in runs], {"coverage": column(runs, "coverage")}
         drawing = charts.lines(names, shares, limits=(0, 1), as_percent=True)
-        yield Figure("Coverage", drawing, "The share of scored rows that met an outcome.")
+        note = "The share of scored rows that met an outcome."
+        yield Figure("Coverage", drawing, note, origin=span(runs))
+
+
+def _better(metric: str) -> str:
+    return "Lower is better." if metric == "rmse" else "Higher is better."
+
+
+def accuracy_by_segment(evidence: Evidence, slices: Slices) -> Iterator[Figure]:
+    metric = evidence.version["primary_metric"]
+    known = [row for row in slices.rows if row["value"] is not None]
+    if shown := known[:MOST_BARS]:
+        series = {"baseline": column(shown, "baseline"), "measured": column(shown, "value")}
+        yield Figure(
+            f"{metric_name(metric)} by {slices.segment_column}",
+            charts.bars(list(map(segment_name, shown)), series),
+            _better(metric) + first_of(len(shown), len(known), "segments"),
+            origin=evidence.origin(slices.run),
+        )
 
 
 def reliability(evidence: Evidence) -> Figure:
@@ -109,6 +214,7 @@ def reliability(evidence: Evidence) -> Figure:
         f"On {counted(sum(counts), 'holdout row')}. A point's area is its rows; on the dashed line,"
         " probabilities come true as often as they say.",
         evidence.version["calibration_band"],
+        evidence.origin(),
     )
 
 
@@ -129,6 +235,7 @@ def reasons(evidence: Evidence) -> Iterator[Figure]:
                 f"{counted(total, 'row')} with a reason."
                 + ("" if toward is not None else _share_raised(named, answer))
                 + first_of(len(shown), len(named), "features"),
+                origin=evidence.origin(evidence.reasons_run),
             )
 
 
@@ -144,24 +251,53 @@ def reasons_direction(run: Row, task: str) -> str:
     return direction(run["toward"], is_classifier=task != "regression")
 
 
-def selection_rates(groups: Sequence[Row], limit: float) -> Figure:
-    shown, inks = groups[: 2 * MOST_BARS], {REVIEW: charts.RED, NO_FLAG: charts.BLUE}
-    rates = [row["selection_rate"] for row in groups if row["ratio"] == 1]
+def groups_by_attribute(evidence: Evidence) -> list[tuple[str, list[Row]]]:
+    """Attributes and groups for review come first, and among those groups the lowest ratio."""
+
+    def flagged_first(row: Row) -> tuple[bool, bool, float]:
+        is_flagged = row["status"] == REVIEW
+        return not is_flagged, row["status"] != NO_FLAG, (row["ratio"] or 0) if is_flagged else 0
+
+    checks = [
+        (attribute, sorted(rows, key=flagged_first))
+        for (attribute,), rows in grouped(evidence.groups, "attribute").items()
+    ]
+    return sorted(checks, key=lambda check: check[1][0]["status"] != REVIEW)
+
+
+def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
+    """Of too many groups it keeps the most favoured, those for review, and then the largest."""
+    limit = evidence.settings.fairness_ratio
+    highest = next((row for row in groups if row["ratio"] == 1), None)
+    kept = sorted(
+        groups,
+        key=lambda row: (
+            row is not highest,
+            row["ratio"] if row["status"] == REVIEW and row["ratio"] is not None else 1,
+            row["status"] != REVIEW,
+            -row["row_count"],
+        ),
+    )[: 2 * MOST_BARS]
+    shown = [row for row in groups if row in kept]
     drawing = charts.bars(
         [row["group_value"] for row in shown],
         {"selected": column(shown, "selection_rate")},
-        colours=[inks.get(row["status"], charts.GREY) for row in shown],
+        colours=[_INKS[severity(row["status"])] for row in shown],
         spans=[(row["selection_rate_low"], row["selection_rate_high"]) for row in shown],
         as_percent=True,
-        line_at=limit * max(rates, default=0),
+        line_at=limit * highest["selection_rate"] if highest else 0,
     )
-    line = f" The dashed line is {limit:g} of the highest rate." if rates else ""
-    note = f"With 95% intervals.{line}{first_of(len(shown), len(groups), 'groups')}"
-    return Figure(f"Share given '{groups[0]['favourable']}'", drawing, note)
+    note = "With 95% intervals."
+    if highest:
+        note += f" The dashed line is {limit:g} of the highest rate."
+    if len(groups) > len(shown):
+        note += f" Of {len(groups):,} groups, it shows those for review first, then the largest."
+    title = f"Share given '{groups[0]['favourable']}'"
+    return Figure(title, drawing, note, origin=evidence.origin(evidence.checked_run))
 
 
-def proxies(ties: Sequence[Row]) -> Iterator[Figure]:
-    for (attribute,), rows in grouped(ties, "attribute").items():
+def proxies(evidence: Evidence) -> Iterator[Figure]:
+    for (attribute,), rows in grouped(evidence.proxies, "attribute").items():
         known = [row for row in rows if row["cramers_v"] is not None]
         if shown := sorted(known, key=lambda row: -row["cramers_v"])[:MOST_BARS]:
             names = [f"{row['feature']} ({row['strength']})" for row in shown]
@@ -170,4 +306,5 @@ def proxies(ties: Sequence[Row]) -> Iterator[Figure]:
                 charts.bars(names, {"tie": column(shown, "cramers_v")}, up_to=1),
                 f"Cramér's V, from 0 to 1, in {counted(rows[0]['row_count'], 'row')} of"
                 f" {rows[0]['measured_on']}.{first_of(len(shown), len(known), 'features')}",
+                origin=evidence.origin(on=rows[0]["measured_at"]),
             )

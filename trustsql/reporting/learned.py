@@ -8,7 +8,7 @@ from trustsql.errors import counted
 from trustsql.reporting import charts
 from trustsql.reporting.evidence import Evidence
 from trustsql.reporting.figures import MOST_BARS, MOST_CHARTS, Figure, column, first_of
-from trustsql.reporting.formats import number, short_numbers
+from trustsql.reporting.formats import day, number, short_numbers
 from trustsql.results import Row
 
 _IMPORTANCES = {
@@ -19,6 +19,11 @@ _IMPORTANCES = {
 _SURFACES = 2
 _SWEEPS = {"sweep_score", "sweep_step", "inject"}
 _STEP = re.compile(r"(?s)(.*) (\S+)")
+
+
+def _origin(evidence: Evidence, method: str) -> str:
+    days = [row["measured_at"] for row in evidence.explanations if row["method"] == method]
+    return evidence.origin(on=max(days, default=None))
 
 
 def importance(evidence: Evidence) -> Iterator[Figure]:
@@ -33,12 +38,17 @@ def importance(evidence: Evidence) -> Iterator[Figure]:
             f"Units: {rows[0]['units']}. On {counted(rows[0]['row_count'], 'row')}."
             + " Whiskers are the spread over repeats." * bool(spans)
             + first_of(len(shown), len(rows), "features"),
+            origin=_origin(evidence, method),
         )
 
 
-def effect_curves(evidence: Evidence, method: str) -> Iterator[Figure]:
-    """The curves of the features that move the prediction most, on one scale."""
-    own = [row for row in evidence.effects if row["method"] == method]
+def effect_curves(evidence: Evidence, method: str, only: str | None = None) -> Iterator[Figure]:
+    """The curves of the features that move the prediction most, on one scale, or `only` one."""
+    own = [
+        row
+        for row in evidence.effects
+        if row["method"] == method and only in {None, row["feature"]}
+    ]
     curves = sorted(
         grouped(own, "feature").values(), key=lambda rows: -effect_range(rows, "effect")
     )
@@ -63,7 +73,7 @@ def effect_curves(evidence: Evidence, method: str) -> Iterator[Figure]:
             drawing = charts.bars(names, {"effect": column(shown, "effect")})
             note += f" For '{shown[0]['label']}', which moves most." if labels[1:] else ""
             note += first_of(len(shown), len(labels[0]), "values")
-        yield Figure(first["feature"], drawing, note)
+        yield Figure(first["feature"], drawing, note, origin=_origin(evidence, method))
 
 
 def effect_range(rows: Sequence[Row], height: str) -> float:
@@ -95,6 +105,7 @@ def interactions(evidence: Evidence) -> Iterator[Figure]:
         charts.bars(names, {"strength": column(shown, "strength")}),
         f"Units: {shown[0]['units']}. On {counted(shown[0]['row_count'], 'row')}."
         + first_of(len(shown), len(pairs), "pairs"),
+        origin=_origin(evidence, "interactions"),
     )
     for pair in pairs[:_SURFACES]:
         if cells := surfaces.get((pair["feature"], pair["other_feature"])):
@@ -109,7 +120,8 @@ def interactions(evidence: Evidence) -> Iterator[Figure]:
             )
             about = "" if label is None else f" for '{label}'"
             title = f"{pair['feature']} (rows) and {pair['other_feature']} (columns)"
-            yield Figure(title, drawing, f"Partial dependence{about}. H is {number(pair['h'])}.")
+            note = f"Partial dependence{about}. H is {number(pair['h'])}."
+            yield Figure(title, drawing, note, origin=_origin(evidence, "interactions"))
 
 
 def ablation(evidence: Evidence) -> Iterator[Figure]:
@@ -129,7 +141,9 @@ def ablation(evidence: Evidence) -> Iterator[Figure]:
         as_dots=True,
     )
     note = f"With each {level}; grey is inconclusive.{first_of(len(shown), len(rows), 'variants')}"
-    yield Figure(f"Effect on {study['metric']}", drawing, note)
+    which = f"Version {study['version']}, ablation" if study["version"] else "Ablation"
+    origin = f"{which} {study['ablation_id']}, measured on {day(study['created_at'])}"
+    yield Figure(f"Effect on {study['metric']}", drawing, note, origin=origin)
 
     sweeps: dict[str, list[Row]] = {}
     for row in rows:  # a step's name is its sweep's, then its value
@@ -143,4 +157,6 @@ def ablation(evidence: Evidence) -> Iterator[Figure]:
                 band=(column(steps, "effect_low"), column(steps, "effect_high")),
                 levels={"no effect": 0.0},
             )
-            yield Figure(f"{name} …", drawing, f"The effect at each step, with its {level}.")
+            yield Figure(
+                f"{name} …", drawing, f"The effect at each step, with its {level}.", origin=origin
+            )

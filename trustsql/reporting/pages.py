@@ -8,7 +8,9 @@ from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictU
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
 from trustsql.errors import counted
-from trustsql.reporting import figures, formats, learned
+from trustsql.metrics.fairness.rates import check_status
+from trustsql.reporting import figures, formats, learned, one_feature
+from trustsql.reporting.answer import answer_of
 
 
 def environment_with(*loaders: BaseLoader) -> Environment:
@@ -20,10 +22,26 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for name in ("number", "percent", "day", "moment", "cell", "tone", "details"):
+    for name in (
+        "number",
+        "percent",
+        "day",
+        "moment",
+        "cell",
+        "tone",
+        "details",
+        "change",
+        "metric_name",
+    ):
         environment.filters[name] = getattr(formats, name)
     environment.filters |= {"counted": counted, "grouped": grouped}
     environment.globals |= {"figures": figures, "learned": learned, "now": now}
+    environment.globals |= {
+        "answer_of": answer_of,
+        "one_feature": one_feature,
+        "formats": formats,
+        "check_status": check_status,
+    }
     environment.globals["command"] = formats.command
     return environment
 

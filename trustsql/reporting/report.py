@@ -8,6 +8,7 @@ from pathlib import Path
 from trustsql.catalog.views import read_view
 from trustsql.errors import TrustError, counted
 from trustsql.reporting.evidence import read_evidence
+from trustsql.reporting.formats import health_order
 from trustsql.results import Result, Table
 from trustsql.session import Session
 
@@ -27,6 +28,7 @@ def report(
     *,
     model: str | None = None,
     version: int | None = None,
+    feature: str | None = None,
 ) -> Report:
     """Write the evidence about each model as one HTML file, which works offline.
 
@@ -35,6 +37,7 @@ def report(
         model: Only this model. By default, all.
         version: Show this version of the model. By default, the one in production, or else the
             newest.
+        feature: Add a section on this feature of the model: its drift, its curves and its ties.
     """
     engine, path = session.engine, Path(output).expanduser()
     if path.is_dir() or (path.exists() and path.suffix.lower() not in {".html", ".htm"}):
@@ -48,12 +51,14 @@ def report(
             "There are no models to report on. Check --db, or `train` one.", code="not_found"
         )
     names = known if model is None else [model]
-    if version is not None and len(names) > 1:
+    if len(names) > 1 and (version is not None or feature is not None):
         raise TrustError(
-            f"`version` is of one model, and there are {len(names)}. Name it with `model`.",
+            f"A version or a feature is of one model, and there are {len(names)}. Name it with"
+            " `model`.",
             code="invalid_argument",
         )
-    evidence = [read_evidence(engine, name, version) for name in names]
+    evidence = [read_evidence(engine, name, version, feature) for name in names]
+    evidence.sort(key=lambda each: health_order(each.health))
 
     from trustsql.reporting.pages import render  # slow to import
 
