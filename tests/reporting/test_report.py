@@ -45,20 +45,21 @@ def test_a_measured_model_shows_its_figures_and_no_rows(shop):
     page, rows = report_of(shop), frame_of(shop, "from scored join outcomes using (id)")
 
     assert "it is holding" in page.text("answer")
-    assert ["f1_macro", f"{f1_score(rows.churned, rows.prediction, average='macro'):.3f}"] in [
-        row[:2] for row in page.rows("accuracy")
-    ]
+    assert [
+        "f1_macro",
+        "stable",
+        f"{f1_score(rows.churned, rows.prediction, average='macro'):.3f}",
+    ] in [row[:3] for row in page.rows("accuracy")]
     name = rows.region.mode()[0]
     group = rows[rows.region == name]
-    assert [name, str(len(group)), f"{(group.prediction == 'no').mean():.1%}"] in [
-        row[:3] for row in page.rows("groups")
+    assert [name, f"{(group.prediction == 'no').mean():.1%}", str(len(group))] in [
+        [row[0], *row[3:5]] for row in page.rows("groups")
     ]
-    assert [row[:2] for row in page.rows("groups", "small")] == [["(withheld)", "5"]]
+    assert [[row[0], row[4]] for row in page.rows("groups", "small")] == [["(withheld)", "5"]]
     assert page.rows("calibration", "current")[0][0] == "0.4"
     assert f"{rows[rows.prediction == 'yes'].reason_1.count()} rows with a reason" in page.text(
         "reasons"
     )
-    assert page.charts("accuracy") == ["f1_macro over time", "gini over time", "Coverage"]
     assert page.charts("groups") == ["Share given 'no'", "Features tied to 'region'"]
     assert (len(page.charts("drift")), page.charts("learned").count("calls")) == (6, 2)
     assert "ml.threshold.set" in page.text("audit")
@@ -76,7 +77,7 @@ def test_a_measured_model_shows_its_figures_and_no_rows(shop):
     shop.score("churn", moved, "scored")
     answer = report_of(shop).text("answer")
     assert "it needs attention" in answer
-    assert "act 'calls' has shifted in run 3" in answer
+    assert "act The input 'calls' has changed. 'calls' has shifted in run 3" in answer
 
     for (kind,) in shop.sql("select distinct kind from trust.causes where is_open").fetchall():
         shop.acknowledge("churn", kind, note="a new call centre")
@@ -96,12 +97,12 @@ def test_the_answer_says_what_is_missing_and_that_a_model_is_retired(shop):
 def test_it_reads_only_aggregates(shop):
     shop.set_fairness("churn", ["plan"], "no")
     shop.score("churn", "customers", "scored")
-    before = report_of(shop).text("groups")
+    before = report_of(shop).rows("groups")
     for schema, table in shop.sql("select schema_name, table_name from duckdb_tables()").fetchall():
         if schema != "trust" or re.search(r"_\d+$", table):
             shop.sql(f"drop table {schema}.{table}")
     shop.sql("delete from trust._backgrounds; update trust._curves set individual = []")
-    assert report_of(shop).text("groups") == before
+    assert report_of(shop).rows("groups") == before != []
 
 
 def test_other_tasks_and_several_models(shop):
@@ -124,9 +125,9 @@ def test_other_tasks_and_several_models(shop):
     assert "Only a two-class model has a threshold" in plans.text("calibration")
     assert plans.charts("calibration") == ["Reliability"]
     assert "A regression gives no probabilities" in spending.text("calibration")
-    assert spending.charts("accuracy") == ["rmse over time", "Coverage"]
+    assert "RMSE is the size of a typical error" in spending.text("answer")
     assert "MAE" in spending.text("groups")
-    assert [row[0] for row in report_of(shop).rows("answer")] == ["churn", "plans", "spending"]
+    assert {row[0] for row in report_of(shop).rows("answer")} == {"churn", "plans", "spending"}
 
 
 def test_ablation_intervals_and_sweeps(shop):
@@ -139,7 +140,7 @@ def test_ablation_intervals_and_sweeps(shop):
     ).effects
     page = report_of(shop, model="small")
     assert page.charts("ablation") == ["Effect on log_loss", "spend: lowest …"]
-    shown = [float(row[3]) for row in page.rows("ablation")]
+    shown = [float(row[2]) for row in page.rows("ablation")]
     assert shown == pytest.approx(
         [row["effect"] for row in effects if row["metric"] == "log_loss"], abs=5e-4
     )

@@ -91,8 +91,8 @@ def test_the_totals_less_what_is_shown_leave_enough_rows(lone):
     assert views["confusion"].row_count.sum() - views["confusion_slices"].row_count.sum() >= 10
     slices = views["evaluation_slices"].query("metric == 'accuracy' and value.notna()")
     assert len(slices) == 4
-    assert ["(withheld)", "1", "\N{EN DASH}"] in [
-        row[:3] for row in Page(report_of(lone)).rows("groups")
+    assert ["(withheld)", "\N{EN DASH}", "\N{EN DASH}", "1"] in [
+        [row[0], *row[2:5]] for row in Page(report_of(lone)).rows("groups")
     ]
 
 

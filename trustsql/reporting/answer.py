@@ -7,7 +7,12 @@ from dataclasses import dataclass, replace
 
 from trustsql.errors import counted
 from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW, check_status
-from trustsql.metrics.performance.decay import CALIBRATION_LIMITS, DECAYED, NOT_MEASURED
+from trustsql.metrics.performance.decay import (
+    CALIBRATION_LIMITS,
+    DECAYED,
+    INCONCLUSIVE,
+    NOT_MEASURED,
+)
 from trustsql.reporting.evidence import Evidence
 from trustsql.reporting.formats import TONES, change, metric_name, number, tone
 from trustsql.results import Row
@@ -151,10 +156,13 @@ def _drift(evidence: Evidence) -> Tile:
     found = evidence.health if evidence.is_judged else run
     psi, text = found["max_psi"], ""
     if psi is not None:
-        text = f"The largest PSI is {number(psi)}." if evidence.drift else f"PSI is {number(psi)}."
+        is_of_the_run = number(psi) == number(run["max_psi"])
+        rows = (
+            f"on {counted(run['row_count'], 'row')}" if is_of_the_run else "in the latest periods"
+        )
+        text = f"{'The largest PSI' if evidence.drift else 'PSI'} is {number(psi)}, {rows}."
     if evidence.is_judged and any(cause["kind"] == "output_drift" for cause in evidence.causes):
         text += " The model's answers have shifted."
-    text += f" The run has {counted(run['row_count'], 'row')}."
     return replace(tile, status=found["drift_status"], text=text, origin=evidence.origin(run))
 
 
@@ -168,15 +176,21 @@ def _accuracy(evidence: Evidence) -> Tile:
     tile = Tile("accuracy", "Accuracy", "Were its answers right?", status)
     if run is None or found.get("value") is None:
         return tile
-    decayed = [row for row in evidence.metrics if row["status"] == DECAYED and row["value"]]
-    if status == DECAYED and decayed and not _metric(decayed, primary):
-        found = min(decayed, key=lambda row: row["metric"] in CALIBRATION_LIMITS)
+    # The status may come from a metric other than the primary one.
+    deciding = [row for row in evidence.metrics if row["status"] == status]
+    deciding = [row for row in deciding if row["value"] is not None]
+    if deciding and not _metric(deciding, primary):
+        found = min(deciding, key=lambda row: row["metric"] in CALIBRATION_LIMITS)
     text = f"{metric_name(found['metric'])} is {number(found['value'])}"
     if found["baseline"] is not None:
         text += f", against a baseline of {number(found['baseline'])}"
     if found["decay"] is not None and found["metric"] not in CALIBRATION_LIMITS:
         text += f" ({change(found)})"
-    text += f", on {counted(found['matched_rows'], 'outcome')}."
+    is_of_the_run = found["matched_rows"] == _metric(evidence.metrics, primary).get("matched_rows")
+    latest = "" if is_of_the_run else "the latest "
+    text += f", on {latest}{counted(found['matched_rows'], 'outcome')}."
+    if status == INCONCLUSIVE:
+        text += " Chance could explain that."
     return replace(tile, text=text, origin=evidence.origin(run))
 
 
@@ -211,12 +225,12 @@ def _groups(evidence: Evidence) -> Tile:
     compared = [row for row in groups if row["status"] in {REVIEW, NO_FLAG}]
     known = [row for row in compared if row["ratio"] is not None]
     hides_the_lowest = any(row["ratio"] is None and row["status"] == REVIEW for row in compared)
-    if status == NOT_MEASURED or not known or hides_the_lowest:
+    if status != check_status(groups) or not known or hides_the_lowest:
         return tile
     lowest = min(known, key=lambda row: row["ratio"])
     among = "Of the groups shown, by" if any(row["withheld"] for row in groups) else "By"
     text = (
         f"{among} {lowest['attribute']}, '{lowest['group_value']}' gets it {lowest['ratio']:.0%} as"
-        f" often as the most favoured group, on {counted(lowest['row_count'], 'row')}."
+        f" often as the most favoured group, on {counted(lowest['row_count'], 'row')} of the run."
     )
     return replace(tile, text=text, origin=evidence.origin(evidence.checked_run))

@@ -39,6 +39,7 @@ _STYLE = {
     "font.size": 10,
     "axes.axisbelow": True,
     "axes.labelcolor": INK,
+    "xtick.major.pad": 6,
     "grid.color": "#e6e9ee",
     **{f"axes.spines.{side}": False for side in ("top", "right", "left", "bottom")},
     **{f"{axis}tick.major.size": 0 for axis in "xy"},

@@ -184,6 +184,11 @@ def read_evidence(
 
     drift_run, drift_bins = run(drifted), of_run("drift_bins", drifted, "bin")
     drift = _judged_drift(of_run("drift", drifted), drift_bins, slices)
+    if health["version"] == number:
+        alerts = {
+            each["feature"] for each in causes if (each["kind"], each["level"]) == ("drift", "act")
+        }
+        drift.sort(key=lambda row: row["feature"] not in alerts)
     if drift_run:
         output = {"psi": drift_run["output_psi"], "status": drift_run["output_status"]}
         parts = [row | {"is_output": False} for row in drift if not row["is_ignored"]]

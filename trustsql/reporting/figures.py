@@ -68,7 +68,8 @@ def _bins(evidence: Evidence, title: str, bins: Sequence[Row], drift: Row) -> Fi
         f"PSI {number(drift['psi'])}, on {counted(sum(row['row_count'] for row in used), 'row')}."
     )
     if drift.get("impact") is not None:
-        note += f" It moves the output by {drift['impact']:.2f} standard deviations."
+        impact = "under 0.01" if drift["impact"] < 0.01 else f"{drift['impact']:.2f}"
+        note += f" It moves the output by {impact} standard deviations."
     status = "ignored" if drift.get("is_ignored") else drift["status"]
     return Figure(title, drawing, note, status, evidence.origin(evidence.drift_run))
 
@@ -160,7 +161,7 @@ def accuracy(evidence: Evidence) -> Iterator[Figure]:
     histories = [
         (name, "over time", rows, "as_of", span(rows))
         for name, rows in {metric: runs, "gini": evidence.gini}.items()
-        if rows
+        if rows[1:]  # the table of metrics says all that one point would
     ]
     histories += [
         (
@@ -181,7 +182,7 @@ def accuracy(evidence: Evidence) -> Iterator[Figure]:
             drawing = charts.lines([day(row[when]) for row in rows], series, limits=limits)
             note = f"{_better(name)} {_sizes(rows, 'matched_rows', 'outcomes')}"
             yield Figure(f"{metric_name(name)} {how}", drawing, note, origin=origin)
-    if any(row["matched_rows"] for row in runs):
+    if runs[1:] and any(row["matched_rows"] for row in runs):
         names, shares = [day(row["as_of"]) for row in runs], {"coverage": column(runs, "coverage")}
         drawing = charts.lines(names, shares, limits=(0, 1), as_percent=True)
         note = "The share of scored rows that met an outcome."

@@ -75,7 +75,7 @@ def change(row: Row) -> str:
     if row["metric"] == "observed_to_expected":
         return f"odds moved {decay:.1%}"
     if row["metric"] == "bias":
-        return f"moved {decay:.2f} standard deviations"
+        return f"moved {decay:.2f} SD"
     if round(decay, 3) == 0:
         return "no change"
     return f"{abs(decay):.1%} {'worse' if decay > 0 else 'better'}"
@@ -89,6 +89,11 @@ def number(value: float | None, sign: str = "") -> str:
     if 0 < abs(value) < 5e-5:
         return f"{value:{sign}.1e}"
     return f"{value:{sign}.{4 if 0 < abs(value) < 0.01 else 3}f}"
+
+
+def exact(value: float | None) -> str:
+    """A number that a user chose, such as a threshold, with all its digits."""
+    return BLANK if value is None else repr(float(value)).removesuffix(".0")
 
 
 def percent(value: float | None, sign: str = "") -> str:

@@ -31,6 +31,7 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         "tone",
         "details",
         "change",
+        "exact",
         "metric_name",
     ):
         environment.filters[name] = getattr(formats, name)

@@ -70,7 +70,8 @@ class SliceReader:
                 "reporting/evidence.drift_by_slice",
                 drift_slices=self.shown.query("drift_slices"),
                 run_id=run["run_id"],
-                ignored=self.ignored,
+                # Within a segment, its own column has one value, and so has always shifted.
+                ignored=[*self.ignored, *filter(None, [cut["segment_column"]])],
             )
             rows = [
                 {
@@ -126,7 +127,7 @@ class SliceReader:
         for run, cut in self._latest("evaluation_slices"):
             measured = self.shown.rows("evaluation_slices", ["period", "segment"], **cut)
             rows = [
-                row | {"status": limits.accuracy_status(metrics, primary, self.settings)}
+                row | self._slice_status(metrics)
                 for metrics in grouped(measured, "period", "segment").values()
                 for row in metrics
                 if row["metric"] == primary
@@ -135,6 +136,18 @@ class SliceReader:
                 rows.sort(key=lambda row: (severity(row["status"]), -(row["decay"] or 0)))
             found += [Slices(run, cut["period_unit"], cut["segment_column"], rows)] * bool(rows)
         return found
+
+    def _slice_status(self, metrics: Sequence[Row]) -> Row:
+        """A slice's status, and the metric that sets it if the primary one does not."""
+        primary = self.version["primary_metric"]
+        status = limits.accuracy_status(metrics, primary, self.settings)
+        names = [
+            row["metric"] for row in metrics if limits.metric_status(row, self.settings) == status
+        ]
+        return {
+            "status": status,
+            "deciding": None if primary in names else min(names, default=None),
+        }
 
     def _latest(self, view: str) -> list[tuple[Row, Row]]:
         """For each way in which runs were cut: the latest such run, and the cut."""

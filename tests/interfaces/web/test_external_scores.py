@@ -44,7 +44,7 @@ def test_every_page_says_what_needs_a_predictor(app, options, rule):
     assert rule in page.text()
     assert "The model's output" in page.charts("drift")
     assert ("has no features" in page.text("drift")) == (options.get("features") == [])
-    assert page.charts("accuracy").count("gini over time") == 1
+    assert [row[0] for row in page.rows("accuracy")].count("gini") == 1
     assert "Outcomes matched 600" in page.text("accuracy")
     for section in ("reasons", "learned", "ablation"):
         assert "need a predictor" in page.text(section)

@@ -7,7 +7,7 @@ from trustsql.interfaces.web.database import TheDatabase, Visit
 from trustsql.interfaces.web.entries import Entries
 from trustsql.interfaces.web.forms import form
 from trustsql.interfaces.web.showing import Reply, notice_of, page
-from trustsql.reporting.evidence import read_evidence
+from trustsql.reporting.evidence import read_evidence, shown_version
 
 router = APIRouter()
 
@@ -20,10 +20,17 @@ def index(request: Request, database: TheDatabase) -> Response:
 
 
 @router.get("/model")
-def evidence(request: Request, database: TheDatabase, model: str) -> Response:
+def evidence(
+    request: Request,
+    database: TheDatabase,
+    model: str,
+    version: int | None = None,
+    feature: str | None = None,
+) -> Response:
     with database.visit(model) as visit:
-        found = read_evidence(visit.engine, model)
-    return page(request, "evidence", version=found.version, evidence=found)
+        found = read_evidence(visit.engine, model, version, feature)
+        of_other_pages = shown_version(visit.engine, model)
+    return page(request, "evidence", version=of_other_pages, evidence=found)
 
 
 @form(router, "narrate", on="model")
