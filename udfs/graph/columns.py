@@ -1,7 +1,8 @@
 """Encoded columns: what column-wise preprocessing makes of each raw feature."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Column:
     is_flat: bool = False  # constant within each such range
     breaks: tuple[float, ...] = ()
     is_exact: bool = True  # whether every library gives it to the same last bit
+    # The last step that made it, and that step's columns and constants. Only SQL export reads them.
+    operator: str = field(default="", compare=False)
+    operands: tuple[Any, ...] = field(default=(), compare=False, repr=False)
 
 
 # A [rows, n] tensor that is still column-wise is a list of columns. A constant is an array.

@@ -73,6 +73,8 @@ def each_column(
             own[0].feature,
             partial(_apply, operation or ELEMENTWISE[name], parts),
             is_exact=name not in _INEXACT and all(part.is_exact for part in own),
+            operator=name,
+            operands=tuple(parts),
         )
         if all(part.is_monotone for part in own):
             with np.errstate(all="ignore"):

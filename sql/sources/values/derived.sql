@@ -49,11 +49,9 @@ end
 {% endif %}
 {%- endmacro %}
 
-{# Branches of a `case` that stop the query at a value which cannot be read as `input` asks. #}
-{% macro refusals(feature, input, bound) %}
-{% set value, wanted = bound.value, input.sql_type %}
-{% set subject = "The derived feature '" ~ feature.name ~ "' reads the column '" ~ bound.column ~ "'" %}
-{% set is_unread %}
+{# Whether a column's value cannot be read in the type `wanted`. Blank if it always can. #}
+{% macro is_unread(bound, wanted) %}
+{% set value = bound.value %}
     {% if wanted in ("BIGINT", "INTEGER", "DOUBLE") and not bound.is_whole_number %}
         {% set number = coding.number(bound) %}
         abs({{ number }}) = cast('inf' as double){% if wanted != "DOUBLE" %} or {{ number }} > floor({{ number }}){% endif +%}
@@ -63,10 +61,16 @@ end
     {% elif wanted in ("BOOLEAN", "DATE", "TIMESTAMP") and wanted != bound.sql_type %}
         {{ typed(bound, wanted) }} is null and not {{ text.is_marker(text.trimmed(value), text.markers + ["nat"]) }}
     {% endif %}
-{% endset %}
-{% if is_unread.strip() %}
+{% endmacro %}
+
+{# Branches of a `case` that stop the query at a value which cannot be read as `input` asks. #}
+{% macro refusals(feature, input, bound) %}
+{% set value, wanted = bound.value, input.sql_type %}
+{% set subject = "The derived feature '" ~ feature.name ~ "' reads the column '" ~ bound.column ~ "'" %}
+{% set unread = is_unread(bound, wanted) %}
+{% if unread.strip() %}
     {% set kinds = {"BIGINT": "whole numbers", "INTEGER": "whole numbers", "DOUBLE": "finite numbers", "BOOLEAN": "true or false", "DATE": "dates such as 2025-01-31", "TIMESTAMP": "times such as 2025-01-31 14:30:00"} %}
-    when {{ is_unread }} then error(
+    when {{ unread }} then error(
         {{ subject ~ " as " ~ kinds.get(wanted, wanted) ~ ", but it has '" }}
         || cast({{ value }} as varchar) || '''. Correct or convert those values in a SELECT, or make them NULL.'
     )
