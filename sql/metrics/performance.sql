@@ -4,8 +4,8 @@
 
 {# `cases` has a row per case: `actual` and `predicted`, which are numbers or class positions; for a
    classifier with scores, `score` (higher for the positive class) or `scores` (every class's
-   probability); and `weight`, if the rows have weights. Each query gives its figures for every value
-   of the columns `by`. #}
+   probability); `weight`, if the rows have weights; and `grade`, if they are graded. Each query gives
+   its figures for every value of the columns `by`. #}
 
 {% macro total(is_weighted) -%}
 sum({% if is_weighted %}weight * {% endif %}({{ caller() }}))
@@ -38,10 +38,10 @@ end
 {%- endmacro %}
 
 {# Bins are (low, high], as in scikit-learn's calibration_curve; 0 is in the first. #}
-{% macro cells(cases, target, has_probabilities, by, is_weighted) %}
+{% macro cells(cases, target, has_probabilities, by, is_weighted, is_graded) %}
 with read as (
     select
-        {{ leading(by) }}actual, predicted,{% if is_weighted %} weight,{% endif +%}
+        {{ leading(by) }}actual, predicted,{% if is_weighted %} weight,{% endif %}{% if is_graded %} grade, score,{% endif +%}
 {% if not has_probabilities %}
         0e0 as stated, 0e0 as is_right, 0e0 as squared, 1e0 as likelihood
 {% elif target.task == "binary" %}
@@ -60,13 +60,17 @@ with read as (
 select
     {{ leading(by) }}actual, predicted,
     greatest(1, least(10, cast(ceil(stated * 10) as integer))) as bin,
+{% if is_graded %}
+    grade,
+    {% call total(is_weighted) %}score{% endcall %} as scores,
+{% endif %}
     {{ sizes(is_weighted) }},
     {% call total(is_weighted) %}stated{% endcall %} as stated,
     {% call total(is_weighted) %}is_right{% endcall %} as is_right,
     {% call total(is_weighted) %}squared{% endcall %} as squared,
     -{% call total(is_weighted) %}ln(greatest(2.220446049250313e-16, least(1 - 2.220446049250313e-16, likelihood))){% endcall %} as log_loss
 from read
-group by {{ leading(by) }}actual, predicted, bin
+group by {{ leading(by) }}actual, predicted, bin{% if is_graded %}, grade{% endif +%}
 {% endmacro %}
 
 {% macro by_class(cases, target, by, columns) %}
@@ -85,48 +89,38 @@ from ({{ by_class(cases, target, [], ["predicted"] + (["weight"] if is_weighted 
 group by class, predicted
 {% endmacro %}
 
-{# Each class against the rest. The AUC comes from the sum of its rows' ranks, and tied rows share a rank.
-   Weighted rows are first added up by score, so that a rank is a running sum of weights.
+{# Each class against the rest, by DeLong's placements: a row's is the share of the other class that
+   has a lower score, and half the share that has the same. The positives' mean placement is the AUC,
+   and the two classes' variances of them give its standard error.
    `in_bands` ranks within narrow bands of scores, so that no one task has to sort all the rows. #}
 {% macro ranking(cases, target, by, in_bands, is_weighted, is_expected=false) %}
 {% set group = (by | list) + ([] if target.task == "binary" else ["class"]) %}
 {% set within %}{% if group %}partition by {{ tables.names(group) }}{% endif %}{% endset %}
 {% set is_positive %}{% if is_expected %}score{% else %}cast(actual = class as integer){% endif %}{% endset %}
+{% set times_weight %}{% if is_weighted %} * weight{% endif %}{% endset %}
+{% set sides = [("positive" | safe, "negative" | safe), ("negative" | safe, "positive" | safe)] %}
 with scored as not materialized (
     select
-        {{ leading(group) }}score,
-{% if is_weighted %}
-        sum(weight) as mass,
-        sum(weight * {{ is_positive }}) as positive,
-        sum(weight * (1 - {{ is_positive }})) as negative,
-{% else %}
-        {{ is_positive }} as positive,
-{% endif %}
+        {{ leading(group) }}score,{% if is_weighted %} weight,{% endif +%}
+        {{ is_positive }}{{ times_weight }} as positive,
+        (1 - {{ is_positive }}){{ times_weight }} as negative,
         {% if in_bands %}cast(floor(sqrt(least(greatest(score, 0e0), 1e6)) * 1024) as integer){% else %}0{% endif %} as band
     from ({{ by_class(cases, target, by, ([] if is_expected else ["actual"]) + (["weight"] if is_weighted else [])) }})
-{% if is_weighted %}
-    group by {{ leading(group) }}score
-{% endif %}
 ),
 bands as (
     select
         {{ leading(group) }}band,
-        band_rows,
-        sum(band_positives) over ({{ within }}) as positives,
-        sum(band_negatives) over ({{ within }}) as negatives,
-        cast(sum(band_rows) over ({{ within }} order by band) - band_rows as double) as rows_before,
-        sum(band_positives) over ({{ within }} order by band) - band_positives as positives_before
+{% for own, _ in sides %}
+        sum(band_{{ own }}s) over ({{ within }}) as {{ own }}s,
+        sum(band_{{ own }}s) over ({{ within }} order by band) - band_{{ own }}s as {{ own }}s_before,
+{% endfor %}
+        band_rows
     from (
         select
             {{ leading(group) }}band,
             cast(sum(positive) as double) as band_positives,
-{% if is_weighted %}
-            sum(mass) as band_rows,
-            sum(negative) as band_negatives
-{% else %}
-            count(*) as band_rows,
-            count(*) - cast(sum(positive) as double) as band_negatives
-{% endif %}
+            cast(sum(negative) as double) as band_negatives,
+            cast(count(*) as double) as band_rows
         from scored
         group by all
     )
@@ -134,39 +128,73 @@ bands as (
 ranked as (
     select
         {{ leading(group) }}band,
-        positive,
+        cast(positive as double) as positive,
 {% if is_weighted %}
         negative,
-        sum(mass) over upward - mass as rows_below,
-        sum(mass) over upward as rows_up_to,
+        weight,
+        sum(negative) over upward as negatives_up_to,
 {% else %}
-        1 - positive as negative,
-        rank() over upward - 1 as rows_below,
-        cume_dist() over upward as share_up_to,
+        1 - cast(positive as double) as negative,
 {% endif %}
-        cast(sum(positive) over upward as double) as positives_up_to
+        rank() over upward as place,
+        cume_dist() over upward as share_up_to,
+        {% if is_weighted or is_expected %}sum(positive){% else %}count(nullif(positive, 0)){% endif %} over upward as positives_up_to
     from scored
     window upward as ({% if in_bands %}partition by {{ leading(group) }}band{% else %}{{ within }}{% endif %} order by score)
+),
+{# The share of each class at or below the row's score. `tie` is NULL if no other row has that score. #}
+shares as (
+    select
+        {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
+        positive, negative, positives, negatives,{% if is_weighted %} weight,{% endif +%}
+        {% if in_bands %}ranked.band,{% endif +%}
+        case when {% if is_expected %}true{% else %}share_up_to * band_rows > place + 0.5e0{% endif %} then place end as tie,
+        (positives_before + positives_up_to) / positives as positive_share,
+        (negatives_before + {% if is_weighted %}negatives_up_to{% else %}share_up_to * band_rows - positives_up_to{% endif %}) / negatives as negative_share
+    from ranked
+    inner join bands on {% if in_bands %}ranked.band = bands.band{% else %}true{% endif +%}
+    {%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
+    where bands.positives > 0 and bands.negatives > 0
+),
+{# A placement is that share less half of the tie's. Rows with no tie need no such step, and are added
+   up as one group, which is far quicker than a group for each score. #}
+ties as (
+    select
+        {{ leading(group) }}
+{% for own, other in sides %}
+        sum({{ own }}) as {{ own }}_weight,
+        sum({{ own }}{{ times_weight }}) as {{ own }}_0,
+        sum({{ own }}{{ times_weight }} * {{ other }}_share) as {{ own }}_1,
+        sum({{ own }}{{ times_weight }} * {{ other }}_share * {{ other }}_share) as {{ own }}_2,
+        sum({{ own }} * {{ other }}_share) as {{ own }}_shares,
+        case when tie is null then 0e0 else sum({{ other }}) / {{ other }}s / 2 end as {{ own }}_step,
+{% endfor %}
+        max(abs(positive_share - negative_share)) as ks
+    from shares
+    group by {{ leading(group) }}{% if in_bands %}band, {% endif %}tie, positives, negatives
+),
+placements as (
+    select
+        {{ leading(group) }}
+{% for own, _ in sides %}
+        sum({{ own }}_shares - {{ own }}_weight * {{ own }}_step) / sum({{ own }}_weight) as {{ own }}_mean,
+        sum({{ own }}_1 - {{ own }}_0 * {{ own }}_step) / sum({{ own }}_0) as {{ own }}_first,
+        sum({{ own }}_2 - {{ own }}_step * (2 * {{ own }}_1 - {{ own }}_0 * {{ own }}_step)) / sum({{ own }}_0) as {{ own }}_second,
+{% endfor %}
+        max(ks) as ks
+    from ties
+    {% if group %}group by {{ tables.names(group) }}{% endif +%}
+    having count(*) > 0
 )
-{% set rows_up_to %}{% if is_weighted %}rows_up_to{% else %}share_up_to * band_rows{% endif %}{% endset %}
-{% set true_rate %}((positives_before + positives_up_to) / positives){% endset %}
-{% set false_rate %}((rows_before + {{ rows_up_to }} - positives_before - positives_up_to) / negatives){% endset %}
 select
-    {% for column in group %}ranked.{{ column | name }}, {% endfor +%}
-    (sum(positive * (2 * rows_before + rows_below + {{ rows_up_to }})) - max(positives * positives))
-        / max(2 * positives * negatives) as auc,
-    max(abs({{ true_rate }} - {{ false_rate }})) as ks,
-    {# The variance of each class's placements among the other, for DeLong's standard error. #}
-    sum(positive * {{ false_rate }} * {{ false_rate }}) / max(positives)
-        - pow(sum(positive * {{ false_rate }}) / max(positives), 2) as positive_variance,
-    sum(negative * {{ true_rate }} * {{ true_rate }}) / max(negatives)
-        - pow(sum(negative * {{ true_rate }}) / max(negatives), 2) as negative_variance
-from ranked
-inner join bands on {% if in_bands %}ranked.band = bands.band{% else %}true{% endif +%}
-{%- for column in group %} and ranked.{{ column | name }} is not distinct from bands.{{ column | name }}{% endfor +%}
-where bands.positives > 0 and bands.negatives > 0
-{% if group %}group by {% for column in group %}ranked.{{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% endif +%}
-having count(*) > 0
+    {{ leading(group) }}
+    least(1e0, greatest(0e0, positive_mean)) as auc,
+{# In the variance of a weighted mean, each row counts by the square of its weight. #}
+{% for own, _ in sides %}
+    greatest(0e0, {{ own }}_second - {{ own }}_mean * (2 * {{ own }}_first - {{ own }}_mean)) as {{ own }}_variance,
+{% endfor %}
+    ks
+from placements
 {% endmacro %}
 
 {# Sums, which the caller divides by the weight. The weighted variance is taken around a first

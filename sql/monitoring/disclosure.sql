@@ -40,15 +40,16 @@ from (select unnest(json_extract({{ rows }}, '$[*]')) as _row))
    less those of the other slices would give theirs. #}
 {% macro hidden_slices(least) %}
 with slices as (
-    select distinct run_id, period, segment, matched_rows, matched_rows < {{ least }} as is_small, {{ least }} as least
+    select distinct
+        run_id, evaluation_id, period, segment, matched_rows, matched_rows < {{ least }} as is_small, {{ least }} as least
     from {{ trust }}.evaluation_slices
     where matched_rows > 0
 )
 select run_id, period, segment
 from slices
 qualify is_small or (
-    sum(matched_rows) filter (is_small) over (partition by run_id) < least
-    and row_number() over (partition by run_id, is_small order by matched_rows, period, segment) = 1
+    sum(matched_rows) filter (is_small) over (partition by evaluation_id) < least
+    and row_number() over (partition by evaluation_id, is_small order by matched_rows, period, segment) = 1
 )
 {% endmacro %}
 
@@ -60,6 +61,28 @@ not exists (
         and hidden.segment is not distinct from shown.segment
 )
 {%- endmacro %}
+
+{# Small grades are hidden as small slices are. Running sums would give their figures away, and a
+   column's rare value may name a person. #}
+{% macro grades(least, withheld_name) %}
+select * exclude (is_small, is_hidden, has_small) replace (
+    case when is_small and grade_column is not null then {{ withheld_name }} else grade end as grade,
+    case when is_hidden then 'withheld' else status end as status,
+    {{ only_if("not is_hidden" | safe, ["weight", "expected", "observed", "expected_rate", "observed_rate", "p_value", "lift"]) }},
+    {{ only_if("not has_small" | safe, ["cumulative_share", "cumulative_gain", "cumulative_lift"]) }}
+)
+from (
+    select
+        *,
+        bool_or(is_small) over (partition by run_id) as has_small,
+        is_small or coalesce(
+            sum(row_count) filter (is_small) over (partition by run_id) < {{ least }}
+            and row_number() over (partition by run_id, is_small order by row_count, position) = 1,
+            false
+        ) as is_hidden
+    from (select *, row_count < {{ least }} as is_small from {{ trust }}.grades)
+)
+{% endmacro %}
 
 {% macro shareable(view, least, common, withheld_name) %}
 {% set has_rows, has_outcomes = at_least("row_count", least), at_least("matched_rows", least) %}
@@ -95,12 +118,20 @@ select * from {{ shown }} where {{ run_has_rows }}
 select * from {{ shown }}
 qualify sum(row_count) over (partition by run_id, prediction, reason_rank) >= {{ least }}
 {% elif view in ["evaluations", "evaluation_history"] %}
-select * replace ({{ only_if(has_outcomes, ["value", "decay"]) }}) from {{ shown }}
+select * replace ({{ only_if(has_outcomes, ["value", "value_low", "value_high", "decay"]) }}) from {{ shown }}
+{% elif view == "grades" %}
+{{ grades(least, withheld_name) }}
+{% elif view == "grade_totals" %}
+select * from {{ shown }} where {{ has_rows }} and (is_whole or {{ is_shown_slice(least) }})
+{% elif view == "grade_migrations" %}
+select * from {{ shown }}
+qualify (from_grade is null or sum(row_count) over (partition by run_id, from_run_id, from_grade) >= {{ least }})
+    and (to_grade is null or sum(row_count) over (partition by run_id, from_run_id, to_grade) >= {{ least }})
 {% elif view == "confusion" %}
 select * from {{ shown }} qualify sum(row_count) over (partition by run_id) >= {{ least }}
 {% elif view == "evaluation_slices" %}
 {# A segment's baseline is of the same segment of the holdout, which may be as small. #}
-select * exclude (is_shown) replace ({{ only_if("is_shown" | name, ["value", "baseline", "decay"]) }})
+select * exclude (is_shown) replace ({{ only_if("is_shown" | name, ["value", "value_low", "value_high", "baseline", "decay"]) }})
 from (select *, matched_rows > 0 and {{ is_shown_slice(least) }} as is_shown from {{ shown }})
 where scored_rows >= {{ least }}
 {% elif view == "confusion_slices" %}

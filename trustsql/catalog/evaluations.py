@@ -6,12 +6,16 @@ from datetime import date
 from typing import NamedTuple
 
 from trustsql.catalog.audit import now
+from trustsql.catalog.grades import GradedBy
 from trustsql.catalog.outcomes import Outcomes, outcomes_json
 from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
 _COUNT_COLUMNS = ("scored_rows", "matched_rows", "fitted_rows", "awaited_rows")
-_METRIC_COLUMNS = ("metric", "value", "baseline", "decay", "status", "matched_rows", "scored_rows")
+_METRIC_COLUMNS = (
+    *("metric", "value", "value_low", "value_high", "baseline", "decay", "status"),
+    *("matched_rows", "scored_rows"),
+)
 _CONFUSION_COLUMNS = ("actual", "predicted", "row_count", "weight")
 _COVERAGE_COLUMNS = ("predicted", "scored_rows", "judged_rows", "matched_rows")
 
@@ -24,6 +28,7 @@ class EvaluatedSlice:
     segment: str | None
     metrics: Sequence[Row]
     confusion: Sequence[Row]
+    grades: Sequence[Row]
 
 
 class SlicedBy(NamedTuple):
@@ -46,6 +51,7 @@ def save_evaluation(
     outcomes: Outcomes | None,
     parts: Sequence[EvaluatedSlice],
     sliced_by: SlicedBy,
+    graded_by: GradedBy,
     coverage: Sequence[Row],
     estimates: Mapping[str, float | None],
 ) -> None:
@@ -59,15 +65,18 @@ def save_evaluation(
         "period_unit": sliced_by.period_unit,
         "time_column": sliced_by.time_column,
         "segment_column": sliced_by.segment_column,
+        **graded_by._asdict(),
     }
     engine.insert("_evaluations", [identity | evaluation | _columns(counts, _COUNT_COLUMNS)])
-    metrics, confusion = list[Row](), list[Row]()
+    metrics, confusion, grades = list[Row](), list[Row](), list[Row]()
     for at, part in enumerate(parts):
         place = identity | {"is_whole": at == 0, "period": part.period, "segment": part.segment}
         metrics += [place | _columns(row, _METRIC_COLUMNS) for row in part.metrics]
         confusion += [place | _columns(row, _CONFUSION_COLUMNS) for row in part.confusion]
+        grades += [place | row for row in part.grades]
     engine.insert("_evaluation_metrics", metrics)
     engine.insert("_confusion", confusion)
+    engine.insert("_grades", grades)
     engine.insert("_coverage", [identity | _columns(row, _COVERAGE_COLUMNS) for row in coverage])
     engine.insert(
         "_estimates",

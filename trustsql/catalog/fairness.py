@@ -1,18 +1,23 @@
 """A model's fairness checks, and their stored results."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field
 
 from trustsql.catalog.audit import now
 from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
 CROSSED = "*"  # between the attributes of an intersection, as in sex*race
-_WITH_INTERVALS = ("selection_rate", "ratio", "false_positive_rate", "false_negative_rate", "mae")
+_OPTIONAL = ("decision", "selected_as", "control")
+_WITH_INTERVALS = (
+    *("selection_rate", "ratio", "override_rate"),
+    *("false_positive_rate", "false_negative_rate", "mae"),
+)
 _GROUP_COLUMNS = (
     *("attribute", "group_value", "row_count", "selected_rows", "status", "could_be_chance"),
-    *("matched_rows", "actual_negatives", "actual_positives", "bias"),
+    *("matched_rows", "actual_negatives", "actual_positives", "bias", "is_control"),
+    *("decision_column", "model_selection_rate", "overrides_in_favour", "overrides_against"),
     *(name + end for name in _WITH_INTERVALS for end in ("", "_low", "_high")),
 )
 _GAP_COLUMNS = (
@@ -26,10 +31,27 @@ class FairnessSettings:
     checks: list[list[str]]  # each is one attribute, or several that are crossed
     favourable: str
     bands: dict[str, list[float]]
+    decision: str | None = None  # the column of what was really decided
+    selected_as: str | None = None  # its favourable value, if it does not hold the model's labels
+    control: dict[str, str] = field(default_factory=dict)  # each attribute's group to compare with
 
     @property
     def attributes(self) -> list[str]:
         return list(dict.fromkeys(name for check in self.checks for name in check))
+
+    def options_for(self, attributes: Collection[str]) -> Row:
+        """The options of `set_fairness` that keep these settings for other attributes."""
+        decision = {self.decision: self.selected_as} if self.selected_as else self.decision
+        return {
+            "bands": {name: each for name, each in self.bands.items() if name in attributes},
+            "control": {name: each for name, each in self.control.items() if name in attributes},
+            "decision": decision if attributes else None,
+        }
+
+    def control_of(self, check: Sequence[str]) -> list[str] | None:
+        """A check's control group, as a value of each attribute. All of them must have one."""
+        values = [self.control[name] for name in check if name in self.control]
+        return values if len(values) == len(check) else None
 
 
 def check_name(check: Sequence[str]) -> str:
@@ -40,12 +62,12 @@ def read_fairness(engine: Engine, model: str) -> FairnessSettings | None:
     found = engine.select("_fairness_settings", model=model)
     if not found:
         return None
-    stored = json.loads(found[0]["definition"])
-    return FairnessSettings(stored["checks"], stored["favourable"], stored["bands"])
+    return FairnessSettings(**json.loads(found[0]["definition"]))
 
 
 def stored_fairness(settings: FairnessSettings) -> Row:
-    return {"checks": settings.checks, "favourable": settings.favourable, "bands": settings.bands}
+    stored = asdict(settings)
+    return {name: value for name, value in stored.items() if value or name not in _OPTIONAL}
 
 
 def save_fairness(engine: Engine, model: str, settings: FairnessSettings) -> None:

@@ -47,6 +47,7 @@ from trustsql.monitoring.monitor import monitor
 from trustsql.monitoring.proxies import proxies
 from trustsql.monitoring.retire import retire
 from trustsql.monitoring.schedule import schedule
+from trustsql.monitoring.set_description import set_description
 from trustsql.monitoring.set_fairness import set_fairness
 from trustsql.monitoring.set_outcomes import set_outcomes
 from trustsql.monitoring.set_threshold import set_threshold
@@ -97,6 +98,9 @@ class Warehouse:
     set_threshold = Operation(set_threshold, only_reads=lambda given: "dry_run" in given)
     set_fairness = Operation(set_fairness)
     fairness = Operation(fairness)
+    set_description = Operation(
+        set_description, only_reads=lambda given: given.keys() <= {"model", "version"}
+    )
     proxies = Operation(proxies)
     suggest_columns = Operation(suggest_columns)
     narrate_fairness = Operation(narrate_fairness)

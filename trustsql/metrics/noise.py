@@ -14,6 +14,7 @@ from trustsql.coded_rows import Array, Floats, Integers
 # The one-sided level of each test that can raise an alert. With the five kinds of test together,
 # and the limits that a change must also pass, an unchanged model alerts in under 1% of runs.
 CHANCE = 0.0005
+Z_95 = NormalDist().inv_cdf(0.975)  # the reach of a 95% interval, in standard errors
 _TOLERATED_DRAWS = 4  # how many random splits may reach the observed difference
 _DRAWS_PER_STEP = 1_000
 _MOST_WITHOUT_REPLACEMENT = 10**9 - 1  # numpy's limit

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from trustsql.catalog import audit
@@ -13,81 +13,40 @@ from trustsql.catalog.evaluations import (
     latest_evaluation,
     save_evaluation,
 )
+from trustsql.catalog.grades import GradedBy, save_migration
 from trustsql.catalog.outcomes import Outcomes, outcomes_json, read_outcomes
 from trustsql.catalog.runs import Run, read_scoring_run
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.verdicts import Evidence, save_evidence
-from trustsql.catalog.version import Target, Version
+from trustsql.catalog.version import Version
 from trustsql.errors import TrustError, counted, listed
 from trustsql.metrics.matching import Matched, match_outcomes
 from trustsql.metrics.observed_baseline import observed_holdout
 from trustsql.metrics.performance.assessment import IMMATURE, NOT_COMPARABLE, Assessment, Assessor
 from trustsql.metrics.performance.decay import DECAYED
 from trustsql.metrics.performance.estimates import estimate
+from trustsql.metrics.performance.grading import read_grading, require_grades
 from trustsql.metrics.performance.quality import Metrics
 from trustsql.metrics.periods import NO_PERIOD, Periods, read_periods, span_of
 from trustsql.metrics.verdict.accuracy import judge_accuracy
 from trustsql.metrics.verdict.update import alerts_of, kinds_of, update_verdict
 from trustsql.models.baseline import holdout_cases
 from trustsql.models.class_probabilities import complete_cases
-from trustsql.results import Result, Row, Table
+from trustsql.monitoring.evaluation import Evaluation
+from trustsql.monitoring.evaluation_grades import (
+    Grades,
+    choose_grades,
+    grade_notes,
+    graded,
+    migration_from,
+)
+from trustsql.results import Row
 from trustsql.session import Session
 from trustsql.sources.features.fitted_rows import in_holdout
 from trustsql.sources.features.slicing import read_slicing
 from trustsql.sources.features.weights import unweighted_note
 from trustsql.sources.opening import open_run
-
-
-@dataclass(kw_only=True)
-class Evaluation(Result):
-    """`estimates` come from the model's own probabilities, and only before outcomes do."""
-
-    run_id: int
-    model: str
-    version: int
-    status: str
-    positive: str | None
-    matched_rows: int
-    scored_rows: int
-    fitted_rows: int
-    metrics: list[Row]
-    confusion: list[Row]
-    coverage: list[Row]
-    slices: list[Row]
-    estimates: Metrics
-    causes: list[str] = field(default_factory=list)  # what is wrong, in words
-
-    def rows(self) -> list[Row]:
-        estimated = [
-            {"metric": name, "status": "estimate", "estimate": value}
-            for name, value in self.estimates.items()
-        ]
-        return [{"run_id": self.run_id} | row for row in [*self.metrics, *estimated]]
-
-    def summary(self) -> Iterator[str | Table]:
-        positive = "" if self.positive is None else f" The positive class is '{self.positive}'."
-        yield (
-            f"Run {self.run_id} of '{self.model}' version {self.version}: {self.status}."
-            f" Outcomes matched {self.matched_rows:,} of"
-            f" {counted(self.scored_rows, 'scored row')}.{positive}"
-        )
-        yield from self.causes
-        if self.matched_rows:
-            shown = ("metric", "value", "baseline", "decay", "status")
-            yield Table([{name: row[name] for name in shown} for row in self.metrics])
-            if self.confusion:
-                yield Table(self.confusion, "Confusion matrix:")
-            if self.matched_rows < self.scored_rows:
-                yield Table(self.coverage, "Outcomes for each answer:")
-        if self.slices:
-            yield Table(self.slices, "By slice:")
-        if self.estimates:
-            yield Table(
-                [self.estimates],
-                "An estimate from the model's own probabilities, which assumes that the features"
-                " still relate to the outcome as they did:",
-            )
 
 
 def evaluate(
@@ -98,12 +57,17 @@ def evaluate(
     period: str | None = None,
     time_column: str | None = None,
     segment: str | None = None,
+    grades: Grades | None = None,
+    from_run: int | None = None,
 ) -> Evaluation:
     """Measure a run against its outcomes, and against the holdout's baseline.
 
     Args:
         time_column: The column that dates each row. By default, the run's as_of column, else the
             one used in training.
+        grades: Cuts of the score, such as 0.02,0.05,0.2, or a column that holds each row's grade.
+            By default, the baseline's deciles.
+        from_run: An earlier run. Also count how the cases in both moved between grades.
     """
     return evaluate_run(
         session,
@@ -111,6 +75,8 @@ def evaluate(
         period,
         time_column,
         segment,
+        grades=grades,
+        from_run=from_run,
         needs_a_match=True,
     )
 
@@ -122,8 +88,11 @@ def evaluate_run(
     time_column: str | None = None,
     segment: str | None = None,
     *,
+    grades: Grades | None = None,
+    from_run: int | None = None,
     needs_a_match: bool,
 ) -> Evaluation:
+    """A routine job passes `needs_a_match=False`, since its run may have no outcomes yet."""
     engine = session.engine
     version, settings = (
         read_version(engine, run.model, run.version),
@@ -131,7 +100,9 @@ def evaluate_run(
     )
     target, outcomes = version.target, read_outcomes(engine, run.model)
     can_estimate = bool(target.labels) and target.has_probabilities
-    if outcomes is None and not can_estimate:
+    if from_run is not None:
+        require_grades(version, "`from_run`")
+    elif outcomes is None and not can_estimate:
         raise TrustError(
             f"'{run.model}' has no outcomes yet. Say where they are with `set_outcomes`.",
             code="not_configured",
@@ -156,6 +127,14 @@ def evaluate_run(
             carried["is_baseline"] = engine.render(
                 "metrics/periods.holds", condition=is_baseline or False
             )
+        graded_by, grading_notes = choose_grades(
+            engine, run, version, scored, grades, is_routine=not needs_a_match
+        )
+        grading, moves = read_grading(engine, version, scored, graded_by, holdout), []
+        carried |= grading.carried if grading else {}
+        if from_run is not None:
+            keys = outcomes.keys if outcomes else version.keys
+            moves = migration_from(engine, from_run, run, version, scored, grading, keys, holdout)
         matched = stack.enter_context(
             match_outcomes(engine, run, version, cases, outcomes, carried)
         )
@@ -167,13 +146,21 @@ def evaluate_run(
                 observed_holdout(engine, version, holdout, scored, outcomes.observed_when)
             )
         assessor = Assessor(
-            engine, version, run.threshold, outcomes, matched, holdout, settings.decay_limit
+            engine,
+            version,
+            run.threshold,
+            outcomes,
+            matched,
+            holdout,
+            settings.decay_limit,
+            grading.expression if grading else None,
         )
         whole, slices = assessor.whole(), assessor.slices(segment) if slicing else []
         new_rows = [whole]
         if matched.matched_rows and (periods or is_baseline):
             new_rows = assessor.evidence()
         notes = [*_notes(run, version, outcomes, matched, whole), *baseline_notes]
+        notes += [*grading_notes, *grade_notes(version, grading, whole)]
         estimates = Metrics()
         if can_estimate and (not matched.matched_rows or whole.status == IMMATURE):
             if shifted := shifted_features(engine, run.run_id, settings):
@@ -197,6 +184,12 @@ def evaluate_run(
     if periods and not slicing:
         sliced_by = SlicedBy(periods.unit, run.as_of_column, None)
         slices = [part for part in new_rows if part.period]
+    parts = [
+        EvaluatedSlice(
+            part.period, part.segment, part.metric_rows(), part.confusion_rows(target), own
+        )
+        for part, own in graded(version, grading, [whole, *slices])
+    ]
     result = Evaluation(
         run_id=run.run_id,
         model=run.model,
@@ -218,11 +211,15 @@ def evaluate_run(
             if slicing or each.status == DECAYED  # the view has every period
         ],
         estimates=estimates,
+        grades=[row for row in parts[0].grades if row["grade"] is not None],
+        migration=moves,
         notes=notes,
         warnings=matched.warnings,
     )
     with engine.transaction():
-        _save(session, result, target, outcomes, matched, [whole, *slices], sliced_by)
+        _save(session, result, outcomes, matched, parts, sliced_by, graded_by)
+        if from_run is not None:
+            save_migration(engine, run.run_id, from_run, graded_by, moves)
         evidence, findings = [], []
         if outcomes and matched.matched_rows and whole.status != NOT_COMPARABLE:
             as_evidence = partial(_evidence, run, periods, outcomes)
@@ -258,7 +255,7 @@ def _slice_row(part: Assessment, has_period: bool, has_segment: bool) -> Row:
         ({"period": part.period} if has_period else {})
         | ({"segment": part.segment} if has_segment else {})
         | {primary.pop("metric"): primary.pop("value")}
-        | primary
+        | {name: value for name, value in primary.items() if not name.startswith("value_")}
         | {"status": part.status}
     )
 
@@ -293,11 +290,11 @@ def _notes(
 def _save(
     session: Session,
     result: Evaluation,
-    target: Target,
     outcomes: Outcomes | None,
     matched: Matched,
-    parts: Sequence[Assessment],
+    parts: Sequence[EvaluatedSlice],
     sliced_by: SlicedBy,
+    graded_by: GradedBy,
 ) -> None:
     engine, run_id = session.engine, result.run_id
     before = latest_evaluation(engine, run_id)
@@ -307,18 +304,15 @@ def _save(
         "fitted_rows": matched.fitted_rows,
         "awaited_rows": matched.awaited_rows,
     }
-    slices = [
-        EvaluatedSlice(part.period, part.segment, part.metric_rows(), part.confusion_rows(target))
-        for part in parts
-    ]
     save_evaluation(
         engine,
         run_id,
         result.status,
         counts,
         outcomes,
-        slices,
+        parts,
         sliced_by,
+        graded_by,
         result.coverage,
         result.estimates,
     )

@@ -24,9 +24,9 @@ _FEWEST_DIGITS = 2
 _DESCRIPTIVE = {
     *("run_id", "model", "version", "check_id", "attribute", "favourable", "measured_at"),
     *("is_latest", "group_value", "row_count", "matched_rows", "status", "could_be_chance"),
-    "withheld",
+    *("withheld", "is_control", "decision_column"),
 }
-_OF_DECISIONS = ("selected_", "selection_", "ratio")
+_OF_DECISIONS = ("selected_", "selection_", "ratio", "model_selection_", "override")
 
 
 def withhold_small_groups(groups: Sequence[Row], least: int) -> list[Row]:
@@ -113,5 +113,6 @@ def _pooled(small: Sequence[Row]) -> Row:
         "matched_rows": None,
         "status": REVIEW if is_flagged else NOT_ENOUGH_DATA,
         "could_be_chance": None,
+        "is_control": None,
         "withheld": TOO_FEW_ROWS,
     }

@@ -112,9 +112,10 @@ def _figures(groups: Sequence[Row]) -> str:
     """The figures, rounded as on the page, so that the language model only copies them."""
     first = groups[0]
     ranked = sorted(groups, key=lambda row: (row["status"] != REVIEW, -row["row_count"]))
+    against = "control" if first["is_control"] is not None else "highest"
     lines = [
         f"Groups by '{first['attribute']}'. To be selected is to get the favourable answer,"
-        f" '{first['favourable']}'. A ratio compares a group's rate with the highest group's.",
+        f" '{first['favourable']}'. A ratio compares a group's rate with the {against} group's.",
         *map(_group_line, ranked[:_MOST_GROUPS]),
     ]
     if ranked[_MOST_GROUPS:]:

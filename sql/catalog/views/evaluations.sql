@@ -13,7 +13,7 @@ inner join _runs using (run_id))
 {% set history %}
 select
     run_id, model, version, metric, value, baseline, decay, matched_rows, scored_rows, fitted_rows,
-    status, measured_at, evaluation_id, is_latest
+    status, measured_at, evaluation_id, is_latest, value_low, value_high
 from _evaluation_metrics
 inner join {{ evaluated_runs }} using (evaluation_id)
 where is_whole
@@ -28,7 +28,8 @@ select * exclude (is_latest) from ({{ history }}) where is_latest;
 create or replace view {{ trust }}.evaluation_slices as
 select
     run_id, model, version, period, segment, metric, value, baseline, decay, matched_rows,
-    scored_rows, status, measured_at, evaluation_id, period_unit, time_column, segment_column
+    scored_rows, status, measured_at, evaluation_id, period_unit, time_column, segment_column,
+    value_low, value_high
 from _evaluation_metrics
 inner join {{ evaluated_runs }} using (evaluation_id)
 where not is_whole

@@ -18,6 +18,7 @@ from trustsql.interfaces.dbt.model_names import find_model_of, place_stream
 from trustsql.interfaces.dbt.node import Node
 from trustsql.interfaces.dbt.settings import apply_settings, split_settings
 from trustsql.monitoring.evaluate import evaluate_run
+from trustsql.monitoring.evaluation_grades import Grades
 from trustsql.monitoring.fairness import recheck
 from trustsql.results import Row
 from trustsql.runs.stream_names import source_stream
@@ -57,15 +58,16 @@ def evaluate(node: Node) -> None:
         found = find_exactly(engine, TableName(given["database"], given["schema"], given["name"]))
     if found is None:
         raise no_such_table(engine, given if isinstance(given, str) else given["name"])
+    grades = options.pop("grades", None)
     if node.is_empty:
         node.bind("set_outcomes", options, model=found.table.name, source=node.sql)
         engine.columns(node.subquery)  # fails if the SQL is not valid
     else:
-        _measure(node, found, options)
+        _measure(node, found, options, grades)
     create_evaluations_view(engine, node.table, found)
 
 
-def _measure(node: Node, scored: Found, options: Row) -> None:
+def _measure(node: Node, scored: Found, options: Row, grades: Grades | None) -> None:
     """Measure the scored node's latest run, and earlier ones that still await outcomes."""
     engine, session = node.engine, node.warehouse.session
     runs = runs_of_node(engine, scored)
@@ -92,6 +94,6 @@ def _measure(node: Node, scored: Found, options: Row) -> None:
             name == model.name and calendar.awaits_outcomes(run_id, now)
         ):
             run = read_run(engine, name, run_id)
-            node.report(evaluate_run(session, run, needs_a_match=False))
+            node.report(evaluate_run(session, run, grades=grades, needs_a_match=False))
             if checked := recheck(session, run):
                 node.report(checked)

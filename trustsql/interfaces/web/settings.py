@@ -60,14 +60,14 @@ def save_groups(visit: Visit, model: str, entries: Entries) -> Reply:
     offered, before = _checks(engine, read_version(engine, model)), read_fairness(engine, model)
     checks = [offered[one_of(n, offered, "the model's columns")] for n in entries.all("check")]
     used = {name for check in checks for name in check}
-    bands = {name: edges for name, edges in before.bands.items() if name in used} if before else {}
+    kept = before.options_for(used) if before else {}  # the form has no fields for these
     saved = visit.do(
         "set_fairness",
         model=model,
         attributes=[],
         intersections=checks,  # a check has one column or more
         favourable=entries.get("favourable"),
-        bands=bands,
+        **kept,
     )
     return Reply([notice_of(saved)])
 

@@ -13,6 +13,7 @@ from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, identifier
 from trustsql.errors import TrustError
+from trustsql.metrics.fairness.control import JOINED
 from trustsql.metrics.matching import Matched, median_of
 from trustsql.metrics.periods import MOST_PERIODS
 from trustsql.sources.features.profiling import exact_spellings
@@ -50,10 +51,14 @@ def read_attribute(
         edges = _AGE_EDGES if _AGE.search(name) else _quartiles(engine, version, scored, name)
     if edges is None:
         return Attribute(identifier(column), [], _exact_spellings(version, name))
+    expression = engine.render("metrics/fairness.band", column=column, edges=edges)
+    return Attribute(expression, band_names(edges))
+
+
+def band_names(edges: Sequence[float]) -> list[str]:
     texts = list(map(number_text, edges))
     between = [f"{low} to under {high}" for low, high in pairwise(texts)]
-    expression = engine.render("metrics/fairness.band", column=column, edges=edges)
-    return Attribute(expression, [f"under {texts[0]}", *between, f"{texts[-1]} and over"])
+    return [f"under {texts[0]}", *between, f"{texts[-1]} and over"]
 
 
 def _exact_spellings(version: Version, name: str) -> list[str]:
@@ -80,6 +85,9 @@ def count_groups(
     matched: Matched,
     attributes: dict[str, Attribute],
     favourable: int,
+    *,
+    has_decisions: bool,
+    has_answers: bool,
 ) -> dict[date | None, Groups]:
     """Each group's counts in each period, and under None in the whole run.
 
@@ -95,6 +103,8 @@ def count_groups(
         exact=[attribute.exact for attribute in attributes.values()],
         target=target,
         favourable=favourable,
+        has_decisions=has_decisions,
+        has_answers=has_answers,
         errors_about=favourable if target.positive is None else target.positive,
         limit=(MAX_GROUPS + 1) * (MOST_PERIODS + 1),
     )
@@ -123,7 +133,7 @@ def count_groups(
         ordered.append((parts, period, {name: count or 0 for name, count in row.items()}))
     periods = defaultdict[date | None, Groups](lambda: defaultdict(Counter))
     for parts, period, counts in sorted(ordered, key=lambda each: each[0]):
-        name = " & ".join(name for _, _, name in parts)
+        name = JOINED.join(name for _, _, name in parts)
         periods[None][name].update(counts)
         if period:
             periods[period][name].update(counts)

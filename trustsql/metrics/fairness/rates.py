@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from trustsql.errors import counted
-from trustsql.metrics.noise import CHANCE
+from trustsql.metrics.fairness.control import find_control
+from trustsql.metrics.noise import CHANCE, Z_95
 from trustsql.metrics.performance.decay import FEWEST_ROWS, NOT_ENOUGH_DATA, NOT_MEASURED
 from trustsql.results import Row
 from trustsql.sources.features.weights import effective_size
 
 REVIEW = "review"
 NO_FLAG = "no flag"
-_Z = 1.959963984540054
 _NEARLY_ALL = 0.98
 _RATIO_DIGITS = 14
 # Each metric whose gap between groups is given, and the rows that it rests on.
@@ -53,8 +53,8 @@ def _share(counts: Counter[str], part: str, whole: str) -> _Share:
 def _with_wilson_interval(name: str, share: _Share) -> Row:
     if share.value is None:
         return _interval(name, None, None, None)
-    middle = (share.part + _Z**2 / 2) / (share.size + _Z**2)
-    reach = _Z * math.sqrt(share.part * (1 - share.value) + _Z**2 / 4) / (share.size + _Z**2)
+    middle = (share.part + Z_95**2 / 2) / (share.size + Z_95**2)
+    reach = Z_95 * math.sqrt(share.part * (1 - share.value) + Z_95**2 / 4) / (share.size + Z_95**2)
     return _interval(name, share.value, max(0.0, middle - reach), min(1.0, middle + reach))
 
 
@@ -63,9 +63,12 @@ def _interval(name: str, value: float | None, low: float | None, high: float | N
 
 
 def compare_groups(
-    groups: Mapping[str, Counter[str]], limit: float, level: float = CHANCE
+    groups: Mapping[str, Counter[str]],
+    limit: float,
+    level: float = CHANCE,
+    control: Sequence[str] | None = None,
 ) -> list[Row]:
-    """A row for each group, whose selection rate is set against that of the highest large group."""
+    """A row for each group, against the control group's selection rate or else the highest."""
     rates = {name: _share(counts, "selected_rows", "row_count") for name, counts in groups.items()}
     large = [
         name
@@ -75,14 +78,20 @@ def compare_groups(
     best = max((rates[name] for name in large), default=None) if len(large) > 1 else None
     # The highest group was picked after looking, so every pair of groups counts as a comparison.
     pairs = max(1, math.comb(len(large), 2))
+    chosen = find_control(groups, control) if control else None
+    if control:
+        best = rates[chosen] if best and chosen and chosen in large else None
+        pairs = max(1, len(large) - 1)
     rows = [
         {
             "group_value": name,
             "row_count": counts["row_count"],
             "selected_rows": counts["selected_rows"],
+            "is_control": name == chosen if control else None,
         }
         | _with_wilson_interval("selection_rate", rates[name])
         | _ratio(rates[name], best, limit, level / pairs, is_large=name in large)
+        | _overrides(counts)
         | _errors(counts)
         for name, counts in groups.items()
     ]
@@ -119,9 +128,11 @@ def describe_check(attribute: str, rows: Sequence[Row], limit: float) -> str:
         if flagged[1:]
         else ""
     )
+    control = next((row["group_value"] for row in rows if row.get("is_control")), None)
+    against = "the highest rate" if control is None else f"the rate of '{control}'"
     return (
         f"By '{attribute}': review. '{worst['group_value']}' is selected at {worst['ratio']:.3f}"
-        f" of the highest rate (95% interval {worst['ratio_low']:.2f} to"
+        f" of {against} (95% interval {worst['ratio_low']:.2f} to"
         f" {worst['ratio_high']:.2f}), which chance"
         f" {'could' if worst['could_be_chance'] else 'does not'} explain.{others}"
     )
@@ -140,7 +151,7 @@ def _ratio(own: _Share, best: _Share | None, limit: float, level: float, *, is_l
     if own is not best:  # Katz's interval, with half a row added so that a count of 0 has one
         sides = [(each.part + 0.5, each.size + 0.5) for each in (own, best)]
         middle = (sides[0][0] / sides[0][1]) / (sides[1][0] / sides[1][1])
-        reach = math.exp(_Z * math.sqrt(sum(1 / part - 1 / whole for part, whole in sides)))
+        reach = math.exp(Z_95 * math.sqrt(sum(1 / part - 1 / whole for part, whole in sides)))
         low, high = min(ratio, middle / reach), max(ratio, middle * reach)
     could_be_chance = _p_value(own, best) > level if status == REVIEW else None
     return _interval("ratio", ratio, low, high) | {
@@ -155,6 +166,17 @@ def _p_value(own: _Share, best: _Share) -> float:
 
     table = [[round(each.part), round(each.size - each.part)] for each in (own, best)]
     return float(fisher_exact(table, alternative="less").pvalue)
+
+
+def _overrides(counts: Counter[str]) -> Row:
+    """Where the real decision was not the model's answer."""
+    if "overrides" not in counts:
+        return {}
+    return {
+        "model_selection_rate": _share(counts, "model_selected_rows", "row_count").value,
+        "overrides_in_favour": counts["overrides_in_favour"],
+        "overrides_against": counts["overrides"] - counts["overrides_in_favour"],
+    } | _with_wilson_interval("override_rate", _share(counts, "overrides", "row_count"))
 
 
 def _errors(counts: Counter[str]) -> Row:
@@ -173,7 +195,7 @@ def _errors(counts: Counter[str]) -> Row:
         return matched | {"bias": None} | _interval("mae", None, None, None)
     mae, low, high = counts["absolute_error"] / weight, None, None
     if size >= 2:
-        reach = _Z * math.sqrt(max(0.0, counts["squared_error"] / weight - mae**2) / (size - 1))
+        reach = Z_95 * math.sqrt(max(0.0, counts["squared_error"] / weight - mae**2) / (size - 1))
         low, high = max(0.0, mae - reach), mae + reach
     return matched | {"bias": counts["error"] / weight} | _interval("mae", mae, low, high)
 

@@ -8,6 +8,7 @@ from datetime import date
 from trustsql.catalog.outcomes import Outcomes
 from trustsql.catalog.version import Target, Version
 from trustsql.engines.engine import Engine
+from trustsql.engines.quoting import Sql
 from trustsql.metrics.cases import Cases, with_own_outcomes
 from trustsql.metrics.matching import Matched, median_of
 from trustsql.metrics.performance.coverage import is_lopsided
@@ -60,6 +61,8 @@ class Assessment:
                 ),
                 "matched_rows": self.quality.row_count,
                 "scored_rows": sum(row["scored_rows"] for row in self.coverage),
+                "value_low": self.quality.intervals.get(name, (None, None))[0],
+                "value_high": self.quality.intervals.get(name, (None, None))[1],
             }
             for name in names
         ]
@@ -88,10 +91,15 @@ class Assessor:
     matched: Matched
     holdout: Cases | None
     decay_limit: float
+    grade: Sql | None = None  # over the matched table
 
     def __post_init__(self) -> None:
         target = self.version.target
         self._cases = self.engine.render("metrics/matching.cases", matched=self.matched.table)
+        if self.grade:
+            self._cases = self.engine.render(
+                "metrics/grades.with_grade", cases=self._cases, grade=self.grade
+            )
         self._baseline = self._baselines(None).get(None)
         self._has_decisions = not target.is_ranking or self.threshold is not None
         self._split_by = "score" if target.labels else "predicted"

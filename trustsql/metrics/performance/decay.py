@@ -19,6 +19,7 @@ from trustsql.metrics.performance.confusion import totals
 from trustsql.metrics.performance.sums import Sums
 
 FEWEST_ROWS = 30
+FEWEST_OF_A_CLASS = 5
 NOT_ENOUGH_DATA = "not enough data"
 NOT_MEASURED = "not measured"
 STABLE = "stable"
@@ -29,8 +30,6 @@ BY_SEVERITY = (NOT_MEASURED, NOT_ENOUGH_DATA, STABLE, INCONCLUSIVE, BETTER, DECA
 # How far calibration may move from the baseline's: the odds of the event by this share, and a
 # regression's bias by this share of the target's standard deviation.
 CALIBRATION_LIMITS = {"observed_to_expected": 0.25, "bias": 0.1}
-
-_FEWEST_OF_A_CLASS = 5
 
 
 class Decay(NamedTuple):
@@ -69,7 +68,7 @@ def judge(
     """The share by which the run is worse, and the status of that."""
     worse_by = None if baseline is None else _worse_by(run, baseline, metric)
     decay = worse_by if worse_by is not None and math.isfinite(worse_by) else None
-    lacks_a_class = metric == "gini" and min(run.class_sizes) < _FEWEST_OF_A_CLASS
+    lacks_a_class = metric == "gini" and min(run.class_sizes) < FEWEST_OF_A_CLASS
     if run["rows"] < FEWEST_ROWS or run.value(metric) is None or lacks_a_class:
         return Decay(decay, NOT_ENOUGH_DATA)
     if baseline is None or worse_by is None:

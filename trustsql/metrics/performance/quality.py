@@ -9,13 +9,16 @@ from typing import Any
 from trustsql.catalog.version import Target
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
+from trustsql.metrics.noise import Z_95
 from trustsql.metrics.performance.confusion import Confusion, confusion_metrics
+from trustsql.metrics.performance.decay import FEWEST_OF_A_CLASS, FEWEST_ROWS
 from trustsql.metrics.performance.sums import Sums
 from trustsql.results import Row
 from trustsql.sources.features.binding import Bound
 
 Metrics = dict[str, float | None]
 Slice = tuple[Any, ...]
+_NO_VARIANCE = 1e-14  # what rounding leaves of it
 
 
 @dataclass
@@ -28,6 +31,8 @@ class Quality:
     confusion: Confusion = field(default_factory=dict)  # numbers of rows
     reliability: list[Row] = field(default_factory=list)
     sums: Sums = field(default_factory=Sums)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # by metric, at 95%
+    grades: dict[int | str, Counter[str]] = field(default_factory=dict)  # as grades.py reads them
 
 
 def measure(engine: Engine, judged: Sql, target: Target) -> Metrics:
@@ -72,8 +77,11 @@ def assess_slices(
 
     has_scores = target.has_scores and ("score" if target.task == "binary" else "scores") in columns
     has_probabilities = has_scores and target.has_probabilities
+    is_graded = has_scores and "grade" in columns
     if target.labels:
-        cells = fetch("cells", target=target, has_probabilities=has_probabilities)
+        cells = fetch(
+            "cells", target=target, has_probabilities=has_probabilities, is_graded=is_graded
+        )
     else:
         cells = fetch("errors")
     rankings = (
@@ -98,6 +106,8 @@ def assess_slices(
             _add_ranking(quality, own, rankings[key], target)
         if has_probabilities:
             _add_calibration(quality, own, target)
+        if is_graded:
+            _add_grades(quality, own, target)
     return qualities
 
 
@@ -146,6 +156,31 @@ def _add_ranking(
             pairs=pairs,
             auc=pairs * found["auc"],
             auc_square=pairs * (pairs * variance + found["auc"] ** 2),
+        )
+        if quality.row_count >= FEWEST_ROWS and round(min(sums.class_sizes)) >= FEWEST_OF_A_CLASS:
+            _add_intervals(quality, found)
+
+
+def _add_intervals(quality: Quality, ranking: Row) -> None:
+    """DeLong's interval. Where no two placements differ, it would claim a certainty."""
+    spreads = ranking["positive_variance"], ranking["negative_variance"]
+    if max(spreads) > _NO_VARIANCE:
+        sizes = quality.sums.class_sizes
+        reach = Z_95 * math.sqrt(sum(v / (n - 1) for v, n in zip(spreads, sizes, strict=True)))
+        low, high = max(0.0, ranking["auc"] - reach), min(1.0, ranking["auc"] + reach)
+        quality.intervals |= {"roc_auc": (low, high), "gini": (2 * low - 1, 2 * high - 1)}
+
+
+def _add_grades(quality: Quality, cells: Sequence[Row], target: Target) -> None:
+    for cell in cells:
+        side = "event" if cell["actual"] == target.positive else "other"
+        quality.grades.setdefault(cell["grade"], Counter()).update(
+            {
+                "rows": cell["row_count"],
+                "scores": cell["scores"],
+                f"{side}s": cell["weight"],
+                f"{side}_squares": cell["squared_weight"],
+            }
         )
 
 

@@ -35,6 +35,7 @@ def definition_of(settings: FairnessSettings, check: Sequence[str]) -> Row:
     return {
         "favourable": settings.favourable,
         "bands": [settings.bands.get(name) for name in check],
+        "decision": settings.decision and [settings.decision, settings.selected_as],
     }
 
 
@@ -70,22 +71,29 @@ def judge_fairness(
         own = [
             each
             for each in evidence
-            if name in each.sums and definition | each.sums[name]["definition"] == definition
+            if name in each.sums
+            and definition | {"decision": None} | each.sums[name]["definition"] == definition
         ]
-        status, finding = _judge_check(name, limit, under_one_threshold(own), len(settings.checks))
+        status, finding = _judge_check(
+            name, limit, under_one_threshold(own), len(settings.checks), settings.control_of(check)
+        )
         statuses.append(status)
         findings += [finding] if finding else []
     return FairnessVerdict(max(statuses, key=_BY_SEVERITY.index), findings)
 
 
 def _judge_check(
-    name: str, limit: float, evidence: Sequence[Evidence], checks: int
+    name: str,
+    limit: float,
+    evidence: Sequence[Evidence],
+    checks: int,
+    control: Sequence[str] | None,
 ) -> tuple[str, Finding | None]:
     """Each group is judged on the smallest pool that has enough of its rows to tell."""
     settled, judged = set[str](), dict[str, tuple[Row, Pool]]()
     for pool in pools(evidence):
         groups = _pooled(pool, name)
-        rows = compare_groups(groups, limit, CHANCE / checks)
+        rows = compare_groups(groups, limit, CHANCE / checks, control)
         # Once the latest periods can tell, a group that they lack is history.
         known = set(judged if settled else groups) - settled
         for row in rows:
