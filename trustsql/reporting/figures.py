@@ -297,8 +297,8 @@ def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
     return Figure(title, drawing, note, origin=evidence.origin(evidence.checked_run))
 
 
-def proxies(evidence: Evidence) -> Iterator[Figure]:
-    for (attribute,), rows in grouped(evidence.proxies, "attribute").items():
+def proxies(ties: Sequence[Row]) -> Iterator[Figure]:
+    for (attribute,), rows in grouped(ties, "attribute").items():
         known = [row for row in rows if row["cramers_v"] is not None]
         if shown := sorted(known, key=lambda row: -row["cramers_v"])[:MOST_BARS]:
             names = [f"{row['feature']} ({row['strength']})" for row in shown]
@@ -307,5 +307,5 @@ def proxies(evidence: Evidence) -> Iterator[Figure]:
                 charts.bars(names, {"tie": column(shown, "cramers_v")}, up_to=1),
                 f"Cramér's V, from 0 to 1, in {counted(rows[0]['row_count'], 'row')} of"
                 f" {rows[0]['measured_on']}.{first_of(len(shown), len(known), 'features')}",
-                origin=evidence.origin(on=rows[0]["measured_at"]),
+                origin=f"Version {rows[0]['version']}, measured on {day(rows[0]['measured_at'])}",
             )
