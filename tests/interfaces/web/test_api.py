@@ -32,6 +32,26 @@ def test_predictions_equal_a_scored_table_and_write_nothing(app, rows):
         assert snapshot(shop) == before
 
 
+def test_reason_codes_are_those_of_a_scored_table_and_other_fields_are_ignored(app, rows):
+    names = ("age", "spend", "calls", "usage", "plan", "region", "paperless")
+    with app.open() as shop:
+        shop.set_reasons("churn", toward="yes", codes={n: [n.upper(), f"See {n}."] for n in names})
+        shop.score("churn", "from customers order by id limit 20", "scored")
+        scored = shop.sql("from scored order by id").records()
+    extra = {"address": {"city": "Leeds"}, "tags": ["new"]}
+    found = app.client.post(URL, json={"rows": [row | extra for row in rows[:20]]}).json()
+    wanted = [
+        [
+            {"code": row[f"reason_code_{rank}"], "sentence": row[f"reason_sentence_{rank}"]}
+            for rank in (1, 2, 3)
+            if row[f"reason_code_{rank}"]
+        ]
+        for row in scored
+    ]
+    assert any(wanted)
+    assert [each["reason_codes"] for each in found["predictions"]] == wanted
+
+
 def test_drift_starts_at_ten_rows(app, rows):
     nine, ten = (
         app.client.post(URL, json={"rows": rows[:count], "reasons": 0}).json() for count in (9, 10)
@@ -44,7 +64,10 @@ def test_bad_requests_say_what_is_wrong(app, rows):
     row = rows[0]
     for url, body, status, message in [
         (URL, {"rows": [row, {"age": 1}]}, 400, "Row 2 lacks 'spend'"),
-        (URL, {"rows": [row | {"age": "old"}]}, 400, "'age' must hold numbers"),
+        (URL, {"rows": [row, row, row | {"age": "old"}, row]}, 400, "Row 3: The column 'age' must"),
+        (URL, {"rows": [row | {"age": "old"}, row | {"age": "a"}]}, 400, "Row 1: The column 'age'"),
+        (URL, {"rows": [row, row | {"age": [1]}]}, 422, "Row 2: 'age' must be"),
+        (URL, {"rows": [row, 7]}, 422, "Row 2: "),
         (URL, {"rows": [row], "version": 9}, 400, "no version 9"),
         (URL, {"rows": [row], "toward": "maybe"}, 400, "maybe"),
         (URL, {"rows": [row], "source": "from customers"}, 422, "source"),

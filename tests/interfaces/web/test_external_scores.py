@@ -31,13 +31,15 @@ def test_every_page_says_what_needs_a_predictor(app, options, rule):
         shop.set_outcomes("vendor", "outcomes", "id", "churned")
         if options != POINTS:
             shop.set_fairness("vendor", "region", favourable="no")
-        for day in ("2024-01-01", "2024-01-02"):
-            shop.monitor("vendor", "today", as_of=day)
+        shop.monitor("vendor", "today", as_of="2024-01-01")
+    app.client.post(
+        "/measure/monitor?model=vendor", data={"source": "today", "as_of": "2024-01-02"}
+    )
 
     def get(path):
         return app.client.get(f"/{path}?model=vendor")
 
-    assert "600 rows" in Page(get("measure").text).text()
+    assert "Run 2: today, version 1, 600 rows, as of 2024-01-02" in Page(get("measure").text).text()
     measured = app.client.post("/measure?model=vendor")
     assert "notice failed" not in measured.text
     page = Page(measured.text)
@@ -52,7 +54,7 @@ def test_every_page_says_what_needs_a_predictor(app, options, rule):
     picker = get("threshold").text
     assert rule in Page(picker).text()
     assert ('max="1"' in picker) == (options["score"] == "p")
-    assert get("settings").status_code == 200
+    assert get("settings").status_code == get("causes").status_code == 200
     predicted = app.client.post("/api/models/vendor/predictions", json={"rows": [{"age": 1}]})
     for refusal in (get("try"), predicted):
         assert (refusal.status_code, "needs a predictor" in refusal.text) == (400, True)

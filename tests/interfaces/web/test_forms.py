@@ -7,6 +7,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 from support import frame_of
 
+from trustsql.interfaces.web.answer import beside_threshold
+from trustsql.interfaces.web.entries import for_field, from_field
+
 OUTCOMES = {"table": "outcomes", "keys": "id", "outcome": "churned"}
 
 
@@ -64,6 +67,30 @@ def test_a_stale_or_impossible_threshold_is_not_set(app):
     assert app.sql("select threshold from trust.versions") == [(0.6,)]
     assert "more probable class" in post(app, "threshold", threshold="none", seen="1 0.6")
     assert app.sql("select threshold from trust.versions") == [(None,)]
+
+
+def test_a_probability_is_never_rounded_onto_the_threshold():
+    shown = [beside_threshold(each, 0.33) for each in (0.32996, 0.33, 0.3300004, 0.5)]
+    assert shown == ["0.32996", "0.330", "0.3300004", "0.500"]
+    assert beside_threshold(0.3334, 0.33335) == "0.3334"
+
+
+def test_any_text_survives_a_field():
+    text = "a\r\nb\0\N{SYMBOL FOR LINE FEED}\N{SYMBOL FOR ESCAPE}\n"
+    assert (for_field(text).isprintable(), from_field(for_field(text))) == (True, text)
+
+
+def test_a_fault_in_the_outcomes_leaves_the_selection_rates(app):
+    with app.open() as shop:
+        shop.score("churn", "customers", "scored")
+        shop.set_fairness("churn", ["plan"], "no")
+        shop.set_outcomes("churn", "outcomes", "id", "churned")
+        shop.sql("update outcomes set churned = 'perhaps' where id = 10001")
+        rates = "select plan, avg((prediction = 'no')::int) from scored group by all order by all"
+        wanted = dict(shop.sql(rates).fetchall())
+        with pytest.warns(UserWarning, match="no error rates.*perhaps"):
+            groups = shop.fairness("churn").groups
+    assert {row["group_value"]: row["selection_rate"] for row in groups} == pytest.approx(wanted)
 
 
 def test_try_it_keeps_the_form_on_bad_input(app):
