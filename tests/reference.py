@@ -90,3 +90,15 @@ def top_reasons(effects, top=3):
 def reasons_in(scored, top=3):
     names = scored[[f"reason_{rank}" for rank in range(1, top + 1)]].fillna("").to_numpy()
     return names, scored[[f"reason_{rank}_effect" for rank in range(1, top + 1)]].to_numpy(float)
+
+
+def delong(is_positive, first, second):
+    """The difference in AUC and its standard error, from every pair of rows (DeLong, 1988)."""
+    wins = np.array(
+        [
+            (np.sign(np.subtract.outer(score[is_positive], score[~is_positive])) + 1) / 2
+            for score in (first, second)
+        ]
+    )
+    covariance = sum(np.cov(wins.mean(axis)) / wins.shape[3 - axis] for axis in (1, 2))
+    return wins[0].mean() - wins[1].mean(), np.sqrt([1, -1] @ covariance @ [1, -1])

@@ -29,6 +29,7 @@ PAGES = [
     "weights",
     "derived",
     "verdict",
+    "compare",
 ]
 
 

@@ -87,6 +87,7 @@ from (
 {% macro shareable(view, least, common, withheld_name) %}
 {% set has_rows, has_outcomes = at_least("row_count", least), at_least("matched_rows", least) %}
 {% set run_has_rows %}run_id in (select run_id from {{ trust }}.runs where {{ has_rows }}){% endset %}
+{% set compared = ["value", "against_value", "difference", "difference_low", "difference_high"] %}
 {% set shown %}{{ whole(view) }} as shown{% endset %}
 (
 {% if view == "runs" %}
@@ -136,6 +137,30 @@ from (select *, matched_rows > 0 and {{ is_shown_slice(least) }} as is_shown fro
 where scored_rows >= {{ least }}
 {% elif view == "confusion_slices" %}
 select * from {{ shown }} where {{ is_shown_slice(least) }}
+{% elif view in ["comparisons", "comparison_history"] %}
+select * replace ({{ only_if(has_rows, compared) }}) from {{ shown }}
+{% elif view == "comparison_segments" %}
+{# The whole less the other segments would give a small one's figures. So while the small ones are
+   few rows in all, the next smallest loses its metric too, and no segment shows its decisions. #}
+select * exclude (is_small, needs_cover, is_shown) replace (
+    {{ only_if("is_shown" | name, compared) }},
+    {{ only_if("not needs_cover" | safe, ["changed_rows", "selection_rate", "against_selection_rate"]) }}
+)
+from (
+    select
+        *,
+        coalesce(sum(row_count) filter (is_small and row_count > 0) over own < {{ least }}, false)
+            or coalesce(sum(scored_rows) filter (scored_rows < {{ least }}) over own < {{ least }}, false) as needs_cover,
+        not is_small and not (
+            needs_cover
+            and row_number() over (partition by comparison_id, kind, segment_column, is_small order by row_count, segment) = 1
+        ) as is_shown
+    from (select *, row_count < {{ least }} as is_small from {{ shown }})
+    window own as (partition by comparison_id, kind, segment_column)
+)
+where scored_rows >= {{ least }}
+{% elif view == "comparison_swaps" %}
+select * from {{ shown }} qualify sum(matched_rows) over (partition by comparison_id) >= {{ least }}
 {% elif view == "features" %}
 select * replace ({{ only_if(is_not_rare("feature", "typical", common), ["typical"]) }}) from {{ shown }}
 {% elif view == "effects" %}

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reference import delong
 from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
@@ -39,18 +40,6 @@ def compared(wh, frame, old=(), new=(), **options):
     return wh.register(
         "m", **shared, **{"score": "new"} | dict(new), promote="if-better", **options
     )
-
-
-def delong(is_positive, first, second):
-    """The difference in AUC and its standard error, from every pair of rows (DeLong, 1988)."""
-    wins = np.array(
-        [
-            (np.sign(np.subtract.outer(score[is_positive], score[~is_positive])) + 1) / 2
-            for score in (first, second)
-        ]
-    )
-    covariance = sum(np.cov(wins.mean(axis)) / wins.shape[3 - axis] for axis in (1, 2))
-    return wins[0].mean() - wins[1].mean(), np.sqrt([1, -1] @ covariance @ [1, -1])
 
 
 def interval(result):

@@ -38,6 +38,7 @@ _PLACES = (
     Place("trust.versions", "_versions", "recipe", "holdout"),
     _BACKGROUND_SOURCE,
     Place("trust.ablations", "_ablations", "source"),
+    Place("trust.comparisons", "_comparisons", "source"),
     Place("trust.evaluations", "_evaluations", "definition", "source"),
     Place("trust.audit", "_audit", "details", "source"),
 )

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
+from trustsql.analysis.compare import compare
 from trustsql.analysis.explain_model import explain_model
+from trustsql.analysis.recalibrate import recalibrate
 from trustsql.analysis.what_if import what_if
 from trustsql.catalog.compact import compact
 from trustsql.catalog.format import open_catalog
@@ -110,6 +112,8 @@ class Warehouse:
     acknowledge = Operation(acknowledge)
     retire = Operation(retire)
     models = Operation(models, only_reads=True)
+    compare = Operation(compare)
+    recalibrate = Operation(recalibrate)
     promote = Operation(promote)
     rollback = Operation(rollback)
     rename = Operation(rename)

@@ -4,9 +4,9 @@ The interval is paired. Rows that are hard for both versions add nothing to its 
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -18,12 +18,11 @@ from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, counted
-from trustsql.metrics.cases import EVERY_ROW, Cases
+from trustsql.metrics.cases import Cases
 from trustsql.metrics.metric_choice import (
     DECISION_METRICS,
     LOWER_IS_BETTER,
     RANKING_METRICS,
-    default_metric,
     metrics_of,
 )
 from trustsql.metrics.performance.confusion import totals
@@ -31,8 +30,10 @@ from trustsql.results import Row
 from trustsql.sources.features.binding import bind
 
 ROW_ID = "trustsql paired row"  # a name that no source is likely to have
+BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
+FEWEST_ROWS = 30
 
-_FEWEST_ROWS = 30
+_WHOLE = ""  # the segment of all rows together
 _FEWEST_OF_A_CLASS = 5
 _TAIL = 0.025
 _CRITICAL = NormalDist().inv_cdf(1 - _TAIL)
@@ -51,6 +52,17 @@ class Side(NamedTuple):
 
     version: Version
     cases: TableName
+    threshold: float | None = None  # that decided the cases
+
+    @property
+    def has_decisions(self) -> bool:
+        target = self.version.target
+        return bool(target.labels) and (self.threshold is not None or not target.is_ranking)
+
+    @property
+    def metrics(self) -> list[str]:
+        decided = DECISION_METRICS if self.has_decisions else ()
+        return list(dict.fromkeys([*metrics_of(self.version.target), *decided]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +85,19 @@ class PairedDifference:
     def is_beyond_chance(self) -> bool:
         return self.difference != 0 and not self.difference_low <= 0 <= self.difference_high
 
+    @property
+    def verdict(self) -> str:
+        if self.is_beyond_chance:
+            return BETTER if self.is_better else WORSE
+        is_alike = self.difference == self.difference_low == self.difference_high == 0
+        return SAME if is_alike else INCONCLUSIVE
+
+    def __str__(self) -> str:
+        return (
+            f"{self.difference:+.3g} (95% interval {self.difference_low:+.3g} to"
+            f" {self.difference_high:+.3g})"
+        )
+
 
 @contextmanager
 def numbered(engine: Engine, rows: TableName) -> Iterator[TableName]:
@@ -84,9 +109,9 @@ def numbered(engine: Engine, rows: TableName) -> Iterator[TableName]:
 
 @contextmanager
 def as_side(
-    engine: Engine, version: Version, cases: Cases, condition: Sql = EVERY_ROW
+    engine: Engine, version: Version, cases: Cases, threshold: float | None, is_left_out: Sql
 ) -> Iterator[Side]:
-    """One side of a comparison, from scored rows that have `ROW_ID` and the target."""
+    """One side of a comparison, from scored rows that have `ROW_ID` and the target's column."""
     (outcome,) = bind([version.target.column], cases.rows, version)
     query = engine.render(
         "metrics/paired.side",
@@ -95,81 +120,132 @@ def as_side(
         outcome=outcome,
         case_columns=cases.columns,
         row_id=ROW_ID,
-        condition=condition,
+        is_left_out=is_left_out,
     )
     with engine.temporary(query) as table:
-        yield Side(version, table)
+        yield Side(version, table, threshold)
 
 
-def compare_paired(
-    engine: Engine, first: Side, second: Side, metric: str | None = None
-) -> PairedDifference:
-    """Compare on the rows that both sides have, with the first's weights and positive class."""
-    targets = first.version.target, second.version.target
-    if bool(targets[0].labels) != bool(targets[1].labels):
-        raise NotComparableError("one predicts a class, and the other a number.")
-    metric = metric or default_metric(*targets)
-    for side in (first, second):
-        if metric not in metrics_of(side.version.target):
-            raise NotComparableError(f"{side.version} has no {metric}.")
-    ours, theirs = (_shared_rows(engine, side, first, second) for side in (first, second))
-    cells = engine.rows(
-        "metrics/paired.cells", first=ours, second=theirs, has_classes=bool(targets[0].labels)
-    )
-    row_count = sum(cell["row_count"] for cell in cells)
-    if row_count < _FEWEST_ROWS:
-        raise NotComparableError(
-            f"that takes {_FEWEST_ROWS} rows that are new to both, and there are {row_count}."
+class Pair:
+    """The rows with outcomes that both sides have, under the first's weights and positive class.
+
+    `segments`, if given, is a table of each `row_id` and its `segment`.
+    """
+
+    def __init__(
+        self, engine: Engine, first: Side, second: Side, segments: TableName | None = None
+    ) -> None:
+        self._engine, self._sides = engine, (first, second)
+        self._targets = first.version.target, second.version.target
+        self._cases = [self._shared_rows(side, segments) for side in self._sides]
+        self._cells = defaultdict[str, list[Row]](list)
+        for cell in engine.rows(
+            "metrics/paired.cells",
+            first=self._cases[0],
+            second=self._cases[1],
+            has_classes=bool(self._targets[0].labels),
+        ):
+            self._cells[cell["segment"]].append(cell)
+
+    def row_count(self, segment: str = _WHOLE) -> int:
+        return sum(cell["row_count"] for cell in self._cells.get(segment, []))
+
+    def difference(self, metric: str) -> PairedDifference:
+        """On all the rows."""
+        for side in self._sides:
+            if metric not in side.metrics:
+                raise NotComparableError(f"{side.version} has no {metric}.")
+        self._require_rows(_WHOLE, needs_classes=metric in RANKING_METRICS, metric=metric)
+        found = self._differences(metric, [_WHOLE], _CRITICAL)
+        if not found:
+            raise NotComparableError(
+                f"{metric} cannot be measured on the rows that are new to both."
+            )
+        return found[_WHOLE]
+
+    def by_segment(self, metric: str) -> dict[str, PairedDifference]:
+        """For each segment with enough outcomes. The intervals hold together, at 95%."""
+        needs_classes = metric in {*RANKING_METRICS, *DECISION_METRICS} - {"accuracy"}
+        segments = []
+        for segment in self._cells:
+            with suppress(NotComparableError):
+                self._require_rows(segment, needs_classes=needs_classes, metric=metric)
+                segments.append(segment)
+        if not segments:
+            return {}
+        return self._differences(metric, segments, NormalDist().inv_cdf(1 - _TAIL / len(segments)))
+
+    def _shared_rows(self, side: Side, segments: TableName | None) -> Sql:
+        engine, (first, second) = self._engine, self._sides
+        own = [name for name in engine.columns(side.cases) if name not in {"row_id", "weight"}]
+        return engine.render(
+            "metrics/paired.shared",
+            own=side.cases,
+            first=first.cases,
+            second=second.cases,
+            columns=own,
+            is_weighted="weight" in engine.columns(first.cases),
+            segments=segments,
         )
-    if targets[0].labels:
-        _require_classes(cells, targets, metric)
-    if metric in DECISION_METRICS:
-        value, against, low, high = _by_bootstrap(cells, targets[0], metric)
-    else:
-        value, against, low, high = _by_influence(engine, (ours, theirs), targets, metric)
-    return PairedDifference(
-        metric=metric,
-        value=value,
-        against_value=against,
-        difference=0.0 if math.isclose(value, against, rel_tol=_ROUNDING) else value - against,
-        difference_low=low,
-        difference_high=high,
-        row_count=row_count,
-    )
 
-
-def _shared_rows(engine: Engine, side: Side, first: Side, second: Side) -> Sql:
-    return engine.render(
-        "metrics/paired.shared",
-        own=side.cases,
-        first=first.cases,
-        second=second.cases,
-        columns=[name for name in engine.columns(side.cases) if name not in {"row_id", "weight"}],
-        is_weighted="weight" in engine.columns(first.cases),
-    )
-
-
-def _require_classes(cells: Sequence[Row], targets: Sequence[Target], metric: str) -> None:
-    """One version may lack a class of several. With two classes, that means other labels."""
-    is_unknown = [min(cell["first_actual"], cell["second_actual"]) < 0 for cell in cells]
-    are_binary = all(target.task == "binary" for target in targets)
-    if all(is_unknown) or (are_binary and any(is_unknown)):
-        raise NotComparableError("they have different labels.")
-    if metric in RANKING_METRICS:
+    def _require_rows(self, segment: str, *, needs_classes: bool, metric: str) -> None:
+        if (row_count := self.row_count(segment)) < FEWEST_ROWS:
+            raise NotComparableError(
+                f"that takes {FEWEST_ROWS} rows that are new to both, and there are {row_count}"
+                " with an outcome.",
+                code="not_enough_data",
+            )
+        if not self._targets[0].labels:
+            return
+        # One version may lack a class of several. With two classes, that means other labels.
+        cells = self._cells[segment]
+        is_unknown = [min(cell["first_actual"], cell["second_actual"]) < 0 for cell in cells]
+        are_binary = all(target.task == "binary" for target in self._targets)
+        if all(is_unknown) or (are_binary and any(is_unknown)):
+            raise NotComparableError("they have different labels.")
         rows = Counter[int]()
         for cell in cells:
             rows[cell["first_actual"]] += cell["row_count"]
         rest = rows.total() - max(rows.values())
-        if rest < _FEWEST_OF_A_CLASS:
+        if needs_classes and rest < _FEWEST_OF_A_CLASS:
             raise NotComparableError(
                 f"{metric} takes {_FEWEST_OF_A_CLASS} rows outside the commonest class, and the"
-                f" rows that are new to both have {counted(rest, 'such row')}."
+                f" rows that are new to both have {counted(rest, 'such row')}.",
+                code="not_enough_data",
             )
+
+    def _differences(
+        self, metric: str, segments: Sequence[str], critical: float
+    ) -> dict[str, PairedDifference]:
+        """Each interval is widened from 95% to `critical` standard errors."""
+        if metric in DECISION_METRICS:
+            found = {
+                each: _by_bootstrap(self._cells[each], self._targets[0], metric)
+                for each in segments
+            }
+        else:
+            found = _by_influence(self._engine, self._cases, self._targets, metric)
+        differences = {}
+        for segment in filter(found.__contains__, segments):
+            value, against, *ends = found[segment]
+            noise, difference = _ROUNDING * max(abs(value), abs(against)), value - against
+            ends = [difference + (end - difference) * critical / _CRITICAL for end in ends]
+            difference, low, high = (0.0 if abs(x) <= noise else x for x in (difference, *ends))
+            differences[segment] = PairedDifference(
+                metric=metric,
+                value=value,
+                against_value=against,
+                difference=difference,
+                difference_low=low,
+                difference_high=high,
+                row_count=self.row_count(segment),
+            )
+        return differences
 
 
 def _by_influence(
     engine: Engine, cases: Sequence[Sql], targets: Sequence[Target], metric: str
-) -> tuple[float, float, float, float]:
+) -> dict[str, tuple[float, float, float, float]]:
     """Both values and the interval: DeLong's for a ranking, else from each row's two losses."""
     macro: str = "ranking"
     options: Row = {}
@@ -180,12 +256,14 @@ def _by_influence(
         engine.render(f"metrics/paired.{macro}", cases=own, target=target, metric=metric, **options)
         for own, target in zip(cases, targets, strict=True)
     )
-    found = engine.row("metrics/paired.difference", first=first, second=second)
-    if any(each is None or not math.isfinite(each) for each in found.values()):
-        raise NotComparableError(f"{metric} cannot be measured on the rows that are new to both.")
-    value, against = found["first_value"], found["second_value"]
-    margin = _CRITICAL * math.sqrt(found["variance"])
-    return value, against, value - against - margin, value - against + margin
+    by_segment = {}
+    for found in engine.rows("metrics/paired.difference", first=first, second=second):
+        segment = found.pop("segment")
+        if all(each is not None and math.isfinite(each) for each in found.values()):
+            value, against = found["first_value"], found["second_value"]
+            margin = _CRITICAL * math.sqrt(found["variance"])
+            by_segment[segment] = value, against, value - against - margin, value - against + margin
+    return by_segment
 
 
 def _by_bootstrap(

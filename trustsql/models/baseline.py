@@ -24,12 +24,12 @@ from trustsql.sources.relation import Relation
 
 
 def with_answers(
-    session: Session, version: Version, rows: Relation
+    session: Session, version: Version, rows: Relation, owner: str = "the holdout"
 ) -> AbstractContextManager[TableName]:
     """Rows in the form of a stored holdout: with a predictor's answers, or their own scores."""
     engine = session.engine
     if version.predictor is None:
-        require_valid_scores(engine, version, rows, "the holdout")
+        require_valid_scores(engine, version, rows, owner)
         return nullcontext(rows.table)
     bounds = bind(version.features, rows, version)
     require_numbers(engine, rows.table, bounds)

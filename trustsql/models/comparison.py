@@ -1,29 +1,34 @@
-"""Decides whether a new version goes into production."""
+"""Has two versions answer the same rows, and decides whether a new one goes into production."""
 
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
 from trustsql.catalog import audit, causes
+from trustsql.catalog.comparisons import Comparison, save_comparison
+from trustsql.catalog.outcomes import read_outcomes
 from trustsql.catalog.stored_versions import find_model, read_version
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
-from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, UsageError
-from trustsql.metrics.metric_choice import read_metric
+from trustsql.metrics.metric_choice import default_metric, read_metric
 from trustsql.metrics.paired import (
     NotComparableError,
+    Pair,
     PairedDifference,
+    Side,
     as_side,
-    compare_paired,
     numbered,
 )
+from trustsql.metrics.swaps import count_shared
 from trustsql.models.baseline import holdout_cases, with_answers
 from trustsql.models.promote import move_production
+from trustsql.results import Row
 from trustsql.session import Session
 from trustsql.sources.features.fitted_rows import was_fitted
-from trustsql.sources.opening import open_in_place
+from trustsql.sources.opening import is_query, open_in_place
 from trustsql.sources.relation import Relation
 
 IF_BETTER = "if-better"
@@ -103,9 +108,7 @@ def _explained(current: Version, new: Version, found: PairedDifference) -> str:
     return (
         f"Version {new.version} is {'better' if found.is_better else 'no better'} than version"
         f" {current.version}: {found.metric} {found.value:.6g} against {found.against_value:.6g},"
-        f" on {found.row_count:,} rows that neither trained on. The difference is"
-        f" {found.difference:+.3g} (95% interval {found.difference_low:+.3g} to"
-        f" {found.difference_high:+.3g}){chance}."
+        f" on {found.row_count:,} rows that neither trained on. The difference is {found}{chance}."
     )
 
 
@@ -116,35 +119,98 @@ def _compare(
     engine = session.engine
     if not new.holdout_rows:
         raise NotComparableError("it has no holdout.")
-    targets = (current.target, new.target)
+    require_comparable(new, current)
+    with (
+        open_holdout(engine, new) as holdout,
+        with_row_ids(engine, holdout) as rows,
+        side_by_side(
+            session, replace(new, threshold=None), replace(current, threshold=None), rows
+        ) as sides,
+    ):
+        found = Pair(engine, *sides).difference(
+            metric or default_metric(new.target, current.target)
+        )
+        shared_rows = count_shared(engine, *sides)
+        fitted_rows = engine.count(rows.table) - shared_rows
+    comparison = Comparison(
+        model=new.model,
+        version=new.version,
+        against=current.version,
+        purpose="promotion",
+        source=holdout.description,
+        scored_rows=shared_rows,
+        fitted_rows=fitted_rows,
+        metrics=[metric_row(found)],
+    )
+    save_comparison(session, comparison)
+    return found
+
+
+def metric_row(found: PairedDifference) -> Row:
+    return asdict(found) | {"verdict": found.verdict}
+
+
+def require_same_target(first: Version, second: Version) -> None:
+    targets = first.target, second.target
     if len({(name_key(each.column.name), bool(each.labels)) for each in targets}) > 1:
-        raise NotComparableError("they predict different things.")
-    ours, theirs = new.external_score, current.external_score
+        ours, theirs = (f"'{each.column.name}' ({each.task})" for each in targets)
+        raise NotComparableError(f"they predict different things: {ours} and {theirs}.")
+    are_binary = all(each.task == "binary" for each in targets)
+    if are_binary and len({frozenset(each.column.match_keys) for each in targets}) > 1:
+        raise NotComparableError("they have different labels.")
+
+
+def require_comparable(first: Version, second: Version) -> None:
+    require_same_target(first, second)
+    ours, theirs = first.external_score, second.external_score
     if ours and theirs and set(map(name_key, ours.columns)) & set(map(name_key, theirs.columns)):
-        raise NotComparableError("both read their score from the same column.")
-    with ExitStack() as stack:
-        holdout = stack.enter_context(numbered(engine, new.row_table(engine, "holdout")))
-        rows = stack.enter_context(_source_columns(engine, holdout))
-        try:
-            answers = stack.enter_context(with_answers(session, current, rows))
-        except TrustError as error:
-            raise NotComparableError(f"that version cannot score its holdout. {error}") from error
-        after = stack.enter_context(holdout_cases(engine, new, None, holdout))
-        # The comparison gives both sides the new version's weights.
-        unweighted = replace(current, weight=None)
-        before = stack.enter_context(holdout_cases(engine, unweighted, None, answers))
-        is_unseen = engine.render(
-            "engines/tables.negated", condition=was_fitted(engine, current, before.rows)
-        )
-        return compare_paired(
-            engine,
-            stack.enter_context(as_side(engine, new, after)),
-            stack.enter_context(as_side(engine, current, before, is_unseen)),
-            metric,
+        raise NotComparableError(
+            "both read their score from the same column. Register one of them with a column of its"
+            " own."
         )
 
 
-def _source_columns(engine: Engine, holdout: TableName) -> AbstractContextManager[Relation]:
+def open_holdout(engine: Engine, version: Version) -> AbstractContextManager[Relation]:
     """A stored holdout without its own version's answers."""
-    query = engine.render("models/training/split.source_columns", table=holdout)
-    return open_in_place(engine, query, "the holdout")
+    table = version.row_table(engine, "holdout")
+    query = engine.render("models/training/split.source_columns", table=table)
+    return open_in_place(engine, query, f"the holdout of version {version.version}")
+
+
+@contextmanager
+def with_row_ids(engine: Engine, rows: Relation) -> Iterator[Relation]:
+    with numbered(engine, rows.table) as table:
+        yield replace(rows, table=table, columns=engine.columns(table))
+
+
+@contextmanager
+def side_by_side(
+    session: Session, first: Version, second: Version, rows: Relation
+) -> Iterator[tuple[Side, Side]]:
+    """Each version's cases under its threshold, without the rows that it was fitted on.
+
+    `rows` come from `with_row_ids`. The newer version's weights count for both.
+    """
+    engine, weight = session.engine, max(first, second, key=lambda each: each.version).weight
+    outcomes = read_outcomes(engine, first.model)
+    name = "the source" if is_query(rows.description) else rows.description
+
+    @contextmanager
+    def answered(version: Version) -> Iterator[Side]:
+        with ExitStack() as stack:
+            try:
+                answers = stack.enter_context(with_answers(session, version, rows, name))
+            except TrustError as error:
+                raise NotComparableError(
+                    f"version {version.version} cannot score {name}. {error}",
+                    code=error.code,
+                ) from error
+            cases = stack.enter_context(holdout_cases(engine, version, version.threshold, answers))
+            is_fitted = was_fitted(engine, version, cases.rows, outcomes.keys if outcomes else ())
+            yield stack.enter_context(as_side(engine, version, cases, version.threshold, is_fitted))
+
+    with (
+        answered(replace(first, weight=weight)) as ours,
+        answered(replace(second, weight=None)) as theirs,
+    ):
+        yield ours, theirs

@@ -208,21 +208,25 @@ def store(
     if draft.predictor:
         draft, background = with_default_method(engine, draft, found.reference)
     with engine.transaction():
-        version = save_version(session, _as_successor(engine, draft))
-        _keep_rows(engine, version, found)
-        if found.cases:
-            takes_threshold = version.target.takes_threshold
-            grid = standard_thresholds(engine, version, found.cases) if takes_threshold else []
-            thresholds = sorted(
-                {*grid, *([] if version.threshold is None else [version.threshold])}
-            )
-            store_baseline(engine, version, found.cases, found.quality, thresholds)
+        version = save_measured(session, _as_successor(engine, draft), found)
         if background:
             add_background(session, version, background, version.reference_rows)
             explain_new_version(session, version)
         return announce(
             session, version, event, promote, metric, allow_threshold_drop=allow_threshold_drop
         )
+
+
+def save_measured(session: Session, draft: Version, found: Measured) -> Version:
+    """Save a draft with its rows and its baseline. Call it within a transaction."""
+    engine, version = session.engine, save_version(session, draft)
+    _keep_rows(engine, version, found)
+    if found.cases:
+        takes_threshold = version.target.takes_threshold
+        grid = standard_thresholds(engine, version, found.cases) if takes_threshold else []
+        thresholds = sorted({*grid, *([] if version.threshold is None else [version.threshold])})
+        store_baseline(engine, version, found.cases, found.quality, thresholds)
+    return version
 
 
 def announce(

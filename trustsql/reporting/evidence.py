@@ -20,6 +20,7 @@ from trustsql.errors import TrustError, listed, suggestion
 from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.reporting import formats, limits
+from trustsql.reporting.comparison import ShownComparison, read_comparisons
 from trustsql.reporting.slices import SliceReader, Slices
 from trustsql.results import Row
 
@@ -81,6 +82,7 @@ class Evidence:
     ablation: Row | None
     ablation_effects: list[Row]
     audit: list[Row]
+    comparisons: list[ShownComparison]
 
     @property
     def has_features(self) -> bool:
@@ -279,6 +281,7 @@ def read_evidence(
         audit=engine.rows(
             "reporting/evidence.audit", audit=shown.query("audit"), model=model, limit=_EVENTS
         ),
+        comparisons=read_comparisons(shown, model, number),
     )
 
 

@@ -9,7 +9,7 @@ from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
 from trustsql.errors import counted
 from trustsql.metrics.fairness.rates import check_status
-from trustsql.reporting import figures, formats, learned, one_feature
+from trustsql.reporting import comparison_figures, figures, formats, learned, one_feature
 from trustsql.reporting.answer import answer_of
 
 
@@ -39,6 +39,7 @@ def environment_with(*loaders: BaseLoader) -> Environment:
     environment.globals |= {"figures": figures, "learned": learned, "now": now}
     environment.globals |= {
         "answer_of": answer_of,
+        "comparison_figures": comparison_figures,
         "one_feature": one_feature,
         "formats": formats,
         "check_status": check_status,

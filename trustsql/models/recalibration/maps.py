@@ -41,6 +41,15 @@ class ProbabilityMap:
         """From [row, class] to the same."""
         return Calibrated(None, self.curves).adjust(probabilities)
 
+    @property
+    def remark(self) -> str:
+        if len(self.curves) == 1:
+            return ""
+        return (
+            "Each class has a rising curve of its own. The results are scaled to add up to 1, which"
+            " can change the order of rows a little."
+        )
+
 
 @dataclass(frozen=True)
 class NumberMap:
@@ -52,6 +61,11 @@ class NumberMap:
 
     def __call__(self, predictions: Floats) -> Floats:
         return self.intercept + self.slope * predictions
+
+    @property
+    def remark(self) -> str:
+        shift = f", {'plus' if self.intercept > 0 else 'less'} {abs(self.intercept):.6g}"
+        return f"It predicts {self.slope:.6g} times as much{shift if self.intercept else ''}."
 
 
 def fit_probability_map(
@@ -92,7 +106,7 @@ def _curves(fit: CurveFit, probabilities: Floats, outcomes: Array, weights: Floa
 
 def _is_isotonic_better(probabilities: Floats, outcomes: Array, weights: Floats) -> bool:
     """By log loss, with each half of the rows mapped by curves that are fitted on the other."""
-    is_first = np.random.default_rng(0).random(len(outcomes)) < 0.5
+    is_first = np.arange(len(outcomes)) % 2 == 0
     gains = np.zeros(len(outcomes))
     for own in (is_first, ~is_first):
         for sign, fit in ((1, isotonic_curve), (-1, platt_curve)):

@@ -29,7 +29,12 @@ def _signature(engine: Engine, features: Sequence[Feature], rows: Relation) -> S
 
 
 def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
-    """Keep, of each row, one number for its features, and the columns that might be its keys."""
+    query = fitted_query(engine, version, fitted)
+    engine.run("engines/tables.create", table=version.row_table(engine, "fitted"), query=query)
+
+
+def fitted_query(engine: Engine, version: Version, fitted: Relation) -> Sql:
+    """Of each row: one number for its features, and the columns that might be its keys."""
     modelled = fitted.among(
         [
             version.target.column.name,
@@ -39,13 +44,12 @@ def remember_fitted(engine: Engine, version: Version, fitted: Relation) -> None:
     others = [
         column for column in fitted.columns if column not in modelled or column in version.keys
     ]
-    query = engine.render(
+    return engine.render(
         "sources/features/fitted.remember",
         source=fitted.table,
         others=others,
         signature=_signature(engine, version.features, fitted),
     )
-    engine.run("engines/tables.create", table=version.row_table(engine, "fitted"), query=query)
 
 
 def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[str] = ()) -> Sql:
