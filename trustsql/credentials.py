@@ -20,6 +20,8 @@ HIDDEN = "<hidden-credential>"
 _QUERY = re.compile(r"(?is)(\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|from|values)\b")
 # A path that was made absolute has only one slash left after the scheme.
 _ADDRESS = re.compile(r"(?i)\b(?!file:)([a-z][\w+.-]{1,30}:/{1,2}|md:)([^\s'\"`/][^\s'\"`]*)")
+# As in a connection string, which an attached database's driver may quote at any time.
+_PASSWORD = re.compile(r"""(?i)\b((?:password|passwd|pwd)=)('[^']*'|[^\s"']+)""")
 _HOST = re.compile(r"[\w.-]*(:\d+)?(?=$|[/?#),;])")
 _DATA_FILE = re.compile(
     r"(?i)([a-z]:|file:)?[^:;=?&@]*"
@@ -88,7 +90,7 @@ def without_credentials(text: str) -> str:
 
 
 def without_addresses(message: str) -> str:
-    """A message in which each address keeps only its scheme and its host."""
+    """A message in which each address keeps only its scheme and its host, and no password."""
 
     def shortened(found: re.Match[str]) -> str:
         scheme, rest = found.groups()
@@ -97,7 +99,7 @@ def without_addresses(message: str) -> str:
             return found[0]
         return f"{scheme}{host[0]}/{HIDDEN}" if host else f"{scheme}{HIDDEN}"
 
-    return _ADDRESS.sub(shortened, message)
+    return _PASSWORD.sub(rf"\1{HIDDEN}", _ADDRESS.sub(shortened, message))
 
 
 def without_texts_of(source: str, message: str) -> str:

@@ -14,7 +14,8 @@ create or replace view {{ view }} as select * from trust.evaluations where run_i
 
 {% macro written_to(node) %}
 select run_id from trust._run_rows
-where lower(output_schema) = lower({{ node["schema"] }}) and lower(output_table) = lower({{ node["name"] }})
+where output_database is null
+    and lower(output_schema) = lower({{ node["schema"] }}) and lower(output_table) = lower({{ node["name"] }})
 {% endmacro %}
 
 {% macro listed_in(node) %}

@@ -5,6 +5,7 @@ inner join {{ trust }}._runs using (run_id)
 where
 {% if output is not none %}
     in_output
+    and lower(output_database) is not distinct from lower(cast({{ output["database"] }} as varchar))
     and lower(output_schema) = lower({{ output["schema"] }})
     and lower(output_table) = lower({{ output["name"] }})
 {% elif only_in_output %}

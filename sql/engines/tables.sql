@@ -98,6 +98,11 @@ from {{ table }}
 not ({{ condition }})
 {%- endmacro %}
 
+{% macro no_rows(columns) %}
+select {% for column, type in columns.items() %}cast(null as {{ type }}) as {{ column | name }}, {% endfor +%}
+where false
+{% endmacro %}
+
 {% macro first_rows(table, limit) %}
 select * from {{ table }} limit {{ limit }}
 {% endmacro %}

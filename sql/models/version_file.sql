@@ -23,11 +23,6 @@ select
     (select coalesce(sum(total_uncompressed_size), 0) from parquet_metadata({{ path }})) as byte_count
 {% endmacro %}
 
-{% macro no_rows(columns) %}
-select {% for column, type in columns.items() %}cast(null as {{ type }}) as {{ column | name }}, {% endfor +%}
-where false
-{% endmacro %}
-
 {# The largest difference between two tables' answers, row by row. #}
 {% macro answer_gap(before, after, columns) %}
 select max(greatest(0e0{% for column in columns %}, abs(after.{{ column | name }} - before.{{ column | name }}){% endfor %}))

@@ -33,6 +33,6 @@ from {{ output }}
 where run_id = {{ run_id }}
 {% endmacro %}
 
-{% macro delete_days(output, run_id, moment, days) %}
-delete from {{ output }} where run_id = {{ run_id }} and {{ run_rows.is_on_days(moment, days) }}
-{% endmacro %}
+{% macro other_days(output, run_id, moment, days) -%}
+(select * from {{ output }} where run_id = {{ run_id }} and not coalesce({{ run_rows.is_on_days(moment, days) }}, false))
+{%- endmacro %}

@@ -74,7 +74,13 @@ def remove_copies(engine: Engine, runs: Sequence[RunRows]) -> None:
             engine.run("engines/tables.drop", table=table)
 
 
-def fingerprint_in(engine: Engine, table: TableName, run: RunRows) -> Fingerprint:
+def leave_in_output(engine: Engine, run: RunRows) -> None:
+    """Delete a run's copy, so that its rows are read from its output."""
+    remove_copies(engine, [run])
+    engine.update("_run_rows", {"run_id": run.run_id}, is_pruned=False)
+
+
+def fingerprint_in(engine: Engine, table: TableName | Sql, run: RunRows) -> Fingerprint:
     found = engine.row(
         "engines/tables.fingerprint", table=table, columns=run.columns, run_id=run.run_id
     )
@@ -124,7 +130,9 @@ def define_run_rows(engine: Engine) -> None:
         run.run_id: str(
             engine.render(
                 "catalog/kept_rows.verified_rows",
-                table=replace(run.output, database=_ANY_DATABASE),
+                table=run.output
+                if run.output.is_attached
+                else replace(run.output, database=_ANY_DATABASE),
                 run=run,
             )
         )

@@ -44,6 +44,11 @@ class RunRows:
     @property
     def lost_message(self) -> str:
         """What to say if the rows were only in the output, and have changed there."""
+        if self.output and self.output.is_attached:
+            return (
+                f"The rows of run {self.run_id} were not copied, because of `copy_rows`, and"
+                f" '{self.output}' was changed or dropped, or its database is not attached."
+            )
         return (
             f"The rows of run {self.run_id} are lost: they were not copied, and '{self.output}' was"
             " changed or dropped outside trustsql. Every run is copied unless `copy_rows` is set."
@@ -80,7 +85,7 @@ def _run_rows(engine: Engine, row: Row) -> RunRows:
         as_of_column=row["as_of_column"],
         started_at=row["started_at"],
         columns=dict(zip(row["column_names"], map(Sql, row["column_types"]), strict=True)),
-        output=_table(engine, row["output_schema"], row["output_table"]),
+        output=_table(engine, row["output_schema"], row["output_table"], row["output_database"]),
         in_output=row["in_output"],
         is_output_missing=row["is_output_missing"],
         copy=_table(engine, row["copy_schema"], row["copy_table"]),
@@ -92,8 +97,10 @@ def _run_rows(engine: Engine, row: Row) -> RunRows:
     )
 
 
-def _table(engine: Engine, schema: str | None, name: str | None) -> TableName | None:
-    return None if schema is None or name is None else read_name(engine, None, schema, name)
+def _table(
+    engine: Engine, schema: str | None, name: str | None, database: str | None = None
+) -> TableName | None:
+    return None if schema is None or name is None else read_name(engine, database, schema, name)
 
 
 def add_run_rows(
@@ -104,6 +111,7 @@ def add_run_rows(
         "run_id": run_id,
         "column_names": list(columns),
         "column_types": list(map(str, columns.values())),
+        "output_database": name and name["database"],
         "output_schema": name and name["schema"],
         "output_table": name and name["name"],
         "in_output": output is not None,

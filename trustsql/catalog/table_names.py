@@ -5,6 +5,7 @@ The catalog's own database is stored as NULL, because its name changes with the 
 
 from typing import TypedDict
 
+from trustsql.engines.attached import marked
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import TableName
 
@@ -25,4 +26,5 @@ def stored_name(engine: Engine, table: TableName) -> StoredName:
 
 def read_name(engine: Engine, database: str | None, schema: str, name: str) -> TableName:
     place = schema.removeprefix(IN_SPARK)
-    return TableName(database or engine.database, place, name, in_spark=place != schema)
+    table = TableName(database or engine.database, place, name, in_spark=place != schema)
+    return marked(engine, table)

@@ -32,7 +32,8 @@ class DuckDBEngine(Engine):
     ) -> None:
         self.connection = connection
         self._tracer = tracer
-        self._writing = False
+        self._writing = self._is_joined = False
+        self._after_commit: list[Callable[[], None]] = []
         self.database = database or self.execute("select current_database()").fetchall()[0][0]
 
     def trace(self, sql: str) -> None:
@@ -85,7 +86,7 @@ class DuckDBEngine(Engine):
             yield
             return
         with _write_locks[self.database]:
-            joined = self.in_transaction()
+            joined = self._is_joined = self.in_transaction()
             try:
                 self._writing = True
                 if not joined:
@@ -99,6 +100,18 @@ class DuckDBEngine(Engine):
                 raise
             finally:
                 self._writing = False
+                actions, self._after_commit = self._after_commit, []
+            for action in actions:
+                action()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        if self._is_joined:
+            raise TrustError(
+                "An attached database cannot be written within your own transaction, since DuckDB"
+                " lets a transaction write to only one database. Commit it first.",
+                code="unsupported",
+            )
+        self._after_commit.append(action)
 
     def reaches(self, table: TableName) -> bool:
         return not table.in_spark

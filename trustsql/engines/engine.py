@@ -112,6 +112,10 @@ class SqlRunner(Protocol):
     def transaction(self) -> AbstractContextManager[None]:
         """Commit all of the block's writes or none. It joins a transaction that is already open."""
 
+    @abstractmethod
+    def after_commit(self, action: Callable[[], None]) -> None:
+        """Call `action` once the open transaction has committed. It must be trustsql's own."""
+
 
 class RemoteRows(Protocol):
     """How rows on a cluster are found and moved. An engine without a cluster finds none."""

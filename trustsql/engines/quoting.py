@@ -92,6 +92,8 @@ class TableName:
     schema: str
     name: str
     in_spark: bool = field(default=False, kw_only=True)
+    # Set on an output that is in another of DuckDB's databases than the catalog is.
+    is_attached: bool = field(default=False, kw_only=True, compare=False)
 
     @property
     def sql(self) -> Sql:
@@ -100,6 +102,8 @@ class TableName:
 
     def __str__(self) -> str:
         """The name for a message, without the parts that are the engine's defaults."""
+        if self.is_attached:
+            return f"{self.database}.{self.schema}.{self.name}"
         schema = self.schema.removeprefix("spark_catalog.") if self.in_spark else self.schema
         defaults = {"default", ""} if self.in_spark else {"main"}
         return self.name if schema in defaults else f"{schema}.{self.name}"

@@ -155,7 +155,7 @@ def serve(
         ) from error
     path = database_path(invocation.db, invocation.profile)
     show_sql = terminal.show_sql if invocation.show_sql else None
-    app.serve(database.Database(path, show_sql), port, typer.echo)
+    app.serve(database.Database(path, show_sql, profile=invocation.profile), port, typer.echo)
 
 
 def build_app() -> typer.Typer:

@@ -83,6 +83,7 @@ class Invocation:
         with connect_upgrading(
             database_path(self.db, self.profile),
             spark=self.spark,
+            profile=self.profile,
             read_only=read_only,
             wait=DEFAULT_WAIT if self.wait is None else self.wait,
             on_wait=partial(terminal.complain, "Waiting"),

@@ -3,6 +3,7 @@
 import getpass
 import logging
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -19,15 +20,17 @@ from trustsql.analysis.what_if import what_if
 from trustsql.catalog.compact import compact
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
+from trustsql.catalog.staged_changes import read_staged
 from trustsql.engines.database_file import open_database
 from trustsql.engines.duckdb_engine import DuckDBEngine
 from trustsql.engines.engine import Engine, Tracer, translated_errors
 from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
 from trustsql.engines.usual_sql import require_usual_sql
-from trustsql.errors import TrustError, UsageError, suggestion
+from trustsql.errors import TrustError, TrustWarning, UsageError, suggestion
+from trustsql.interfaces.attachments import attach_databases
 from trustsql.interfaces.jobs import set_parameters
-from trustsql.interfaces.location import database_path
+from trustsql.interfaces.location import database_path, profile_for
 from trustsql.interfaces.operation import Operation, warn_of
 from trustsql.interfaces.rows import ArrowRows, Rows
 from trustsql.interfaces.script import Call, Statement, split_script
@@ -62,6 +65,7 @@ from trustsql.reporting.suggest_columns import suggest_columns
 from trustsql.results import Result
 from trustsql.runs.forget import forget
 from trustsql.runs.prune import prune
+from trustsql.runs.staging import publish_leftovers
 from trustsql.scoring.explain import explain
 from trustsql.scoring.predict import predict
 from trustsql.scoring.score import score
@@ -76,7 +80,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 DEFAULT_WAIT = 60
-_PREDICT = Operation(predict)  # only for Python: SQL has the table function
+_PREDICT = Operation(predict, only_reads=True)  # only for Python: SQL has the table function
 _log = logging.getLogger("trustsql")
 
 
@@ -157,7 +161,12 @@ class Warehouse:
             )
         with self._busy, hiding_credentials(*arguments.values()), translated_errors():
             require_usual_sql(self.session.engine)
-            return operation.function(self.session, **arguments)
+            writes = not operation.only_reads(arguments)
+            waiting = publish_leftovers(self.session.engine) if writes else []
+            result = operation.function(self.session, **arguments)
+            if waiting and read_staged(self.session.engine):
+                result.warnings = [*waiting, *result.warnings]
+            return result
 
     def predict(
         self,
@@ -294,7 +303,8 @@ def connect(
         database: By default TRUSTSQL_DB, else the profile's path, else warehouse.duckdb.
         spark: A Spark session, or the URL of a master or of Spark Connect. Sources and outputs are
             then Spark's, and the database holds only the catalog.
-        profile: The profile to read from a profiles.yml in dbt's format.
+        profile: The profile to read from a profiles.yml in dbt's format. The databases in its
+            `attach` list are attached.
         read_only: Open the file so that other readers can too.
         wait: How many seconds to wait for a file that another process has locked.
         on_wait: Told whom it is waiting for.
@@ -306,9 +316,10 @@ def connect(
     """
     make_engine = DuckDBEngine if spark is None else _spark_engine(spark)
     if isinstance(database, duckdb.DuckDBPyConnection):
-        connection = database
+        connection, found = database, profile_for(None, profile)
     else:
         path = database_path(os.fspath(database) if database else None, profile)
+        found = profile_for(path, profile)
         connection = open_database(path, read_only=read_only, wait=wait, on_wait=on_wait)
     owns_connection = connection is not database
     try:
@@ -319,7 +330,10 @@ def connect(
             confirm,
             is_one_shot,
         )
-        return Warehouse(session, owns_connection=owns_connection)
+        warehouse = Warehouse(session, owns_connection=owns_connection)
+        for message in attach_databases(session.engine, found, wait, on_wait) if found else ():
+            warnings.warn(message, TrustWarning, stacklevel=2)
+        return warehouse
     except BaseException:
         if owns_connection:
             connection.close()

@@ -9,6 +9,7 @@ from trustsql.catalog.schedules import read_schedules
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.stored_versions import find_model
 from trustsql.catalog.verdicts import last_runs, retire_stream, set_retired
+from trustsql.engines.attached import marked
 from trustsql.engines.names import find_table, shown_name
 from trustsql.errors import TrustError, listed, suggestion
 from trustsql.metrics.verdict.update import update_verdict
@@ -54,7 +55,7 @@ def retire(
             spelled.add(source_stream(str(Path(output).expanduser().absolute())))
             if found:
                 spelled |= {
-                    output_stream(found.table),
+                    output_stream(marked(engine, found.table)),
                     source_stream(shown_name(engine, found.table)),
                 }
             if not spelled & known.keys():

@@ -83,7 +83,8 @@ def forget(
             "key_count": engine.count(wanted.numbered.table),
             "found_keys": len(search.found_keys),
             "row_count": sum(place["row_count"] for place in search.places),
-            "unsearched_places": sum(map(len, search.keyless.values())) + len(search.in_spark),
+            "unsearched_places": sum(map(len, search.keyless.values()))
+            + len(search.in_spark | search.unattached),
         }
         if not dry_run:
             audit.record(session, "ml.forget", model, key_columns=wanted.keys, **counts)
@@ -147,6 +148,11 @@ def _unsearched(search: Search) -> Iterator[str]:
         yield (
             f"Not searched, as they are in Spark: {listed(search.in_spark)}. Forget again with"
             " --spark URL, or with `spark` passed to `connect`."
+        )
+    if search.unattached:
+        yield (
+            f"Not searched, as their databases are not attached: {listed(search.unattached)}."
+            " Attach them, and forget again."
         )
     if search.keyless:
         places = "; ".join(f"{kind} of {_some(each)}" for kind, each in search.keyless.items())

@@ -37,7 +37,8 @@ def keep_rows(
     Args:
         rows: A table or a subquery in parentheses. A column `run_id` is added if it has none.
         output: The table that the run wrote them to, if any.
-        copy: Whether to copy them now. Rows that have no output are always copied.
+        copy: Whether to copy them now. Rows that have no output are always copied, and so are
+            those of an attached output, which is written from the copy.
     """
     columns = engine.columns(rows)
     if "run_id" in columns:
@@ -46,7 +47,7 @@ def keep_rows(
         query = engine.render("runs/kept_rows.with_run_id", rows=rows, run_id=run_id)
         columns["run_id"] = Sql("BIGINT")
     add_run_rows(engine, run_id, columns, output)
-    if copy or output is None:
+    if copy or output is None or output.is_attached:
         save_copy(engine, run_id, query, columns, output or _place_of(engine, run_id, query))
     else:
         (run,) = read_run_rows(engine, run_id=run_id)

@@ -1,6 +1,5 @@
 """Keeps an appended table's effects comparable, or says clearly that they are not."""
 
-from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.run_effects import EffectScale, read_effect_scales
 from trustsql.catalog.run_rows import read_run_rows
 from trustsql.catalog.version import Version
@@ -30,10 +29,11 @@ def continued_method(engine: Engine, version: Version, output: OutputTable) -> s
     return method
 
 
-def describe_output(
-    engine: Engine, output: OutputTable, added: list[str], basis: EffectBasis | None
-) -> None:
-    """Comment on the added columns, and warn if the table will hold effects on several scales."""
+def describe_effects(engine: Engine, output: OutputTable, basis: EffectBasis | None) -> str | None:
+    """What the columns' comments should say of the effects, or None if they are to stay.
+
+    It warns if the table will hold effects on several scales.
+    """
     scale = basis and basis.scale
     about = f"Effects are {basis.scale}. {basis.direction}" if basis else ""
     others = [each for each in _scales(engine, output) if each != scale] if output.exists else []
@@ -45,7 +45,8 @@ def describe_output(
         )
         about = _MIXED
     if not output.exists or (scale and not output.table.in_spark):  # Spark's are set only once
-        describe_scored(engine, output.table, added, about)
+        return about
+    return None
 
 
 def _scales(engine: Engine, output: OutputTable) -> list[EffectScale]:

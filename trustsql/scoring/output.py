@@ -1,12 +1,15 @@
 """Decides whether a table may be written, and prepares it for a run's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from trustsql.catalog.kept_rows import is_intact
 from trustsql.catalog.run_rows import RunRows, read_run_rows
+from trustsql.catalog.staged_changes import StagedChange, clear_staged
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
+from trustsql.engines.attached import marked, require_writable
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly, find_table, new_table
 from trustsql.engines.quoting import Sql, TableName
@@ -14,6 +17,7 @@ from trustsql.errors import TrustError, UsageError, listed
 from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import release
 from trustsql.runs.sketches import row_keys
+from trustsql.runs.staging import change_output, staged_as
 from trustsql.scoring.superseding import Append
 from trustsql.sources.opening import tables_read
 from trustsql.sources.relation import Relation
@@ -27,19 +31,27 @@ class OutputTable:
     earlier_columns: dict[str, Sql] = field(default_factory=dict)
     is_read_by_source: bool = False
     exists: bool = False  # once it is prepared
+    staged: TableName | None = None  # takes the run's rows, if the output is in another database
     superseded: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def written(self) -> TableName:
+        """The table that has the run's rows until the catalog commits."""
+        return self.staged or self.table
 
 
 def place_output(engine: Engine, output: str | TableName) -> TableName:
     """The table that an output's name stands for, whether or not it exists yet."""
     table = output if isinstance(output, TableName) else new_table(engine, output)
-    if table.database != engine.database or table.schema == "trust":
+    if table.database == "temp" or table.schema.lower() == "trust":
         raise UsageError(
-            f"The output must be in the database '{engine.database}', outside the schema `trust`,"
-            " so that it is saved together with its run. Copy it elsewhere afterwards."
+            "The output must be a lasting table, outside the schema `trust`. Name another output."
         )
+    table = marked(engine, table)
+    if table.is_attached:
+        require_writable(engine, table)
     return table
 
 
@@ -64,7 +76,23 @@ def locate_output(
         raise TrustError(
             f"'{output}' is a {kind}. Drop it, or name another output.", code="already_exists"
         )
-    return OutputTable(found.table, engine.columns(found.table), is_read_by_source=is_read)
+    table = marked(engine, found.table)
+    return OutputTable(table, engine.columns(table), is_read_by_source=is_read)
+
+
+@contextmanager
+def staging(engine: Engine, output: OutputTable, columns: dict[str, Sql]) -> Iterator[None]:
+    """Give an attached output a temporary table for the run's rows, until the block ends."""
+    if not output.table.is_attached:
+        yield
+        return
+    if output.exists:  # its own spelling and order of the names
+        types = {name_key(name): sql_type for name, sql_type in columns.items()}
+        columns = {name: types[name_key(name)] for name in output.earlier_columns}
+    with engine.temporary(
+        engine.render("engines/tables.no_rows", columns=columns)
+    ) as output.staged:
+        yield
 
 
 def prepare_output(
@@ -81,6 +109,8 @@ def prepare_output(
 ) -> None:
     """Drop the output or, with `append`, remove only the rows that this run supersedes."""
     require_append(supersede, append=append)
+    if output.table.is_attached:
+        _settle_staged(engine, output.table, replace=replace)
     earlier = read_run_rows(engine, output=output.table)
     is_own = bool(earlier) and all(run.model == version.model for run in earlier)
     if not (append and output.earlier_columns):
@@ -88,7 +118,8 @@ def prepare_output(
             _require_replaceable(engine, output, version, earlier, is_own=is_own)
         for run in earlier:
             output.warnings += release(engine, run, output.earlier_columns)
-        engine.run("engines/tables.drop", table=output.table)
+        if output.earlier_columns:
+            change_output(engine, output.table, StagedChange("drop"))
         return
     if not is_own:
         raise TrustError(
@@ -96,7 +127,7 @@ def prepare_output(
             " added to it. Name another output, or use `replace` without `append`.",
             code="already_exists",
         )
-    _require_same_columns(engine, output, version, source, added)
+    _require_same_columns(engine, output, version, source, added, earlier[-1])
     output.exists = True
     # A source that reads the output picks the new rows itself, so it repeats no run.
     if supersede is False or (supersede is None and output.is_read_by_source):
@@ -111,6 +142,17 @@ def prepare_output(
     output.superseded += batch.superseded
     output.notes += batch.notes
     output.warnings += batch.warnings
+
+
+def _settle_staged(engine: Engine, table: TableName, *, replace: bool) -> None:
+    for name in staged_as(engine, table):
+        if not replace:
+            raise TrustError(
+                f"'{table}' is still waiting for an earlier run's rows. `sweep` says why. Mend"
+                " that, or pass `replace` to discard the table.",
+                code="already_exists",
+            )
+        clear_staged(engine, name)
 
 
 def require_append(supersede: bool | None, *, append: bool) -> None:
@@ -147,15 +189,23 @@ def _require_replaceable(
 
 def _is_unaltered(engine: Engine, output: OutputTable, earlier: Sequence[RunRows]) -> bool:
     columns, run_ids = output.earlier_columns, [run.run_id for run in earlier]
+    # Another kind of database may store a column in a type of its own.
+    has_same_types = output.table.is_attached or columns == earlier[-1].columns
     return (
-        columns == earlier[-1].columns
+        has_same_types
+        and columns.keys() == earlier[-1].columns.keys()
         and not engine.value("scoring/output.other_rows", output=output.table, run_ids=run_ids)
         and all(is_intact(engine, run, columns) for run in earlier)
     )
 
 
 def _require_same_columns(
-    engine: Engine, output: OutputTable, version: Version, source: Relation, added: Sequence[str]
+    engine: Engine,
+    output: OutputTable,
+    version: Version,
+    source: Relation,
+    added: Sequence[str],
+    last: RunRows,
 ) -> None:
     types = {name_key(name): sql_type for name, sql_type in output.earlier_columns.items()}
     cannot = f"Cannot append to '{output.table}':"
@@ -165,6 +215,8 @@ def _require_same_columns(
             " columns and number of reasons as before, or another output.",
             code="missing_column",
         )
+    if output.table.is_attached:
+        types["prediction"] = last.columns["prediction"]
     if types["prediction"] != version.target.sql_type:
         raise TrustError(
             f"{cannot} its predictions are {types['prediction']}, and those of {version} are"

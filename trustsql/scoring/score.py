@@ -1,5 +1,6 @@
 """The `score` operation."""
 
+from contextlib import ExitStack
 from datetime import date
 
 from trustsql.catalog import audit
@@ -15,7 +16,7 @@ from trustsql.models.questions import ask, require_reason_count, stored_options
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.recording import RunResult, ScoredRun, record_run
 from trustsql.scoring.mixed_effects import continued_method
-from trustsql.scoring.output import locate_output, prepare_output
+from trustsql.scoring.output import locate_output, prepare_output, staging
 from trustsql.scoring.reason_notes import notes_on_reasons
 from trustsql.scoring.writing import Scoring, write
 from trustsql.session import Session
@@ -59,6 +60,7 @@ def score(
             engine, source, text_columns(stored.features), used=used_columns(stored)
         ) as batch,
         engine.transaction(),
+        ExitStack() as stack,
     ):
         destination = locate_output(engine, output, batch, append=append)
         if append and method is None and reasons:
@@ -84,9 +86,10 @@ def score(
             supersede=supersede,
         )
 
+        stack.enter_context(staging(engine, destination, batch.columns | scoring.added_columns))
         run_id = next_run_id(engine)
         inputs, failure = write(session, scoring, batch, row_count, destination, run_id, basis)
-        written = engine.render("scoring/output.of_run", output=destination.table, run_id=run_id)
+        written = engine.render("scoring/output.of_run", output=destination.written, run_id=run_id)
         notes = list(destination.notes)
         warnings = destination.warnings + (
             [] if row_count or append else ["The source has no rows."]

@@ -11,7 +11,9 @@ from trustsql.catalog.run_rows import (
     mark_out_of_output,
     mark_superseded,
     read_run_rows,
+    set_fingerprint,
 )
+from trustsql.catalog.staged_changes import StagedChange
 from trustsql.column_names import name_key
 from trustsql.credentials import HIDDEN
 from trustsql.engines.engine import Engine
@@ -19,7 +21,8 @@ from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, counted
 from trustsql.results import Row
 from trustsql.runs.as_of import AsOf
-from trustsql.runs.kept_rows import ensure_copy, fix_fingerprint, removing_from_output
+from trustsql.runs.kept_rows import ensure_copy, fix_fingerprint
+from trustsql.runs.staging import change_output
 from trustsql.sources.opening import DATA_FRAME
 from trustsql.sources.relation import Relation
 from trustsql.sources.run_rows import moment_of
@@ -192,7 +195,7 @@ class Append:
 
     def _remove_run(self, run: RunRows) -> None:
         self.warnings += ensure_copy(self.engine, run)
-        self.engine.run("engines/tables.delete", table=self.output, where={"run_id": run.run_id})
+        change_output(self.engine, self.output, StagedChange("remove", run.run_id))
         mark_out_of_output(self.engine, run.run_id, is_output_missing=False)
         mark_superseded(self.engine, run.run_id)
         self.superseded.append(run.run_id)
@@ -208,8 +211,11 @@ class Append:
             return
         self.warnings += ensure_copy(engine, run)
         fix_fingerprint(engine, *read_run_rows(engine, run_id=run.run_id))
-        with removing_from_output(engine, read_run_rows(engine, run_id=run.run_id), self.output):
-            engine.run("scoring/superseding.delete_days", **which)
+        (run,) = read_run_rows(engine, run_id=run.run_id)
+        if run.fingerprint and is_intact(engine, run, self.columns):  # so this is no user's edit
+            left = engine.render("scoring/superseding.other_days", **which)
+            set_fingerprint(engine, run.run_id, fingerprint_in(engine, left, run))
+        change_output(engine, self.output, StagedChange("remove", run.run_id, days))
         when = (
             str(days[0]) if len(days) == 1 else f"{len(days):,} days from {days[0]} to {days[-1]}"
         )

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from trustsql.catalog.glossary import describe_scored
 from trustsql.catalog.kept_rows import create_scored_table
+from trustsql.catalog.staged_changes import StagedChange
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
@@ -13,7 +15,8 @@ from trustsql.models.effect_basis import EffectBasis
 from trustsql.models.prediction import answering, is_brief, model_for_job
 from trustsql.models.reason_codes import with_letter, wordings
 from trustsql.models.scored_columns import added_columns
-from trustsql.scoring.mixed_effects import describe_output
+from trustsql.runs.staging import change_output
+from trustsql.scoring.mixed_effects import describe_effects
 from trustsql.scoring.output import OutputTable
 from trustsql.session import Session
 from trustsql.sources.features.binding import Bound, require_numbers
@@ -110,11 +113,17 @@ def _write(
     engine = session.engine
     model = model_for_job(session, scoring.version, scoring.question, row_count)
     added = scoring.added_columns
-    if not output.exists:
+    if not (output.exists or output.staged):
         create_scored_table(engine, output.table, source.columns | added)
     elif output.table.in_spark:  # a job killed before the catalog's commit may have left rows
         engine.run("engines/tables.delete", table=output.table, where={"run_id": run_id})
-    describe_output(engine, output, list(added), basis)
+    effects = describe_effects(engine, output, basis)
+    if output.staged:
+        described = [] if effects is None else list(added)
+        change = StagedChange("add", run_id, described_columns=described, effects=effects or "")
+        change_output(engine, output.table, change)
+    elif effects is not None:
+        describe_scored(engine, output.table, added, effects)
     with session.progress("Scoring", row_count) as advance:
         admit = tally.admit if tally else lambda rows: True
         scorer = scorer_for(
@@ -122,9 +131,9 @@ def _write(
         )
         with answering(engine, scoring.version, scorer, tally) as job:
             query = scoring.query(engine, source.table, job, run_id)
-            engine.run("engines/tables.append", table=output.table, query=query)
+            engine.run("engines/tables.append", table=output.written, query=query)
     if scorer.reasons_failure is None:
         return None
     reasons = [name for name in added if name.startswith("reason_")]
-    engine.run("scoring/output.clear", output=output.table, run_id=run_id, columns=reasons)
+    engine.run("scoring/output.clear", output=output.written, run_id=run_id, columns=reasons)
     return f"{type(scorer.reasons_failure).__name__}: {scorer.reasons_failure}"

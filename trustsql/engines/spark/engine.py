@@ -52,6 +52,7 @@ class SparkEngine(Engine):
         self._views: dict[TableName, str] = {}  # the Spark view that holds each temporary table
         self._workers: dict[int, Workers] = {}
         self._writing = self._in_callers_transaction = False
+        self._after_commit: list[Callable[[], None]] = []
 
     def execute(
         self, sql: str, parameters: Sequence[Any] | None = None
@@ -259,6 +260,11 @@ class SparkEngine(Engine):
     ) -> AbstractContextManager[Remote] | None:
         return sources.open_in_spark(self, source, is_query=is_query)
 
+    def after_commit(self, action: Callable[[], None]) -> None:
+        if self._in_callers_transaction:
+            self._duckdb.after_commit(action)  # which refuses
+        self._after_commit.append(action)  # kept here, so that its failure undoes nothing in Spark
+
     def in_transaction(self) -> bool:
         return self._duckdb.in_transaction()
 
@@ -285,7 +291,10 @@ class SparkEngine(Engine):
         finally:
             self._writing = False
             staged, self._staged = self._staged, StagedChanges(self.cluster)
+            actions, self._after_commit = self._after_commit, []
             staged.finish(is_published=is_published)
+        for action in actions:
+            action()
 
 
 def _collected(rows: DataFrame) -> pa.Table:

@@ -13,7 +13,7 @@ from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
-from trustsql.errors import TrustError, listed
+from trustsql.errors import TrustError, UsageError, listed
 from trustsql.interfaces.dbt.model_names import find_model_of, place_stream
 from trustsql.interfaces.dbt.node import Node, Untrained
 from trustsql.interfaces.dbt.rewritten_rows import following_findings
@@ -54,7 +54,11 @@ def columns_added(
 def shape(node: Node) -> Sql:
     """Apply the node's settings, and give a query with its columns and no rows."""
     engine = node.engine
-    place_output(engine, node.table)
+    if place_output(engine, node.table).is_attached:  # dbt holds a transaction of its own
+        raise UsageError(
+            f"A scored node must be in the database '{engine.database}', so that it is saved"
+            " together with its run. Select from it in an ordinary model to copy it elsewhere."
+        )
     if node.incremental:
         require_selected_keys(node, node.incremental["unique_key"])
     options, settings = split_settings(node.options, has_reasons=False)

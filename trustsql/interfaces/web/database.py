@@ -48,6 +48,7 @@ class Database:
     path: str
     show_sql: Tracer | None = None
     wait: float = 5
+    profile: str | None = None
     # A process cannot have one file open both for reading and for writing.
     _turn: Lock = field(default_factory=Lock)
 
@@ -67,7 +68,11 @@ class Database:
     def _open(self, *, writes: bool) -> Warehouse:
         try:
             return connect_upgrading(
-                self.path, read_only=not writes, show_sql=self.show_sql, wait=self.wait
+                self.path,
+                read_only=not writes,
+                show_sql=self.show_sql,
+                wait=self.wait,
+                profile=self.profile,
             )
         except TrustError as error:
             raise UnavailableError(str(error), code=error.code) from error

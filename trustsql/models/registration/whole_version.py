@@ -102,7 +102,7 @@ def _check_derived(engine: Engine, file: Path, version: Version) -> None:
         for name, stored in derivations.items():
             read_types(file, {name: stored.sql_type})
             types = read_types(file, {each.name: each.sql_type for each in stored.inputs})
-            query = engine.render("models/version_file.no_rows", columns=types)
+            query = engine.render("engines/tables.no_rows", columns=types)
             with open_in_place(engine, query, "the file") as inputs:
                 found = expressions.read(name, stored.expression, inputs, is_for_python=True)
             if found.template != stored.template or [each.name for each in found.inputs] != [

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from trustsql.catalog.forgetting import note_removal
 from trustsql.catalog.kept_rows import define_run_rows, is_intact
 from trustsql.catalog.run_rows import RunRows, read_run_rows
+from trustsql.engines.attached import is_reachable, require_writable
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import TableName
-from trustsql.errors import listed
+from trustsql.errors import TrustError, listed
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.runs.kept_rows import removing_from_output
 from trustsql.sources.relation import Relation
@@ -49,6 +51,9 @@ def _in_output(
     before_removal: Callable[[Match], None],
 ) -> None:
     engine = search.session.engine
+    if output.is_attached and not is_reachable(engine, output):
+        search.unattached[output] = None
+        return
     found = find_exactly(engine, output)
     columns = engine.columns(output) if found and not found.is_view else {}
     if "run_id" not in columns:
@@ -65,6 +70,31 @@ def _in_output(
     before_removal(match)
     if search.dry_run:
         return
+    if not output.is_attached:
+        _remove(search, runs, match)
+        return
+    require_writable(engine, output)
+    engine.after_commit(partial(_remove_attached, search, runs, match))
+
+
+def _remove_attached(search: Search, runs: Sequence[RunRows], match: Match) -> None:
+    engine, output = search.session.engine, match.place.table
+    try:
+        _remove(search, runs, match)
+    except TrustError as error:
+        raise TrustError(
+            f"The rows are gone from the catalog, but not from '{output}'. {error} Mend that, and"
+            " `forget` them again.",
+            code="steps_failed",
+        ) from error
+    define_run_rows(engine)
+    search.notes.append(
+        f"'{output}' is in an attached database, whose files or snapshots may keep deleted rows."
+    )
+
+
+def _remove(search: Search, runs: Sequence[RunRows], match: Match) -> None:
+    engine, output, columns = search.session.engine, match.place.table, match.place.columns
     removed = {
         row["run_id"]: row["row_count"]
         for row in engine.rows("runs/forgetting/search.rows_by_run", rows=match.rows)

@@ -32,6 +32,7 @@ class Search:
     found_keys: set[int] = field(default_factory=set)
     keyless: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     in_spark: dict[TableName, None] = field(default_factory=dict)
+    unattached: dict[TableName, None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
