@@ -28,6 +28,8 @@ PAGES = [
     "monitor",
     "weights",
     "derived",
+    "moving",
+    "attached",
     "verdict",
     "compare",
 ]
@@ -48,7 +50,7 @@ def test_examples_run(shop, page):
     assert results[-1].columns
 
 
-@pytest.mark.parametrize("page", ["../README", "interfaces", "catalog", "bi"])
+@pytest.mark.parametrize("page", ["../README", "interfaces", "catalog", "bi", "moving"])
 def test_commands_run(shop_file, cli, monkeypatch, page):
     with trustsql.connect(shop_file) as shop:
         shop.sql("copy history to 'history.csv'; copy customers to 'customers.csv'")

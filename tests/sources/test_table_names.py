@@ -233,5 +233,6 @@ def test_the_catalogs_functions_work_while_another_database_is_current(prod):
     prod.sql("use prod")
     assert value_of(prod, "select count(*) from shop.trust.run_rows(1)") == 600
     assert value_of(prod, "select count(*) from shop.trust.predict('churn', 'customers')") == 40
-    with refused("invalid_argument", "'shop'"):
-        prod.score("churn", "customers", "scored")
+    assert prod.score("churn", "customers", "scored").output == "prod.main.scored"
+    assert value_of(prod, "select count(*) from scored") == 40
+    assert value_of(prod, "select count(*) from shop.scored") == 600
