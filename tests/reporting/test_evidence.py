@@ -140,7 +140,7 @@ def test_the_first_screen_is_plain_and_its_commands_run(shop, cli):
     shop.score("churn", "customers", "scored", reasons=0)
     assert "trustsql evaluate churn --db shop.duckdb" in report_of(shop).text("answer")
     shop.evaluate("churn")
-    shop.score("churn", MOVED, "scored", reasons=0)
+    shop.score("churn", MOVED, "moved", reasons=0)
     page = report_of(shop)
     assert "PSI measures how far" in page.text("answer")
     assert re.search(r"\d% (worse|better)\)", page.text("answer"))
@@ -179,3 +179,16 @@ def test_a_command_keeps_names_as_text():
     assert shlex.split(formats.command("evaluate", "-a b", "--run 2", "my $x.duckdb")) == [
         *("trustsql", "evaluate", "--run", "2", "--db", "my $x.duckdb", "--", "-a b")
     ]
+
+
+def test_groups_name_their_control_group_and_the_real_decisions(shop):
+    shop.set_fairness("churn", ["plan"], "no", control={"plan": "plus"}, decision="decided")
+    source = "select *, if(id % 4 = 0, 'yes', 'no') as decided from customers"
+    shop.score("churn", source, "scored", reasons=0)
+    page, rows = report_of(shop), frame_of(shop, f"from scored join ({source}) using (id, plan)")
+    rows = rows[rows.plan == "pro"]
+    assert "0.8 of the control group's rate ('plus')" in page.text("groups")
+    assert "as often as the control group" in page.text("answer")
+    shares = (rows.decided == "no", rows.prediction == "no", rows.decided != rows.prediction)
+    (shown,) = [row for row in page.rows("groups") if row[0] == "pro"]
+    assert [shown[3], *shown[5:7]] == [f"{share.mean():.1%}" for share in shares]

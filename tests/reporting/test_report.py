@@ -49,7 +49,7 @@ def test_a_measured_model_shows_its_figures_and_no_rows(shop):
         "f1_macro",
         "stable",
         f"{f1_score(rows.churned, rows.prediction, average='macro'):.3f}",
-    ] in [row[:3] for row in page.rows("accuracy")]
+    ] in [[*row[:2], row[2][:5]] for row in page.rows("accuracy")]
     name = rows.region.mode()[0]
     group = rows[rows.region == name]
     assert [name, f"{(group.prediction == 'no').mean():.1%}", str(len(group))] in [

@@ -223,14 +223,15 @@ def _groups(evidence: Evidence) -> Tile:
     status = evidence.health["fairness_status"] if evidence.is_judged else check_status(groups)
     tile = Tile("groups", "Groups", "Who gets the favourable answer?", status)
     compared = [row for row in groups if row["status"] in {REVIEW, NO_FLAG}]
-    known = [row for row in compared if row["ratio"] is not None]
+    known = [row for row in compared if row["ratio"] is not None and not row["is_control"]]
     hides_the_lowest = any(row["ratio"] is None and row["status"] == REVIEW for row in compared)
     if status != check_status(groups) or not known or hides_the_lowest:
         return tile
     lowest = min(known, key=lambda row: row["ratio"])
     among = "Of the groups shown, by" if any(row["withheld"] for row in groups) else "By"
+    other = "most favoured" if lowest["is_control"] is None else "control"
     text = (
         f"{among} {lowest['attribute']}, '{lowest['group_value']}' gets it {lowest['ratio']:.0%} as"
-        f" often as the most favoured group, on {counted(lowest['row_count'], 'row')} of the run."
+        f" often as the {other} group, on {counted(lowest['row_count'], 'row')} of the run."
     )
     return replace(tile, text=text, origin=evidence.origin(evidence.checked_run))

@@ -266,14 +266,23 @@ def groups_by_attribute(evidence: Evidence) -> list[tuple[str, list[Row]]]:
     return sorted(checks, key=lambda check: check[1][0]["status"] != REVIEW)
 
 
+def compared_rate(groups: Sequence[Row]) -> str:
+    """What an attribute's ratios are to. `is_control` is null unless a control group is set."""
+    has_control = any(row["is_control"] is not None for row in groups)
+    named = "".join(f" ('{row['group_value']}')" for row in groups if row["is_control"])
+    return f"the control group's rate{named}" if has_control else "the highest rate"
+
+
 def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
-    """Of too many groups it keeps the most favoured, those for review, and then the largest."""
+    """Of too many groups it keeps the one whose ratio is 1, those for review, then the largest."""
     limit = evidence.settings.fairness_ratio
-    highest = next((row for row in groups if row["ratio"] == 1), None)
+    standard = next(
+        (row for row in groups if row["ratio"] == 1 and row["is_control"] is not False), None
+    )
     kept = sorted(
         groups,
         key=lambda row: (
-            row is not highest,
+            row is not standard,
             row["ratio"] if row["status"] == REVIEW and row["ratio"] is not None else 1,
             row["status"] != REVIEW,
             -row["row_count"],
@@ -286,11 +295,11 @@ def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
         colours=[_INKS[severity(row["status"])] for row in shown],
         spans=[(row["selection_rate_low"], row["selection_rate_high"]) for row in shown],
         as_percent=True,
-        line_at=limit * highest["selection_rate"] if highest else 0,
+        line_at=limit * standard["selection_rate"] if standard else 0,
     )
     note = "With 95% intervals."
-    if highest:
-        note += f" The dashed line is {limit:g} of the highest rate."
+    if standard:
+        note += f" The dashed line is {limit:g} of {compared_rate(groups)}."
     if len(groups) > len(shown):
         note += f" Of {len(groups):,} groups, it shows those for review first, then the largest."
     title = f"Share given '{groups[0]['favourable']}'"

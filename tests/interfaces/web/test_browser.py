@@ -1,7 +1,5 @@
 """The app in real Chromium."""
 
-import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,40 +7,9 @@ from pathlib import Path
 
 import pytest
 from pages import markup, train_marked_up
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
-PATIENCE = 45_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if program is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("Chromium is not on the PATH, so the app is not tested in a browser.")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        expect.set_options(timeout=PATIENCE)
-        yield playwright.chromium.launch(executable_path=program, args=flags)
-
-
-@pytest.fixture
-def page(browser, app):
-    """Signed in. The test fails if a page logs an error, opens a dialog or calls another host."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(PATIENCE)
-    page.on("console", lambda message: "503" in message.text or faults.append(message.text))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request", lambda sent: sent.url.startswith((app.url, "file:")) or faults.append(sent.url)
-    )
-    page.goto(f"{app.url}/?token={app.token}")
-    yield page
-    page.close()
-    assert faults == []
 
 
 def follow(page, name):
