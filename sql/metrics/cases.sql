@@ -50,12 +50,16 @@ from {{ rows }}
 {% endmacro %}
 
 {# Rows that hold their own score as a scored table. `names` maps each column to its name there. #}
-{% macro from_scores(rows, names, target, scores, threshold, lower_is_positive, run) %}
+{% macro from_scores(rows, names, target, scores, given_label, threshold, lower_is_positive, run) %}
 select
 {% for column, kept in names.items() %}
     {{ column | name }} as {{ kept | name }},
 {% endfor %}
-{% if target.task == "binary" %}
+{% if given_label %}
+    {% call label(target) %}{{ coding.code(given_label) }}{% endcall %} as prediction,
+    {% if scores %}{{ coding.code(scores[0]) }}{% else %}cast(null as double){% endif %} as probability
+    {% if target.task == "binary" %}, cast(null as double) as positive_probability{% endif +%}
+{% elif target.task == "binary" %}
     {{ two_classes(target, coding.code(scores[0]), threshold, lower_is_positive) }}
 {% elif target.labels %}
     {% call label(target) %}list_position([{{ numbers(scores) }}], greatest({{ numbers(scores) }})) - 1{% endcall %} as prediction,
@@ -68,6 +72,10 @@ select
     , {{ run.version }} as model_version, cast({{ run.run_id }} as bigint) as run_id
 {% endif %}
 from {{ rows }}
+{% endmacro %}
+
+{% macro count_other_labels(rows, label) %}
+select count_if({{ coding.code(label) }} >= {{ label.feature.input.unseen_code }}) from {{ rows }}
 {% endmacro %}
 
 {# How many rows have a score that is missing, not a finite number, or outside 0 to 1; and how many

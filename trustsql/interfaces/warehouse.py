@@ -121,7 +121,7 @@ class Warehouse:
     promote = Operation(promote)
     rollback = Operation(rollback)
     rename = Operation(rename)
-    export = Operation(export, only_reads=True)
+    export = Operation(export, only_reads=lambda given: "path" in given)
     ablate = Operation(ablate, may_create=True, options=ABLATE_OPTIONS)
     publish = Operation(publish, only_reads=True)
     prune = Operation(prune, only_reads=lambda given: "dry_run" in given)

@@ -24,17 +24,19 @@ def kept_name(column: str) -> str:
     return f"source_{column.strip()}" if name_key(column) in _ADDED else column
 
 
+def gives_label(version: Version) -> bool:
+    """Whether its rows must hold `prediction` too, since that does not follow from one score."""
+    target = version.target
+    return bool(not version.external_score and target.labels and not target.takes_threshold)
+
+
 def score_of(version: Version) -> ExternalScore:
     """Where a source holds the version's score. A predictor's is where `score` would put it."""
     if version.external_score:
         return version.external_score
     target = version.target
-    if target.labels and not target.takes_threshold:
-        raise TrustError(
-            f"The answers of {version} cannot be read from one column, so `monitor` cannot take"
-            " them. Use `score`, or `register` the score columns as a version of their own.",
-            code="unsupported",
-        )
+    if gives_label(version):
+        return ExternalScore(("probability",) if target.has_probabilities else ())
     return ExternalScore(("positive_probability" if target.labels else "prediction",))
 
 
@@ -52,13 +54,18 @@ def count_outside_0_and_1(engine: Engine, rows: Relation, column: str) -> int:
 
 def require_valid_scores(engine: Engine, version: Version, rows: Relation, owner: str) -> None:
     """Refuse a score that is missing or out of range. `owner` names the rows in a message."""
-    if absent := [name for name in score_of(version).columns if not rows.find(name)]:
+    needed = ["prediction"] * gives_label(version) + list(score_of(version).columns)
+    if absent := [name for name in needed if not rows.find(name)]:
         raise TrustError(
             f"There is no column {listed(absent)} in {owner}, where '{version.model}' expects its"
             " score. Add or rename it in a SELECT.",
             code="missing_column",
         )
     bounds, target = bind_scores(version, rows), version.target
+    if label := _bind_label(version, rows):
+        _require_labels(engine, label, rows, owner)
+    if not bounds:
+        return
     are_probabilities = bool(target.labels) and target.has_probabilities
     found = engine.row("metrics/cases.survey_scores", rows=rows.table, scores=bounds)
     for bound, (missing, not_finite, outside) in zip(bounds, found["faults"], strict=True):
@@ -80,6 +87,20 @@ def require_valid_scores(engine: Engine, version: Version, rows: Relation, owner
             f"In {owner}, the probabilities {listed(each.column for each in bounds)} do not add up"
             f" to 1 in {counted(found['not_adding_up'], 'row')}. Divide each by their sum in a"
             " SELECT.",
+            code="invalid_value",
+        )
+
+
+def _bind_label(version: Version, rows: Relation) -> Bound | None:
+    label = replace(version.target.column, name="prediction")
+    return bind([label], rows, version)[0] if gives_label(version) else None
+
+
+def _require_labels(engine: Engine, label: Bound, rows: Relation, owner: str) -> None:
+    if others := engine.value("metrics/cases.count_other_labels", rows=rows.table, label=label):
+        raise TrustError(
+            f"In {owner}, 'prediction' is NULL or not among {listed(label.feature.categories)} in"
+            f" {counted(others, 'row')}. Correct those rows, or leave them out in a SELECT.",
             code="invalid_value",
         )
 
@@ -106,6 +127,7 @@ def with_decisions(
         names=names,
         target=version.target,
         scores=bind_scores(version, rows),
+        given_label=_bind_label(version, rows),
         threshold=threshold,
         lower_is_positive=score_of(version).lower_is_positive,
         run=run_id and {"version": version.version, "run_id": run_id},

@@ -4,9 +4,22 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from trustsql.errors import TrustError
 from trustsql.results import Result, Table
+from trustsql.sources.features.binding import Label
+
+
+class SqlOptions(NamedTuple):
+    """The arguments of `export` that only SQL takes."""
+
+    dialect: str | None
+    table: str | None
+    macro: str | None
+    reasons: int | None
+    method: str | None
+    toward: Label | None
 
 
 @dataclass(kw_only=True)

@@ -9,6 +9,7 @@ from trustsql.catalog.settings import read_settings
 from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.table_names import read_name
 from trustsql.metrics.external_scores import (
+    gives_label,
     kept_name,
     require_valid_scores,
     score_of,
@@ -16,10 +17,11 @@ from trustsql.metrics.external_scores import (
     with_present_features,
 )
 from trustsql.models.impact import Impacts
+from trustsql.monitoring.stamps import as_stamped, stamps_of
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.recording import RunResult, ScoredRun, record_run
 from trustsql.session import Session
-from trustsql.sources.features.binding import text_columns, used_columns
+from trustsql.sources.features.binding import label_columns, text_columns, used_columns
 from trustsql.sources.opening import Source, named_table, open_source
 from trustsql.sources.stored import StoredSource
 
@@ -40,13 +42,17 @@ def monitor(
     """
     engine, started = session.engine, audit.now()
     stored, settings = read_version(engine, model, version), read_settings(engine, model)
-    used = [*used_columns(stored), *score_of(stored).columns]
+    used = [*used_columns(stored), *score_of(stored).columns, *stamps_of(stored)]
+    texts = text_columns(stored.features)
+    if gives_label(stored):
+        texts += label_columns(stored.target.column, "prediction")
     with (
-        open_source(engine, source, text_columns(stored.features), used=used) as batch,
+        open_source(engine, source, texts, used=used) as batch,
         engine.transaction(),
     ):
         require_valid_scores(engine, stored, batch, "the source")
         stored, warnings = with_present_features(stored, batch)
+        stored, outdated = as_stamped(engine, stored, batch)
         named = source.table if isinstance(source, StoredSource) else named_table(engine, source)
         moment = read_as_of(engine, as_of, batch, started)
         run_id, row_count = next_run_id(engine), engine.count(batch.table)
@@ -65,6 +71,6 @@ def monitor(
                 source_table=read_name(engine, named["database"], named["schema"], named["name"])
                 if named
                 else None,
-                warnings=warnings + ([] if row_count else ["The source has no rows."]),
+                warnings=warnings + outdated + ([] if row_count else ["The source has no rows."]),
             )
             return record_run(session, stored, settings, scored)

@@ -1,0 +1,1 @@
+{% macro fenced(x) %}unnest([{{ x }}]){% endmacro %}
