@@ -18,6 +18,8 @@ from trustsql.sources.features.binding import Bound
 from trustsql.udfs.graph.nodes import UnrecognisedError
 
 _LARGEST_WHOLE = 2.0**53
+# DuckDB 1.4 rounds 0.15 up where 2 rounds it down, and stops at ln(0) and sqrt(-1).
+_CHANGED_IN_DUCKDB_2 = re.compile(r"\b(round|ln|log\d*|sqrt)\s*\(", re.IGNORECASE)
 
 
 def read_derived(program: Program, name: str, derivation: Derivation) -> Reading:
@@ -38,8 +40,8 @@ def read_derived(program: Program, name: str, derivation: Derivation) -> Reading
 
 
 def _as_written(program: Program, derivation: Derivation) -> Reading:
-    if re.search(r"\bround\s*\(", derivation.template, re.IGNORECASE):
-        with suppress(UnrecognisedError, SqlglotError):  # DuckDB 1.4 rounds 0.15 up, and 2 down
+    if _CHANGED_IN_DUCKDB_2.search(derivation.template):
+        with suppress(UnrecognisedError, SqlglotError):
             return _translated(program, derivation)
     templates, typed, refusals = macros("sources/values/derived"), {}, []
     for at, each in enumerate(derivation.inputs):

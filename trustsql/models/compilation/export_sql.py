@@ -143,7 +143,7 @@ def _macro_name(file: Path | None, options: SqlOptions, dialect: Dialect | None)
 
 
 def _plan(engine: Engine, version: Version, graph: Graph, options: SqlOptions) -> ScoredQuery:
-    """An additive model has `score`'s reasons. Any other has typical ones, if they are asked for."""
+    """An additive model has `score`'s reasons. Any other has typical ones, on request."""
     is_cheap = graph.is_additive and sum(graph.widths) <= max(
         _FEW_MARGINS, 5 * len(version.target.labels)
     )

@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 def signed_effects(
     operators: Operators, effects: Sequence[Sequence[Term]], about: Sql | int, classes: int
 ) -> list[Sql]:
-    """Each feature's effect on the class `about`. Of two classes, `effects` has only the second's."""
+    """Each feature's effect on the class `about`. Of two, `effects` has only the second's."""
     program, signed = operators.program, []
     for own in effects:
         by_class = [operators("Neg", own[0]), own[0]] if classes == 2 else own
@@ -85,7 +85,7 @@ def letter_columns(
     are_missing: Sequence[Sql],
     is_declined: Sql,
 ) -> dict[str, Sql]:
-    """Codes are ranked by the sum of their features' effects, and take their largest one's wording."""
+    """Codes are ranked by their features' summed effects, and take the largest one's wording."""
     words, count = wordings(version), len(version.features)
     shares: dict[str, list[tuple[int, Sql]]] = defaultdict(list)
     for at, effect in enumerate(effects):

@@ -89,7 +89,7 @@ def _read(program: Program, feature: Feature) -> Reading:
 
 
 def _choice(program: Program, question: Question, outputs: Sequence[Sql]) -> Sql | int:
-    """The first of the most probable classes or, with a threshold, one of two by the positive one."""
+    """The first of the most probable classes, unless a threshold decides between two."""
     if len(outputs) == 1:
         return 0
     if question.positive is not None and question.threshold is not None:
