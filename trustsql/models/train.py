@@ -229,7 +229,7 @@ def train(
                 "request": request,
                 "inputs": inputs,
             },
-            notes=chosen.notes + notes + split.notes + spelling_notes,
+            notes=chosen.notes + notes + split.notes + spelling_notes + fitted.notes,
         )
         found = stack.enter_context(measured(session, draft, split.fitted, split.holdout))
         warned = replace(

@@ -28,3 +28,24 @@ select
     coalesce(bool_and(regexp_matches(value, '\d')) filter (not is_marker), false) as has_digits
 from read
 {% endmacro %}
+
+{# The same for a column of a numeric type, which need not be read as text. #}
+{% macro survey_numbers(source, column) %}
+with found as (
+    select cast({{ column | name }} as double) as number, count(*) as row_count
+    from (select {{ column | name }} from {{ source }})
+    where not isnan(cast({{ column | name }} as double))
+    group by {{ column | name }}
+)
+select
+    coalesce(sum(row_count), 0) as filled_rows,
+    coalesce(sum(row_count), 0) as valued_rows,
+    coalesce(sum(row_count), 0) as number_rows,
+    count(*) as different,
+    count(distinct number) as different_numbers,
+    false as has_leading_zero,
+    coalesce(bool_and(number = floor(number)), false) as is_whole,
+    max(number) - min(number) as span,
+    count(*) > 0 as has_digits
+from found
+{% endmacro %}

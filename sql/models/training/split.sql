@@ -5,7 +5,10 @@
 {% macro digest(columns) -%}
 md5(concat_ws(chr(31)
 {%- for column, is_number in columns.items() %}, coalesce(
-    {%- if is_number %}regexp_replace(cast({{ column | name }} as varchar), '\.0+$', '')
+    {%- if is_number %}case
+        when {{ column | name }} % 1 <> 0 then cast({{ column | name }} as varchar)
+        else regexp_replace(cast({{ column | name }} as varchar), '\.0+$', '')
+    end
     {%- else %}{{ text.match_key(column | name) }}{% endif %}, '')
 {%- endfor %}))
 {%- endmacro %}

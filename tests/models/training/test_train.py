@@ -26,12 +26,12 @@ def test_a_seed_repeats_exactly_whatever_the_row_order(wh):
 
 def test_the_holdout_has_no_say_in_the_model(wh):
     frame = customers(300, 1)
-    wh.train("m", frame, "churned", keys="id", algorithm="boosted")
+    wh.train("m", frame, "churned", keys="id", algorithm="boosted", calibrate=False)
     held = frame.id.isin(holdout_ids(wh, 1))
     spoiled = frame.assign(
         churned=frame.churned.mask(held, "no"), spend=frame.spend.mask(held, 0.5)
     )
-    wh.train("m", spoiled, "churned", keys="id", algorithm="boosted")
+    wh.train("m", spoiled, "churned", keys="id", algorithm="boosted", calibrate=False)
     assert value_of(wh, "select count(distinct model_hash) from trust.versions") == 1
 
 

@@ -28,7 +28,7 @@ from trustsql.catalog.ablations import Measurement
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Floats
 from trustsql.errors import TrustError, UsageError, suggestion
-from trustsql.models.training.recipes import Recipe
+from trustsql.models.training.recipes import LIGHTGBM, Recipe
 from trustsql.models.training.target import read_target, require_known_labels
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind
@@ -64,7 +64,8 @@ class Retrainer:
                 estimator = self._model.unfitted()
             except (ValueError, TypeError) as error:
                 raise UsageError(f"scikit-learn could not make the model: {error}") from error
-            self.name, described = recipe.algorithm, code_digest(recipe.parameters)
+            library = {LIGHTGBM: True} if recipe.library == LIGHTGBM else {}
+            self.name, described = recipe.algorithm, code_digest(recipe.parameters | library)
         else:
             estimator = unfitted_copy(options.estimator, parameters, target, space.messages.notes)
             if self._weight and not takes_weights(estimator):
@@ -194,4 +195,5 @@ def _recipe(space: Workspace, dataset: Dataset, options: Options, parameters: Ro
             " `estimator`, or give `algorithm` or `evaluate`.",
             code="unsupported",
         )
-    return Recipe(version.recipe["algorithm"], version.recipe["parameters"] | parameters)
+    parameters = version.recipe["parameters"] | parameters
+    return Recipe(version.recipe["algorithm"], parameters, 0, LIGHTGBM in version.recipe)

@@ -14,13 +14,14 @@ from sklearn.pipeline import Pipeline
 
 from trustsql.models.conversion import committees, forests, linear, regressions, support_vectors
 from trustsql.models.conversion.binning import SCORECARD, add_scorecard_bins
+from trustsql.models.conversion.boosting import BoostingClassifier, BoostingRegressor
 from trustsql.models.conversion.builder import GraphBuilder, UnsupportedError
 from trustsql.models.conversion.by_skl2onnx import add_foreign_estimator, is_known_to_skl2onnx
 from trustsql.models.conversion.catboost_trees import add_catboost
 from trustsql.models.conversion.curves import Calibrated, Curve, add_calibration, add_curve
 from trustsql.models.conversion.dispatch import Converter, UnlistedError, class_path, dispatch
 from trustsql.models.conversion.fields import EstimatorOutput, Field
-from trustsql.models.conversion.lightgbm_trees import add_lightgbm
+from trustsql.models.conversion.lightgbm_trees import add_boosting, add_lightgbm
 from trustsql.models.conversion.links import both_classes, logistic, normalised
 from trustsql.models.conversion.neighbours import add_neighbours
 from trustsql.models.conversion.pipelines import SAMPLING_PIPELINE, without_samplers
@@ -214,6 +215,8 @@ ESTIMATORS: dict[Any, Converter[EstimatorOutput]] = {
         "HistGradientBoostingClassifier HistGradientBoostingRegressor",
         forests.add_histogram_boosted,
     ),
+    BoostingClassifier: add_boosting,
+    BoostingRegressor: add_boosting,
     svm.LinearSVC: linear.add_linear_classifier,
     svm.LinearSVR: linear.add_regression,
     **_each(svm, "NuSVC SVC", support_vectors.add_vector_classifier),

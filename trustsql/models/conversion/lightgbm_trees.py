@@ -14,6 +14,7 @@ from trustsql.models.conversion.ensemble import (
 )
 from trustsql.models.conversion.fields import EstimatorOutput, Field, matrix, number
 from trustsql.models.conversion.lightgbm_categories import declared_codes, find_owners
+from trustsql.models.conversion.links import logistic
 
 _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 _IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a node's decision type
@@ -50,6 +51,18 @@ def add_lightgbm(graph: GraphBuilder, model: Any, columns: list[Field]) -> Estim
         averaged = graph.by("Div", margins, len(trees) // width)
         return EstimatorOutput(_link(graph, averaged, header, width), margins)
     return EstimatorOutput(_link(graph, margins, header, width), margins)
+
+
+def add_boosting(graph: GraphBuilder, model: Any, columns: list[Field]) -> EstimatorOutput:
+    """The boosting of `train`, whose categories are codes already and whose zeros are numbers."""
+    header, *sections = read_sections(model.booster_)
+    width = int(header["num_tree_per_iteration"])
+    trees = [_tree(section, at % width, len(columns)) for at, section in enumerate(sections)]
+    columns, trees = without_unused_levels(graph, columns, trees)
+    margins = add_ensemble(graph, matrix(graph, columns), trees, width)
+    if not hasattr(model, "classes_"):
+        return EstimatorOutput(margins)
+    return EstimatorOutput(logistic(graph, margins, len(model.classes_)), margins)
 
 
 def _link(graph: GraphBuilder, margins: str, header: Section, width: int) -> str:

@@ -13,42 +13,34 @@ from trustsql.coded_rows import Array, Floats
 from trustsql.engines.engine import Engine
 from trustsql.metrics.performance.quality import Metrics, assess
 from trustsql.models.conversion.curves import Calibrated, Curve
-from trustsql.models.training.recipes import Recipe
-from trustsql.models.training.search import Problem
-from trustsql.session import Session
+from trustsql.models.training.problem import Problem
 from trustsql.sources.opening import open_source
 
 LEFT_UNCALIBRATED = "left uncalibrated"
 ISOTONIC_FROM = 1_000
-_MOST_ROWS = 100_000
-_FOLDS = 5
 _LEAST_SLOPE = 1e-3
 _EDGE = 1e-4  # keeps the log-odds of a unanimous forest finite
 _PLATT_KNOTS = np.r_[0, expit(np.linspace(-9, 9, 109)), 1]
 
 
 def calibrate(
-    session: Session,
+    engine: Engine,
     problem: Problem,
-    recipe: Recipe,
+    out_of_fold: tuple[Array, Floats],
     pipeline: Any,
     target: Target,
     holdout: Floats,
     holdout_weights: Floats | None,
 ) -> tuple[Any, str]:
-    """The model to keep and how it was calibrated. `holdout` is coded, with the outcome last."""
-    folds = problem.folds(min(len(problem.rows), _MOST_ROWS), _FOLDS, recipe.seed)
-    if not folds:
-        return pipeline, LEFT_UNCALIBRATED
-    parts = []
-    with session.progress("Calibrating", len(folds)) as advance:
-        for fit, test in folds:
-            parts.append(problem.outputs(problem.fit(recipe, fit), problem.rows[test]))
-            advance(1)
-    tested = np.concatenate([test for _, test in folds])
-    scores, outcomes = np.concatenate(parts), problem.outcomes[tested]
-    weights = problem.weights_of(tested)
+    """The model to keep and how it was calibrated.
 
+    `out_of_fold` has some fitted rows' positions and scores. `holdout` is coded, with the outcome
+    last.
+    """
+    tested, scores = out_of_fold
+    if not len(tested):
+        return pipeline, LEFT_UNCALIBRATED
+    outcomes, weights = problem.outcomes[tested], problem.weights_of(tested)
     method, fit_curve = (
         ("isotonic", isotonic_curve)
         if len(problem.rows) >= ISOTONIC_FROM
@@ -60,7 +52,7 @@ def calibrate(
     )
     raw = problem.outputs(pipeline, holdout[:, :-1])
     before, after = (
-        _metrics(session.engine, target, each, holdout[:, -1], holdout_weights)
+        _metrics(engine, target, each, holdout[:, -1], holdout_weights)
         for each in (raw, calibrated.adjust(raw))
     )
     helps = all((after[name] or 0) < (before[name] or 0) for name in ("brier", "calibration_error"))

@@ -41,7 +41,8 @@ class Chosen:
 
 
 def survey_column(engine: Engine, source: Relation, column: str) -> Row:
-    return engine.row("models/training/columns.survey", source=source.table, column=column)
+    macro = "survey_numbers" if is_number_type(source.columns[column]) else "survey"
+    return engine.row(f"models/training/columns.{macro}", source=source.table, column=column)
 
 
 def kind_of(survey: Row, sql_type: str) -> Kind:

@@ -12,21 +12,26 @@ from threadpoolctl import threadpool_limits
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Target
 from trustsql.errors import TrustError
+from trustsql.models.conversion.boosting import THREADS_FROM_CELLS, load_lightgbm
 from trustsql.models.conversion.convert import convert
 from trustsql.models.conversion.parity import Parity, require_parity
 from trustsql.models.training.calibrating import LEFT_UNCALIBRATED, calibrate
+from trustsql.models.training.cross_validation import CrossValidation, Trial
 from trustsql.models.training.monotone import CONSTRAINTS
-from trustsql.models.training.recipes import Recipe
-from trustsql.models.training.search import Problem, search
+from trustsql.models.training.problem import Problem
+from trustsql.models.training.recipes import LIGHTGBM, Recipe
+from trustsql.models.training.search import search
 from trustsql.models.training.splitting import Split
-from trustsql.session import Session
+from trustsql.session import Progress, Session
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.features.weights import fetch_weights
 
 _PARITY_ROWS = 2_000
-# Boosting a smaller table gains nothing from threads, and on a busy machine they stall each other.
-_THREADS_FROM_CELLS = 1_000_000
-_MOST_HOLDOUT_ROWS = 500_000  # of those that decide whether calibration is kept
+_MOST_HOLDOUT_ROWS = 100_000  # of those that decide whether calibration is kept
+_NO_LIGHTGBM = (
+    "LightGBM could not be loaded, so scikit-learn did the boosting, which is slower. It needs"
+    " OpenMP: the package libgomp1 on Debian, or libomp in Homebrew."
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Fitted:
     recipe: dict[str, Any]
     graph: bytes
     parity: Parity
+    notes: list[str]
 
 
 def fit(
@@ -66,26 +72,35 @@ def fit(
         times=split.times,
         weights=fetch_weights(session.engine, split.fitted, weight),
     )
+    fixed = {CONSTRAINTS: dict(directions)} if directions else {}
+    calibrates = bool(target.labels) and may_calibrate
+    calibration = LEFT_UNCALIBRATED if target.labels else None
     try:
-        with threadpool_limits(1 if coded.size < _THREADS_FROM_CELLS else None):
-            fixed = {CONSTRAINTS: dict(directions)} if directions else {}
+        with (
+            threadpool_limits(1 if coded.size < THREADS_FROM_CELLS else None),
+            CrossValidation(problem, seed) as validation,
+        ):
             if algorithm and parameters is not None:
-                recipe = Recipe(algorithm, dict(parameters) | fixed, seed)
+                best = Trial(Recipe(algorithm, dict(parameters) | fixed, seed))
                 tried = list[dict[str, Any]]()
             else:
-                recipe, tried = search(problem, algorithm, seed, session.progress, fixed)
-            pipeline, calibration = (
-                problem.fit(recipe),
-                LEFT_UNCALIBRATED if target.labels else None,
-            )
-            if target.labels and may_calibrate:
+                best, tried = search(validation, algorithm, seed, session.progress, fixed)
+            recipe = validation.final_recipe(best)
+            # Boosted folds run on other threads, beside the final fit.
+            missing = validation.start_missing(best) if calibrates else []
+            pipeline = _fit_all_rows(problem, recipe, session.progress)
+            if calibrates:
+                with session.progress("Calibrating", len(missing)) as advance:
+                    for outcome in missing:
+                        best.results.append(outcome())
+                        advance(1)
                 bounds = bind([*features, target.column], split.holdout, "the holdout")
                 holdout = fetch_coded(
                     session.engine, split.holdout.table, bounds, _MOST_HOLDOUT_ROWS
                 )
                 weights = fetch_weights(session.engine, split.holdout, weight, _MOST_HOLDOUT_ROWS)
                 pipeline, calibration = calibrate(
-                    session, problem, recipe, pipeline, target, holdout, weights
+                    session.engine, problem, best.out_of_fold(), pipeline, target, holdout, weights
                 )
     except (ValueError, TypeError) as error:
         raise TrustError(
@@ -104,4 +119,15 @@ def fit(
         "search": tried,
         "scikit_learn": sklearn.__version__,
     }
-    return Fitted(pipeline, recipe.algorithm, calibration, described, graph, parity)
+    if recipe.library == LIGHTGBM:
+        described[LIGHTGBM] = load_lightgbm().__version__
+    notes = [_NO_LIGHTGBM] if recipe.prefers_lightgbm and not load_lightgbm() else []
+    return Fitted(pipeline, recipe.algorithm, calibration, described, graph, parity, notes)
+
+
+def _fit_all_rows(problem: Problem, recipe: Recipe, progress: Progress) -> Any:
+    if recipe.library != LIGHTGBM:
+        with progress("Fitting", 1):
+            return problem.fit(recipe)
+    with progress("Fitting", recipe.parameters.get("max_iter", 100)) as advance:
+        return problem.fit(recipe, advance=advance)

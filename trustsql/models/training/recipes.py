@@ -18,9 +18,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from trustsql.coded_rows import Input
 from trustsql.column_names import name_key
+from trustsql.models.conversion.boosting import BoostingClassifier, BoostingRegressor, load_lightgbm
 from trustsql.models.conversion.rare import GroupRare
 from trustsql.models.training.monotone import CONSTRAINTS
 
+LIGHTGBM = "lightgbm"
 _CATEGORIES_IN_TREES = 250  # gradient boosting takes at most 255
 _CATEGORIES_IN_LINEAR = 100
 _FOREST_LEAVES = 4_096  # per tree, shared among the classes, which bounds the graph's size
@@ -31,11 +33,24 @@ class Recipe:
     """An algorithm, and the scikit-learn parameters of its final step.
 
     Monotone constraints are by feature name, so that they hold when an ablation drops a feature.
+    With `prefers_lightgbm`, LightGBM does the boosting if it loads and has all the parameters.
     """
 
     algorithm: str
     parameters: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    prefers_lightgbm: bool = False
+
+    @property
+    def library(self) -> str:
+        is_lightgbm = (
+            self.prefers_lightgbm
+            and self.algorithm == "boosted"
+            and self.parameters.keys() <= BoostingRegressor().get_params().keys()
+            and None not in self.parameters.values()  # scikit-learn's way to say "no limit"
+            and load_lightgbm()
+        )
+        return LIGHTGBM if is_lightgbm else "scikit-learn"
 
     def build(self, inputs: Sequence[Input], classes: int) -> Any:
         """An unfitted pipeline.
@@ -52,6 +67,8 @@ class Recipe:
             numbers = [at for at in range(len(inputs)) if at not in categories]
             steps.append(("encode", _linear_encoding(numbers, categories)))
             model = LogisticRegression(max_iter=1_000) if classes else Ridge(tol=1e-8)
+        elif self.library == LIGHTGBM:
+            model = (BoostingClassifier if classes else BoostingRegressor)(categories)
         elif self.algorithm == "boosted":
             boosted = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
             model = boosted(categorical_features=categories or None, early_stopping=False)
@@ -60,7 +77,8 @@ class Recipe:
             model = forest(
                 max_leaf_nodes=_FOREST_LEAVES // (classes if classes > 2 else 1), n_jobs=-1
             )
-        parameters: dict[str, Any] = {"random_state": self.seed, **self.parameters}
+        seeding = {"random_state": self.seed} if hasattr(model, "random_state") else {}
+        parameters: dict[str, Any] = seeding | self.parameters
         if isinstance(by_name := parameters.get(CONSTRAINTS), dict):
             directions = {name_key(name): direction for name, direction in by_name.items()}
             parameters[CONSTRAINTS] = [directions.get(name_key(each.name), 0) for each in inputs]

@@ -1,87 +1,23 @@
-"""Picks a recipe by cross-validation within the fitted rows."""
+"""Picks a recipe by cross-validation within the fitted rows, dropping weak candidates early."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import has_fit_parameter
 
-from trustsql.coded_rows import Array, Floats, Input
+from trustsql.coded_rows import Array, Floats
+from trustsql.models.training.cross_validation import CrossValidation, FoldResult, Trial
+from trustsql.models.training.problem import Fold, Problem
 from trustsql.models.training.recipes import Recipe
 from trustsql.session import Progress
 
-_SEARCH_ROWS = 50_000
 _ONE_FOLD_FROM = 10_000
-_FOLDS = 5
-_MOST_ROUNDS = 1_000
-_PATIENCE = 15  # rounds without a gain, after which boosting stops
-_ROUNDS_AT_A_TIME = 50
-_LEAST_GAIN = 1e-4  # in log loss; without it, classes that separate are boosted to the last round
-_LEAST_PROBABILITY = 1e-6
-
-Fold = tuple[Array, Array]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The training rows, coded and in random order, with what cross-validation needs."""
-
-    inputs: Sequence[Input]
-    rows: Floats
-    outcomes: Array
-    classes: int  # 0 for a regression
-    group_ids: Array
-    times: Array | None
-    weights: Floats | None = None  # with a mean of 1, so that their scale changes no penalty
-
-    def weights_of(self, chosen: Array | slice) -> Floats | None:
-        return None if self.weights is None else self.weights[chosen]
-
-    def fit(self, recipe: Recipe, chosen: Array | slice = slice(None)) -> Any:
-        with _ignoring_convergence():
-            return recipe.build(self.inputs, self.classes).fit(
-                self.rows[chosen],
-                self.outcomes[chosen],
-                model__sample_weight=self.weights_of(chosen),
-            )
-
-    def outputs(self, pipeline: Any, rows: Floats) -> Floats:
-        """A fitted pipeline's outputs, with a column for every class, even one it never saw."""
-        if not self.classes:
-            return np.asarray(pipeline.predict(rows))[:, None]
-        probabilities = np.zeros((len(rows), self.classes))
-        probabilities[:, pipeline.classes_] = pipeline.predict_proba(rows)
-        return probabilities
-
-    def folds(self, row_count: int, most: int, seed: int) -> list[Fold]:
-        """Splits of the first rows that keep a key together, or that test on later times."""
-        if self.times is None:
-            shuffle = np.random.default_rng(seed).permutation(_FOLDS * 200)
-            fold_of = shuffle[self.group_ids[:row_count] % len(shuffle)] % _FOLDS
-            masks = [(fold_of != fold, fold_of == fold) for fold in range(most)]
-        else:
-            times = self.times[:row_count]
-            cuts = np.quantile(times, np.linspace(1, 0.4, _FOLDS + 1), method="inverted_cdf")
-            masks = [
-                (times <= cuts[fold + 1], (times > cuts[fold + 1]) & (times <= cuts[fold]))
-                for fold in range(most)
-            ]
-        folds = [(np.flatnonzero(fit), np.flatnonzero(test)) for fit, test in masks]
-        return [
-            (fit, test) for fit, test in folds if len(test) and len(set(self.outcomes[fit])) > 1
-        ]
-
-
-@contextmanager
-def _ignoring_convergence() -> Iterator[None]:
-    # A fit that does not converge is still compared on its predictions.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        yield
+# A candidate that is this many standard errors behind seldom catches up, and then wins by little.
+_DROPPED_FROM = 1.5
+_FEWEST_JUDGED = 500  # a few confident mistakes decide a log loss, and fewer rows may have none
+_FIRST_TREES, _FOREST_TREES = 8, 100
+# LightGBM holds the target in float32, and takes a gain under 1e-15 for none.
+_LEAST_SPREAD, _MOST_SPREAD, _MOST_OFFSET = 1e-4, 1e15, 1e3
 
 
 def _candidates(problem: Problem, seed: int) -> list[Recipe]:
@@ -89,119 +25,118 @@ def _candidates(problem: Problem, seed: int) -> list[Recipe]:
     strengths = [{"C": 0.05}, {"C": 1.0}] if problem.classes else [{"alpha": 20.0}, {"alpha": 0.1}]
     smallest_leaf = int(np.clip(len(problem.rows) // 20, 2, 20))
     boosted = {"learning_rate": 0.1, "min_samples_leaf": smallest_leaf}
+    sizes = [{"max_leaf_nodes": 6}, {"max_leaf_nodes": 31, "l2_regularization": 1.0}]
     return [
         *(Recipe("linear", strength, seed) for strength in strengths),
-        Recipe("boosted", boosted | {"max_leaf_nodes": 6}, seed),
-        Recipe("boosted", boosted | {"max_leaf_nodes": 31, "l2_regularization": 1.0}, seed),
+        *(Recipe("boosted", boosted | size, seed, _suits_lightgbm(problem)) for size in sizes),
         Recipe("forest", {"min_samples_leaf": 3, "max_features": 0.33}, seed),
     ]
 
 
+def _suits_lightgbm(problem: Problem) -> bool:
+    spread, offset = problem.outcomes.std(), abs(problem.outcomes.mean())
+    is_scaled = _LEAST_SPREAD < spread < _MOST_SPREAD and offset < _MOST_OFFSET * spread
+    return bool(problem.classes or is_scaled)
+
+
 def search(
-    problem: Problem, algorithm: str | None, seed: int, progress: Progress, fixed: dict[str, Any]
-) -> tuple[Recipe, list[dict[str, Any]]]:
-    """The recipe with the least log loss or squared error, and every candidate's score.
+    validation: CrossValidation,
+    algorithm: str | None,
+    seed: int,
+    progress: Progress,
+    fixed: dict[str, Any],
+) -> tuple[Trial, list[dict[str, Any]]]:
+    """The candidate with the least log loss or squared error, and every candidate's score.
 
     Every candidate gets the parameters `fixed`.
     """
-    candidates = [
-        replace(each, parameters=each.parameters | fixed)
+    problem = validation.problem
+    trials = [
+        Trial(replace(each, parameters=each.parameters | fixed), each.algorithm == "boosted")
         for each in _candidates(problem, seed)
         if algorithm in {None, each.algorithm}
     ]
-    row_count = min(len(problem.rows), _SEARCH_ROWS)
-    folds = problem.folds(row_count, 1 if row_count >= _ONE_FOLD_FROM else 3, seed)
+    folds = validation.folds[: 1 if validation.row_count >= _ONE_FOLD_FROM else 3]
     if not folds:
-        return candidates[-1 if algorithm else 0], []
-    tried, weights = [], problem.weights_of(np.concatenate([test for _, test in folds]))
-    with progress("Searching", len(candidates) * len(folds)) as advance:
-        for recipe in candidates:
-            losses, rounds = [], []
-            for fit, test in folds:
-                if recipe.algorithm == "boosted":
-                    pipeline, best_round = _fit_with_early_stopping(problem, recipe, fit, test)
-                    rounds.append(best_round)
-                else:
-                    pipeline = problem.fit(recipe, fit)
-                losses.append(_losses(problem, pipeline, test))
+        return trials[-1 if algorithm else 0], []
+    running = list(trials)
+    with progress("Searching", len(trials) * len(folds)) as advance:
+        for at, fold in enumerate(folds):
+            # The forest costs more than the others together, so a small one is tried first.
+            forest = running.pop() if algorithm is None and at == 0 else None
+            outcomes = [validation.start(each, fold) for each in running]
+            small = forest and _small_forest(problem, forest.recipe, fold)
+            for trial, outcome in zip(running, outcomes, strict=True):
+                trial.results.append(outcome())
                 advance(1)
-            if rounds:  # the final fit has more rows, so it can take more rounds
-                scaled = np.mean(rounds) * (len(problem.rows) / len(folds[0][0])) ** 0.5
-                recipe = replace(
-                    recipe,
-                    parameters=recipe.parameters
-                    | {"max_iter": int(np.clip(scaled, 10, _MOST_ROUNDS))},
-                )
-            # Rounded, because a forest adds up its trees in whatever order its threads finish.
-            tried.append(
-                (recipe, float(f"{np.average(np.concatenate(losses), weights=weights):.9g}"))
-            )
-    best, _ = min(tried, key=lambda pair: pair[1])
+            if forest and small:
+                stand_in, errors = small
+                tested, outputs = min(running, key=lambda each: _loss(problem, each)).out_of_fold()
+                if _is_behind(problem, errors - problem.squared_errors(outputs, tested), tested):
+                    trials[-1] = stand_in
+                else:
+                    forest.results.append(validation.start(forest, fold)())
+                    running.append(forest)
+            advance(len(trials) - len(outcomes))
+            running = _contenders(problem, running)
+    best = min(running, key=lambda each: _loss(problem, each))
     return best, [
-        {"algorithm": each.algorithm, "parameters": each.parameters, "loss": loss}
-        for each, loss in tried
+        {
+            "algorithm": each.recipe.algorithm,
+            "parameters": validation.final_recipe(each).parameters,
+            "loss": _loss(problem, each),
+            "fold_losses": [_mean_loss(problem, *result[:2]) for result in each.results],
+        }
+        for each in trials
     ]
 
 
-def _fit_with_early_stopping(
-    problem: Problem, recipe: Recipe, fit: Array, test: Array
-) -> tuple[Any, int]:
-    stopping: dict[str, Any] = {
-        "max_iter": _MOST_ROUNDS,
-        "early_stopping": True,
-        "n_iter_no_change": _PATIENCE,
-    }
-    if problem.classes:
-        stopping["tol"] = _LEAST_GAIN
-    pipeline = replace(recipe, parameters=recipe.parameters | stopping).build(
-        problem.inputs, problem.classes
-    )
-    if problem.classes:
-        known = test[np.isin(problem.outcomes[test], problem.outcomes[fit])]
-        test = known if len(known) else fit
-    if not has_fit_parameter(pipeline[-1], "X_val"):
-        return _stopped_by_hand(problem, pipeline, fit, test)
-    prepared = pipeline[:-1].fit(problem.rows[fit]).transform(problem.rows[test])
-    pipeline.fit(
-        problem.rows[fit],
-        problem.outcomes[fit],
-        model__sample_weight=problem.weights_of(fit),
-        model__sample_weight_val=problem.weights_of(test),
-        model__X_val=prepared,
-        model__y_val=problem.outcomes[test],
-    )
-    return pipeline, int(np.argmax(pipeline[-1].validation_score_))
+def _small_forest(problem: Problem, recipe: Recipe, fold: Fold) -> tuple[Trial, Floats]:
+    """The first trees of a forest, and the squared errors to expect of the whole one.
+
+    A forest is the mean of independent trees. So fewer trees add to its squared error only the
+    variance of that mean, which their spread measures.
+    """
+    fit, test = fold
+    small = replace(recipe, parameters=recipe.parameters | {"n_estimators": _FIRST_TREES})
+    pipeline = problem.fit(small, fit)
+    forest, rows = pipeline[-1], pipeline[:-1].transform(problem.rows[test])
+    answers = [
+        (t.predict_proba if problem.classes else t.predict)(rows) for t in forest.estimators_
+    ]
+    by_tree = np.array([problem.widened(forest, each) for each in answers])
+    outputs, variances = by_tree.mean(axis=0), by_tree.var(axis=0, ddof=1).sum(axis=1)
+    excess = variances * (1 / _FIRST_TREES - 1 / _FOREST_TREES)
+    stand_in = Trial(small, results=[FoldResult(test, outputs)])
+    return stand_in, problem.squared_errors(outputs, test) - excess
 
 
-def _stopped_by_hand(problem: Problem, pipeline: Any, fit: Array, test: Array) -> tuple[Any, int]:
-    """Early stopping on the rows `test`, for scikit-learn 1.6, which takes no validation rows."""
-    booster, rows, weights = pipeline[-1], problem.rows[fit], problem.weights_of(test)
-    rows, prepared = pipeline[:-1].fit_transform(rows), pipeline[:-1].transform(problem.rows[test])
-    outcomes = problem.outcomes[test]
-    booster.set_params(early_stopping=False, warm_start=True)
-    for rounds in range(_ROUNDS_AT_A_TIME, _MOST_ROUNDS + 1, _ROUNDS_AT_A_TIME):
-        booster.set_params(max_iter=rounds)
-        booster.fit(rows, problem.outcomes[fit], sample_weight=problem.weights_of(fit))
-        if problem.classes:
-            given = np.arange(len(test)), np.searchsorted(booster.classes_, outcomes)
-            stages = booster.staged_predict_proba(prepared)
-            by_row = (-np.log(each[given].clip(_LEAST_PROBABILITY)) for each in stages)
-        else:
-            by_row = ((each - outcomes) ** 2 for each in booster.staged_predict(prepared))
-        losses = np.array([np.average(each, weights=weights) for each in by_row])
-        later = sliding_window_view(losses[1:], _PATIENCE).min(axis=1)
-        (stalled,) = np.nonzero(later >= losses[:-_PATIENCE] - booster.tol)
-        if len(stalled):
-            losses = losses[: stalled[0] + _PATIENCE + 1]
-            break
-    booster.set_params(warm_start=False, max_iter=len(losses))
-    booster.fit(rows, problem.outcomes[fit], sample_weight=problem.weights_of(fit))
-    return pipeline, int(np.argmin(losses)) + 1
+def _contenders(problem: Problem, trials: list[Trial]) -> list[Trial]:
+    """Those that are not clearly behind the best, on the same rows."""
+    tested, outputs = min(trials, key=lambda each: _loss(problem, each)).out_of_fold()
+    if len(tested) < _FEWEST_JUDGED:
+        return trials
+    least = problem.losses(outputs, tested)
+    return [
+        each
+        for each in trials
+        if not _is_behind(problem, problem.losses(each.out_of_fold()[1], tested) - least, tested)
+    ]
 
 
-def _losses(problem: Problem, pipeline: Any, test: Array) -> Floats:
-    outputs, outcomes = problem.outputs(pipeline, problem.rows[test]), problem.outcomes[test]
-    if not problem.classes:
-        return np.asarray((outputs[:, 0] - outcomes) ** 2)
-    given = outputs[np.arange(len(test)), outcomes]
-    return np.asarray(-np.log(given.clip(_LEAST_PROBABILITY)))
+def _is_behind(problem: Problem, gaps: Floats, tested: Array) -> bool:
+    """Whether these rows' gaps in loss are above 0 beyond chance. A key's rows count as one."""
+    weights = problem.weights_of(tested)
+    shares = np.full(len(gaps), 1 / len(gaps)) if weights is None else weights / weights.sum()
+    mean, (_, groups) = shares @ gaps, np.unique(problem.group_ids[tested], return_inverse=True)
+    return bool(mean > _DROPPED_FROM * np.linalg.norm(np.bincount(groups, shares * (gaps - mean))))
+
+
+def _loss(problem: Problem, trial: Trial) -> float:
+    return _mean_loss(problem, *trial.out_of_fold())
+
+
+def _mean_loss(problem: Problem, tested: Array, outputs: Floats) -> float:
+    mean = np.average(problem.losses(outputs, tested), weights=problem.weights_of(tested))
+    # Rounded, because a forest adds up its trees in whatever order its threads finish.
+    return float(f"{mean:.9g}")
