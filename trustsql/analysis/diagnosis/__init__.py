@@ -1,0 +1,1 @@
+"""The parts of `diagnose`. Each compares a run's rows with the baseline's."""
