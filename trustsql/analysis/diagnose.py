@@ -10,7 +10,7 @@ from trustsql.catalog.stored_versions import read_version
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
-_METRIC_NAMES = {"mse": "mean squared error", "brier": "Brier score", "error_rate": "error rate"}
+METRIC_NAMES = {"mse": "mean squared error", "brier": "Brier score", "error_rate": "error rate"}
 
 
 @dataclass(kw_only=True)
@@ -38,7 +38,7 @@ class Diagnosis(Result):
     def summary(self) -> Iterator[str | Table]:
         yield f"Run {self.run_id} of '{self.model}' version {self.version}. {self.finding}"
         yield from self.sentences[1:]
-        metric = _METRIC_NAMES[self.metric]
+        metric = METRIC_NAMES[self.metric]
         if any(row["share"] is not None for row in self.parts):
             shown = _only(self.parts, "part", "share", "share_low", "share_high", "loss_change")
             yield Table(shown, f"The change in the {metric}:", "loss_change")

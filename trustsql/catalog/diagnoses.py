@@ -8,6 +8,7 @@ from trustsql.results import Row
 
 # The kinds of cause that a diagnosis can explain.
 DIAGNOSED_KINDS = ("drift", "output_drift", "decay", "calibration")
+NO_FINDING = ("none", "unknown")  # the values of a diagnosis's `cause` that name nothing
 
 
 def save_diagnosis(
@@ -40,3 +41,11 @@ def runs_to_diagnose(engine: Engine) -> list[tuple[str, int]]:
     """The model and run of each cause to act on, unless the run has an up-to-date diagnosis."""
     found = engine.rows("catalog/diagnoses.due", kinds=DIAGNOSED_KINDS)
     return [(row["model"], row["run_id"]) for row in found]
+
+
+def lead_of(sentences: Sequence[Row]) -> list[str]:
+    """Of a run's sentences, the finding and the remedy; none if no finding names anything."""
+    wanted = [row for row in sentences if row["topic"] in {"finding", "remedy"}]
+    if not wanted or wanted[0]["topic"] != "finding" or wanted[0]["cause"] in NO_FINDING:
+        return []
+    return [row["sentence"] for row in wanted]

@@ -34,6 +34,7 @@ class UndeliveredCause:
     model: str
     owner: str
     version: int
+    run_id: int
     kind: str
     feature: str
     level: str
@@ -95,6 +96,7 @@ def undelivered_causes(engine: Engine, since: datetime) -> list[UndeliveredCause
             model=row["model"],
             owner=row["owner"],
             version=row["version"],
+            run_id=row["run_id"],
             kind=row["kind"],
             feature=row["feature"],
             level=row["level"],

@@ -11,6 +11,7 @@ from datetime import timedelta
 from itertools import groupby
 
 from trustsql.catalog import audit
+from trustsql.catalog.diagnoses import DIAGNOSED_KINDS, lead_of
 from trustsql.catalog.sweeps import UndeliveredCause, record_delivery, undelivered_causes
 from trustsql.catalog.version import hash_of
 from trustsql.credentials import unlogged
@@ -46,7 +47,7 @@ def deliver(session: Session) -> tuple[int, list[str]]:
         causes = [_without_small_groups(disclosure, cause) for cause in causes]
         for number, (digest, address) in enumerate(addresses.items(), 1):
             unsent = [cause for cause in causes if digest not in cause.delivered_to]
-            if unsent and (problem := _send(address, model, unsent)):
+            if unsent and (problem := _send(address, model, _findings(disclosure, unsent), unsent)):
                 failures.append(
                     f"The alerts of '{model}' did not reach address {number} of {owner}:"
                     f" {problem}. The next sweep tries again."
@@ -86,8 +87,25 @@ def _without_small_groups(disclosure: Disclosure, cause: UndeliveredCause) -> Un
     return replace(cause, message=message)
 
 
+def _findings(disclosure: Disclosure, causes: Sequence[UndeliveredCause]) -> list[str]:
+    """What the diagnosis of each run at fault has found, and what would help."""
+    at_fault = {
+        cause.run_id
+        for cause in causes
+        if cause.kind in DIAGNOSED_KINDS and cause.level == "act"
+        if not (cause.is_recovery or cause.has_recovered)
+    }
+    found = [
+        lead_of(disclosure.rows("diagnosis_sentences", ["position"], run_id=run_id))
+        for run_id in sorted(at_fault, reverse=True)
+    ]
+    return list(dict.fromkeys(" ".join(each) for each in found if each))
+
+
 @unlogged("apprise", "urllib3.connectionpool")
-def _send(address: str, model: str, causes: Sequence[UndeliveredCause]) -> str | None:
+def _send(
+    address: str, model: str, findings: Sequence[str], causes: Sequence[UndeliveredCause]
+) -> str | None:
     """Send one message, or say why not, in words that do not repeat the address."""
     try:
         import apprise
@@ -104,7 +122,7 @@ def _send(address: str, model: str, causes: Sequence[UndeliveredCause]) -> str |
     counts += [f"{recovered:,} recovered"] * bool(recovered) + [f"{ended:,} closed"] * bool(ended)
     was_sent = sender.notify(
         title=f"trustsql: {' and '.join(counts)} for '{model}' ({kinds})",
-        body="\n".join(map(_line, causes)),
+        body="\n".join([*findings, *map(_line, causes)]),
         notify_type=apprise.NotifyType("warning" if alerts else "info" if ended else "success"),
         body_format=apprise.NotifyFormat.TEXT,
     )

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
+from trustsql.analysis.diagnose import diagnose
 from trustsql.catalog import audit, causes, sweeps
+from trustsql.catalog.diagnoses import NO_FINDING, runs_to_diagnose
 from trustsql.catalog.runs import read_run
 from trustsql.catalog.schedules import Schedule, due_schedules
 from trustsql.catalog.settings import read_settings
@@ -27,6 +29,7 @@ from trustsql.session import Session
 FAILURE = "failure"
 _EXPIRIES_SHOWN = 20
 _EXPLAINING = "explain version "
+_DIAGNOSING = "diagnose"
 
 
 @dataclass(kw_only=True)
@@ -35,6 +38,7 @@ class SweepResult(Result):
 
     steps: list[Row] = field(default_factory=list)
     open_causes: list[Row] = field(default_factory=list)
+    findings: list[Row] = field(default_factory=list)  # of the runs that this pass diagnosed
     delivered: int = 0
 
     def rows(self) -> list[Row]:
@@ -42,6 +46,8 @@ class SweepResult(Result):
 
     def summary(self) -> Iterator[str | Table]:
         yield Table(self.steps) if self.steps else "Nothing was due."
+        for row in self.findings:
+            yield f"Run {row['run_id']} of '{row['model']}': {row['finding']}"
         if self.open_causes:
             yield "Open causes:"
             for cause in self.open_causes:
@@ -52,13 +58,14 @@ class SweepResult(Result):
 
 
 def sweep(session: Session) -> SweepResult:
-    """Run the schedules that are due, measure runs, explain new versions, and send alerts.
+    """Run the schedules that are due, measure and diagnose runs, and send alerts.
 
-    If `retention_days` is set, it also prunes the kept rows of older runs.
+    It also explains new versions. If `retention_days` is set, it prunes older runs' kept rows.
     """
     steps = _Sweep(session)
     steps.run_schedules()
     steps.measure_runs()
+    steps.diagnose_causes()
     steps.explain_versions()
     steps.apply_retention()
     return steps.finish()
@@ -107,6 +114,28 @@ class _Sweep:
         self._absorb(found)
         self._absorb(groups or Result())
         return f"{found.status}, on {found.matched_rows:,} of {counted(found.scored_rows, 'row')}"
+
+    def diagnose_causes(self) -> None:
+        # Outcomes that could not be measured would only fail again.
+        due = [
+            each
+            for each in runs_to_diagnose(self._engine)
+            if (each[0], "measure") not in self._failed
+        ]
+        for model, run_id in due[: read_settings(self._engine, None).sweep_runs]:
+            self._attempt(model, _DIAGNOSING, run_id, partial(self._diagnose, model, run_id))
+        # An earlier failure ends when there is nothing left to diagnose.
+        waiting = {model for model, _ in due}
+        for cause in causes.open_causes(self._engine, None):
+            if (cause.kind, cause.feature) == (FAILURE, _DIAGNOSING) and cause.model not in waiting:
+                self._attempt(cause.model, _DIAGNOSING, None, lambda: None)
+
+    def _diagnose(self, model: str, run_id: int) -> str:
+        found = diagnose(self._session, model, run_id)
+        if found.cause in NO_FINDING:
+            return "nothing found" if found.cause == "none" else "cannot tell yet"
+        self._result.findings.append({"model": model, "run_id": run_id, "finding": found.finding})
+        return found.cause
 
     def explain_versions(self) -> None:
         for model, number in sweeps.unexplained_versions(

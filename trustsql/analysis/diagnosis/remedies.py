@@ -1,24 +1,24 @@
 """Tries each remedy, and measures its gain on rows whose outcomes it was not fitted to."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
 from trustsql.analysis.diagnosis.boosting import Booster
-from trustsql.analysis.diagnosis.level import class_factors, fit_logistic, log_odds, rescaled
+from trustsql.analysis.diagnosis.level import rescaled
 from trustsql.analysis.diagnosis.moves import Move
 from trustsql.analysis.diagnosis.sample import Estimate, Sample, losses_of
 from trustsql.catalog.version import Target, Version
 from trustsql.coded_rows import Floats
 from trustsql.models.prediction import load_model
+from trustsql.models.recalibration.maps import NotRisingError, fit_number_map, fit_probability_map
 
 _MOST_MENDED = 5
 _MENDED_ROWS = 5_000
 _MOST_CLASSES = 6
-_LEAST_SLOPE = 1e-3
 _MATERIAL = 0.02  # of the loss
 _NEARLY_AS_GOOD = 0.75
 
@@ -48,8 +48,9 @@ def try_remedies(
     fit, test = now[now.is_first_half], now[~now.is_first_half]
     outputs = now.outputs
     if target.has_scores or not target.labels:
-        outputs = _recalibrated(target, fit, outputs)
-        remedies.append(_measured("recalibrate", target, test, outputs[~now.is_first_half]))
+        with suppress(NotRisingError):  # no map keeps the ranking
+            outputs = _recalibrated(target, fit, outputs)
+            remedies.append(_measured("recalibrate", target, test, outputs[~now.is_first_half]))
     if version.features:
         starts = outputs[now.is_first_half], outputs[~now.is_first_half]
         remedies.append(
@@ -109,23 +110,10 @@ def _mended(
 
 
 def _recalibrated(target: Target, fit: Sample, outputs: Floats) -> Floats:
-    """A rising line through the predictions or the log-odds; with more classes, a factor each."""
-    if target.task == "multiclass":
-        return rescaled(outputs, class_factors(fit))
-    if target.task == "binary":
-        odds = log_odds(fit.outputs[:, 1])
-        intercept, slope = fit_logistic(odds, fit.truths[:, 1], fit.weights)
-        if slope < _LEAST_SLOPE:
-            intercept, slope = (
-                fit_logistic(0 * odds, fit.truths[:, 1], fit.weights)[0],
-                _LEAST_SLOPE,
-            )
-        second = expit(intercept + slope * log_odds(outputs[:, 1]))
-        return np.column_stack([1 - second, second])
-    predicted, actual = fit.outputs[:, 0], fit.truths[:, 0]
-    covariance = np.cov(predicted, actual, aweights=fit.weights, ddof=0)
-    slope = max(covariance[0, 1] / covariance[0, 0], 0.0) if np.ptp(predicted) else 1.0
-    return np.asarray(fit.mean(actual).value + slope * (outputs - fit.mean(predicted).value))
+    """By the map that `recalibrate` fits."""
+    if target.labels:
+        return fit_probability_map(fit.outputs, fit.truths.argmax(axis=1), fit.weights)(outputs)
+    return fit_number_map(fit.outputs[:, 0], fit.truths[:, 0], fit.weights)(outputs)
 
 
 def _retrained(

@@ -100,6 +100,8 @@ def weak_segments(engine: Engine, target: Target, rows: Rows) -> list[Segment]:
         if p_value > _CHANCE or whole[0].mean <= _MATERIAL * whole[1].mean:
             continue
         own = new.loss(inside[0])
+        if own.weight < whole[0].weight / 2:  # it is mostly a segment that is named already
+            continue
         sql, quoted_rows = written(engine, rows.scored, rows.bounds, conditions)
         words = (each.in_words(rows.features[each.position]) for each in conditions)
         segments.append(

@@ -208,8 +208,8 @@ class Writer:
             return f"{advice} {self._trial(best)}" if best and not best.move else advice
         if best is None:
             return (
-                "Neither recalibrating nor retraining on this run's outcomes gained more than"
-                " chance would."
+                "No trial of recalibrating or retraining on this run's outcomes gained much, beyond"
+                " chance."
             )
         if best.move:
             return self._mending(best, best.move)
