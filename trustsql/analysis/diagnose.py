@@ -73,7 +73,7 @@ def diagnose(session: Session, model: str, run: int | None = None) -> Diagnosis:
     from trustsql.analysis.diagnosis.moves import moved_features
     from trustsql.analysis.diagnosis.rows import open_rows
     from trustsql.analysis.diagnosis.sample import loss_name
-    from trustsql.analysis.diagnosis.sentences import Writer, without_outcomes
+    from trustsql.analysis.diagnosis.sentences import Writer, with_onset, without_outcomes
 
     engine = session.engine
     scoring = read_scoring_run(engine, model, run)
@@ -85,6 +85,7 @@ def diagnose(session: Session, model: str, run: int | None = None) -> Diagnosis:
         cause, sentences = found.cause, list(Writer(version.target, found).sentences())
     else:
         cause, sentences = without_outcomes(rows, moves)
+    sentences = with_onset(sentences, rows)
     losses = records.loss_record(found) if found else {}
     result = Diagnosis(
         run_id=scoring.run_id,

@@ -44,8 +44,8 @@ def runs_to_diagnose(engine: Engine) -> list[tuple[str, int]]:
 
 
 def lead_of(sentences: Sequence[Row]) -> list[str]:
-    """Of a run's sentences, the finding and the remedy; none if no finding names anything."""
-    wanted = [row for row in sentences if row["topic"] in {"finding", "remedy"}]
+    """Of a run's sentences, those that lead an alert; none unless the finding names a cause."""
+    wanted = [row for row in sentences if row["topic"] in {"finding", "period", "remedy"}]
     if not wanted or wanted[0]["topic"] != "finding" or wanted[0]["cause"] in NO_FINDING:
         return []
     return [row["sentence"] for row in wanted]

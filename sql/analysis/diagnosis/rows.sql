@@ -18,6 +18,7 @@ select
     {{ case_columns }},
     {{ coding.code(outcome) }} as outcome,
     true as is_judged,
+    true as is_wanted,
     false as is_baseline
 from {{ rows }}
 where {% if outcome.feature.categories %}{{ coding.code(outcome) }} < {{ outcome.feature.categories | length }}{% else %}isfinite({{ coding.code(outcome) }}){% endif +%}
@@ -62,7 +63,7 @@ limit {{ limit }}
             , score as chance
 {% endif %}
         from {{ rows }}
-        where is_judged and outcome is not null and not is_baseline{% if is_weighted %} and weight > 0{% endif +%}
+        where is_wanted and is_judged and outcome is not null and not is_baseline{% if is_weighted %} and weight > 0{% endif +%}
     )
 )
 {%- endmacro %}
@@ -101,7 +102,8 @@ where draw < {{ below }}
 {% macro features_sample(coded, features, step, has_draws) %}
 select {% for at in range(features) %}_f{{ at }}{% if not loop.last %}, {% endif %}{% endfor +%}
 from {{ coded }}
+where is_wanted
 {% if step > 1 %}
-where {% if has_draws %}draw % {{ step }} = 0{% else %}{{ engine.is_sampled(step) }}{% endif +%}
+    and {% if has_draws %}draw % {{ step }} = 0{% else %}{{ engine.is_sampled(step) }}{% endif +%}
 {% endif %}
 {% endmacro %}

@@ -64,7 +64,9 @@ def moved_features(engine: Engine, run: Run, version: Version, rows: Rows) -> li
         if feature.name not in drift or not len(before):
             continue
         measured = drift[feature.name]
-        has_drifted = measured["status"] in {"moderate", "shifted"}
+        has_drifted, impact = measured["status"] in {"moderate", "shifted"}, measured["impact"]
+        if rows.onset and feature.name in rows.onset.impacts:
+            has_drifted, impact = True, rows.onset.impacts[feature.name]
         move = next(_faults(feature, now[:, at], before[:, at]), None)
         if move is None and has_drifted:
             move = _shift(feature, now[:, at], before[:, at])
@@ -72,7 +74,6 @@ def moved_features(engine: Engine, run: Run, version: Version, rows: Rows) -> li
             continue
         if move.change == "gained a category":
             move = _with_names(engine, rows, at, move)
-        impact = measured["impact"]
         matters = (
             has_drifted or move.is_fault if impact is None else impact >= settings.drift_impact
         )
@@ -225,7 +226,8 @@ def _shift(feature: Feature, now: Floats, before: Floats) -> Move:
     if abs(values.mean() - known.mean()) >= abs(values.std() - known.std()):
         text = f"averages {figure(values.mean())}, against {figure(known.mean())} in training"
     else:
-        text = f"has a standard deviation of {figure(values.std())}, against {figure(known.std())} in training"
+        spreads = figure(values.std()), figure(known.std())
+        text = f"has a standard deviation of {spreads[0]}, against {spreads[1]} in training"
     return Move("shifted", text, row_count)
 
 

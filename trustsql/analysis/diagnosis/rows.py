@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trustsql.analysis.diagnosis.level import fit_logistic
+from trustsql.analysis.diagnosis.onset import Onset, find_onset
 from trustsql.analysis.diagnosis.sample import Sample, Sums
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.outcomes import Outcomes, read_outcomes
@@ -16,7 +17,7 @@ from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import counted
-from trustsql.metrics.cases import Cases
+from trustsql.metrics.cases import EVERY_ROW, Cases
 from trustsql.metrics.matching import Matched, match_outcomes
 from trustsql.metrics.observed_baseline import observed_holdout
 from trustsql.models.baseline import holdout_cases
@@ -52,6 +53,7 @@ class Rows:
     scored: Relation
     bounds: list[Bound]  # the features, in the order of the coded columns
     coded: TableName  # every scored row, with or without an outcome
+    onset: Onset | None  # if there is one, earlier rows are left out
     row_count: int
     matched_rows: int
     sides: tuple[Side, Side] | None  # the run, and the baseline
@@ -92,6 +94,8 @@ def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
         carried["is_baseline"] = engine.render(
             "metrics/periods.holds", condition=is_baseline or False
         )
+        onset = find_onset(engine, run, scored, LEAST_OUTCOMES)
+        carried["is_wanted"] = onset.condition if onset else EVERY_ROW
         cases = stack.enter_context(complete_cases(engine, version, scored))
         matched = stack.enter_context(
             match_outcomes(engine, run, version, cases, outcomes, carried)
@@ -106,12 +110,13 @@ def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
             why_not = _too_few(version.target, now, before, is_baseline is not None)
             sides = None if why_not else (now, before)
         if sides:
-            notes = [*notes, *_notes(run, version, scored, matched, matched_rows)]
+            notes = [*notes, *_notes(run, version, scored, matched)]
         yield Rows(
             scored,
             bounds,
             matched.table,
-            matched.scored_rows,
+            onset,
+            onset.row_count if onset else matched.scored_rows,
             matched_rows,
             sides,
             why_not,
@@ -218,7 +223,7 @@ def _too_few(target: Target, now: Side, before: Side, shares_rows: bool) -> str 
     if now.loss.size < LEAST_OUTCOMES:
         others = ", apart from the baseline's own rows" * shares_rows
         return (
-            f"There are too few outcomes: the run has {_size(now)}{others}, and a diagnosis needs"
+            f"There are too few outcomes: {_size(now)}{others}, and a diagnosis needs"
             f" {LEAST_OUTCOMES}. Wait for more, or score more rows in one run."
         )
     if before.loss.size < LEAST_BASELINE_ROWS:
@@ -240,20 +245,18 @@ def _size(side: Side) -> str:
     return f"{rows:,}" + (f" (worth {size:,}, given their weights)" if size < rows else "")
 
 
-def _notes(
-    run: Run, version: Version, scored: Relation, matched: Matched, matched_rows: int
-) -> Iterator[str]:
+def _notes(run: Run, version: Version, scored: Relation, matched: Matched) -> Iterator[str]:
     if matched.fitted_rows:
         yield f"Left out {counted(matched.fitted_rows, 'row')} that {version} was fitted on."
-    if matched_rows < 0.8 * (matched.scored_rows - matched.fitted_rows):
+    if matched.matched_rows < 0.8 * (matched.scored_rows - matched.fitted_rows):
         yield (
-            f"The loss is that of {matched_rows:,} of {counted(matched.scored_rows, 'row')}. If"
-            " those with outcomes differ from the others, that shows as a change in the mix."
+            f"{matched.matched_rows:,} of {counted(matched.scored_rows, 'row')} have an outcome. If"
+            " they differ from the others, that shows as a change in the mix."
         )
     if version.weight and not scored.find(version.weight):
         yield unweighted_note(version.weight, f"run {run.run_id}")
     if version.target.is_ranking:
-        yield "The score is a ranking, so it is read as the probability that it had in the baseline."
+        yield "The ranking is read as the probability that it had in the baseline."
     if not version.features:
         yield (
             "This version names no features, so the mix is only that of its scores, and there are"

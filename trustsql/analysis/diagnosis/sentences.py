@@ -18,7 +18,9 @@ _NAMES = {"recalibrate": "Recalibrating", "retrain": "Retraining"}
 
 
 class Sentence(NamedTuple):
-    topic: str  # finding, loss, split, unlike, base rate, feature, segment, remedy or outcomes
+    topic: (
+        str  # finding, period, loss, split, unlike, base rate, feature, segment, remedy, outcomes
+    )
     text: str
     row_count: int  # the fewest rows that a figure or a name in it rests on
 
@@ -32,6 +34,14 @@ def without_outcomes(rows: Rows, moves: list[Move]) -> tuple[Cause, list[Sentenc
     if named.is_fault:
         sentences.append(Sentence("remedy", _check_feed(named), rows.row_count))
     return cause, [*sentences, Sentence("outcomes", unknown, rows.row_count)]
+
+
+def with_onset(sentences: list[Sentence], rows: Rows) -> list[Sentence]:
+    if rows.onset is None:
+        return sentences
+    since = rows.onset.first_at.isoformat(" ", "minutes").removesuffix(" 00:00")
+    text = f"These figures are of the rows from {since} on, when the run first called for action."
+    return [sentences[0], Sentence("period", text, rows.row_count), *sentences[1:]]
 
 
 def _leading_move(moves: Sequence[Move]) -> Move | None:
@@ -194,8 +204,8 @@ class Writer:
     def _segment(self, segment: Segment) -> str:
         share = segment.now.row_count / self._found.now.loss.row_count
         return (
-            f"{segment.description} ({percent(share)} of rows). Its {error_name(self._target)} there"
-            f" rose from {self._error(segment.before.mean)} to {self._error(segment.now.mean)}."
+            f"{segment.description} ({percent(share)} of rows). The error there rose from"
+            f" {self._error(segment.before.mean)} to {self._error(segment.now.mean)}."
         )
 
     def _remedy(self) -> str:
@@ -228,7 +238,7 @@ class Writer:
         if remedy.measured_on == "run":
             how = f"With its values put right, the error on this run fell {self._gain(remedy)}."
         else:
-            how = f"On the baseline's rows, undoing the same fault cut the error {self._gain(remedy)}."
+            how = f"In the baseline, undoing the same fault cut the error {self._gain(remedy)}."
         return f"Mend the feed of '{move.feature}', and score these rows again. {how}"
 
     def _trial(self, remedy: Remedy) -> str:
