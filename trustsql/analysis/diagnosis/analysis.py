@@ -1,6 +1,6 @@
 """Runs each part of a diagnosis, and decides which cause accounts for the most."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from threadpoolctl import threadpool_limits
@@ -55,8 +55,8 @@ class Analysis:
             if mend.helps and mend.gain.high >= self.change.value / 3:
                 return mend.move
         # What cannot be tried is suspected if the change comes with the rows that it has altered.
-        tried = [each.move for each in mends]
-        untried = (each for each in self.moves if each.is_fault and each not in tried)
+        tried = {each.move.feature for each in mends if each.move}
+        untried = (each for each in self.moves if each.is_fault and each.feature not in tried)
         is_suspect = self.mix >= self.change.value / 2
         return next((each for each in untried if each.is_material and is_suspect), None)
 
@@ -122,4 +122,7 @@ def analyse(engine: Engine, version: Version, rows: Rows, moves: list[Move]) -> 
     ]
     moves = [as_shift(each) if each in real else each for each in moves]
     remedies = [each for each in remedies if each.move not in real]
+    # Lost values can cost accuracy and still leave the output's distribution much as it was.
+    costly = {each.move.feature for each in remedies if each.move and each.helps}
+    moves = [replace(each, is_material=True) if each.feature in costly else each for each in moves]
     return Analysis(now, before, change, moves, decomposition, level, segments, remedies)

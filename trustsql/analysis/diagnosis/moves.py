@@ -1,7 +1,7 @@
 """Which features have moved, how, and how far that moves the output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -35,14 +35,14 @@ class Move:
     description: str  # follows the feature's name
     row_count: int  # the fewest sampled rows that the description rests on
     share: float = 0.0  # of the rows that have gone missing, or are stuck
-    value: float = np.nan  # the coded value that those have, or that a new category stands for
+    value: float | None = None  # the coded value that those have, or that a new category stands for
     factor: float = 1.0  # between the units
     beyond: float = -np.inf  # only values above this are in the new unit
     position: int = 0
     feature: str = ""
     impact: float | None = None
     psi: float | None = None
-    is_material: bool = False
+    is_material: bool = field(default=False, compare=False)
 
     @property
     def is_fault(self) -> bool:
@@ -124,13 +124,13 @@ def _new_categories(feature: Feature, now: Floats, before: Floats) -> Iterator[M
         np.bincount(each.astype(np.intp), minlength=unseen)[:unseen] / len(each)
         for each in (now, before)
     ]
-    text, old_name = f"in {percent(new.mean())} of rows", np.nan
+    text, old_name = f"in {percent(new.mean())} of rows", None
     # A category that has all but gone, and had about as many rows, may have been renamed.
     is_gone = (shares[0] < 0.1 * shares[1]) & (np.abs(shares[1] / new.mean() - 1) < 0.4)
     if is_gone.sum() == 1:
         old_name = float(is_gone.argmax())
         text += f", while '{feature.text_of(old_name)}' has all but gone"
-    rests_on = min(new.sum(), (before == old_name).sum() or len(now))
+    rests_on = min(new.sum(), len(now) if old_name is None else (before == old_name).sum())
     yield Move("gained a category", text, int(rests_on), value=old_name)
 
 

@@ -99,7 +99,7 @@ def _mended(
         if move.change == "changed units":
             right = np.where(values > move.beyond, values / move.factor, values)
             right = right if feature.takes_fractions else right.round()
-        elif np.isnan(move.value):  # a category that is truly new
+        elif move.value is None:  # a category that is truly new
             continue
         else:
             right = np.where(values == feature.input.unseen_code, move.value, values)

@@ -29,7 +29,7 @@ def without_outcomes(rows: Rows, moves: list[Move]) -> tuple[Cause, list[Sentenc
     cause, named = cause_without_loss(moves), _leading_move(moves)
     unknown = f"Whether the model has become less accurate cannot be said. {rows.why_not}"
     if cause is None or named is None:
-        return "unknown", [Sentence("finding", unknown, rows.row_count)]
+        return "unknown", [Sentence("finding", unknown, rows.row_count), *_other_moves(moves, None)]
     sentences = [_from_features(named), *_other_moves(moves, named)]
     if named.is_fault:
         sentences.append(Sentence("remedy", _check_feed(named), rows.row_count))
@@ -62,7 +62,9 @@ def _move(move: Move) -> str:
 
 
 def _other_moves(moves: Sequence[Move], named: Move | None) -> Iterator[Sentence]:
-    for move in [each for each in moves if each.is_material and each != named][:_MOST_MOVES]:
+    for move in [each for each in moves if (each.is_material or each.is_fault) and each != named][
+        :_MOST_MOVES
+    ]:
         yield Sentence("feature", _move(move), move.row_count)
 
 
@@ -124,7 +126,7 @@ class Writer:
             "The link between the features and the outcome has changed: the model does worse on"
             " the same kinds of rows, and no one feed or segment accounts for it."
             if self._cause == "relationship"
-            else "Nothing was found: no feed, segment or base rate has changed beyond chance."
+            else "Nothing was found that makes the model worse: no feed, segment or base rate."
         )
         return Sentence("finding", text, self._rows)
 
