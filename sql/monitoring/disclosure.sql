@@ -161,6 +161,18 @@ from (
 where scored_rows >= {{ least }}
 {% elif view == "comparison_swaps" %}
 select * from {{ shown }} qualify sum(matched_rows) over (partition by comparison_id) >= {{ least }}
+{% elif view == "diagnoses" %}
+select * replace ({{ only_if(at_least("unlike_rows", least), ["unlike_loss"]) }})
+from {{ shown }}
+where least(matched_rows, baseline_rows) >= {{ least }}
+{% elif view in ["diagnosis_sentences", "moved_features"] %}
+select * from {{ shown }} where {{ at_least("fewest_rows", least) }}
+{% elif view == "weak_segments" %}
+select * replace (case when coalesce({{ at_least("quoted_rows", least) }}, true) then condition end as condition)
+from {{ shown }}
+where {{ at_least("fewest_rows", least) }}
+{% elif view == "remedies" %}
+select * from {{ shown }} where {{ has_rows }}
 {% elif view == "features" %}
 select * replace ({{ only_if(is_not_rare("feature", "typical", common), ["typical"]) }}) from {{ shown }}
 {% elif view == "effects" %}

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 import duckdb
 
 from trustsql.analysis.compare import compare
+from trustsql.analysis.diagnose import diagnose
 from trustsql.analysis.explain_model import explain_model
 from trustsql.analysis.recalibrate import recalibrate
 from trustsql.analysis.what_if import what_if
@@ -98,6 +99,7 @@ class Warehouse:
     set_reasons = Operation(set_reasons)
     set_outcomes = Operation(set_outcomes)
     evaluate = Operation(evaluate)
+    diagnose = Operation(diagnose)
     thresholds = Operation(
         thresholds, only_reads=lambda given: given.keys() <= {"model", "version"}
     )
