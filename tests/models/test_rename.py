@@ -1,9 +1,14 @@
 """`rename` keeps a model's whole history, and `retire` keeps it out of the way."""
 
 import re
+import shutil
 
 import pandas as pd
+import pytest
+from forked_dbt import Project
 from support import frame_of, refused, snapshot, value_of
+
+import trustsql
 
 SHIFTED = "select * replace (calls + 3 as calls), 'churn' as model from customers"
 
@@ -39,8 +44,8 @@ def test_the_history_goes_with_the_name(shop):
     before = views_of(shop, "attrition")
     assert all(before[view] for view in ("runs", "causes", "evaluations", "schedules", "health"))
 
-    result = shop.rename("attrition", "o_brien", note="Sales asked.")
-    assert "'live'" in result.warnings[0]
+    with pytest.warns(trustsql.TrustWarning, match="still name 'attrition': 'live'"):
+        shop.rename("attrition", "o_brien", note="Sales asked.")
     assert views_of(shop, "o_brien") == before
     assert not any(views_of(shop, "attrition").values())
     assert value_of(shop, "select is_acknowledged from trust.causes where feature = 'calls'")
@@ -93,6 +98,23 @@ def test_a_refused_rename_changes_nothing(shop):
     assert snapshot(shop) == before
 
 
+def test_dbt_goes_on_with_the_renamed_model(shop_file, tmp_path):
+    project = Project(tmp_path / "project")
+    shutil.copy(shop_file, project.database)
+    project.use_models(
+        risk="{{ trustsql.train('churned', keys=['id'], algorithm='linear', parameters={}) }}"
+        " from main.history limit 500",
+        scored="{{ trustsql.score(ref('risk'), reasons=0) }} from main.customers limit 50",
+    )
+    project.dbt("run")
+    with trustsql.connect(project.database) as wh:
+        assert "now makes 'hazard'" in wh.rename("risk", "hazard").notes[0]
+    assert project.rows("select model from risk") == [("hazard",)]
+    project.dbt("run")
+    assert project.rows("select model from trust.models order by all") == [("churn",), ("hazard",)]
+    assert project.rows("select model from trust.runs") == [("hazard",)] * 2
+
+
 def test_a_retired_model_keeps_its_history_and_is_left_alone(shop):
     shop.score("churn", SHIFTED, "scored")
     shop.set_outcomes("churn", "outcomes", keys="id", outcome="churned")
@@ -100,6 +122,7 @@ def test_a_retired_model_keeps_its_history_and_is_left_alone(shop):
     history = ("versions", "runs", "drift", "schedules", "outcome_sources")
     before = views_of(shop, "churn")
     assert "'churn score'" in shop.retire("churn").notes[0]
+    assert "is retired" in shop.schedule().notes[0]
     shop.rename("churn", "old")
     shop.rename("old", "churn")
     swept = shop.sweep()

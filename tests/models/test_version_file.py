@@ -14,7 +14,7 @@ import pytest
 from support import customers, put, refused, snapshot, value_of
 
 import trustsql
-from trustsql.catalog.version_tables import COPIED, LEFT_BEHIND, ROW_TABLES
+from trustsql.catalog.version_tables import COPIED, DESCRIPTIONS, LEFT_BEHIND, ROW_TABLES
 from trustsql.models import version_file
 
 FEATURES = ["age", "spend", "calls", "usage", "plan", "region"]
@@ -52,6 +52,8 @@ def dev(tmp_path_factory, _empty_template):
         wh.set_threshold("churn", 0.37)
         codes = {name: [f"R{name}", f"About {name}."] for name in [*FEATURES, "per_call"]}
         wh.set_reasons("churn", toward="yes", codes=codes, background="from plain where age > 50")
+        wh.set_description("churn", purpose="Offers.", limitations="Any version.")
+        wh.set_description("churn", version=2, limitations="This version.")
         wh.export("churn", folder / "churn.trust")
     return folder
 
@@ -95,6 +97,8 @@ def test_prod_gives_the_numbers_of_dev(dev, origin, wh):
     file_hash = hashlib.sha256((dev / "churn.trust").read_bytes()).hexdigest()
     assert details["origin"] == {"model": "churn", "version": 2, "file": file_hash}
 
+    words = wh.sql("select version, text from trust.descriptions order by part").fetchall()
+    assert words == [(1, "This version."), (1, "Offers.")]
     for table in COPIED:
         columns = "* exclude (version_id, model, version, created_by, created_at)"
         query = f"select {columns if table == '_versions' else '* exclude (version_id)'} from trust.{table}"
@@ -128,7 +132,7 @@ def test_every_table_of_a_version_is_classified(origin):
         )
         return {name for (name,) in found}
 
-    unclassified = tables_with("version_id", "version") - {*COPIED, *LEFT_BEHIND}
+    unclassified = tables_with("version_id", "version") - {*COPIED, DESCRIPTIONS, *LEFT_BEHIND}
     assert not unclassified, "Add these to a list in catalog/version_tables.py."
     assert set(COPIED) <= tables_with("version_id")
     own = origin.sql("select table_name from duckdb_tables() where ends_with(table_name, '_3')")
@@ -148,7 +152,7 @@ def test_the_commands_say_which_rows_the_file_holds(dev, cli):
             assert held[part]["row_count"] == len(stored) > 0
     assert held.keys() == {*ROW_TABLES, "background 1", "background 2"}
     assert "id" in held["fitted"]["columns"]
-    assert f"Holdout: {held['holdout']['row_count']} rows" in exported.out
+    assert f"holdout {held['holdout']['row_count']}," in exported.out
     registered = cli("register", "churn", "c.trust", "--db", "new.duckdb")
     assert registered.code == 0, registered
     assert "It is in production." in registered.out

@@ -1,6 +1,6 @@
 """The tables that make up a version, and how their rows are copied to another catalog.
 
-Every table with a column `version_id` or `version` is in one of the two lists, or a test fails.
+Every table with a column `version_id` or `version` is in one of the lists here, or a test fails.
 """
 
 from collections.abc import Mapping
@@ -18,14 +18,16 @@ COPIED = (
     *("_holdout_metrics", "_reliability", "_thresholds"),
     *("_explanations", "_importance", "_curves", "_interactions", "_surfaces"),
 )
+DESCRIPTIONS = "_descriptions"  # copied too, though it is keyed by model and number
 # What was done with the version in this database, on this database's rows.
 LEFT_BEHIND = (
     *("_runs", "_streams", "_causes", "_ablations", "_dbt_steps", "_suggestions", "_proxies"),
+    "_comparisons",
 )
 ROW_TABLES: tuple[RowTable, ...] = ("reference", "holdout", "fitted")
 
 _SHARED_TABLES = {table.removeprefix("_"): table for table in COPIED}
-PARTS = (*_SHARED_TABLES, *ROW_TABLES)
+PARTS = (*_SHARED_TABLES, "descriptions", *ROW_TABLES)
 
 
 def row_tables(engine: Engine, version: Version) -> dict[str, TableName]:
@@ -44,6 +46,9 @@ def parts_of(engine: Engine, version: Version) -> dict[str, Sql]:
         )
         for part, table in _SHARED_TABLES.items()
     }
+    shared["descriptions"] = engine.render(
+        "catalog/version_tables.descriptions", model=version.model, version=version.version
+    )
     return shared | {
         part: engine.render("engines/tables.select", table=table)
         for part, table in row_tables(engine, version).items()
@@ -65,6 +70,13 @@ def add_version(session: Session, model: str, parts: Mapping[str, Sql]) -> int:
                 rows=query,
                 version_id=version_id,
                 own=own if table == "_versions" else {},
+            )
+        elif part == "descriptions":
+            engine.run(
+                "catalog/version_tables.add_descriptions",
+                rows=query,
+                model=model,
+                version=numbers["version"],
             )
         else:
             rows = engine.table(f"_{part}_{version_id}")

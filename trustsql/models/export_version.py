@@ -9,7 +9,7 @@ from trustsql.catalog.backgrounds import background_numbers, find_background
 from trustsql.catalog.version import Version
 from trustsql.catalog.version_tables import parts_of, row_tables
 from trustsql.engines.engine import Engine
-from trustsql.errors import counted, listed
+from trustsql.errors import listed
 from trustsql.models.export_file import ExportResult, write_file
 from trustsql.results import Row, Table
 from trustsql.session import Session
@@ -66,8 +66,6 @@ def held_rows(engine: Engine, version: Version) -> list[Row]:
 
 
 def describe_rows(held: list[Row]) -> str:
-    return " ".join(
-        f"{each['part'].capitalize()}: {counted(each['row_count'], 'row')}"
-        + (f", with {listed(each['columns'])}." if each["columns"] else ", as one number each.")
-        for each in held
-    )
+    counts = ", ".join(f"{each['part']} {each['row_count']:,}" for each in held)
+    columns = dict.fromkeys(name for each in held for name in each["columns"])
+    return f"Rows by part: {counts}. Their columns: {listed(columns)}."

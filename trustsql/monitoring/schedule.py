@@ -15,7 +15,7 @@ from trustsql.catalog.schedules import (
     save_schedule,
     set_tables,
 )
-from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.stored_versions import find_model, read_version
 from trustsql.catalog.table_names import read_name, stored_name
 from trustsql.catalog.version import Version
 from trustsql.durations import read_duration
@@ -137,7 +137,14 @@ def schedule(
             if value is not None
         }
         _add(session, name or f"{model} {job}", read_version(engine, model), job, every, arguments)
-    return Schedules(records=list_schedules(engine, model))
+    records = list_schedules(engine, model)
+    retired = sorted(
+        {row["model"] for row in records if find_model(engine, row["model"])["retired_at"]}
+    )
+    notes = [
+        f"'{name}' is retired, so its schedules do not run until `promote`." for name in retired
+    ]
+    return Schedules(records=records, notes=notes)
 
 
 def _add(
