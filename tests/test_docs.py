@@ -32,6 +32,7 @@ PAGES = [
     "attached",
     "verdict",
     "compare",
+    "validation",
 ]
 
 

@@ -70,7 +70,7 @@ def test_grades_by_cuts_agree_with_scipy_and_statsmodels(wh):
     grades = frame_of(wh, "from trust.grades")
     by = NOW.groupby(np.digitize(NOW.pd, CUTS))
     rows, events, means = by.size(), by.bad.sum(), by.pd.mean()
-    assert list(grades.score_range) == ["(-inf, 0.05)", "[0.05, 0.1)", "[0.1, 0.3)", "[0.3, inf)"]
+    assert list(grades.score_range) == ["[0, 0.05)", "[0.05, 0.1)", "[0.1, 0.3)", "[0.3, 1]"]
     assert list(grades.row_count) == list(rows)
     assert list(grades.observed) == list(events)
     np.testing.assert_allclose(grades.expected, by.pd.sum())
@@ -134,7 +134,7 @@ def test_a_score_that_is_lower_for_events(wh, score, cuts):
     found = monitored(wh, score=score, lower_is_positive=True).evaluate("m", grades=cuts)
     events = NOW.groupby(np.digitize(NOW[score], cuts)).bad.sum()
     assert [row["observed"] for row in found.grades] == list(events[::-1])
-    assert found.grades[0]["score_range"] == f"[{cuts[1]}, inf)"
+    assert found.grades[0]["score_range"].startswith(f"[{cuts[1]}, ")
     assert (found.grades[0]["p_value"] is None) == (score == "points")
     deciles = wh.evaluate("m").grades
     assert len(deciles) == 10

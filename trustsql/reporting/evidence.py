@@ -21,6 +21,7 @@ from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.reporting import formats, limits
 from trustsql.reporting.comparison import ShownComparison, read_comparisons
+from trustsql.reporting.grades import Grades, read_grades
 from trustsql.reporting.slices import SliceReader, Slices
 from trustsql.results import Row
 
@@ -83,6 +84,7 @@ class Evidence:
     ablation_effects: list[Row]
     audit: list[Row]
     comparisons: list[ShownComparison]
+    grades: Grades
 
     @property
     def has_features(self) -> bool:
@@ -282,6 +284,7 @@ def read_evidence(
             "reporting/evidence.audit", audit=shown.query("audit"), model=model, limit=_EVENTS
         ),
         comparisons=read_comparisons(shown, model, number),
+        grades=read_grades(engine, shown, version, evaluated),
     )
 
 

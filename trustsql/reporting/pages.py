@@ -9,8 +9,16 @@ from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
 from trustsql.errors import counted
 from trustsql.metrics.fairness.rates import check_status
-from trustsql.reporting import comparison_figures, figures, formats, learned, one_feature
+from trustsql.reporting import (
+    comparison_figures,
+    figures,
+    formats,
+    grade_figures,
+    learned,
+    one_feature,
+)
 from trustsql.reporting.answer import answer_of
+from trustsql.reporting.grades import p_value_text
 
 
 def environment_with(*loaders: BaseLoader) -> Environment:
@@ -35,11 +43,12 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         "metric_name",
     ):
         environment.filters[name] = getattr(formats, name)
-    environment.filters |= {"counted": counted, "grouped": grouped}
+    environment.filters |= {"counted": counted, "grouped": grouped, "p_value": p_value_text}
     environment.globals |= {"figures": figures, "learned": learned, "now": now}
     environment.globals |= {
         "answer_of": answer_of,
         "comparison_figures": comparison_figures,
+        "grade_figures": grade_figures,
         "one_feature": one_feature,
         "formats": formats,
         "check_status": check_status,

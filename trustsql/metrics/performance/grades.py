@@ -76,7 +76,7 @@ def grade_rows(
             "row_count": sums["rows"],
             "weight": _weight(sums) if is_weighted else None,
             "expected": float(sums["scores"]) if has_probabilities else None,
-            "observed": float(sums["events"]),
+            "observed": sums["events"],
             "p_value": p_value,
             "status": withheld or _status(p_value, sums["rows"], tests),
             **dict.fromkeys(_CUMULATIVE),

@@ -102,6 +102,8 @@ def read_grading(
     else:
         return None
     edges, ranges = _in_doubles(bins), shown.bin_labels[:-1]
+    if version.target.has_probabilities:
+        ranges = [each.replace("(-inf", "[0").replace("inf)", "1]") for each in ranges]
     if is_reversed:  # a case's score is always higher for the positive class
         top = 0 if version.target.is_ranking else 1
         edges, ranges = [(top - at, not is_in) for at, is_in in edges[::-1]], ranges[::-1]
