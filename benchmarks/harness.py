@@ -1,5 +1,6 @@
 """Timing, and the lines of a report."""
 
+import math
 import statistics
 import time
 from dataclasses import dataclass
@@ -41,9 +42,14 @@ class Line:
         verdict = "target met" if self.reaches(self.target) else "met" if self.is_met else "NOT MET"
         ratio = f"{self.ratio:.2f}x its cost" if self.as_cost else f"{self.ratio:.1f}x faster"
         return (
-            f"| {self.work} | {self.ours:.3g} {self.unit} | {self.peer} | {self.theirs:.3g}"
+            f"| {self.work} | {digits(self.ours)} {self.unit} | {self.peer} | {digits(self.theirs)}"
             f" {self.unit} | {ratio} | {self.target}x, {self.floor}x | {verdict} |"
         )
+
+
+def digits(value):
+    """Three significant digits or more, with trailing zeros and no exponent."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
 def timed(work, repeats=1, before=lambda: None):

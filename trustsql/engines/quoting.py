@@ -72,7 +72,7 @@ def _required(part: object) -> Sql:
 
 def tables_in(parts: Iterable[object]) -> list["TableName"]:
     """The tables that are named by those of the parts that are SQL."""
-    return [table for part in parts if isinstance(part, Sql) for table in part.tables]
+    return [table for part in parts if type(part) is Sql for table in part.tables]
 
 
 @lru_cache(maxsize=4096)
@@ -140,7 +140,7 @@ def literal(value: object) -> Sql:
         case Mapping():
             return _text(json.dumps(value, default=str, ensure_ascii=False))
         case list() | tuple():
-            return Sql("[") + Sql(", ").join(map(literal, value)) + Sql("]")
+            return Sql("[%s]") % Sql(", ").join(map(literal, value))
     raise TrustError(
         f"A value of type {type(value).__name__} cannot be used in SQL: {value!r}.",
         code="invalid_value",
@@ -150,7 +150,8 @@ def literal(value: object) -> Sql:
 def _double(value: float) -> Sql:
     if not math.isfinite(value):
         return Sql(f"cast('{value}' as double)")
-    return Sql(repr(value) if "e" in repr(value) else f"{value!r}e0")
+    digits = repr(value)
+    return Sql(digits if "e" in digits else f"{digits}e0")
 
 
 # Making a generator takes twenty times as long as writing a literal with one.

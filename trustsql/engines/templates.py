@@ -46,6 +46,8 @@ class _SqlEnvironment(Environment):
 
     @staticmethod
     def quoted(value: object) -> Sql:
+        if type(value) is Sql:  # as most are
+            return value
         if isinstance(value, Undefined):
             value._fail_with_undefined_error()
         return literal(value)
@@ -54,7 +56,8 @@ class _SqlEnvironment(Environment):
     def concat(parts: Iterable[str]) -> Sql:
         """Joins the output of a template, macro or block: its own text, and quoted values."""
         printed = list(parts)
-        return Sql("".join(printed)).naming(tables_in(printed))
+        joined, tables = Sql("".join(printed)), tables_in(printed)
+        return joined.naming(tables) if tables else joined
 
     @staticmethod
     def joined_text(parts: tuple[object, ...]) -> str:

@@ -65,14 +65,7 @@ class Impacts:
         measured = [each for each in drift.features if each.psi is not None]
         if version.predictor is None or not measured:
             return drift
-        query = engine.render(
-            "sources/features/slices.sample",
-            source=self._batch.table,
-            step=max(1, measured[0].row_count // self._step // self._most_rows),
-            condition=condition,
-        )
-        with engine.gathered(query, 4 * self._most_rows) as table:
-            now = _read(engine, version, table, None)
+        now = self._sample(measured[0].row_count, condition)
         if self._reference is None:
             self._reference = _read(
                 engine, version, version.row_table(engine, "reference"), self._most_rows
@@ -101,6 +94,17 @@ class Impacts:
         return drift.with_impacts(
             {name: value for name, value in impacts.items() if np.isfinite(value)}
         )
+
+    def _sample(self, row_count: int, condition: Sql | None) -> _Sample:
+        engine, table = self._engine, self._batch.table
+        step = max(1, row_count // self._step // self._most_rows)
+        wanted: TableName | Sql = table
+        if step > 1 or condition is not None:
+            wanted = engine.render(
+                "sources/features/slices.sample", source=table, step=step, condition=condition
+            )
+        with engine.gathered(wanted, 4 * self._most_rows) as sample:
+            return _read(engine, self._version, sample, None)
 
 
 def _read(engine: Engine, version: Version, table: TableName, limit: int | None) -> _Sample:

@@ -146,10 +146,26 @@ def fetch_coded(
     engine: Engine, table: TableName | Sql, bounds: Sequence[Bound], limit: int | None = None
 ) -> Floats:
     """A table's first rows as a matrix, in the table's own order."""
-    query = engine.render("sources/values/coding.coded", source=table, bounds=bounds, limit=limit)
-    return np.column_stack(list(engine.execute(query).fetchnumpy().values())).astype(
-        np.float64, copy=False
+
+    def fetch(wanted: Sequence[Bound]) -> Floats:
+        query = engine.render(
+            "sources/values/coding.coded", source=table, bounds=wanted, limit=limit
+        )
+        columns = engine.execute(query).fetchnumpy().values()
+        return np.column_stack(list(columns)).astype(np.float64, copy=False)
+
+    coded = fetch(known_spellings_only(bounds))
+    has_others = any(
+        (coded[:, at] == bound.feature.input.unseen_code).any()
+        for at, bound in enumerate(bounds)
+        if bound.feature.kind == "category"
     )
+    return fetch(bounds) if has_others else coded
+
+
+def known_spellings_only(bounds: Sequence[Bound]) -> list[Bound]:
+    """Most columns hold only known spellings, and a query for those alone is quicker to plan."""
+    return [replace(each, exact_spelling_only=each.feature.kind == "category") for each in bounds]
 
 
 def code_of(engine: Engine, feature: Feature, value: Label, role: str) -> float:

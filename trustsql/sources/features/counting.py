@@ -1,7 +1,7 @@
 """Counts a table's rows into each feature's bins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -13,7 +13,7 @@ from trustsql.catalog.feature import Feature
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.results import Row
-from trustsql.sources.features.binding import Bound, require_numbers
+from trustsql.sources.features.binding import Bound, known_spellings_only, require_numbers
 from trustsql.sources.features.weights import effective_size
 
 
@@ -75,10 +75,7 @@ def count_and_narrow(
         slicing=slicing,
         weight=weight,
     )
-    # Most columns hold only known spellings. The others are counted again, with every reading.
-    narrowed = [
-        replace(bound, exact_spelling_only=bound.feature.kind == "category") for bound in bounds
-    ]
+    narrowed = known_spellings_only(bounds)  # a column that has others is counted again
     rows = count(bounds=narrowed)
     others = [
         at
