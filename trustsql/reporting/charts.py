@@ -16,8 +16,10 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from trustsql.coded_rows import Floats
 
@@ -98,12 +100,15 @@ def bars(
         if as_dots:
             axes.scatter(_floats(values), centres, 30, list(colours) or ink, zorder=3)
         else:
-            axes.barh(centres, np.nan_to_num(_floats(values)), thickness, color=colours or ink)
+            _rectangles(axes, centres, _floats(values), thickness, list(colours) or ink)
     if spans:
         lows, highs = map(_floats, zip(*spans, strict=True))
         axes.hlines(places, lows, highs, list(colours) if as_dots else INK, linewidth=1.3)
     axes.axvline(line_at, color=INK, linewidth=0.8, linestyle="--" if line_at else "-")
-    axes.set_yticks(places, names)
+    axes.yaxis.set_visible(False)  # plain text is several times faster to draw than ticks
+    beside = offset_copy(axes.get_yaxis_transform(), axes.get_figure(root=True), -4, units="points")
+    for place, name in zip(places.tolist(), names, strict=True):
+        axes.text(0, place, name, transform=beside, ha="right", va="center_baseline", color=INK)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.set_xlim(right=up_to)
     _scale(axes.xaxis, as_percent=as_percent)
@@ -219,6 +224,20 @@ def surface(down: Sequence[str], across: Sequence[str], heights: Sequence[Values
         key.solids.set(rasterized=False, edgecolor="face")
     _scale(key.ax.yaxis, has_grid=False)
     return _finish(axes)
+
+
+def _rectangles(
+    axes: Axes, centres: Floats, ends: Floats, thickness: float, inks: str | list[str]
+) -> None:
+    """Bars from zero, as one collection, since `barh` makes and draws a patch for each."""
+    corners = [
+        [(0, low), (end, low), (end, low + thickness), (0, low + thickness)]
+        for low, end in zip(centres - thickness / 2, np.nan_to_num(ends), strict=True)
+    ]
+    rectangles = PolyCollection(corners, facecolors=inks, linewidths=0)
+    rectangles.sticky_edges.x.append(0)
+    axes.add_collection(rectangles)
+    axes.autoscale_view()
 
 
 def _axes(height: float, left: float, bottom: float = 22, right: float = 16) -> Axes:

@@ -3,7 +3,14 @@
 from functools import cache
 from typing import Any
 
-from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import (
+    BaseLoader,
+    ChoiceLoader,
+    Environment,
+    FileSystemBytecodeCache,
+    PackageLoader,
+    StrictUndefined,
+)
 
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
@@ -29,6 +36,7 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=FileSystemBytecodeCache(pattern="trustsql-pages-%s.cache"),
     )
     for name in (
         "number",
