@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from trustsql.errors import counted
-from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW, check_status
+from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.metrics.performance.decay import (
     CALIBRATION_LIMITS,
     DECAYED,
@@ -220,12 +220,12 @@ def _calibration(evidence: Evidence) -> Tile:
 
 def _groups(evidence: Evidence) -> Tile:
     groups = evidence.groups
-    status = evidence.health["fairness_status"] if evidence.is_judged else check_status(groups)
+    status = evidence.health["fairness_status"] if evidence.is_judged else evidence.groups_status
     tile = Tile("groups", "Groups", "Who gets the favourable answer?", status)
     compared = [row for row in groups if row["status"] in {REVIEW, NO_FLAG}]
     known = [row for row in compared if row["ratio"] is not None and not row["is_control"]]
     hides_the_lowest = any(row["ratio"] is None and row["status"] == REVIEW for row in compared)
-    if status != check_status(groups) or not known or hides_the_lowest:
+    if status != evidence.groups_status or not known or hides_the_lowest:
         return tile
     lowest = min(known, key=lambda row: row["ratio"])
     among = "Of the groups shown, by" if any(row["withheld"] for row in groups) else "By"

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.evidence import accuracy_statuses, latest_runs
 from trustsql.catalog.fairness import read_fairness
 from trustsql.catalog.settings import Settings, read_settings
@@ -96,6 +95,10 @@ class Evidence:
         return bool(self.health["version"] == self.version["version"])
 
     @property
+    def groups_status(self) -> str:
+        return limits.groups_status(self.groups)
+
+    @property
     def version_option(self) -> str:
         """What a command needs in order to work on this version."""
         return "" if self.is_judged else f" --version {self.version['version']}"
@@ -155,7 +158,7 @@ def read_evidence(
 ) -> Evidence:
     version = shown_version(engine, model, number)
     shown, settings = Disclosure(engine, model), read_settings(engine, model)
-    health = _first(shown.rows("health", model=model)) or _retired(engine, shown, model)
+    (health,) = shown.rows("health", model=model) or retired_models(engine, model=model)
     number, metric = version["version"], version["primary_metric"]
     described = read_view(engine, "features", ["position"], model=model, version=number)
     features = [row["feature"] for row in described]
@@ -187,17 +190,14 @@ def read_evidence(
         checked = next((each["run_id"] for each in causes if each["kind"] == "fairness"), checked)
 
     drift_run, drift_bins = run(drifted), of_run("drift_bins", drifted, "bin")
-    drift = _judged_drift(of_run("drift", drifted), drift_bins, slices)
+    drift = slices.features(of_run("drift", drifted), drift_bins)
     if health["version"] == number:
         alerts = {
             each["feature"] for each in causes if (each["kind"], each["level"]) == ("drift", "act")
         }
         drift.sort(key=lambda row: row["feature"] not in alerts)
     if drift_run:
-        output = {"psi": drift_run["output_psi"], "status": drift_run["output_status"]}
-        parts = [row | {"is_output": False} for row in drift if not row["is_ignored"]]
-        parts += [output | {"is_output": each} for each in {True, bool(drift)}]
-        drift_run |= slices.worst(parts)
+        drift_run |= slices.headline(drift_run, drift)
     runs, history = slices.drift_by_run(), slices.accuracy_by_run()
     metrics = sorted(of_run("evaluations", evaluated, "metric"), key=lambda row: not row["status"])
     status = accuracy_statuses(engine, model).get(evaluated or 0)
@@ -299,35 +299,17 @@ def _find_feature(name: str, features: Sequence[str], version: Row) -> str:
     )
 
 
-def _judged_drift(rows: Sequence[Row], bins: Sequence[Row], slices: SliceReader) -> list[Row]:
-    """A run's features under today's settings, the worst first."""
-    judged, bins_of = [], grouped(bins, "feature")
-    for row in rows:
-        status = limits.psi_status(row["psi"], row["status"], slices.settings)
-        if status == formats.OVER_THE_LIMIT and not slices.version["weight"]:
-            status = limits.tested_status(bins_of[row["feature"],], len(rows), slices.settings)
-        judged.append(row | {"status": status, "is_ignored": row["feature"] in slices.ignored})
-    return sorted(
-        judged,
-        key=lambda row: (
-            row["is_ignored"],
-            row["psi"] is None,
-            formats.severity(row["status"]),
-            -(row["psi"] or 0),
-        ),
-    )
-
-
-def _retired(engine: Engine, shown: Disclosure, model: str) -> Row:
-    """A retired model has no row in trust.health, but its history can still be shown."""
-    (stored,) = read_view(engine, "models", model=model)
+def retired_models(engine: Engine, **where: str) -> list[Row]:
+    """Rows like those of trust.health, which has none for a retired model."""
+    retired = [row for row in read_view(engine, "models", ["model"], **where) if row["retired_at"]]
+    if not retired:
+        return []
     statuses = ("drift_status", "accuracy_status", "fairness_status")
-    return (
-        dict.fromkeys(engine.columns(shown.query("health")))
-        | dict.fromkeys(statuses, "not measured")
-        | {"model": model, "owner": stored["owner"], "health": "retired", "open_alerts": 0}
-        | {"retired_at": stored["retired_at"]}
-    )
+    blank = dict.fromkeys(engine.columns(engine.table("health")))
+    blank |= dict.fromkeys(statuses, "not measured") | {"health": "retired", "open_alerts": 0}
+    return [
+        blank | {name: row[name] for name in ("model", "owner", "retired_at")} for row in retired
+    ]
 
 
 def _first(rows: Sequence[Row]) -> Row | None:

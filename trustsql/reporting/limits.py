@@ -6,9 +6,10 @@ settings, and so does a page.
 
 from collections.abc import Sequence
 
+from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.settings import Settings
 from trustsql.metrics.drift.psi import Histogram, assess
-from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
+from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW, check_status
 from trustsql.metrics.performance.decay import (
     BETTER,
     BY_SEVERITY,
@@ -16,10 +17,12 @@ from trustsql.metrics.performance.decay import (
     DECAYED,
     INCONCLUSIVE,
     NOT_ENOUGH_DATA,
+    NOT_MEASURED,
     STABLE,
     Decay,
     overall_status,
 )
+from trustsql.metrics.verdict import fairness
 from trustsql.monitoring.small_groups import TOO_FEW_ROWS
 from trustsql.reporting.formats import OVER_THE_LIMIT
 from trustsql.results import Row
@@ -67,6 +70,12 @@ def accuracy_status(rows: Sequence[Row], primary: str, settings: Settings) -> st
     )
     is_untested = overall == INCONCLUSIVE and OVER_THE_LIMIT in judged.values()
     return OVER_THE_LIMIT if is_untested else overall
+
+
+def groups_status(groups: Sequence[Row]) -> str:
+    """The status of a run's worst attribute."""
+    statuses = map(check_status, grouped(groups, "attribute").values())
+    return max(statuses, key=fairness.BY_SEVERITY.index, default=NOT_MEASURED)
 
 
 def judged_groups(shown: Sequence[Row], measured: Sequence[Row], limit: float) -> list[Row]:

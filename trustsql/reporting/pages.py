@@ -15,7 +15,6 @@ from jinja2 import (
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.audit import now
 from trustsql.errors import counted
-from trustsql.metrics.fairness.rates import check_status
 from trustsql.reporting import (
     comparison_figures,
     figures,
@@ -59,9 +58,7 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         "grade_figures": grade_figures,
         "one_feature": one_feature,
         "formats": formats,
-        "check_status": check_status,
     }
-    environment.globals["command"] = formats.command
     return environment
 
 

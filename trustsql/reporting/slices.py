@@ -41,6 +41,32 @@ class SliceReader:
     def _scope(self) -> Row:
         return {"model": self.version["model"], "version": self.version["version"]}
 
+    def features(self, rows: Sequence[Row], bins: Sequence[Row]) -> list[Row]:
+        """A run's rows of trust.drift, the worst first."""
+        judged, bins_of = [], grouped(bins, "feature")
+        for row in rows:
+            status = limits.psi_status(row["psi"], row["status"], self.settings)
+            if status == OVER_THE_LIMIT and not self.version["weight"]:
+                status = limits.tested_status(bins_of[row["feature"],], len(rows), self.settings)
+            judged.append(row | {"status": status, "is_ignored": row["feature"] in self.ignored})
+        return sorted(
+            judged,
+            key=lambda row: (
+                row["is_ignored"],
+                row["psi"] is None,
+                severity(row["status"]),
+                -(row["psi"] or 0),
+            ),
+        )
+
+    def headline(self, run: Row, features: Sequence[Row]) -> Row:
+        """A run's largest PSI and its statuses. A score with no features is judged by itself."""
+        output = {"psi": run["output_psi"], "status": run["output_status"]}
+        deciding = [row for row in features if not row["is_ignored"]] if features else [output]
+        return self._worst(
+            [*(row | {"is_output": False} for row in deciding), output | {"is_output": True}]
+        )
+
     def drift_by_run(self) -> list[Row]:
         runs = self.engine.rows(
             "reporting/evidence.runs", runs=self.shown.query("runs"), **self._scope, limit=MOST_RUNS
@@ -54,7 +80,7 @@ class SliceReader:
         by_run = grouped(features, "run_id")
         return [
             run
-            | self.worst(
+            | self._worst(
                 [
                     *by_run.get((run["run_id"],), ()),
                     {"is_output": True, "psi": run["output_psi"], "status": run["output_status"]},
@@ -79,7 +105,7 @@ class SliceReader:
                     "segment": segment,
                     "row_count": max(row["row_count"] for row in parts),
                 }
-                | self.worst(parts)
+                | self._worst(parts)
                 for (period, segment), parts in grouped(measured, "period", "segment").items()
             ]
             if cut["segment_column"]:
@@ -87,7 +113,7 @@ class SliceReader:
             found += [Slices(run, cut["period_unit"], cut["segment_column"], rows)] * bool(rows)
         return found
 
-    def worst(self, parts: Sequence[Row]) -> Row:
+    def _worst(self, parts: Sequence[Row]) -> Row:
         """The largest PSI and the worst status among `parts`, for the features and the output."""
         summary: Row = {}
         for is_output, psi, status in (

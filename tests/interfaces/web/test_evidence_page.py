@@ -56,3 +56,8 @@ def test_the_pickers_a_phone_and_paper(app, page):
     expect(page.locator("#feature figure")).to_be_in_viewport()
     assert {text[:9] for text in page.locator(".origin").all_inner_texts()} == {"Version 2"}
     assert "has no version 9" in app.client.get("/model?model=churn&version=9").text
+
+    with app.open() as shop:
+        shop.retire("churn")
+    page.goto(app.url)
+    expect(page.locator("tbody tr")).to_contain_text("churnretired")

@@ -7,7 +7,7 @@ from trustsql.interfaces.web.database import TheDatabase, Visit
 from trustsql.interfaces.web.entries import Entries
 from trustsql.interfaces.web.forms import form
 from trustsql.interfaces.web.showing import Reply, notice_of, page
-from trustsql.reporting.evidence import read_evidence, shown_version
+from trustsql.reporting.evidence import read_evidence, retired_models, shown_version
 
 router = APIRouter()
 
@@ -15,7 +15,7 @@ router = APIRouter()
 @router.get("/")
 def index(request: Request, database: TheDatabase) -> Response:
     with database.visit() as visit:
-        models = read_view(visit.engine, "health", ["model"])
+        models = read_view(visit.engine, "health", ["model"]) + retired_models(visit.engine)
     return page(request, "index", models=models)
 
 

@@ -21,7 +21,7 @@ from trustsql.results import Row
 
 _SUMS = ("row_count", "selected_rows")
 _ENOUGH_IN_A_GROUP = 100
-_BY_SEVERITY = (NO_FLAG, NOT_ENOUGH_DATA, NOT_MEASURED, REVIEW)
+BY_SEVERITY = (NO_FLAG, NOT_ENOUGH_DATA, NOT_MEASURED, REVIEW)
 
 
 @dataclass
@@ -79,7 +79,7 @@ def judge_fairness(
         )
         statuses.append(status)
         findings += [finding] if finding else []
-    return FairnessVerdict(max(statuses, key=_BY_SEVERITY.index), findings)
+    return FairnessVerdict(max(statuses, key=BY_SEVERITY.index), findings)
 
 
 def _judge_check(
