@@ -68,6 +68,7 @@ def test_every_metric_is_stored_with_its_paired_interval(wh, frame):
     assert stored.loc["recall", ["value", "against_value"]].tolist() == pytest.approx(
         [metrics.recall_score(y, frame.new >= 0.3), metrics.recall_score(y, frame.old > 0.5)]
     )
+    assert repr(result).startswith("Version 2 ")
     assert stored.verdict["recall"] == "better"
     assert "version 2 has 0.3, and version 1 has none" in result.notes[-1]
 

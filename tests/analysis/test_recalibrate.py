@@ -201,3 +201,16 @@ def test_the_maps_follow_weights_and_a_shape_that_platts_curve_lacks():
     assert (doubled.method, stepped.method) == ("platt", "isotonic")
     assert (np.diff(stepped(both[np.argsort(score)])[:, 1]) > 0).all()
     assert fit_number_map(score, np.maximum(2 * score - 1, 0)).method == "scale"
+
+
+def test_training_rows_that_had_no_key_are_still_recognised(wh):
+    fitted = cases(0, 300)
+    model = LogisticRegression().fit(fitted[FEATURES], fitted.y)
+    wh.register("m", model, fitted[[*FEATURES, "y"]], "y")
+    put(wh, "live", pd.concat([fitted, cases(2, 700, shift=2)]))
+    wh.set_outcomes("m", "live", keys="id", outcome="y")
+    wh.score("m", "live", "scored", reasons=0)
+    result = wh.recalibrate("m")
+    assert result.map_rows + result.holdout_rows == 700
+    wh.score("m", "live", "trial", version=2, reasons=0)
+    assert wh.evaluate("m", 2).fitted_rows == 300 + result.map_rows

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trustsql.analysis.compare import ComparisonResult, compare_rows, describe_difference
+from trustsql.analysis.compare import compare_rows
+from trustsql.analysis.comparison_result import ComparisonResult, describe_difference
 from trustsql.analysis.run_outcomes import LabelledRun, labelled_run
 from trustsql.catalog.comparisons import save_comparison
 from trustsql.catalog.runs import read_scoring_run

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trustsql.analysis.compare import describe_difference
+from trustsql.analysis.comparison_result import describe_difference
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.reporting.formats import day

@@ -52,3 +52,11 @@ semi join (select {% for _, theirs in pairs %}{{ theirs }} as key{{ loop.index }
 {% macro count_either(rows, first, second) %}
 select count(*) from {{ rows }} where {{ first }} or {{ second }}
 {% endmacro %}
+
+{% macro without_key(fitted, key) -%}
+(select * exclude ({{ key | name }}) from {{ fitted }} where {{ key | name }} is null)
+{%- endmacro %}
+
+{% macro either(first, second) -%}
+(({{ first }}) or ({{ second }}))
+{%- endmacro %}

@@ -81,9 +81,9 @@ def fit_probability_map(
     that it was not fitted on. Of more than two classes, one with few outcomes keeps its own.
     """
     weights = np.ones(len(outcomes)) if weights is None else weights / weights.mean()
-    probabilities, outcomes, weights = (
-        each[weights > 0] for each in (probabilities.clip(0, 1), outcomes.astype(np.int64), weights)
-    )
+    counts = weights > 0
+    probabilities, weights = probabilities[counts].clip(0, 1), weights[counts]
+    outcomes = outcomes[counts].astype(np.int64)
     curves = _curves(platt_curve, probabilities, outcomes, weights)
     if all(curve is _UNCHANGED for curve in curves):
         raise NotRisingError

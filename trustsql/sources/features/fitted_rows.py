@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 from trustsql.catalog.feature import Feature
 from trustsql.catalog.version import Version
@@ -56,9 +57,17 @@ def was_fitted(engine: Engine, version: Version, rows: Relation, keys: Sequence[
     """SQL that is true for a row with the keys and the feature values of a fitted one."""
     if version.predictor is None:  # nothing is known of what a score made elsewhere was fitted on
         return _NO_ROW
-    return _is_among(
-        engine, version, version.features, rows, version.row_table(engine, "fitted"), keys
-    )
+    table = version.row_table(engine, "fitted")
+    condition = _is_among(engine, version, version.features, rows, table, keys)
+    if "recalibrated" not in version.recipe:
+        return condition
+    # The map's rows have the outcomes' keys, which the model's own rows may have lacked.
+    for key in Relation(table, engine.columns(table), str(version)).among(keys):
+        keyless = engine.render("sources/features/fitted.without_key", fitted=table, key=key)
+        if engine.count(keyless):
+            others = _is_among(engine, version, version.features, rows, keyless, keys)
+            return engine.render("sources/features/fitted.either", first=condition, second=others)
+    return condition
 
 
 @contextmanager
@@ -89,11 +98,11 @@ def _is_among(
     version: Version,
     features: Sequence[Feature],
     rows: Relation,
-    table: TableName,
+    table: TableName | Sql,
     keys: Sequence[str],
 ) -> Sql:
     """`table` has the other rows' keys and signatures."""
-    fitted = Relation(table, engine.columns(table), "the version's own rows")
+    fitted = Relation(cast("TableName", table), engine.columns(table), "the version's own rows")
     wanted = [
         *(version.keys or keys or version.id_columns),
         *keys,
