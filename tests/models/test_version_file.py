@@ -71,6 +71,17 @@ def rows_of(wh, view, model, left_out=()):
     return [{name: value for name, value in row.items() if name not in own} for row in found]
 
 
+def closely(rows):
+    """Threads add up in any order."""
+    return [
+        {
+            name: pytest.approx(v, rel=1e-12) if isinstance(v, float) else v
+            for name, v in row.items()
+        }
+        for row in rows
+    ]
+
+
 def test_prod_gives_the_numbers_of_dev(dev, origin, wh):
     put(wh, "batch", BATCH)
     result = wh.register("retention", dev / "churn.trust")
@@ -87,7 +98,7 @@ def test_prod_gives_the_numbers_of_dev(dev, origin, wh):
     assert value_of(wh, "select count(reason_code_1) from scored") > 100
     assert value_of(wh, "select method from trust.runs") == "shap"
     for view in ("evaluations", "drift"):
-        assert rows_of(wh, view, "retention") == rows_of(origin, view, "churn")
+        assert rows_of(wh, view, "retention") == closely(rows_of(origin, view, "churn"))
     assert value_of(wh, "select baseline from trust.health") == pytest.approx(
         value_of(origin, "select baseline from trust.health where model = 'churn'")
     )
@@ -121,7 +132,7 @@ def test_a_version_with_no_predictor_travels(origin, wh):
         each.set_outcomes("points", "later", keys="id", outcome="churned")
         each.evaluate("points")
     for view in ("evaluations", "drift"):
-        assert rows_of(wh, view, "points") == rows_of(origin, view, "points")
+        assert rows_of(wh, view, "points") == closely(rows_of(origin, view, "points"))
 
 
 def test_every_table_of_a_version_is_classified(origin):

@@ -89,7 +89,7 @@ def test_rows_that_the_database_refuses_wait_for_the_next_command(lake):
     with refused("already_exists", "still waiting"):
         lake.score("churn", "customers", "lake.scored", as_of="2025-01-03", append=True)
     with pytest.warns(TrustWarning, match="Run 2 is recorded"):
-        lake.configure(copy_rows=None, decay_limit=0.2)
+        assert [run["run_id"] for run in lake.prune(0).runs] == [1]
     assert value_of(lake, "select count(*) from lake.scored") == 600
     lake.sql("drop index lake.once")
     assert not lake.forget("id", [10_000]).warnings

@@ -65,7 +65,7 @@ def pack(engine: Engine, about: Row, parts: Mapping[str, Sql]) -> bytes:
                 "sha256": _digest(path),
             }
             archive.writestr(zipfile.ZipInfo(_entry(part)), path.read_bytes())
-        manifest = {"format": FILE_FORMAT, "catalog_format": FORMAT_VERSION} | about
+        manifest: Row = {"format": FILE_FORMAT, "catalog_format": FORMAT_VERSION} | about
         manifest |= {"parts": described}
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=2))
     return content.getvalue()

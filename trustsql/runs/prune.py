@@ -7,6 +7,7 @@ from datetime import timedelta
 from trustsql.catalog import audit
 from trustsql.catalog.kept_rows import define_run_rows, remove_copies
 from trustsql.catalog.run_rows import read_run_rows
+from trustsql.catalog.staged_changes import read_staged
 from trustsql.catalog.stored_versions import find_model
 from trustsql.durations import read_duration
 from trustsql.errors import counted, listed
@@ -55,6 +56,9 @@ def prune(
             for run in read_run_rows(engine)
             if run.copy and run.started_at < before and model in {None, run.model}
         ]
+        # An attached output that is still owed a run's rows gets them from the copy.
+        owed = {change.run_id for changes in read_staged(engine).values() for change in changes}
+        old = [run for run in old if run.run_id not in owed]
         calendar = Calendar(engine)
         spared = [run.run_id for run in old if calendar.awaits_outcomes(run.run_id, now)]
         old = [run for run in old if run.run_id not in spared]

@@ -21,7 +21,7 @@ from trustsql.catalog.kept_rows import (
     output_columns,
     rows_of_run,
 )
-from trustsql.catalog.run_rows import RunRows, mark_out_of_output, read_run_rows
+from trustsql.catalog.run_rows import RunRows, read_run_rows
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.staged_changes import StagedChange, clear_staged, read_staged, save_staged
 from trustsql.engines.attached import require_writable
@@ -116,9 +116,7 @@ def _run_of(engine: Engine, change: StagedChange) -> RunRows:
 def _settle(engine: Engine, output: TableName, runs: Sequence[RunRows]) -> None:
     """A run was copied so that it could be published. `copy_rows` says whether the copy stays."""
     for run in runs:
-        if run.copy is None:  # it was pruned while it waited
-            mark_out_of_output(engine, run.run_id, is_output_missing=False)
-        elif not read_settings(engine, run.model).copies(run.row_count) and is_intact(
+        if not read_settings(engine, run.model).copies(run.row_count) and is_intact(
             engine, run, output_columns(engine, output)
         ):
             fix_fingerprint(engine, run)
