@@ -1,4 +1,7 @@
-"""`diagnose`'s search for weak segments against sliceline's. Both must find the planted one."""
+"""`diagnose`'s search for weak segments against sliceline's. Both must find the planted one.
+
+sliceline needs some 40 KB of memory a row here, so it gets `--peer-rows` and its time is scaled up.
+"""
 
 import numpy as np
 from sliceline.slicefinder import Slicefinder
@@ -21,9 +24,13 @@ def our_segments(engine):
         return weak_segments(engine, version.target, rows)
 
 
-def their_segment(connection):
+def their_segment(connection, row_count):
     """sliceline takes only categories, so numbers go in as deciles and text as codes."""
-    rows = connection.sql("from scored inner join outcomes using (id)").df()
+    rows = (
+        connection.sql("from scored inner join outcomes using (id)")
+        .filter(f"id < {row_count}")
+        .df()
+    )
     errors = (rows.positive_probability - (rows.label == "yes")).to_numpy() ** 2
     cuts = np.arange(1, BINS) / BINS
     columns = [np.searchsorted(np.quantile(rows[name], cuts), rows[name]) for name in NUMBERS]
@@ -57,7 +64,8 @@ def run(options):
         warehouse.set_outcomes("boosted", "outcomes", ["id"], "label")
 
         ours, found = timed(lambda: our_segments(warehouse.session.engine), 3)
-        theirs, expected = timed(lambda: their_segment(connection))
+        theirs, expected = timed(lambda: their_segment(connection, options.peer_rows))
+    theirs *= options.rows / options.peer_rows
     assert expected == BROKEN, expected
     assert found[0].sql == " and ".join(f"\"{name}\" = '{value}'" for name, value in BROKEN.items())
-    yield Line("diagnose, segments", "sliceline", ours, theirs, 50, 10)
+    yield Line("diagnose, segments", "sliceline, scaled up", ours, theirs, 50, 10)
