@@ -20,6 +20,7 @@ from trustsql.metrics.thresholds import describe_rule
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.reporting import formats, limits
 from trustsql.reporting.comparison import ShownComparison, read_comparisons
+from trustsql.reporting.diagnosis import StoredDiagnosis, read_diagnosis
 from trustsql.reporting.grades import Grades, read_grades
 from trustsql.reporting.slices import SliceReader, Slices
 from trustsql.results import Row
@@ -84,6 +85,7 @@ class Evidence:
     audit: list[Row]
     comparisons: list[ShownComparison]
     grades: Grades
+    diagnosis: StoredDiagnosis | None
 
     @property
     def has_features(self) -> bool:
@@ -285,6 +287,7 @@ def read_evidence(
         ),
         comparisons=read_comparisons(shown, model, number),
         grades=read_grades(engine, shown, version, evaluated),
+        diagnosis=read_diagnosis(shown, model, number),
     )
 
 

@@ -24,6 +24,7 @@ from trustsql.reporting import (
     one_feature,
 )
 from trustsql.reporting.answer import answer_of
+from trustsql.reporting.diagnosis_figures import diagnosis_figures
 from trustsql.reporting.grades import p_value_text
 
 
@@ -59,6 +60,7 @@ def environment_with(*loaders: BaseLoader) -> Environment:
         "one_feature": one_feature,
         "formats": formats,
     }
+    environment.globals["diagnosis_figures"] = diagnosis_figures
     return environment
 
 
