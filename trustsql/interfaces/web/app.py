@@ -18,6 +18,7 @@ from trustsql.errors import TrustError
 from trustsql.interfaces.web import (
     api,
     causes,
+    investigating,
     measure,
     models,
     outcomes,
@@ -26,6 +27,7 @@ from trustsql.interfaces.web import (
     trying,
 )
 from trustsql.interfaces.web.database import Database, NotFoundError, UnavailableError
+from trustsql.interfaces.web.entries import reading_queries
 from trustsql.interfaces.web.guard import Guard, is_for_api
 from trustsql.interfaces.web.showing import page, page_as_it_was
 
@@ -45,11 +47,11 @@ def build_app(database: Database, token: str, port: int) -> ASGIApp:
     )
     app.state.database = database
     app.include_router(api.router)
-    for pages in (models, causes, trying, threshold, settings, outcomes, measure):
+    for pages in (models, causes, investigating, trying, threshold, settings, outcomes, measure):
         app.include_router(pages.router, include_in_schema=False)
     for kind in (TrustError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _failure)
-    return Guard(app, token, port)
+    return Guard(reading_queries(app), token, port)
 
 
 def _failure(request: Request, error: Exception) -> Response:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from urllib.parse import parse_qsl, urlencode
+
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trustsql.errors import UsageError
 
@@ -25,6 +28,17 @@ def from_field(text: str) -> str:
     return _WRITTEN.sub(lambda found: _FROM_FIELD[found[0]], text)
 
 
+def reading_queries(app: ASGIApp) -> ASGIApp:
+    """A form that only picks what to show sends its fields in the query, written the same way."""
+
+    async def with_query_read(scope: Scope, receive: Receive, send: Send) -> None:
+        pairs = parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+        query = urlencode([(name, from_field(text)) for name, text in pairs])
+        await app({**scope, "query_string": query.encode()}, receive, send)
+
+    return with_query_read
+
+
 @dataclass(frozen=True)
 class Entries:
     """A form's fields, in order. A blank field is the same as one that was not sent."""
@@ -44,6 +58,10 @@ class Entries:
 
     def get(self, name: str) -> str | None:
         return next(iter(self.all(name)), None) or None
+
+    def paired(self, first: str, second: str) -> list[tuple[str, str]]:
+        """The values of two fields that repeat together, without those whose second is blank."""
+        return [pair for pair in zip(self.all(first), self.all(second), strict=False) if pair[1]]
 
     def require(self, name: str) -> str:
         if (text := self.get(name)) is None:

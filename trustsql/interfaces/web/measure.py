@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from fastapi import APIRouter, Request, Response
 
 from trustsql.catalog.fairness import read_fairness
+from trustsql.catalog.grades import last_graded_by
 from trustsql.catalog.outcomes import read_outcomes
+from trustsql.catalog.runs import read_run
+from trustsql.engines.engine import Engine
 from trustsql.interfaces.web import choices
 from trustsql.interfaces.web.database import TheDatabase, Visit
 from trustsql.interfaces.web.entries import Entries
@@ -22,7 +25,14 @@ def measure_page(request: Request, database: TheDatabase, model: str) -> Respons
         engine = visit.engine
         version, tables = shown_version(engine, model), list(choices.tables(engine))
         runs = choices.runs(engine, model)
-    return page(request, "measure", version=version, runs=runs, tables=tables)
+        grades = _last_grades(engine, model, int(next(iter(runs)))) if runs else None
+    return page(request, "measure", version=version, runs=runs, tables=tables, grades=grades)
+
+
+def _last_grades(engine: Engine, model: str, run_id: int) -> str | None:
+    """What the form starts with, so that measuring again does not go back to deciles."""
+    last = last_graded_by(engine, read_run(engine, model, run_id))
+    return last.grade_column or ",".join(map(repr, last.grade_cuts or ()))
 
 
 @form(router, "measure", on="measure")
@@ -53,7 +63,7 @@ def measure(visit: Visit, model: str, entries: Entries) -> Reply:
 def _measure_run(visit: Visit, model: str, entries: Entries) -> Iterator[Notice]:
     asked = {"model": model, "run": entries.get("run")}
     if read_outcomes(visit.engine, model):
-        yield attempt(lambda: visit.do("evaluate", **asked))
+        yield attempt(lambda: visit.do("evaluate", **asked, grades=entries.get("grades")))
     else:
         yield Notice("Accuracy is not measured: name the outcomes in Settings.", True)
     if read_fairness(visit.engine, model):

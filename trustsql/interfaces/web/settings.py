@@ -11,6 +11,7 @@ from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
+from trustsql.errors import UsageError
 from trustsql.interfaces.web.choices import one_of, rows_named, runs_and_tables
 from trustsql.interfaces.web.database import TheDatabase, Visit
 from trustsql.interfaces.web.entries import Entries
@@ -51,7 +52,14 @@ def _saved_groups(engine: Engine, model: str) -> Entries:
     groups = read_fairness(engine, model)
     if groups is None:
         return Entries()
-    return Entries.of(check=list(map(check_name, groups.checks)), favourable=groups.favourable)
+    return Entries.of(
+        check=list(map(check_name, groups.checks)),
+        favourable=groups.favourable,
+        decision=groups.decision,
+        selected_as=groups.selected_as,
+        control_of=list(groups.control),
+        control=list(groups.control.values()),
+    )
 
 
 @form(router, "settings/groups", on="settings")
@@ -60,14 +68,22 @@ def save_groups(visit: Visit, model: str, entries: Entries) -> Reply:
     offered, before = _checks(engine, read_version(engine, model)), read_fairness(engine, model)
     checks = [offered[one_of(n, offered, "the model's columns")] for n in entries.all("check")]
     used = {name for check in checks for name in check}
-    kept = before.options_for(used) if before else {}  # the form has no fields for these
+    options = before.options_for(used) if before else {}  # bands have no field
+    if entries.all("control_of"):
+        controls = entries.paired("control_of", "control")
+        options["control"] = {name: group for name, group in controls if name in used}
+    if entries.all("decision") and checks:
+        column, selected_as = entries.get("decision"), entries.get("selected_as")
+        if selected_as and not column:
+            raise UsageError("A favourable value needs the column of what was really decided.")
+        options["decision"] = {column: selected_as} if selected_as else column
     saved = visit.do(
         "set_fairness",
         model=model,
         attributes=[],
         intersections=checks,  # a check has one column or more
         favourable=entries.get("favourable"),
-        **kept,
+        **options,
     )
     return Reply([notice_of(saved)])
 
@@ -81,7 +97,8 @@ def _checks(engine: Engine, version: Version) -> dict[str, list[str]]:
             columns += takewhile(lambda name: name != "prediction", run.columns)
     scores = version.external_score.columns if version.external_score else ()
     unwanted = {version.target.column.name, *version.keys, *version.id_columns, *scores}
-    singles = [[name] for name in columns if name not in unwanted]
+    in_use = groups.attributes if groups else []  # each needs a field for its control group
+    singles = [[name] for name in [*columns, *in_use] if name in in_use or name not in unwanted]
     return {check_name(check): check for check in [*(groups.checks if groups else ()), *singles]}
 
 

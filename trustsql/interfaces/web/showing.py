@@ -8,13 +8,15 @@ from urllib.parse import urlencode
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from jinja2 import PackageLoader
+from markupsafe import Markup
 
+from trustsql.display.html import as_html
 from trustsql.errors import TrustError
 from trustsql.interfaces.web.entries import Entries, for_field
 from trustsql.interfaces.web.memory import Recent, new_key
 from trustsql.reporting.assistant.client import endpoint_url
 from trustsql.reporting.pages import environment_with
-from trustsql.results import Result, Row
+from trustsql.results import Result, Row, Table
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Notice:
     text: str
     has_failed: bool = False
     remarks: Sequence[str] = ()
+    tables: Sequence[Table] = ()  # folded away beneath it
 
 
 @dataclass(frozen=True)
@@ -59,12 +62,13 @@ _pages, _sent, _unread = Recent[Drawn](), Recent[_Sent](), Recent[Sequence[Notic
 
 def link(path: str, model: str, /, **query: object) -> str:
     """A page's URL. A model's name may hold any character, so it goes in the query string."""
-    return f"/{path}?{urlencode({'model': model} | query)}"
+    fields = {name: for_field(value) for name, value in ({"model": model} | query).items()}
+    return f"/{path}?{urlencode(fields)}"
 
 
 _environment = environment_with(PackageLoader("trustsql.interfaces.web"))
 _environment.globals |= {"link": link, "has_assistant": lambda: bool(endpoint_url())}
-_environment.filters["for_field"] = for_field
+_environment.filters |= {"for_field": for_field, "drawn": lambda parts: Markup(as_html(parts))}
 
 
 def page(
@@ -119,8 +123,13 @@ def then_show(request: Request, form: str, path: str, model: str, reply: Reply) 
 
 
 def notice_of(result: Result, text: str | None = None) -> Notice:
-    sentences = (part for part in result.summary() if isinstance(part, str))
-    return Notice(text or " ".join(sentences), remarks=[*result.warnings, *result.notes])
+    """The result's summary, or else `text`."""
+    parts = [text] if text else list(result.summary())
+    return Notice(
+        " ".join(part for part in parts if isinstance(part, str)),
+        remarks=[*result.warnings, *result.notes],
+        tables=[part for part in parts if isinstance(part, Table)],
+    )
 
 
 def attempt(work: Callable[[], Result], saying: Callable[[Any], str] | None = None) -> Notice:
