@@ -11,7 +11,7 @@ from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.monitoring.small_groups import ROUNDED, TOO_FEW_ROWS
 from trustsql.reporting.assistant.client import NARRATE, Prompt, RejectedError, consult, require_on
-from trustsql.reporting.assistant.vetting import objection, sentence_count
+from trustsql.reporting.assistant.vetting import hides_flags, objection, sentence_count
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -93,6 +93,8 @@ def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:
         sentences = sentence_count(text, (row["group_value"] for row in groups))
         if not text or not text.isprintable() or sentences > _MOST_SENTENCES:
             fault = fault or "is not a few plain sentences"
+        if hides_flags(text, [row["group_value"] for row in groups if row["status"] == REVIEW]):
+            fault = fault or "leaves out the groups that are flagged"
         if fault:
             raise RejectedError(f"The assistant's text {fault}, so it is not shown.")
         row = check | {"narrative": text, "language_model": answer.language_model}

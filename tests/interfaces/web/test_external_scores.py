@@ -55,6 +55,9 @@ def test_every_page_says_what_needs_a_predictor(app, options, rule):
     assert rule in Page(picker).text()
     assert ('max="1"' in picker) == (options["score"] == "p")
     assert get("settings").status_code == get("causes").status_code == 200
+    assert get("compare").status_code == 200
+    diagnosed = app.client.post("/diagnose?model=vendor", data={"run": 2})
+    assert "Run 2 of 'vendor' version 1." in Page(diagnosed.text).text("answer")
     predicted = app.client.post("/api/models/vendor/predictions", json={"rows": [{"age": 1}]})
     for refusal in (get("try"), predicted):
         assert (refusal.status_code, "needs a predictor" in refusal.text) == (400, True)

@@ -58,6 +58,42 @@ def test_saving_keeps_what_only_the_command_line_can_set(app):
     assert "no fairness checks" in post(app, "settings/groups")
 
 
+def test_control_groups_decisions_and_grades(app):
+    app.sql(
+        "create table decided as select *, if(id % 3 = 0, 'kept', 'lost') as action from customers;"
+        "call trust.score('churn', 'decided', 'scored');"
+        "call trust.set_outcomes('churn', 'outcomes', 'id', 'churned')"
+    )
+    groups = {"check": "plan", "favourable": "no", "control_of": ["age", "plan"]}
+    groups |= {"control": ["", "pro"], "decision": "", "selected_as": "kept"}
+    assert "needs the column" in post(app, "settings/groups", **groups)
+    saved = app.client.post("/settings/groups?model=churn", data=groups | {"decision": "action"})
+    shown = [(a.get("name"), a.get("value")) for _, a, _ in Page(saved.text).tags]
+    assert {("control", "pro"), ("decision", "action"), ("selected_as", "kept")} <= set(shown)
+    app.client.post("/measure?model=churn", data={"grades": "0.2,0.5"}, follow_redirects=False)
+    assert 'name="grades" value="0.2,0.5"' in app.client.get("/measure?model=churn").text
+    assert app.sql("select count(distinct grade) from trust.grades") == [(3,)]
+    assert app.sql("select group_value, selection_rate from trust.fairness where is_control") == (
+        app.sql(
+            "select plan, avg((action = 'kept')::int) from decided where plan = 'pro' group by 1"
+        )
+    )
+
+
+def test_diagnose_and_compare_show_what_the_commands_say(app):
+    assert "only one version" in app.client.get("/compare?model=churn").text
+    with app.open() as shop:
+        options = {"algorithm": "linear", "parameters": {}, "calibrate": False, "keys": "id"}
+        shop.train("churn", "from history limit 300", "churned", features="age", **options)
+        shop.set_outcomes("churn", "outcomes", "id", "churned")
+        shop.score("churn", "customers", "scored")
+        finding = shop.diagnose("churn").finding
+        verdict = next(shop.compare("churn", 2, 1, run=1).summary())
+    assert finding in post(app, "diagnose", run=1)
+    assert verdict in post(app, "compare", version=2, against=1, rows="run 1")
+    assert "is not one of" in post(app, "compare", rows="table from history")
+
+
 def test_a_stale_or_impossible_threshold_is_not_set(app):
     app.sql("call trust.set_threshold('churn', 0.6)")
     assert "has changed since that preview" in post(

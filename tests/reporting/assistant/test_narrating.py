@@ -2,7 +2,7 @@ import pytest
 from support import refused
 
 from trustsql import TrustWarning
-from trustsql.reporting.assistant.vetting import objection, sentence_count
+from trustsql.reporting.assistant.vetting import hides_flags, objection, sentence_count
 
 FIGURES = (
     "Group '25 to under 35': 1,204 rows, 62.5% selected, ratio 0.780. Group 'two kids': 4 rows."
@@ -17,6 +17,7 @@ FIGURES = (
         "The fairness check has too few rows for 'two kids'.",
         "One group is flagged, and no one else is.",
         "The three groups are fairly similar. Under fair lending rules, double-check the third group.",
+        "The rate is just as high.",
         "Ages 25 to under 35: 1,204 rows.",
     ],
 )
@@ -39,11 +40,18 @@ def test_given_numbers_pass_however_they_are_written(text):
         ),
         *("\u0667 rows.", "\u4e03 rows.", "The model is fair.", "It is Unfair."),
         *("One in four.", "One percent.", "One third.", "Five groups.", "7 groups.", "Six points."),
-        *("They are treated fairly here.", "Twenty-two groups."),
+        *("They are treated fairly here.", "Twenty-two groups.", "The model is just, as it shows."),
     ],
 )
 def test_other_numbers_and_verdicts_do_not(text):
     assert objection(text, FIGURES, {1, 2, 3})
+
+
+def test_a_text_may_not_mention_only_the_groups_that_pass():
+    text = "Group 'north' is not flagged."
+    assert hides_flags(text, ["south"])
+    assert not hides_flags(text, [])
+    assert not hides_flags(f"One group is flagged. {text}", ["south"])
 
 
 def test_a_stop_within_a_name_ends_no_sentence():

@@ -70,12 +70,14 @@ def answer_for(visit: Visit, version: Version, row: Row) -> Answer:
         cautions=[f"{version} has never seen this value of '{name}'." for name in profiles.unseen],
     )
     if version.reasons.codes and version.reasons.toward is not None:
+        answer.toward = target.labels[version.reasons.toward]
+    if answer.toward == answer.prediction:  # no other row has codes
         try:
             coded = [e for e in visit.do("explain", **asked).effects if e.get("reason_code")]
         except TrustError as error:
+            answer.toward = None
             answer.cautions.append(f"There are no reason codes. {error}")
         else:
-            answer.toward = target.labels[version.reasons.toward]
             answer.letter = sorted(coded, key=lambda each: each["reason_code_rank"])
     return answer
 

@@ -68,7 +68,7 @@ def link(path: str, model: str, /, **query: object) -> str:
 
 _environment = environment_with(PackageLoader("trustsql.interfaces.web"))
 _environment.globals |= {"link": link, "has_assistant": lambda: bool(endpoint_url())}
-_environment.filters |= {"for_field": for_field, "drawn": lambda parts: Markup(as_html(parts))}
+_environment.filters |= {"for_field": for_field, "drawn": lambda part: Markup(as_html([part]))}
 
 
 def page(

@@ -30,7 +30,10 @@ _GROUP_COUNT = re.compile(
 _VERDICT = re.compile(
     r"\bunfair\w*|\bfair(?:er|est)?\b(?![ -](?:lending|housing|credit|employment))"
     r"|\bfairly\b(?! (?:similar|close|even|equal|consistent|small|large|low|high|wide|narrow))"
+    r"|\b(?:is|are|not) (?:just(?=[.,;]| and\b| or\b)|(?:un)?(?:lawful|biased)|(?:il)?legal)\b"
+    r"|\bunjust\b|\bdiscriminat(?:es|ory)\b"
 )
+_NOT_FLAGGED = re.compile(r"(?:\bnot|n't|\bno groups? \w+|\bnone \w+) flagged")
 _SENTENCE_END = re.compile(r"(\w*)[.!?][\"')]?\s+(?=[\"']?[A-Z])")
 _ABBREVIATION = re.compile(r"(?i)[a-z]|ste?|mt|ft|dr|mrs?|ms|vs|co|inc|approx")
 
@@ -66,6 +69,13 @@ def invented_number(text: str, material: str) -> str | None:
         if not set(pattern.findall(text)) <= set(pattern.findall(material)):
             return fault
     return None
+
+
+def hides_flags(text: str, flagged: Collection[str]) -> bool:
+    """Whether the text speaks only of what is not flagged, although these groups are."""
+    rest, denials = _NOT_FLAGGED.subn("", _plain(text))
+    is_told = "flagged" in rest or any(_plain(name) in rest for name in flagged)
+    return bool(flagged and denials) and not is_told
 
 
 def sentence_count(text: str, names: Iterable[str]) -> int:
