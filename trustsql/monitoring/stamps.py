@@ -31,7 +31,8 @@ def as_stamped(engine: Engine, version: Version, rows: Relation) -> tuple[Versio
             " SQL again after a promotion. If the column means something else, leave it out.",
             code="invalid_value",
         )
-    thresholds = found.get("threshold_applied") or [version.threshold]
+    if not (thresholds := found.get("threshold_applied")):
+        return version, []
     if len(thresholds) > 1 or not 0 <= (thresholds[0] or 0) <= 1:
         raise TrustError(
             "The source's `threshold_applied` must be one probability, or NULL in every row."
