@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from trustsql.coded_rows import MAX_FEATURES, Floats, Integers
-from trustsql.udfs.compiling import CompiledOnceBusy, each_row
+from trustsql.udfs.compiling import ROWS_PER_CALL, CompiledOnceBusy, each_row
 from trustsql.udfs.model import Contrast
 from trustsql.udfs.question import Question
 
@@ -16,7 +16,6 @@ _BELOW_ANY_REASON = 1e-100
 _BITS = MAX_FEATURES.bit_length() - 1
 _PASSED_OVER = MAX_FEATURES**2
 _NAN_OR_ONE = np.array([np.nan, 1.0])
-_ROWS_PER_CALL = 500  # numpy takes as long to start on an array as to work on this many
 
 
 class Slot(IntEnum):
@@ -36,7 +35,7 @@ def write_answers(question: Question, contrast: Contrast, answers: Floats) -> No
     """Fill `answers`, which is [slot, row]."""
     outputs, features, effects = contrast
     passes = outputs.shape[1] + len(features) * question.reasons
-    has_outputs, has_effects = _write.for_work(passes * (len(outputs) + _ROWS_PER_CALL))(
+    has_outputs, has_effects = _write.for_work(passes * (len(outputs) + ROWS_PER_CALL))(
         np.ascontiguousarray(outputs.T),
         features,
         effects,

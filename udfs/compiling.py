@@ -14,6 +14,8 @@ import numpy as np
 
 from trustsql.coded_rows import Floats
 
+ROWS_PER_CALL = 500  # numpy takes as long to start on an array as to work on this many
+
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 _Helper = TypeVar("_Helper", bound=Callable[..., Any])
@@ -25,7 +27,7 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
 
     # Numba's cache notices changes to a function's own file only, and an upgrade leaves the cache
     # in place. It is named after the function, so the name also covers the code that is inlined.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)  # type: ignore[no-any-return]
@@ -34,7 +36,7 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
 
 
 @cache
-def _digest(folder: Path) -> str:
+def source_digest(folder: Path) -> str:
     sources = b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))
     return sha256(sources).hexdigest()[:12]
 
@@ -49,6 +51,23 @@ def read_only(array: Floats) -> Floats:
 def each_row(count: int) -> Iterable[Any]:
     """Row indexes to loop over: one at a time under Numba, or one array of all under NumPy."""
     return [np.arange(count)]
+
+
+def either(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A conditional expression for a loop over `each_row`."""
+    return np.where(condition, if_true, if_false)
+
+
+@cache
+def _teach_numba() -> None:
+    from numba.extending import overload
+
+    overload(each_row, inline="always")(lambda count: lambda count: range(count))
+    overload(either)(
+        lambda condition, if_true, if_false: (
+            lambda condition, if_true, if_false: if_true if condition else if_false
+        )
+    )
 
 
 class CompiledOnceBusy(Generic[_Arguments, _Returned]):
@@ -71,9 +90,9 @@ class CompiledOnceBusy(Generic[_Arguments, _Returned]):
 
     @cached_property
     def _compiled(self) -> Callable[_Arguments, _Returned]:
-        from numba.extending import overload, register_jitable
+        from numba.extending import register_jitable
 
-        overload(each_row, inline="always")(lambda count: lambda count: range(count))
+        _teach_numba()
         for helper in self._helpers:
             register_jitable(helper)
         return compiled(self._function)

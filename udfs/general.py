@@ -1,13 +1,16 @@
 """Runs any ONNX graph in onnxruntime. This is the path for graphs that have no tuned kernel."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime
 
 from trustsql.coded_rows import ROW_CELLS, Floats, Input
 from trustsql.udfs.model import Model
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 onnxruntime.disable_telemetry_events()
 
@@ -53,3 +56,18 @@ class GeneralModel(Model):
             )
         }
         return np.asarray(self._session.run([output], feeds)[0], dtype=np.float64)
+
+
+class GeneralLink:
+    """Any link function, run in onnxruntime."""
+
+    def __init__(self, link: "ModelProto", widths: Sequence[int]) -> None:
+        self._session = start_session(link.SerializeToString())
+        self._names = [value.name for value in link.graph.input]
+        self._starts = np.cumsum(widths)[:-1]
+
+    def __call__(self, margins: Floats) -> Floats:
+        """From [margin, row] to [row, output]."""
+        parts = (np.ascontiguousarray(part.T) for part in np.split(margins, self._starts))
+        feeds = dict(zip(self._names, parts, strict=True))
+        return np.asarray(self._session.run(None, feeds)[0], dtype=np.float64)

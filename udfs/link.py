@@ -3,31 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import ModelProto, NodeProto, numpy_helper
 
 from trustsql.coded_rows import Array, Floats
 from trustsql.udfs.compiling import compiled
-from trustsql.udfs.general import start_session
+from trustsql.udfs.general import GeneralLink
 from trustsql.udfs.graph.nodes import attributes, is_float_cast
+from trustsql.udfs.graph.protos import ModelProto, NodeProto, to_array
 from trustsql.udfs.kernels.curve import CurveStep
 from trustsql.udfs.kernels.formula import Formula, Operation
 
+__all__ = ["ChainLink", "GeneralLink", "read_link"]
+
 _CURVE = ["Sub", "Max", "Min", "MatMul"]
-
-
-class GeneralLink:
-    """Any link function, run in onnxruntime."""
-
-    def __init__(self, link: ModelProto, widths: Sequence[int]) -> None:
-        self._session = start_session(link.SerializeToString())
-        self._names = [value.name for value in link.graph.input]
-        self._starts = np.cumsum(widths)[:-1]
-
-    def __call__(self, margins: Floats) -> Floats:
-        """From [margin, row] to [row, output]."""
-        parts = (np.ascontiguousarray(part.T) for part in np.split(margins, self._starts))
-        feeds = dict(zip(self._names, parts, strict=True))
-        return np.asarray(self._session.run(None, feeds)[0], dtype=np.float64)
 
 
 class ChainLink:
@@ -72,7 +59,7 @@ def read_link(link: ModelProto, widths: Sequence[int]) -> GeneralLink | ChainLin
 
 def _chain(link: ModelProto) -> ChainLink | None:
     """Read the link from its output back, as one chain of steps."""
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in link.graph.initializer}
+    constants = {tensor.name: to_array(tensor) for tensor in link.graph.initializer}
     producers = {node.output[0]: node for node in link.graph.node}
     chain: list[NodeProto] = []
     tensor, has_classes = link.graph.output[0].name, False

@@ -1,7 +1,7 @@
 """The interface of a running model: its outputs for some rows, also with a feature replaced."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, rows: Floats) -> Floats:
         """The outputs, as [row, output]."""
+
+    def with_link(self, link: Callable[[Floats], Floats]) -> "Model | None":
+        """The same kernels, if any, with another link from [margin, row] to [row, output]."""
+        return None
 
     def replaced(self, rows: Floats, feature: int, values: Floats | float) -> Floats:
         """The outputs with one feature replaced, by one value or by one for each row."""

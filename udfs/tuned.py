@@ -5,11 +5,11 @@ from copy import copy
 from itertools import accumulate
 
 import numpy as np
-from onnx import ModelProto
 
 from trustsql.coded_rows import Floats, Input
 from trustsql.udfs.compiling import read_only
 from trustsql.udfs.graph.networks import read_hidden_layer
+from trustsql.udfs.graph.protos import ModelProto
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.kernels import byte_layout, forks, hidden_layer
@@ -85,7 +85,6 @@ class TunedModel(Model):
         return np.concatenate(list(map(self._link, parts))).reshape(*margins.shape[1:], -1)
 
     def with_link(self, link: Callable[[Floats], Floats]) -> "TunedModel":
-        """The same kernels, with another link function from [margin, row] to [row, output]."""
         changed = copy(self)
         changed._link = link
         return changed

@@ -37,9 +37,12 @@ def stored(estimator, count, classes=0):
     return found, load(found, tuned=True)
 
 
-def explainer(estimator, background, definition=Definition.INTERVENTIONAL, classes=0):
+def explainer(estimator, background, definition=Definition.INTERVENTIONAL, classes=0, rows=10**6):
     found, model = stored(estimator, background.shape[1], classes)
-    return exact.ExactShap(model, load_score(found, model), background, definition)
+    built = exact.ExactShap(model, load_score(found, model), background, definition)
+    built.expect(rows)
+    built.values(background[:1])
+    return built
 
 
 @cache
@@ -107,6 +110,16 @@ def test_long_paths_match_the_shap_library_in_any_amount_of_memory(monkeypatch, 
     expected = shap.TreeExplainer(forest, background).shap_values(rows)
     np.testing.assert_allclose(model.values(rows)[0].T, expected, 0, 1e-6)
     assert_same_in_any_batch(model, rows)
+
+
+def test_a_small_job_builds_no_subtree_tables_and_gets_the_same_values():
+    forest, rows = long_paths()
+    small, large = (explainer(forest, rows[:100], rows=count) for count in (1_000, 10**6))
+    first = small.values(rows)
+    assert ("SubtreeTables" in kernels(small), "SubtreeTables" in kernels(large)) == (False, True)
+    np.testing.assert_array_equal(first, large.values(rows))
+    np.testing.assert_array_equal(small.values(np.tile(rows, (8, 1)))[..., -len(rows) :], first)
+    assert "SubtreeTables" in kernels(small)
 
 
 def test_a_large_background_gives_the_mean_over_its_parts_in_no_more_memory():

@@ -28,6 +28,8 @@ from trustsql.udfs.shap.threads import Threaded
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
 _BRIEF_JOB = 40_000
+# Exact SHAP has kernels that load quickly, and its job's threads share the predictions.
+_BRIEF_SHAP_JOB = 150_000
 
 
 def stored_model(version: Version) -> StoredModel:
@@ -114,6 +116,8 @@ def model_for(engine: Engine, version: Version, question: Question, *, tuned: bo
 def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
     """Whether the process ends too soon to repay loading compiled loops."""
     features = len(version.features)
+    if question.has_effects and question.method == version.default_method == "shap":
+        return session.is_one_shot and rows <= _BRIEF_SHAP_JOB
     for_effects = {"shap": 3, "average": 3 * features, "typical": features}[question.method]
     predictions = rows * (1 + for_effects * question.has_effects)
     return session.is_one_shot and predictions <= _BRIEF_JOB
@@ -122,8 +126,10 @@ def is_brief(session: Session, version: Version, question: Question, rows: int) 
 def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
     tuned = not is_brief(session, version, question, rows)
     model = model_for(session.engine, version, question, tuned=tuned)
-    if isinstance(model, ShapModel) and not model.is_exact:
-        _refuse_past_ceiling(session.engine, version, rows)
+    if isinstance(model, ShapModel):
+        model.expect(rows)
+        if not model.is_exact:
+            _refuse_past_ceiling(session.engine, version, rows)
     return model
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.legacy_trees import read_legacy_trees
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
+from trustsql.udfs.graph.protos import NodeProto, TensorProto, from_array, make_node
 from trustsql.udfs.graph.trees import Trees, read_trees
 
 
@@ -41,12 +41,12 @@ class Tail:
 
     def _constant(self, values: Any) -> str:
         name = f"{self._output}/constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float64), name))
+        self.constants.append(from_array(np.asarray(values, np.float64), name))
         return name
 
     def _add(self, operator: str, *inputs: str, **options: Any) -> None:
         self._last = f"{self._output}/step{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [self._last], **options))
+        self.nodes.append(make_node(operator, inputs, self._last, **options))
 
     def shift(self, bias: Any) -> None:
         self._add("Add", self._last, self._constant(bias))
@@ -65,7 +65,7 @@ class Tail:
         self._add("Concat", self._last, second, axis=1)
 
     def end_in(self, element_type: int) -> None:
-        self.nodes.append(helper.make_node("Cast", [self._last], [self._output], to=element_type))
+        self.nodes.append(make_node("Cast", [self._last], self._output, to=element_type))
 
 
 def read_core(node: NodeProto, arguments: Sequence[Value]) -> tuple[Core, Tail]:

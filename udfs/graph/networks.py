@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from onnx import ModelProto, numpy_helper
 
 from trustsql.coded_rows import Floats
 from trustsql.udfs.graph.nodes import is_float_cast, reads
+from trustsql.udfs.graph.protos import ModelProto, to_array
 from trustsql.udfs.graph.stages import Stages, link_from
 from trustsql.udfs.graph.trees import Trees
 
@@ -22,7 +22,7 @@ def read_hidden_layer(stages: Stages) -> HiddenLayer | None:
     core, graph = stages.cores[0], stages.link.graph
     if len(stages.cores) > 1 or isinstance(core.body, Trees):
         return None
-    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants = {tensor.name: to_array(tensor) for tensor in graph.initializer}
     nodes = list(graph.node)
     start = int(bool(nodes) and is_float_cast(nodes[0]))
     layer, rest = nodes[start : start + 3], nodes[start + 3 :]

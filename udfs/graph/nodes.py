@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from trustsql.udfs.graph.protos import NodeProto, TensorProto, attribute_value, to_array
 
 
 class UnrecognisedError(Exception):
@@ -34,12 +35,12 @@ def is_float_cast(node: NodeProto) -> bool:
 
 def attributes(node: NodeProto) -> dict[str, Any]:
     """A node's attributes, with lists and tensors as arrays and bytes as text."""
-    return {entry.name: _plain(helper.get_attribute_value(entry)) for entry in node.attribute}
+    return {entry.name: _plain(attribute_value(entry)) for entry in node.attribute}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, TensorProto):
-        return numpy_helper.to_array(value)
+        return to_array(value)
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, list):

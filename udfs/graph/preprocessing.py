@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, helper
 
 from trustsql.coded_rows import Array
 from trustsql.udfs.graph.columns import Column, Value
 from trustsql.udfs.graph.elementwise import ELEMENTWISE, each_column
 from trustsql.udfs.graph.nodes import attributes
+from trustsql.udfs.graph.protos import NodeProto, dtype_of
 from trustsql.udfs.graph.trees import is_bin_number
 
 Options = dict[str, Any]
@@ -82,7 +82,7 @@ def _whole_part(values: Array) -> Array:
 
 
 def _cast(columns: list[Column], _: list[Array], options: Options) -> Columns:
-    return _as(helper.tensor_dtype_to_np_dtype(options["to"]), columns)
+    return _as(dtype_of(options["to"]), columns)
 
 
 def _pick(columns: list[Column], constants: list[Array], options: Options) -> Columns:

@@ -8,14 +8,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from trustsql.coded_rows import Input
 from trustsql.udfs.graph.columns import Column, Value, lookup, raw_column
 from trustsql.udfs.graph.cores import Core, read_core
 from trustsql.udfs.graph.nodes import UnrecognisedError, ancestors, attributes, reads
 from trustsql.udfs.graph.preprocessing import trace_columns
+from trustsql.udfs.graph.protos import (
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    doubles,
+    from_array,
+    to_array,
+)
 from trustsql.udfs.graph.trees import is_bin_number
 
 __all__ = ["Core", "Stages", "link_from", "split_stages"]
@@ -32,9 +38,9 @@ class Stages:
 
 
 def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
-    model = onnx.load_model_from_string(graph)
+    model = ModelProto.FromString(graph)
     constants = list(model.graph.initializer)
-    known: dict[str, Value] = {tensor.name: numpy_helper.to_array(tensor) for tensor in constants}
+    known: dict[str, Value] = {tensor.name: to_array(tensor) for tensor in constants}
     for feature, (value, column) in enumerate(zip(model.graph.input, inputs, strict=True)):
         known[value.name] = raw_column(feature, column)
     nodes = ancestors(model.graph.node, [model.graph.output[-1].name])
@@ -48,7 +54,7 @@ def split_stages(graph: bytes, inputs: Sequence[Input]) -> Stages:
         arguments = [known[name] for name in reads(node) if name in known]
         if node.op_type == "Constant" and (value := attributes(node).get("value")) is not None:
             known[node.output[0]] = value
-            constants.append(numpy_helper.from_array(value, node.output[0]))
+            constants.append(from_array(value, node.output[0]))
         elif not any(isinstance(argument, list) for argument in arguments):
             if node.op_type.startswith(_MODELS) and not is_bin_number(node):
                 raise UnrecognisedError(f"its {node.op_type} step reads a mix of features")
@@ -90,11 +96,10 @@ def link_from(
 ) -> ModelProto:
     """A graph of these nodes, from the tensors `margins` to the model's last output."""
     used = {name for node in nodes for name in reads(node)}
-    graph = helper.make_graph(
-        nodes,
-        "link",
-        [helper.make_tensor_value_info(name, TensorProto.DOUBLE, None) for name in margins],
-        [model.graph.output[-1]],
-        [tensor for tensor in constants if tensor.name in used],
-    )
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+    link = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
+    link.graph.name = "link"
+    link.graph.node.extend(nodes)
+    link.graph.input.extend(map(doubles, margins))
+    link.graph.output.append(model.graph.output[-1])
+    link.graph.initializer.extend(tensor for tensor in constants if tensor.name in used)
+    return link

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto
 
 from trustsql.coded_rows import Floats, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError, attributes
+from trustsql.udfs.graph.protos import NodeProto
 
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 BIN_NUMBER = "trust_bin_number"  # starts the name of a tree that only searches sorted edges

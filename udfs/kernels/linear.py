@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustsql.coded_rows import Array, Floats, Input, Integers
-from trustsql.udfs.compiling import compiled
+from trustsql.udfs.compiling import ROWS_PER_CALL, CompiledOnceBusy, each_row, either
 from trustsql.udfs.graph.columns import Column, code_table, encode_all, encode_values
 
 _NO_CHANGES = np.empty((0, 0, 0))
@@ -57,7 +57,13 @@ class LinearKernel:
 
     def add(self, batch: Floats, margins: Floats, changes: Floats | None) -> None:
         margins += self._terms.at_typical[:, None]
-        _add_terms(batch, *self._terms.tables, margins, _NO_CHANGES if changes is None else changes)
+        add_terms = _add_terms.for_work(
+            len(margins) * len(batch) * (batch.shape[1] + ROWS_PER_CALL)
+        )
+        with np.errstate(all="ignore"):  # as the compiled loop is
+            add_terms(
+                batch, *self._terms.tables, margins, _NO_CHANGES if changes is None else changes
+            )
         for columns, weights, at_typical in self._terms.curved:
             term = weights @ (encode_all(columns, batch.T) - at_typical)
             margins += term
@@ -65,7 +71,7 @@ class LinearKernel:
                 changes[:, columns[0].feature] -= term
 
 
-@compiled
+@CompiledOnceBusy
 def _add_terms(
     batch: Floats,
     typical: Floats,
@@ -82,15 +88,15 @@ def _add_terms(
         for output in range(len(margins)):
             own, middle = terms[output, starts[feature] :], typical[feature]
             if is_category[feature]:
-                for row in range(rows):
+                for row in each_row(rows):
                     added[row] = own[np.uint32(values[row])]
             else:
                 slope, when_missing = own[0], own[1]
-                for row in range(rows):
+                for row in each_row(rows):
                     value = values[row]
-                    added[row] = when_missing if value != value else slope * (value - middle)
-            for row in range(rows):
+                    added[row] = either(value != value, when_missing, slope * (value - middle))
+            for row in each_row(rows):
                 margins[output, row] += added[row]
             if changes.size:
-                for row in range(rows):
+                for row in each_row(rows):
                     changes[output, feature, row] -= added[row]

@@ -11,12 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter, emitted
+from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter
 
 MAX_PATH_FEATURES = 64
 # SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
@@ -123,17 +122,7 @@ class Branches:
         return int(self.branches["depth"].max(initial=0)) + 1
 
 
-@emitted(types.uint64)
-def left_bits(
-    emit: Emitter,
-    encoded: Any,
-    first: Any,
-    threshold: Any,
-    missing_left: Any,
-    members: Any,
-    set_start: Any,
-    set_stop: Any,
-) -> Any:
+def left_bits(emit: Emitter, encoded: Any, first: Any, split: dict[str, Any], members: Any) -> Any:
     """A bit for each of a block of values, from `encoded.flat[first]` on, set if it goes left."""
     builder = emit.builder
     values = emit.load(emit.at(encoded, first), ir.VectorType(DOUBLE, BLOCK))
@@ -145,9 +134,9 @@ def left_bits(
     def include(bits: Any) -> None:
         builder.store(builder.or_(builder.load(left), bits), left)
 
-    left = emit.variable(bits_where("<=", threshold))
-    with builder.if_then(builder.icmp_unsigned("!=", missing_left, INDEX(0))):
+    left = emit.variable(bits_where("<=", split["threshold"]))
+    with builder.if_then(emit.compare(split["missing_left"], "!=", 0)):
         include(builder.bitcast(builder.fcmp_unordered("uno", values, values), INDEX))
-    with emit.loop(set_start, set_stop) as member:
+    with emit.loop(split["set_start"], split["set_stop"]) as member:
         include(bits_where("==", builder.load(emit.at(members, member))))
     return builder.load(left)

@@ -4,14 +4,10 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import Branches, left_bits
-from trustsql.udfs.shap.vectors import BLOCK, Emitter, emitted
-
-_u = np.uint64
+from trustsql.udfs.shap.vectors import BLOCK, INDEX, Emitter, native
 
 
 class Step(IntEnum):
@@ -109,8 +105,7 @@ def _shares(
     trees: Branches, left: Integers, right: Integers, background: Floats, count: int
 ) -> Floats:
     """Of a node's rows, the share that takes each branch; if it has none, of its leaves."""
-    counts, masks = np.zeros(len(trees.branches), np.int64), np.zeros(trees.levels + 1, np.uint64)
-    _count_rows(trees.branches, trees.members, trees.bounds, background, count, masks, counts)
+    counts = count_rows(trees, background, count)
     both = np.array([left, right])
     weights = np.where(counts[both].any(axis=0), counts[both], trees.branches["size"][both] + 1)
     shares = np.ones(len(counts) + 1)
@@ -118,37 +113,42 @@ def _shares(
     return shares
 
 
-@emitted(types.int64)
-def _bit_count(emit: Emitter, bits: Any) -> Any:
-    return emit.builder.ctpop(bits)
+def count_rows(trees: Branches, encoded: Floats, count: int) -> Integers:
+    """How many of the rows take each branch."""
+    counts, masks = np.zeros(len(trees.branches), np.int64), np.zeros(trees.levels + 1, np.uint64)
+    rows, bounds = (encoded, encoded.shape[1], count), trees.bounds
+    _count_rows(trees.branches, trees.members, bounds, len(bounds) - 1, *rows, masks, counts)
+    return counts
 
 
-@compiled
+@native
 def _count_rows(
-    branches: Array,
-    members: Floats,
-    bounds: Integers,
-    encoded: Floats,
-    count: int,
-    masks: Array,
-    counts: Integers,
+    emit: Emitter,
+    branches: Any,
+    members: Any,
+    bounds: Any,
+    trees: Any,
+    encoded: Any,
+    length: Any,
+    count: Any,
+    masks: Any,
+    counts: Any,
 ) -> None:
-    """Count the rows that take each branch."""
-    for tree in range(len(bounds) - 1):
-        for first in range(0, count, BLOCK):
-            masks[0], at = ~_u(0) >> _u(max(first + BLOCK - count, 0)), bounds[tree]
-            while at < bounds[tree + 1]:
-                branch = branches[at]
-                left = left_bits(
-                    encoded,
-                    branch["column"] * encoded.shape[1] + first,
-                    branch["threshold"],
-                    branch["missing_left"],
-                    members,
-                    branch["set_start"],
-                    branch["set_stop"],
-                )
-                taking = masks[branch["depth"]] & (left if branch["is_left"] else ~left)
-                masks[branch["depth"] + 1] = taking
-                counts[at] += _bit_count(taking)
-                at += 1 if taking else branch["size"]
+    builder = emit.builder
+    with emit.loop(0, trees) as tree, emit.loop(0, emit.blocks(count)) as block:
+        first = emit.times(block, BLOCK)
+        padding = builder.sub(emit.plus(first, BLOCK), count)
+        padding = emit.call("llvm.smax.i64", INDEX, padding, INDEX(0))
+        emit.set_item(masks, 0, builder.lshr(INDEX(-1), padding))
+        own = emit.item(bounds, tree), emit.item(bounds, emit.plus(tree, 1))
+        with emit.walk(*own) as (at, following):
+            branch = emit.record(branches, at)
+            left = left_bits(
+                emit, emit.at(encoded, branch["column"], length), first, branch, members
+            )
+            side = builder.xor(left, emit.plus(branch["is_left"], -1))
+            taking = builder.and_(emit.item(masks, branch["depth"]), side)
+            emit.set_item(masks, emit.plus(branch["depth"], 1), taking)
+            emit.set_item(counts, at, emit.plus(emit.item(counts, at), builder.ctpop(taking)))
+            with builder.if_then(emit.compare(taking, "==", 0)):
+                builder.store(emit.plus(at, branch["size"]), following)

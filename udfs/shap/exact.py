@@ -1,6 +1,8 @@
 """Exact SHAP values for a model whose score is a sum of trees and linear terms."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -12,13 +14,13 @@ from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.kernels.linear import LinearKernel, Terms
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, Branches
+from trustsql.udfs.shap.covers import count_rows
 from trustsql.udfs.shap.interventional import MOST_CELLS, InterventionalTrees
 from trustsql.udfs.shap.memory import DroppableTables
 from trustsql.udfs.shap.model import Definition, ShapModel, Units
 from trustsql.udfs.shap.path_dependent import PathDependentTrees
 from trustsql.udfs.shap.score import Score
 from trustsql.udfs.shap.vectors import aligned_zeros, padded_length
-from trustsql.udfs.shap.walks import TreeWalks
 
 _DEEP_TREE_LEAVES = 256
 _WALKED_TREE_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
@@ -53,13 +55,6 @@ class ExactShap(ShapModel):
         background: Floats,
         definition: Definition = Definition.INTERVENTIONAL,
     ) -> None:
-        scores = score.model.predict(background)
-        mean = scores.mean(axis=0)
-        if model.predict(background[:1]).shape[1] == 2:
-            is_probability = score.units in {Units.PROBABILITY, Units.UNCALIBRATED_PROBABILITY}
-            super().__init__(model, score.units, np.append(is_probability - mean, mean))
-        else:
-            super().__init__(model, score.units, mean)
         self._weights, self.definition = score.weights, definition
         ensembles = sum(isinstance(core.body, Trees) for core in score.cores)
         gain = float(np.abs(score.weights).sum(axis=0).max())
@@ -69,6 +64,12 @@ class ExactShap(ShapModel):
             else _LinearPart(core.body, core.columns, model, background)
             for core in score.cores
         ]
+        mean = score.offset + np.concatenate([part.mean for part in self._parts]) @ score.weights
+        if model.predict(background[:1]).shape[1] == 2:
+            is_probability = score.units in {Units.PROBABILITY, Units.UNCALIBRATED_PROBABILITY}
+            super().__init__(model, score.units, np.append(is_probability - mean, mean))
+        else:
+            super().__init__(model, score.units, mean)
         # The rows of a task share the reading of the tables, and linear terms need no thread.
         self.rows_per_task = 256 if ensembles else 1 << 20
         cells = len(model.inputs) * max(score.weights.shape)
@@ -76,9 +77,15 @@ class ExactShap(ShapModel):
         self.rows_at_once = self._step if ensembles else 1
 
         rows = np.vstack([model.typical, background[:_CHECKED_ROWS]])
-        gap = np.abs(mean + self.values(rows).sum(axis=1).T - score.model.predict(rows)).max()
+        scores = score.model.predict(rows)
+        gap = np.abs(mean + self.values(rows).sum(axis=1).T - scores).max()
         if not gap <= _TOLERANCE * max(1, np.abs(scores).max()):
             raise UnrecognisedError("its parts do not add up to its score")
+
+    def expect(self, rows: int) -> None:
+        for part in self._parts:
+            if isinstance(part, _TreePart):
+                part.expect(rows)
 
     def values(self, rows: Floats) -> Floats:
         values = np.zeros((self._weights.shape[1], *rows.T.shape))
@@ -102,6 +109,7 @@ class _LinearPart:
         self._curved, terms.curved = terms.curved, []  # the kernel's sum of these varies by batch
         self._kernel, self._width = LinearKernel(terms), weights.shape[1]
         self._mean = self._changes(background).mean(axis=2, keepdims=True)
+        self.mean = terms.at_typical - self._mean.sum(axis=(1, 2))  # of the background's margins
 
     def values(self, rows: Floats) -> Floats:
         changes = self._changes(rows)
@@ -115,6 +123,10 @@ class _LinearPart:
             for moved, own in zip(encode_all(columns, rows) - at_typical, weights.T, strict=True):
                 changes[:, columns[0].feature] -= own[:, None] * moved
         return changes
+
+
+class _Kernel(Protocol):
+    def add(self, encoded: Floats, count: int, values: Floats) -> None: ...
 
 
 class _TreePart:
@@ -143,14 +155,24 @@ class _TreePart:
         feature_of = np.array([column.feature for column in self._columns])
         branches = Branches.of(trees, column_of_node, feature_of[column_of_node])
         self._width, shared = trees.width, (branches, self._encode(background), len(background))
-        self._kernel: PathDependentTrees | TreeWalks | DroppableTables
+        leaves = branches.branches["size"] == 1
+        sums = (branches.branches["value"] * count_rows(*shared))[leaves]
+        outputs = branches.branches["output"][leaves]
+        self.mean = np.bincount(outputs, sums, trees.width) / len(background)  # of its margins
+        self._kernel: _Kernel
         if definition == Definition.PATH_DEPENDENT:
             self._kernel = PathDependentTrees(*shared, gain)
         elif _mean_leaves([trees]) > _WALKED_TREE_LEAVES:
+            from trustsql.udfs.shap.walks import TreeWalks  # loads numba
+
             self._kernel = TreeWalks(*shared)
         else:
             cells = MOST_CELLS // ensembles
-            self._kernel = DroppableTables(lambda: InterventionalTrees(*shared, cells))
+            self._kernel = DroppableTables(partial(InterventionalTrees, *shared, cells))
+
+    def expect(self, rows: int) -> None:
+        if isinstance(self._kernel, DroppableTables):
+            self._kernel.expect(rows)
 
     def values(self, rows: Floats) -> Floats:
         encoded = self._encode(rows)

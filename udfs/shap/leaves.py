@@ -16,10 +16,9 @@ from typing import Any
 import numpy as np
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
-from trustsql.udfs.shap.vectors import BLOCK, INDEX, LANES, Emitter, aligned_zeros, emitted
+from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, LANES, Emitter, aligned_zeros, native
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(LANES)
 _POINTS = (_POINTS + 1) / 2
@@ -28,7 +27,6 @@ _EXPONENTS = np.arange(PATTERN_BITS + 1)[:, None]
 _POWERS = _POINTS**_EXPONENTS
 _FACTORS = _WEIGHTS / 2 / _POINTS * (1 - _POINTS) ** np.vstack([[-1], _EXPONENTS])
 _CELLS_PER_STEP = 1 << 17
-_u = np.uint64
 
 
 class Leaves:
@@ -48,6 +46,7 @@ class Leaves:
         # Leaf k's `before` and `after` lie one after the other, from `starts[k]`.
         self.starts = np.append(0, (2 << self.leaves["width"].astype(np.int64)).cumsum())
         self._background, self._count = background, count
+        self._grid = _grid(trees)
 
     def steps(self, first: int = 0) -> list[tuple[int, int]]:
         """Ranges of the leaves from `first` on, each with few enough numbers to stay in cache."""
@@ -59,12 +58,24 @@ class Leaves:
         found = np.empty(self.starts[stop] - self.starts[first])
         sums = aligned_zeros(LANES << int(self.leaves["width"][first:stop].max(initial=0)))
         patterns = np.empty(self._background.shape[1] * BLOCK, np.uint16)
-        constants, scratch = (_POWERS, _FACTORS), (sums, patterns)
-        background = self._background, self._count
+        constants, scratch = (_POWERS, _FACTORS, self._grid), (sums, patterns)
+        background = self._background, self._background.shape[1], self._count
         _integrate(
             self.leaves, first, stop, *self.conditions, *background, *constants, *scratch, found
         )
         return found
+
+
+def _grid(trees: Branches) -> Floats:
+    """A power of two and its inverse. The numbers are rounded to multiples of it.
+
+    It is the least for which every sum of them is exact. So the order of the additions cannot
+    change a value, and neither can the choice between looking up leaves and looking up subtrees.
+    """
+    sizes = np.abs(trees.branches["value"]) * (trees.branches["size"] == 1)
+    # All the leaves of a tree move a feature's value by at most twice the largest of them.
+    _, exponent = np.frexp(2 * np.maximum.reduceat(sizes, trees.bounds[:-1]).sum())
+    return np.ldexp(1.0, max(int(exponent) - 52, -1_000) * np.array([1, -1]))
 
 
 class LeafLookups:
@@ -78,13 +89,13 @@ class LeafLookups:
         """Add into `values` [output, feature, row], given `Splits.go_left` of the rows."""
         leaves, patterns = self._leaves, np.empty(left.shape[1] * BLOCK, np.uint16)
         before = np.empty(len(patterns))
-        shared = leaves.leaves, leaves.features, *leaves.conditions, left, patterns, before, values
+        rows = left, left.shape[1], patterns, before, values, *values.shape[1:]
+        shared = leaves.leaves, leaves.features, *leaves.conditions, *rows
         _add_leaves(0, self._kept, self._numbers, *shared)
         for first, stop in self._others:
             _add_leaves(first, stop, leaves.integrate(first, stop), *shared)
 
 
-@emitted()
 def _integrate_leaf(
     emit: Emitter,
     found: Any,
@@ -93,6 +104,7 @@ def _integrate_leaf(
     weight: Any,
     powers: Any,
     factors: Any,
+    grid: Any,
     sums: Any,
 ) -> None:
     """From `found[start]` on, replace each pattern's count by `before`, and then write `after`."""
@@ -111,61 +123,77 @@ def _integrate_leaf(
         factor = emit.at(factors, builder.ctpop(pattern), LANES)
         for line, home in ((LANES, own), (0, emit.at(own, size))):
             terms = builder.fmul(mean, emit.load(emit.at(factor, line)))
-            builder.store(emit.total(terms), emit.at(home, pattern))
+            steps = builder.fmul(emit.total(terms), emit.item(grid, 1))
+            whole = emit.call("llvm.rint.f64", DOUBLE, steps)
+            emit.set_item(home, pattern, builder.fmul(whole, emit.item(grid, 0)))
 
 
-@compiled
+@native
 def _integrate(
-    leaves: Array,
-    first: int,
-    stop: int,
-    bounds: Integers,
-    tests: Array,
-    background: Array,
-    count: int,
-    powers: Floats,
-    factors: Floats,
-    sums: Floats,
-    patterns: Array,
-    found: Floats,
+    emit: Emitter,
+    leaves: Any,
+    first: Any,
+    stop: Any,
+    bounds: Any,
+    tests: Any,
+    background: Any,
+    blocks: Any,
+    count: Any,
+    powers: Any,
+    factors: Any,
+    grid: Any,
+    sums: Any,
+    patterns: Any,
+    found: Any,
 ) -> None:
-    blocks, start = background.shape[1], 0
-    for at in range(first, stop):
-        size, weight = 1 << leaves[at]["width"], leaves[at]["value"] / count
-        for block in range(blocks):
-            write_patterns(bounds, tests, at, background, blocks, block, patterns, block)
-        for pattern in range(size):
-            found[_u(start + pattern)] = 0.0
-        for row in range(count):
-            found[_u(start + patterns[row])] += 1.0
-        _integrate_leaf(found, start, leaves[at]["width"], weight, powers, factors, sums)
-        start += 2 * size
+    builder, following = emit.builder, emit.variable(INDEX(0))
+    with emit.loop(first, stop) as at:
+        leaf, start = emit.record(leaves, at), builder.load(following)
+        own, size = emit.at(found, start), builder.shl(INDEX(1), leaf["width"])
+        with emit.loop(0, blocks) as block:
+            write_patterns(emit, bounds, tests, at, background, blocks, block, patterns, block)
+        with emit.loop(0, size) as pattern:
+            emit.set_item(own, pattern, DOUBLE(0))
+        with emit.loop(0, count) as row:
+            emit.add_into(DOUBLE(1), emit.at(own, emit.integer(patterns, row)))
+        weight = builder.fdiv(leaf["value"], builder.sitofp(count, DOUBLE))
+        _integrate_leaf(emit, found, start, leaf["width"], weight, powers, factors, grid, sums)
+        builder.store(emit.plus(start, size, size), following)
 
 
-@compiled
+@native
 def _add_leaves(
-    first: int,
-    stop: int,
-    numbers: Floats,
-    leaves: Array,
-    features: Array,
-    bounds: Integers,
-    tests: Array,
-    left: Array,
-    patterns: Array,
-    before: Floats,
-    values: Floats,
+    emit: Emitter,
+    first: Any,
+    stop: Any,
+    numbers: Any,
+    leaves: Any,
+    features: Any,
+    bounds: Any,
+    tests: Any,
+    left: Any,
+    blocks: Any,
+    patterns: Any,
+    before: Any,
+    values: Any,
+    feature_count: Any,
+    length: Any,
 ) -> None:
-    blocks, start = left.shape[1], _u(0)
-    for at in range(first, stop):
-        width, output = leaves[at]["width"], leaves[at]["output"]
-        after = start + _u(1 << width)
-        for block in range(blocks):
-            write_patterns(bounds, tests, at, left, blocks, block, patterns, block)
-        for row in range(len(patterns)):
-            before[row] = numbers[start + patterns[row]]
-        for slot in range(width):
-            feature, bit = features[at, slot], _u(1 << slot)
-            for row in range(len(patterns)):
-                values[output, feature, row] += before[row] - numbers[after + (patterns[row] | bit)]
-        start = after + _u(1 << width)
+    builder, following = emit.builder, emit.variable(numbers)
+    rows = emit.times(blocks, BLOCK)
+    with emit.loop(first, stop) as at:
+        leaf, own = emit.record(leaves, at), builder.load(following)
+        size = builder.shl(INDEX(1), leaf["width"])
+        after, output = emit.at(own, size), emit.times(leaf["output"], feature_count)
+        with emit.loop(0, blocks) as block:
+            write_patterns(emit, bounds, tests, at, left, blocks, block, patterns, block)
+        with emit.loop(0, rows) as row:
+            emit.set_item(before, row, emit.item(own, emit.integer(patterns, row)))
+        with emit.loop(0, leaf["width"]) as slot:
+            feature = emit.integer(emit.at(features, at, PATTERN_BITS), slot)
+            line = emit.at(values, emit.plus(output, feature), length)
+            with emit.loop(0, rows) as row:
+                failing = builder.or_(emit.integer(patterns, row), builder.shl(INDEX(1), slot))
+                change = builder.fsub(emit.item(before, row), emit.item(after, failing))
+                emit.add_into(change, emit.at(line, row))
+        builder.store(emit.at(after, size), following)

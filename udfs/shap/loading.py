@@ -8,6 +8,7 @@ from threading import Lock
 import numpy as np
 
 from trustsql.coded_rows import Floats
+from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.loading import StoredModel
 from trustsql.udfs.model import Model
@@ -15,7 +16,6 @@ from trustsql.udfs.shap.exact import ExactShap, fastest_definition
 from trustsql.udfs.shap.model import Definition, ShapModel
 from trustsql.udfs.shap.sampled import SampledShap
 from trustsql.udfs.shap.score import Score, find_score
-from trustsql.udfs.tuned import TunedModel
 
 _MODELS_KEPT = 4  # each may hold large tables
 _building = Lock()
@@ -31,7 +31,7 @@ class _Loaded:
 
 def load_score(stored: StoredModel, model: Model) -> Score | None:
     """The model's additive score, such as its log-odds, if it has one."""
-    return _score(_Loaded(model, stored)) if isinstance(model, TunedModel) else None
+    return _score(_Loaded(model, stored)) if not isinstance(model, GeneralModel) else None
 
 
 def exact_definition(stored: StoredModel, model: Model) -> Definition | None:
@@ -55,7 +55,7 @@ def load_shap(
     Exact values need a graph with tuned kernels. `has_kernels` says that it has them although
     `model` is the general form, which a brief job prefers. The values are the same.
     """
-    may_be_exact = has_kernels or isinstance(model, TunedModel)
+    may_be_exact = has_kernels or not isinstance(model, GeneralModel)
     with _building:
         return _shap(_Loaded(model, stored), background.tobytes(), definition, may_be_exact)
 

@@ -40,6 +40,9 @@ class ShapModel(Model):
     def values(self, rows: Floats) -> Floats:
         """As [output, feature, row]; of two classes, for the second alone."""
 
+    def expect(self, rows: int) -> None:
+        """Say how many rows are coming, which may decide what is worth building."""
+
     def standard_error(self, rows: Floats) -> float:
         """The sampling error of a SHAP value, for the least certain feature over these rows."""
         return 0.0

@@ -12,7 +12,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches
-from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
+from trustsql.udfs.shap.intrinsics import write_patterns
+from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits
 from trustsql.udfs.shap.vectors import BLOCK, aligned_zeros
 
 _PARTS = MAX_PATH_FEATURES // PATTERN_BITS

@@ -15,10 +15,11 @@ One pass down and up a tree gives every node's term. It keeps a stack of [point,
 chance of reaching a node, which is replaced by the node's expected value when the node is done.
 """
 
+from typing import Any
+
 import numpy as np
 
-from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
+from trustsql.coded_rows import Floats
 from trustsql.udfs.shap.branches import Branches, left_bits
 from trustsql.udfs.shap.covers import Step, leaf_ranges, list_nodes
 from trustsql.udfs.shap.path_steps import (
@@ -29,13 +30,12 @@ from trustsql.udfs.shap.path_steps import (
     write_factors,
     write_leans,
 )
-from trustsql.udfs.shap.vectors import BLOCK, aligned_zeros
+from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter, aligned_zeros, native
 
 # Within a tree, float32 is twice as fast, and is off by under 1e-6 of the range of its leaves. It
 # is used where the score's own range keeps that small, as a probability's does.
 _WIDEST_IN_FLOAT32 = 4.0
 _STEP_KINDS = len(Step)
-_u = np.uint64
 
 
 class PathDependentTrees:
@@ -68,6 +68,7 @@ class PathDependentTrees:
         lines[0], lines[1] = encoded, np.fmax(encoded, -np.inf)
         _add_trees(
             self._trees,
+            len(self._trees),
             self._steps,
             self._nodes,
             self._members,
@@ -77,95 +78,81 @@ class PathDependentTrees:
             aligned_zeros(2 * levels * len(self._rules) * BLOCK, dtype=real),
             aligned_zeros(levels, 2, MOST_POINTS, dtype=real),
             aligned_zeros(levels, BLOCK, dtype=real),
-            np.full(2 * levels, ~_u(0)),
+            np.full(2 * levels, ~np.uint64(0)),
             aligned_zeros(values.shape[1], BLOCK, dtype=real),
             values,
+            *values.shape[1:],
         )
 
 
-@compiled
+@native
 def _add_trees(
-    trees: Integers,
-    steps: Array,
-    nodes: Array,
-    members: Floats,
-    rules: Array,
-    lines: Floats,
-    count: int,
-    stack: Array,
-    factors: Array,
-    leans: Array,
-    masks: Array,
-    totals: Array,
-    values: Floats,
+    emit: Emitter,
+    trees: Any,
+    tree_count: Any,
+    steps: Any,
+    nodes: Any,
+    members: Any,
+    rules: Any,
+    lines: Any,
+    count: Any,
+    stack: Any,
+    factors: Any,
+    leans: Any,
+    masks: Any,
+    totals: Any,
+    values: Any,
+    features: Any,
+    length: Any,
 ) -> None:
     """`lines` is [2, column, row]. The second has -inf for a missing value, which saves a test.
 
     For the path's node at each level, `masks` has the rows that pass its feature at each child.
     """
-    length = lines.shape[2]
-    for tree in range(len(trees)):
-        points, output = trees[tree, 2], trees[tree, 3]
-        for cell in range(points * BLOCK):
-            stack[cell] = 1
-        for first in range(0, count, BLOCK):
-            for at in range(trees[tree, 0], trees[tree, 1]):
-                step = steps[_u(at)]
-                node, kind = nodes[step // _u(_STEP_KINDS)], step % _u(_STEP_KINDS)
-                level, share, place = node["level"], node["share"], node["place"]
-                if kind == Step.TWO_LEAVES.value or kind == Step.ENTER.value:
-                    write_factors(factors, level, rules, points, node["cover"])
-                    left = left_bits(
-                        lines,
-                        node["line"] * length + first,
-                        node["threshold"],
-                        node["missing_left"],
-                        members,
-                        node["set_start"],
-                        node["set_stop"],
-                    )
-                    toward, passing = (
-                        left ^ _u(-np.int64(node["is_swapped"])),
-                        masks[node["passing"]],
-                    )
-                    taking, leaving = passing & toward, passing & ~toward
-                    masks[_u(2 * level)], masks[_u(2 * level + 1)] = taking, leaving
-                    write_leans(leans, level, share, taking, leaving)
-                if kind == Step.ENTER.value:
-                    parent, own_share, sign = node["parent_place"], node["own_share"], node["sign"]
-                    enter(stack, factors, leans, points, level, place, parent, own_share, sign)
-                elif kind == Step.TWO_LEAVES.value:
-                    finish_two_leaves(
-                        stack,
-                        factors,
-                        leans,
-                        points,
-                        level,
-                        place,
-                        node["parent_place"],
-                        node["own_share"],
-                        node["sign"],
-                        share,
-                        node["first_value"],
-                        node["second_value"],
-                        totals,
-                        node["feature"],
-                    )
-                else:
-                    finish(
-                        stack,
-                        factors,
-                        leans,
-                        points,
-                        level,
-                        place,
-                        kind,
-                        share,
-                        node["second_value"],
-                        totals,
-                        node["feature"],
-                    )
-            for feature in range(len(totals)):
-                for row in range(BLOCK):
-                    values[_u(output), feature, _u(first + row)] += totals[feature, row]
-                    totals[feature, row] = 0
+    builder, real = emit.builder, stack.type.pointee
+
+    def start(node: dict[str, Any], first: Any, points: Any) -> None:
+        level = node["level"]
+        write_factors(emit, factors, level, rules, points, node["cover"])
+        left = left_bits(emit, emit.at(lines, node["line"], length), first, node, members)
+        toward = builder.xor(left, builder.neg(node["is_swapped"]))
+        passing = emit.item(masks, node["passing"])
+        taking, leaving = (builder.and_(passing, side) for side in (toward, builder.not_(toward)))
+        for child, rows in enumerate((taking, leaving)):
+            emit.set_item(emit.at(masks, level, 2), child, rows)
+        write_leans(emit, leans, level, node["share"], taking, leaving)
+
+    def take_step(step: Any, first: Any, points: Any) -> None:
+        node = emit.record(nodes, builder.udiv(step, INDEX(_STEP_KINDS)))
+        kind = builder.urem(step, INDEX(_STEP_KINDS))
+        here = emit, stack, factors, leans, points, node["level"], node["place"]
+        above = node["parent_place"], node["own_share"], node["sign"]
+        last = node["second_value"], totals, node["feature"]
+        enters, has_two_leaves = (
+            emit.compare(kind, "==", k) for k in (Step.ENTER, Step.TWO_LEAVES)
+        )
+        with builder.if_else(builder.or_(enters, has_two_leaves)) as (is_new, is_known):
+            with is_new:
+                start(node, first, points)
+                with builder.if_else(enters) as (going_on, ending):
+                    with going_on:
+                        enter(*here, *above)
+                    with ending:
+                        finish_two_leaves(*here, *above, node["share"], node["first_value"], *last)
+            with is_known:
+                finish(*here, kind, node["share"], *last)
+
+    with emit.loop(0, tree_count) as tree:
+        begin, end, points, output = (emit.item(emit.at(trees, tree, 4), at) for at in range(4))
+        with emit.loop(0, emit.times(points, BLOCK)) as cell:
+            emit.set_item(stack, cell, real(1))
+        with emit.loop(0, emit.blocks(count)) as block:
+            first = emit.times(block, BLOCK)
+            with emit.loop(begin, end) as at:
+                take_step(emit.integer(steps, at), first, points)
+            with emit.loop(0, features) as feature, emit.loop(0, BLOCK) as row:
+                line = emit.at(values, emit.plus(emit.times(output, features), feature), length)
+                total = emit.at(emit.at(totals, feature, BLOCK), row)
+                added = builder.fpext(builder.load(total), DOUBLE)
+                emit.add_into(added, emit.at(line, emit.plus(first, row)))
+                builder.store(real(0), total)

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, VECTOR_BYTES, Emitter, emitted
+from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, VECTOR_BYTES, Emitter
 
 MOST_POINTS = MAX_PATH_FEATURES // 2
 
@@ -51,7 +51,6 @@ class _Block:
             emit.store(emit.fma(factor, emit.builder.load(total), self.load(home)), home)
 
 
-@emitted()
 def write_factors(
     emit: Emitter, factors: Any, level: Any, rules: Any, points: Any, cover: Any
 ) -> None:
@@ -69,7 +68,6 @@ def write_factors(
         emit.store(slopes, emit.at(target, MOST_POINTS))
 
 
-@emitted()
 def write_leans(
     emit: Emitter, leans: Any, level: Any, share: Any, taking: Any, leaving: Any
 ) -> None:
@@ -82,7 +80,6 @@ def write_leans(
         emit.store(lean, home)
 
 
-@emitted()
 def enter(
     emit: Emitter,
     stack: Any,
@@ -108,7 +105,6 @@ def enter(
             emit.store(builder.fmul(block.load(source), emit.fma(known, lean, shares)), target)
 
 
-@emitted()
 def finish(
     emit: Emitter,
     stack: Any,
@@ -146,7 +142,6 @@ def finish(
     block.add_products(totals, feature, toward, sums)
 
 
-@emitted()
 def finish_two_leaves(
     emit: Emitter,
     stack: Any,

@@ -6,9 +6,8 @@ import numpy as np
 from llvmlite import ir
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import Branches, left_bits
-from trustsql.udfs.shap.vectors import BLOCK, INDEX, INT32, Emitter, emitted
+from trustsql.udfs.shap.vectors import BLOCK, INDEX, INT32, Emitter, native
 
 PATTERN_BITS = 16
 _PATTERN = ir.IntType(PATTERN_BITS)
@@ -50,23 +49,30 @@ class Splits:
     def go_left(self, encoded: Floats, rows: int) -> Array:
         """A bit for each row that goes left, as [split, block]. `encoded` has whole blocks."""
         left = np.empty((len(self._distinct), -(-rows // BLOCK)), np.uint64)
-        _test_splits(self._distinct, self._members, encoded, left)
+        _test_splits(self._distinct, self._members, encoded, encoded.shape[1], left, *left.shape)
         return left
 
 
-@compiled
-def _test_splits(splits: Array, members: Floats, encoded: Floats, left: Array) -> None:
-    for at in range(len(splits)):
-        split = splits[at]
-        first, threshold = split["column"] * encoded.shape[1], split["threshold"]
-        missing_left, start, stop = split["missing_left"], split["set_start"], split["set_stop"]
-        for block in range(left.shape[1]):
-            left[at, block] = left_bits(
-                encoded, first + block * BLOCK, threshold, missing_left, members, start, stop
+@native
+def _test_splits(
+    emit: Emitter,
+    splits: Any,
+    members: Any,
+    encoded: Any,
+    length: Any,
+    left: Any,
+    count: Any,
+    blocks: Any,
+) -> None:
+    with emit.loop(0, count) as at:
+        split, own = emit.record(splits, at), emit.at(left, at, blocks)
+        line = emit.at(encoded, split["column"], length)
+        with emit.loop(0, blocks) as block:
+            emit.set_item(
+                own, block, left_bits(emit, line, emit.times(block, BLOCK), split, members)
             )
 
 
-@emitted()
 def write_patterns(
     emit: Emitter,
     bounds: Any,

@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper
 
 from trustsql.coded_rows import Floats
+from trustsql.udfs.general import GeneralLink
 from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.graph.protos import ModelProto, NodeProto, TensorProto, doubles, make_node
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.link import GeneralLink
 from trustsql.udfs.model import Model
 from trustsql.udfs.shap.margins import PlainScore
 from trustsql.udfs.shap.model import Units
-from trustsql.udfs.tuned import TunedModel
 
 _ADDING = {"Add", "Concat", "Mean", "Sub", "Sum"}
 # These are linear if only their first input varies.
@@ -37,6 +36,7 @@ class Score:
     units: Units
     cores: Sequence[Core]
     weights: Floats  # [margin, column]
+    offset: Floats  # [column]
 
 
 def find_score(graph: bytes, model: Model) -> Score:
@@ -54,12 +54,8 @@ def find_score(graph: bytes, model: Model) -> Score:
             corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ projection
             weights = (corners[:-1] - corners[-1]) / _FAR
             link = partial(_affine, corners[-1], weights)
-            scoring = (
-                model.with_link(link)
-                if isinstance(model, TunedModel)
-                else PlainScore(model, stages.cores, link)
-            )
-            return Score(scoring, units, stages.cores, weights)
+            scoring = model.with_link(link) or PlainScore(model, stages.cores, link)
+            return Score(scoring, units, stages.cores, weights, corners[-1])
     raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
 
 
@@ -103,8 +99,8 @@ def _ending_at(model: ModelProto, tensor: str) -> ModelProto:
     made = [at for at, node in enumerate(graph.node) if tensor in node.output]
     del graph.node[made[0] + 1 if made else 0 :]
     del graph.output[:]
-    graph.node.append(helper.make_node("Cast", [tensor], ["_trust_score"], to=TensorProto.DOUBLE))
-    graph.output.append(helper.make_tensor_value_info("_trust_score", TensorProto.DOUBLE, None))
+    graph.node.append(make_node("Cast", [tensor], "_trust_score", to=TensorProto.DOUBLE))
+    graph.output.append(doubles("_trust_score"))
     return shorter
 
 

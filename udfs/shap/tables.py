@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.compiling import compiled
+from trustsql.coded_rows import MAX_FEATURES, Array, Floats
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.leaves import Leaves
-from trustsql.udfs.shap.patterns import Splits, write_patterns
+from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
 from trustsql.udfs.shap.subtrees import MOST_INDEX_BITS, Subtree, find_groups, members_of
 from trustsql.udfs.shap.vectors import (
     BLOCK,
@@ -24,11 +23,10 @@ from trustsql.udfs.shap.vectors import (
     LANES,
     Emitter,
     aligned_zeros,
-    emitted,
+    native,
 )
 
 _LANE_BITS = LANES.bit_length() - 1
-_u = np.uint64
 
 
 class SubtreeTables:
@@ -52,13 +50,14 @@ class SubtreeTables:
 
         # Each group's output and features. An unused lane adds zeros to feature 0.
         self._targets = np.zeros((len(groups), 1 + LANES), np.int64)
-        cells: list[dict[int, int]] = [{} for _ in subtrees]  # each feature's, in the first entry
+        cells: dict[int, int] = {}  # by subtree and feature, in the first entry
         starts = iter(self._starts.tolist())
         for targets, group in zip(self._targets, groups, strict=True):
             lanes = members_of(group.features)
             targets[: 1 + len(lanes)] = group.output, *lanes
             for (at, held), start in zip(group.tables, starts, strict=False):
-                cells[at] |= {f: start + lane for lane, f in enumerate(lanes) if held >> f & 1}
+                own = at * MAX_FEATURES
+                cells |= {own + f: start + lane for lane, f in enumerate(lanes) if held >> f & 1}
 
         bit_of = np.zeros(len(branches), np.int64)  # of each branch within a subtree
         nodes = np.array([node for each in subtrees for node in each.nodes], np.int64)
@@ -77,12 +76,9 @@ class SubtreeTables:
         owners = np.repeat(np.arange(len(subtrees)), [len(each.leaves) for each in subtrees])
         ends = np.array([leaf for each in subtrees for leaf in each.leaves])
         leaves = Leaves(trees, splits, ends, background, count)
-        first_cells = np.array(
-            [
-                [cells[at].get(feature, 0) for feature in features]
-                for at, features in zip(owners.tolist(), leaves.features.tolist(), strict=True)
-            ]
-        )
+        keys, places = np.array(sorted(cells.items())).T
+        wanted = owners[:, None] * MAX_FEATURES + leaves.features  # unused slots are never read
+        first_cells = places[keys.searchsorted(wanted).clip(max=len(keys) - 1)]
         path, bounds = leaves.path_branches, leaves.conditions.bounds
         is_inner = path > np.repeat(tops[owners], np.diff(bounds))
         slots = branches["slot"][path]
@@ -101,41 +97,49 @@ class SubtreeTables:
     def add(self, left: Array, values: Floats) -> None:
         """Add into `values` [output, feature, row], given `Splits.go_left` of the rows."""
         indexes = np.empty(self._most_tables * BLOCK, np.uint16)
-        groups = self._group_bounds, self._targets
-        _look_up(*groups, self._starts, self._tables, *self._conditions, left, indexes, values)
+        groups = self._group_bounds, self._targets, len(self._targets)
+        rows = left, left.shape[1], indexes, values, *values.shape[1:]
+        _look_up(*groups, self._starts, self._tables, *self._conditions, *rows)
 
 
-@compiled
+@native
 def _fill_tables(
-    first: int,
-    stop: int,
-    numbers: Floats,
-    leaves: Array,
-    index_bits: Integers,
-    bounds: Integers,
-    decoding: Integers,
-    first_cells: Integers,
-    patterns: Array,
-    tables: Floats,
+    emit: Emitter,
+    first: Any,
+    stop: Any,
+    numbers: Any,
+    leaves: Any,
+    index_bits: Any,
+    bounds: Any,
+    decoding: Any,
+    first_cells: Any,
+    patterns: Any,
+    tables: Any,
 ) -> None:
     """Add these leaves' values into their subtrees' tables. `numbers` is `Leaves.integrate`'s."""
-    start = _u(0)
-    for at in range(first, stop):
-        width, size = leaves[at]["width"], 1 << index_bits[at]
-        after = start + _u(1 << width)
-        for index in range(size):
-            patterns[index] = 0
-        for step in range(bounds[at], bounds[at + 1]):
-            bit, failing, slot = decoding[step, 0], decoding[step, 1], decoding[step, 2]
-            for index in range(size):
-                patterns[index] |= (index >> bit & 1 == failing) << slot
-        for slot in range(width):
-            cell, bit = first_cells[at, slot], 1 << slot
-            for index in range(size):
-                pattern = _u(patterns[index])
-                change = numbers[start + pattern] - numbers[after + (pattern | _u(bit))]
-                tables[_u(cell + index * LANES)] += change
-        start = after + _u(1 << width)
+    builder, following, short = emit.builder, emit.variable(numbers), patterns.type.pointee
+    with emit.loop(first, stop) as at:
+        width, before = emit.record(leaves, at)["width"], builder.load(following)
+        after = emit.at(before, builder.shl(INDEX(1), width))
+        size = builder.shl(INDEX(1), emit.item(index_bits, at))
+        with emit.loop(0, size) as index:
+            emit.set_item(patterns, index, short(0))
+        with emit.loop(emit.item(bounds, at), emit.item(bounds, emit.plus(at, 1))) as step:
+            own = emit.at(decoding, step, 3)
+            bit, failing, slot = (builder.trunc(emit.item(own, k), short) for k in range(3))
+            with emit.loop(0, size) as index:
+                is_set = builder.and_(builder.lshr(builder.trunc(index, short), bit), short(1))
+                fails = builder.zext(builder.icmp_unsigned("==", is_set, failing), short)
+                pattern = builder.or_(emit.item(patterns, index), builder.shl(fails, slot))
+                emit.set_item(patterns, index, pattern)
+        with emit.loop(0, width) as slot:
+            cells = emit.at(tables, emit.item(emit.at(first_cells, at, PATTERN_BITS), slot))
+            with emit.loop(0, size) as index:
+                pattern = emit.integer(patterns, index)
+                failed = builder.or_(pattern, builder.shl(INDEX(1), slot))
+                change = builder.fsub(emit.item(before, pattern), emit.item(after, failed))
+                emit.add_into(change, emit.at(cells, index, LANES))
+        builder.store(emit.at(after, builder.shl(INDEX(1), width)), following)
 
 
 def _transposed(emit: Emitter, vectors: list[Any]) -> list[Any]:
@@ -148,7 +152,6 @@ def _transposed(emit: Emitter, vectors: list[Any]) -> list[Any]:
     return vectors
 
 
-@emitted()
 def _add_group(
     emit: Emitter,
     starts: Any,
@@ -193,40 +196,39 @@ def _add_group(
             emit.add_into(total, emit.at(home, row))
 
 
-@compiled
+@native
 def _look_up(
-    group_bounds: Integers,
-    targets: Integers,
-    starts: Integers,
-    tables: Floats,
-    bounds: Integers,
-    tests: Array,
-    left: Array,
-    indexes: Array,
-    values: Floats,
+    emit: Emitter,
+    group_bounds: Any,
+    targets: Any,
+    groups: Any,
+    starts: Any,
+    tables: Any,
+    bounds: Any,
+    tests: Any,
+    left: Any,
+    blocks: Any,
+    indexes: Any,
+    values: Any,
+    features: Any,
+    length: Any,
 ) -> None:
-    blocks, (_, features, length) = left.shape[1], values.shape
-    for group in range(len(targets)):
-        first, stop = group_bounds[group], group_bounds[group + 1]
-        upcoming = starts[stop]
-        entries = (starts[group_bounds[min(group + 2, len(targets))]] - upcoming) // LANES
+    builder = emit.builder
+    with emit.loop(0, groups) as group:
+        later = emit.call("llvm.smin.i64", INDEX, emit.plus(group, 2), groups)
+        first, stop, end = (
+            emit.item(group_bounds, at) for at in (group, emit.plus(group, 1), later)
+        )
+        upcoming = emit.item(starts, stop)
+        cells = builder.sub(emit.item(starts, end), upcoming)
         # A small batch reads too few of the next group's entries to repay fetching them all.
-        lines = entries // (blocks * BLOCK // LANES) if blocks >= 8 else 0
-        for block in range(blocks):
-            for at in range(first, stop):
-                write_patterns(bounds, tests, at, left, blocks, block, indexes, at - first)
-            _add_group(
-                starts,
-                tables,
-                first,
-                stop,
-                indexes,
-                targets,
-                group,
-                values,
-                features,
-                length,
-                block,
-                upcoming + block * lines * BLOCK,
-                lines,
-            )
+        lines = emit.variable(INDEX(0))
+        with builder.if_then(emit.compare(blocks, ">=", 8)):
+            builder.store(builder.udiv(cells, emit.times(blocks, BLOCK)), lines)
+        with emit.loop(0, blocks) as block:
+            with emit.loop(first, stop) as at:
+                place = builder.sub(at, first)
+                write_patterns(emit, bounds, tests, at, left, blocks, block, indexes, place)
+            fetched = emit.plus(upcoming, emit.times(block, builder.load(lines), BLOCK))
+            summed = starts, tables, first, stop, indexes, targets, group
+            _add_group(emit, *summed, values, features, length, block, fetched, builder.load(lines))

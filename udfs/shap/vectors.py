@@ -7,17 +7,16 @@ batch or on the processor's vector width.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import reduce
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from trustsql.coded_rows import Array
+from trustsql.udfs.native import NativeFunction, Records, llvm_type
 
 BLOCK = 64
 VECTOR_BYTES = 64  # one cache line
@@ -45,9 +44,35 @@ class Emitter:
     def __init__(self, builder: Any) -> None:
         self.builder = builder
 
-    def at(self, pointer: Any, index: Any, size: int = 1) -> Any:
-        index = INDEX(index) if isinstance(index, int) else index
-        return self.builder.gep(pointer, [self.builder.mul(index, INDEX(size))])
+    def at(self, pointer: Any, index: Any, size: Any = 1) -> Any:
+        return self.builder.gep(pointer, [self.times(index, size)])
+
+    def plus(self, *terms: Any) -> Any:
+        return reduce(self.builder.add, map(_index, terms))
+
+    def times(self, *factors: Any) -> Any:
+        return reduce(self.builder.mul, map(_index, factors))
+
+    def blocks(self, rows: Any) -> Any:
+        return self.builder.udiv(self.plus(rows, BLOCK - 1), INDEX(BLOCK))
+
+    def compare(self, first: Any, operator: str, second: Any) -> Any:
+        return self.builder.icmp_signed(operator, _index(first), _index(second))
+
+    def item(self, pointer: Any, index: Any) -> Any:
+        return self.builder.load(self.at(pointer, index))
+
+    def set_item(self, pointer: Any, index: Any, value: Any) -> None:
+        self.builder.store(value, self.at(pointer, index))
+
+    def record(self, records: Records, index: Any) -> dict[str, Any]:
+        """Its fields, with integers in 64 bits. LLVM drops the loads of those that go unused."""
+        start, fields = self.at(records.pointer, index, records.dtype.itemsize), {}
+        for name, (kind, offset, *_) in (records.dtype.fields or {}).items():
+            value = self.load(self.at(start, offset), llvm_type(kind))
+            widen = self.builder.sext if kind.kind == "i" else self.builder.zext
+            fields[name] = value if kind.kind == "f" else widen(value, INDEX)
+        return fields
 
     def integer(self, pointer: Any, index: Any) -> Any:
         """An item of an array of integers, none of which is negative."""
@@ -76,8 +101,11 @@ class Emitter:
         return self.builder.bitcast(own, ir.VectorType(ir.IntType(1), count))
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        kind, module = (
+            ir.FunctionType(result, [each.type for each in arguments]),
+            self.builder.module,
+        )
+        function = module.globals.get(name) or ir.Function(module, kind, name)
         return self.builder.call(function, arguments)
 
     def fma(self, first: Any, second: Any, added: Any) -> Any:
@@ -94,32 +122,43 @@ class Emitter:
         return self.builder.extract_element(vector, INDEX(0))
 
     def variable(self, value: Any) -> Any:
-        return cgutils.alloca_once_value(self.builder, value)
+        # LLVM keeps a variable in registers only if it is declared at the function's start.
+        block = self.builder.block
+        self.builder.position_at_start(self.builder.function.entry_basic_block)
+        home = self.builder.alloca(value.type)
+        self.builder.position_at_end(block)
+        self.builder.store(value, home)
+        return home
 
     @contextmanager
     def loop(self, start: Any, stop: Any) -> Iterator[Any]:
-        start, stop = (INDEX(each) if isinstance(each, int) else each for each in (start, stop))
-        with cgutils.for_range(self.builder, stop, start) as loop:
-            yield loop.index
+        with self.walk(start, stop) as (index, _):
+            yield index
+
+    @contextmanager
+    def walk(self, start: Any, stop: Any) -> Iterator[tuple[Any, Any]]:
+        """A loop's index, and a variable with the next one, which the body may change."""
+        builder, following = self.builder, self.variable(_index(start))
+        test, body, end = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        index = builder.load(following)
+        builder.cbranch(self.compare(index, "<", stop), body, end)
+        builder.position_at_end(body)
+        builder.store(builder.add(index, INDEX(1), flags=["nsw"]), following)
+        yield index, following
+        builder.branch(test)
+        builder.position_at_end(end)
 
 
-def emitted(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
-    """Turn an emitter into a Numba intrinsic. It gets arrays as pointers, integers as 64 bits."""
+def _index(value: Any) -> Any:
+    return INDEX(int(value)) if isinstance(value, int) else value
 
-    def decorate(emit: Callable[..., Any]) -> Any:
-        @wraps(emit)
-        def typed(_: Any, *kinds: Any) -> Any:
-            def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-                def plain(kind: Any, value: Any) -> Any:
-                    if isinstance(kind, types.Array):
-                        return context.make_array(kind)(context, builder, value).data
-                    wanted = kind if isinstance(kind, types.Float) else types.int64
-                    return context.cast(builder, value, kind, wanted)
 
-                return emit(Emitter(builder), *map(plain, kinds, arguments))
-
-            return result(*kinds), generate
-
-        return intrinsic(typed)
-
-    return decorate
+def native(write: Callable[..., None]) -> NativeFunction:
+    """Compile what `write` emits. It gets an `Emitter` first, and its callers do not pass one."""
+    return NativeFunction(
+        lambda builder, *arguments: write(Emitter(builder), *arguments),
+        write.__name__.lstrip("_"),
+        Path(write.__code__.co_filename),
+    )
