@@ -45,6 +45,7 @@ _TERMS = (
         "[Oo]bserved.to.expected",
         "is 1 when as many events came as it said.",
     ),
+    ("A standard deviation", "standard deviation", "is the usual spread of its scores."),
     ("The baseline", r"\bbaseline\b", "is how it did when the version was made."),
 )
 _LEVELS = {
