@@ -36,7 +36,7 @@ class ShownComparison:
         if facts["source"].startswith("the holdout of"):
             rows = facts["source"]
         return (
-            f"Version {facts['version']} against version {facts['against']} on {rows}, measured on"
+            f"Version {facts['version']} against {facts['against']}, {rows},"
             f" {day(facts['measured_at'])}"
         )
 
