@@ -230,3 +230,13 @@ def test_the_report_shows_the_latest_comparison_and_keeps_names_as_text(wh, fram
     assert f"The decision changes for {((frame.old > 0.5) != (frame.new > 0.5)).sum()} of" in text
     assert "<td>&lt;i&gt;f</td>" in text
     assert "a secret" not in text
+
+
+def test_one_changed_decision_is_no_verdict(wh, frame):
+    row = frame.query("y == 'yes' and old < 0.5").id.iloc[0]
+    mended = f"select * replace (if(id = {row}, 0.9, old) as new) from t"
+    found = wh.compare("m", source=mended, metric="accuracy")
+    assert (found.metrics[0]["difference"], found.verdict) == (
+        pytest.approx(1 / 900),
+        "inconclusive",
+    )

@@ -217,7 +217,7 @@ class Pair:
     def _differences(
         self, metric: str, segments: Sequence[str], critical: float
     ) -> dict[str, PairedDifference]:
-        """Each interval is widened from 95% to `critical` standard errors."""
+        """Each interval reaches `critical` standard errors to either side."""
         if metric in DECISION_METRICS:
             found = {
                 each: _by_bootstrap(self._cells[each], self._targets[0], metric)
@@ -227,9 +227,9 @@ class Pair:
             found = _by_influence(self._engine, self._cases, self._targets, metric)
         differences = {}
         for segment in filter(found.__contains__, segments):
-            value, against, *ends = found[segment]
+            value, against, error = found[segment]
             noise, difference = _ROUNDING * max(abs(value), abs(against)), value - against
-            ends = [difference + (end - difference) * critical / _CRITICAL for end in ends]
+            ends = difference - critical * error, difference + critical * error
             difference, low, high = (0.0 if abs(x) <= noise else x for x in (difference, *ends))
             differences[segment] = PairedDifference(
                 metric=metric,
@@ -245,8 +245,8 @@ class Pair:
 
 def _by_influence(
     engine: Engine, cases: Sequence[Sql], targets: Sequence[Target], metric: str
-) -> dict[str, tuple[float, float, float, float]]:
-    """Both values and the interval: DeLong's for a ranking, else from each row's two losses."""
+) -> dict[str, tuple[float, float, float]]:
+    """Both values and their difference's standard error: DeLong's, or from each row's losses."""
     macro: str = "ranking"
     options: Row = {}
     if metric not in RANKING_METRICS:
@@ -260,18 +260,17 @@ def _by_influence(
     for found in engine.rows("metrics/paired.difference", first=first, second=second):
         segment = found.pop("segment")
         if all(each is not None and math.isfinite(each) for each in found.values()):
-            value, against = found["first_value"], found["second_value"]
-            margin = _CRITICAL * math.sqrt(found["variance"])
-            by_segment[segment] = value, against, value - against - margin, value - against + margin
+            error = math.sqrt(found["variance"])
+            by_segment[segment] = found["first_value"], found["second_value"], error
     return by_segment
 
 
-def _by_bootstrap(
-    cells: Sequence[Row], target: Target, metric: str
-) -> tuple[float, float, float, float]:
-    """Both values and the interval, by a seeded Bayesian bootstrap of the joint confusion matrix.
+def _by_bootstrap(cells: Sequence[Row], target: Target, metric: str) -> tuple[float, float, float]:
+    """Both values and the standard error, by a seeded bootstrap of the joint confusion matrix.
 
     Each cell's total is drawn with the mean and variance that resampling its rows would give it.
+    The draws' quantiles are no interval: a drawn total is never 0, so one changed row would seem
+    beyond chance.
     """
     weights, squares = (
         np.array([cell[name] for cell in cells], np.float64)
@@ -300,9 +299,8 @@ def _by_bootstrap(
     differences = [
         np.subtract(*both(random.gamma(weights / scales, scales, size))) for _ in range(_BATCHES)
     ]
-    low, high = np.quantile(differences, [_TAIL, 1 - _TAIL])
     value, against = both(weights)
-    return float(value), float(against), float(low), float(high)
+    return float(value), float(against), float(np.std(differences))
 
 
 def _decision_metric(
