@@ -66,7 +66,7 @@ def decompose(booster: Booster, now: Sample, before: Sample, change: Estimate) -
     left, left_terms = _difference(losses - expected, weights * factors, is_now)
     mix = Estimate(whole - left, spread(whole_terms - left_terms))
     share = None
-    if change.is_beyond_chance:  # by the delta method
+    if change.is_beyond_chance:  # its interval is by the delta method
         value = mix.value / change.value
         share = Estimate(value, spread((1 - value) * whole_terms - left_terms) / abs(change.value))
     relationship = Estimate(change.value - mix.value, spread(left_terms))

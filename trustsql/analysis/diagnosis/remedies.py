@@ -19,7 +19,7 @@ from trustsql.models.recalibration.maps import NotRisingError, fit_number_map, f
 _MOST_MENDED = 5
 _MENDED_ROWS = 5_000
 _MOST_CLASSES = 6
-_MATERIAL = 0.02  # of the loss
+_MATERIAL = {"mend": 0.02, "recalibrate": 0.01, "retrain": 0.05}  # shares of the loss
 _NEARLY_AS_GOOD = 0.75
 
 
@@ -34,7 +34,7 @@ class Remedy:
 
     @property
     def helps(self) -> bool:
-        return self.gain.is_positive and self.gain.value >= _MATERIAL * self.loss
+        return self.gain.is_positive and self.gain.value >= _MATERIAL[self.name] * self.loss
 
 
 def try_remedies(

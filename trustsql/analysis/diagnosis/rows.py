@@ -226,6 +226,8 @@ def _too_few(target: Target, now: Side, before: Side, shares_rows: bool) -> str 
             f"There are too few outcomes: {_size(now)}{others}, and a diagnosis needs"
             f" {LEAST_OUTCOMES}. Wait for more, or score more rows in one run."
         )
+    if (keys := len(np.unique(now.sample.draws))) < LEAST_OUTCOMES // 2:
+        return f"There are too few outcomes: the run's rows share {counted(keys, 'key')}."
     if before.loss.size < LEAST_BASELINE_ROWS:
         return (
             f"The baseline has too few outcomes: {_size(before)}, and a diagnosis needs"

@@ -162,14 +162,14 @@ class Writer:
             link = "different outcomes for the same kinds of rows"
             larger, other = (mix, link) if share.value >= 0.5 else (link, mix)
             value = max(share.value, 1 - share.value)
-            margin = share.high - share.value
-            interval = f"95% interval {percent(value - margin)} to {percent(value + margin)}"
-            text = (
-                f"All of the rise comes from {larger} ({percent(value)}; {interval})."
-                if value >= 0.995
-                else f"Of the rise, {percent(value)} comes from {larger} ({interval}), and the rest"
-                f" from {other}."
-            )
+            low, high = (value + sign * (share.high - share.value) for sign in (-1, 1))
+            interval = f"95% interval: {percent(max(low, 0))} to {percent(min(high, 1))}"
+            text = f"All of the rise comes from {larger}" + f" ({interval})" * (low < 0.995) + "."
+            if value < 0.995:
+                text = (
+                    f"Of the rise, {percent(value)} comes from {larger} ({interval}), and the rest"
+                    f" from {other}."
+                )
             yield Sentence("split", text, self._rows)
         if found.split and found.unlike_loss is not None and found.unlike_share >= _LEAST_UNLIKE:
             text = (
@@ -218,10 +218,15 @@ class Writer:
                 return self._mending(mend, self._move)
             advice = _check_feed(self._move)
             return f"{advice} {self._trial(best)}" if best and not best.move else advice
+        if best is None and self._cause == "base rate":
+            return (
+                "Recalibrating is the remedy for that, though a trial on these outcomes gained"
+                " little, or no more than chance would."
+            )
         if best is None:
             return (
-                "No trial of recalibrating or retraining on this run's outcomes gained much, beyond"
-                " chance."
+                "No trial of recalibrating or retraining on this run's outcomes gained enough to"
+                " recommend it."
             )
         if best.move:
             return self._mending(best, best.move)
