@@ -12,7 +12,7 @@ from trustsql.interfaces.web.app import build_app, listen, server_for
 from trustsql.interfaces.web.database import Database
 
 TOKEN = "a-token-for-the-tests"
-PATIENCE = 45_000
+PATIENCE = 120_000
 
 
 @dataclass

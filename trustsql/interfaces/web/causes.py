@@ -25,8 +25,8 @@ def causes(request: Request, database: TheDatabase, model: str) -> Response:
 
 @form(router, "causes/acknowledge", on="causes")
 def acknowledge(visit: Visit, model: str, entries: Entries) -> Reply:
-    chosen = {"model": model, "cause_id": entries.number("cause"), "is_open": True}
-    found = read_view(visit.engine, "causes", **chosen)
+    cause_id = entries.number("cause")
+    found = read_view(visit.engine, "causes", model=model, cause_id=cause_id, is_open=True)
     if not found:
         raise TrustError("That cause has ended, so nothing was acknowledged.", code="not_found")
     (cause,) = found

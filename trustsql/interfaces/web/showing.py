@@ -66,9 +66,13 @@ def link(path: str, model: str, /, **query: object) -> str:
     return f"/{path}?{urlencode(fields)}"
 
 
+def _drawn(part: str | Table) -> Markup:
+    return Markup(as_html([part]))  # which escapes what it is given
+
+
 _environment = environment_with(PackageLoader("trustsql.interfaces.web"))
 _environment.globals |= {"link": link, "has_assistant": lambda: bool(endpoint_url())}
-_environment.filters |= {"for_field": for_field, "drawn": lambda part: Markup(as_html([part]))}
+_environment.filters |= {"for_field": for_field, "drawn": _drawn}
 
 
 def page(
@@ -124,7 +128,7 @@ def then_show(request: Request, form: str, path: str, model: str, reply: Reply) 
 
 def notice_of(result: Result, text: str | None = None) -> Notice:
     """The result's summary, or else `text`."""
-    parts = [text] if text else list(result.summary())
+    parts: list[str | Table] = [text] if text else list(result.summary())
     return Notice(
         " ".join(part for part in parts if isinstance(part, str)),
         remarks=[*result.warnings, *result.notes],
