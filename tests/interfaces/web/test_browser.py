@@ -1,5 +1,6 @@
 """The app in real Chromium."""
 
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -149,19 +150,23 @@ def test_try_it_with_odd_categories_and_reason_codes(app, page):
 
         wanted = {plan: probability(6, plan) for plan in ("two\nlines", "gold", None)}
         assert len({f"{each:.1%}" for each in wanted.values()}) == 3
+        threshold = round(wanted["two\nlines"], 6) - 2e-6
+        shop.set_threshold("odd", threshold)
     page.goto(f"{app.url}/try?model=odd")
     field(page, "calls").fill("6")
     field(page, "plan").select_option(label="two\N{SYMBOL FOR LINE FEED}lines")
     press(page, "Get the answer")
     expect(page.locator(".verdict")).to_contain_text(format(wanted["two\nlines"], ".1%"))
     expect(page.locator(".letter li").first).to_have_text("C1 Too many calls.")
+    said = re.search(r"is ([\d.]+), against the threshold", page.inner_text("#answer"))
+    assert threshold < float(said[1]) < threshold + 1e-3
 
     typed = page.get_by_label("Another value of plan")
     expect(typed).to_be_hidden()
     field(page, "plan").select_option("(another value)")
     typed.fill("gold")
     press(page, "Get the answer")
-    expect(page.locator(".verdict")).to_contain_text(f"{wanted['gold']:.1%}")
+    expect(page.locator("#answer")).to_contain_text(f"'yes' is {wanted['gold']:.3f}")
     expect(page.locator(".caution")).to_contain_text("never seen this value of 'plan'")
 
     field(page, "calls").fill("0")
