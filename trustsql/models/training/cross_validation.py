@@ -17,8 +17,9 @@ from trustsql.models.training.recipes import LIGHTGBM, Recipe
 MOST_ROWS = 50_000
 # A calibration curve gets folds until it has this many rows, and this many of each class.
 _CALIBRATION_ROWS, _CALIBRATION_CASES = 9_000, 500
-# Past this many rows times rounds, the final fit takes fewer and larger steps, up to three times.
-_MOST_WORK, _LARGEST_STEP = 150_000_000, 3
+# Past this many rows times rounds, the final fit takes fewer and larger steps.
+_MOST_WORK = 300_000_000
+_LARGEST_STEP = 2  # times the search's; larger ones cost accuracy
 _MOST_ROUNDS = 1_000
 _PATIENCE = 15  # rounds without a gain, after which boosting stops
 _FIRST_ROUNDS = 50
@@ -121,10 +122,15 @@ class CrossValidation:
         if not rounds:
             return trial.recipe
         row_count, parameters = len(self.problem.rows), dict(trial.recipe.parameters)
-        scaled = np.mean(rounds) * (row_count / len(self.folds[0][0])) ** 0.5
-        scaled = np.clip(scaled, 10, _MOST_ROUNDS)
+        growth = row_count / len(self.folds[0][0])
+        scaled = np.clip(np.mean(rounds) * growth**0.5, 10, _MOST_ROUNDS)
         step = float(np.clip(scaled * row_count / _MOST_WORK, 1, _LARGEST_STEP))
-        parameters["learning_rate"] = round(parameters["learning_rate"] * step, 3)
+        if step > 1:  # larger steps fit more noise, so a leaf keeps its share of the rows
+            parameters["learning_rate"] = round(parameters["learning_rate"] * step, 3)
+            parameters["min_samples_leaf"] = int(parameters["min_samples_leaf"] * growth)
+            parameters["l2_regularization"] = round(
+                parameters.get("l2_regularization", 0) * growth, 1
+            )
         return replace(trial.recipe, parameters=parameters | {"max_iter": int(scaled / step)})
 
     def _fit(self, recipe: Recipe, fold: Fold) -> FoldResult:

@@ -27,7 +27,7 @@ from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.features.weights import fetch_weights
 
 _PARITY_ROWS = 2_000
-_MOST_HOLDOUT_ROWS = 100_000  # of those that decide whether calibration is kept
+_MOST_HOLDOUT_ROWS = 50_000  # of those that decide whether calibration is kept
 _NO_LIGHTGBM = (
     "LightGBM could not be loaded, so scikit-learn did the boosting, which is slower. It needs"
     " OpenMP: the package libgomp1 on Debian, or libomp in Homebrew."
