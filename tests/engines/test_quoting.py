@@ -4,6 +4,7 @@ import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlglot import exp
 
 from trustsql.engines import templates
 from trustsql.engines.quoting import Sql, TableName, identifier, literal
@@ -67,3 +68,9 @@ def test_sql_remembers_the_tables_that_are_written_into_it():
     assert inner.tables == {SALES}
     assert not identifier("sales").tables
     assert not literal(str(outer)).tables
+
+
+@given(st.text(st.sampled_from("a'\"\\\n\t`$é ")))
+def test_quoting_is_sqlglots(text):
+    assert literal(text) == exp.Literal.string(text).sql("duckdb")
+    assert identifier(text + "a") == exp.to_identifier(text + "a", quoted=True).sql("duckdb")

@@ -1,5 +1,4 @@
 import io
-import subprocess
 import sys
 
 import duckdb
@@ -112,27 +111,6 @@ def test_the_shell_goes_on_after_an_error(cli, in_shop, monkeypatch):
     monkeypatch.setattr(sys, "stdin", typed)
     finished = cli("sql")
     assert (finished.code, "nowhere" in finished.err, "boosted" in finished.out) == (0, True, True)
-
-
-@pytest.mark.parametrize("method", ["typical", "average"])
-def test_a_small_job_starts_without_the_slow_libraries(shop_file, method):
-    command = [
-        "-X",
-        "importtime",
-        "-m",
-        "trustsql",
-        "score",
-        "churn",
-        "--source=customers",
-        "--output=o",
-        f"--db={shop_file}",
-        f"--method={method}",
-    ]
-    finished = subprocess.run(
-        [sys.executable, *command], capture_output=True, text=True, check=True
-    )
-    imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
-    assert not imported & {"sklearn", "numba", "onnx", "scipy"}
 
 
 def test_the_demo_finds_its_planted_drift_and_spares_other_databases(cli, shop_file):

@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
-
 from trustsql.engines.engine import Engine, Found
 from trustsql.engines.quoting import Sql, TableName, identifier
 from trustsql.errors import TrustError, listed, suggestion
@@ -16,6 +13,9 @@ from trustsql.results import Row
 def name_parts(text: str) -> list[str]:
     """`a."b c"` is two names. Text that is not a dotted name, such as `my table`, is one."""
     if "." in text or '"' in text:
+        from sqlglot import exp  # slow to import
+        from sqlglot.errors import SqlglotError
+
         try:
             table = exp.to_table(text, dialect="duckdb")
         except (SqlglotError, ValueError):
@@ -47,6 +47,8 @@ def shown_name(engine: Engine, table: TableName) -> str:
 
 def spark_full_name(table: TableName) -> str:
     """A name by which Spark finds the table, whatever its current schema."""
+    from sqlglot import exp  # slow to import
+
     name = exp.to_identifier(table.name, quoted=True).sql("spark")
     return ".".join(filter(None, [table.schema, name]))
 

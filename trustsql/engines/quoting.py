@@ -10,8 +10,6 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import NoReturn
 
-from sqlglot import Dialect, exp
-
 from trustsql.errors import TrustError
 
 
@@ -77,7 +75,12 @@ def tables_in(parts: Iterable[object]) -> list["TableName"]:
 
 @lru_cache(maxsize=4096)
 def identifier(name: str) -> Sql:
-    return Sql(exp.to_identifier(str(name), quoted=True).sql("duckdb", copy=False))
+    return _between('"', str(name))
+
+
+def _between(quote: str, text: str) -> Sql:
+    """DuckDB's only escape is the doubled quote. sqlglot does the same, but is slow to import."""
+    return Sql(quote + str.replace(text, quote, 2 * quote) + quote)
 
 
 @dataclass(frozen=True)
@@ -154,10 +157,6 @@ def _double(value: float) -> Sql:
     return Sql(digits if "e" in digits else f"{digits}e0")
 
 
-# Making a generator takes twenty times as long as writing a literal with one.
-_write_literal = Dialect.get_or_raise("duckdb").generator().literal_sql
-
-
 @lru_cache(maxsize=4096)
 def _text(value: str) -> Sql:
-    return Sql(_write_literal(exp.Literal.string(value)))
+    return _between("'", value)

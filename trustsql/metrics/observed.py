@@ -1,8 +1,5 @@
 """Which scored rows can have an outcome."""
 
-from sqlglot import exp, parse, parse_one
-from sqlglot.errors import SqlglotError
-
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
@@ -25,6 +22,9 @@ def observed_condition(engine: Engine, version: Version, text: str | None) -> Sq
             prediction=Bound(target.column, "prediction"),
             position=position,
         )
+    from sqlglot import exp, parse  # slow to import
+    from sqlglot.errors import SqlglotError
+
     try:
         (condition,) = parse(text, dialect="duckdb")
     except (SqlglotError, ValueError):
@@ -40,6 +40,8 @@ def observed_condition(engine: Engine, version: Version, text: str | None) -> Sq
 
 def absent_columns(condition: Sql, rows: Relation) -> list[str]:
     """The columns that the condition names, outside any subquery, and that the rows lack."""
+    from sqlglot import exp, parse_one  # slow to import
+
     named = dict.fromkeys(
         column.parts[0].name
         for column in parse_one(condition, dialect="duckdb").find_all(exp.Column)

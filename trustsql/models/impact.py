@@ -17,7 +17,7 @@ from trustsql.coded_rows import Floats, Integers
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.metrics.drift.comparison import Drift
-from trustsql.models.prediction import load_model
+from trustsql.models.prediction import load_model, repays_kernels
 from trustsql.session import Session
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.features.weights import bind_weight
@@ -75,7 +75,8 @@ class Impacts:
             return drift
         order = _by_values(reference.rows)
         rows = reference.rows[order[_at_shares(reference.weights[order], _even_shares(0))]]
-        model = load_model(version, tuned=self._tuned)
+        tuned = self._tuned and repays_kernels(_MOVED_ROWS * len(measured))
+        model = load_model(version, tuned=tuned)
         before = np.sort(model.predict(rows), axis=0)
         spread, impacts = before.std(axis=0).max(), {}
         wanted = {

@@ -1,5 +1,6 @@
 """Loads a version's model, and asks it about a table."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -28,8 +29,11 @@ from trustsql.udfs.shap.threads import Threaded
 
 # Up to about this many predictions, onnxruntime is done before the kernels have loaded.
 _BRIEF_JOB = 40_000
-# Exact SHAP has kernels that load quickly, and its job's threads share the predictions.
-_BRIEF_SHAP_JOB = 150_000
+# A process that goes on loads them once its brief jobs have added up to this many.
+_BRIEF_PROCESS = 400_000
+# Exact SHAP needs one prediction a row, and shares them among its threads.
+_SHAP_ROWS_PER_PREDICTION = 4
+_predicted = 0
 
 
 def stored_model(version: Version) -> StoredModel:
@@ -113,18 +117,31 @@ def model_for(engine: Engine, version: Version, question: Question, *, tuned: bo
     return model
 
 
-def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
-    """Whether the process ends too soon to repay loading compiled loops."""
+def repays_kernels(predictions: int = 0) -> bool:
+    """Count some predictions. Tell whether the kernels are loaded, or by now worth loading."""
+    global _predicted
+    _predicted += predictions
+    return "trustsql.udfs.tuned" in sys.modules or _predicted > _BRIEF_PROCESS
+
+
+def _predictions(version: Version, question: Question, rows: int) -> int:
+    if not question.has_effects:
+        return rows
+    if question.method == version.default_method == "shap":
+        return rows // _SHAP_ROWS_PER_PREDICTION
     features = len(version.features)
-    if question.has_effects and question.method == version.default_method == "shap":
-        return session.is_one_shot and rows <= _BRIEF_SHAP_JOB
-    for_effects = {"shap": 3, "average": 3 * features, "typical": features}[question.method]
-    predictions = rows * (1 + for_effects * question.has_effects)
-    return session.is_one_shot and predictions <= _BRIEF_JOB
+    return rows * (1 + {"shap": 3, "average": 3 * features, "typical": features}[question.method])
+
+
+def is_brief(session: Session, version: Version, question: Question, rows: int) -> bool:
+    """Whether the job is too small to repay loading numba's kernels."""
+    is_small = _predictions(version, question, rows) <= _BRIEF_JOB
+    return is_small and (session.is_one_shot or not repays_kernels())
 
 
 def model_for_job(session: Session, version: Version, question: Question, rows: int) -> Model:
     tuned = not is_brief(session, version, question, rows)
+    repays_kernels(_predictions(version, question, rows))
     model = model_for(session.engine, version, question, tuned=tuned)
     if isinstance(model, ShapModel):
         model.expect(rows)

@@ -5,9 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
-
 from trustsql.catalog.recorded_sources import (
     VERSION_SOURCE,
     recorded_sources,
@@ -48,17 +45,20 @@ class _Keys:
     def are_quoted_by(self, source: object) -> bool:
         if not isinstance(source, str) or not is_query(source):
             return False
+        from sqlglot import exp, parse_one  # slow to import
+        from sqlglot.errors import SqlglotError
+
+        def is_used_as_key(literal: exp.Literal) -> bool:
+            use = literal.find_ancestor(exp.EQ, exp.NEQ, exp.In, exp.Alias, exp.Values)
+            names = use.find_all(exp.Identifier) if use else ()
+            return any(name_key(name.name) in self._columns for name in names)
+
         try:
             literals = list(parse_one(source, dialect="duckdb").find_all(exp.Literal))
         except SqlglotError:
             literals = []
-        as_keys = {each.name for each in literals if self._is_used_as_key(each)}
+        as_keys = {each.name for each in literals if is_used_as_key(each)}
         return self.are_named_in(source) or any(self._among(as_keys))
-
-    def _is_used_as_key(self, literal: exp.Literal) -> bool:
-        use = literal.find_ancestor(exp.EQ, exp.NEQ, exp.In, exp.Alias, exp.Values)
-        names = use.find_all(exp.Identifier) if use else ()
-        return any(name_key(name.name) in self._columns for name in names)
 
 
 def forget_in_texts(search: Search) -> None:
