@@ -51,7 +51,9 @@ def _in_sqlite(query: Callable[[], Sql]) -> list[Any] | None:
 def _query(dialect: Dialect, version: Version, graph: Graph) -> Sql:
     program = Program(dialect)
     operators, names = Operators(program), [f"input_{at}" for at in range(len(graph.inputs))]
-    margins = Margins(graph, operators, [program.column(name) for name in names])
+    margins = Margins(
+        graph, operators, [program.column(name) for name in names], program.all_of([])
+    )
     outputs = Link(graph.stages.link, graph.widths, operators)(margins.values)
 
     def written(value: float | None, is_category: bool) -> Sql:

@@ -53,8 +53,13 @@ class Graph:
 
 
 class Margins:
-    def __init__(self, graph: Graph, operators: Operators, values: Sequence[Sql]) -> None:
+    """The trees are run only for the rows that `is_read` holds for."""
+
+    def __init__(
+        self, graph: Graph, operators: Operators, values: Sequence[Sql], is_read: Sql
+    ) -> None:
         self._graph, self._operators, self._values = graph, operators, values
+        self._is_read = is_read
         program, conditions = operators.program, Conditions(operators, values)
         self._writers = [TreeWriter(each, program, conditions) for _, each in graph.ensembles]
         trees: dict[tuple[int, int | None], list[Sql]] = defaultdict(list)
@@ -62,7 +67,7 @@ class Margins:
             for root, output in zip(ensemble.roots, ensemble.outputs, strict=True):
                 feature = ensemble.only_feature(root) if graph.is_additive else None
                 trees[first + output, feature].append(writer.tree(root))
-        self._trees = {key: program.total(own, is_long=True) for key, own in trees.items()}
+        self._trees = {key: program.total_of_trees(own, is_read) for key, own in trees.items()}
         self._linear = {key: self._term(key[1], own) for key, own in graph.weights.items()}
         terms: list[list[Term]] = [[] for _ in range(sum(graph.widths))]
         for (margin, _), term in [*self._linear.items(), *self._trees.items()]:
@@ -86,7 +91,7 @@ class Margins:
                 elif ensemble.tests(root, feature):
                     trees[first + output].append(writer.change(root, feature, fixed))
             for margin, changes in trees.items():
-                moves[margin].append(operators.program.total(changes, is_long=True))
+                moves[margin].append(operators.program.total_of_trees(changes, self._is_read))
         return [
             operators("Sub", operators.total(own), self._trees.get((margin, feature), 0.0))
             for margin, own in enumerate(moves)

@@ -78,11 +78,13 @@ class Program:
     def all_of(self, conditions: Sequence[Sql]) -> Sql:
         return _bracketed(" and ", conditions) if conditions else self.dialect("equals", 1, 1)
 
-    def total(self, terms: Sequence[Operand], *, is_long: bool = False) -> Sql:
-        """Their sum. Each long term, such as a tree, gets a line."""
-        written = [self.dialect.value(each) for each in terms or [0.0]]
-        separator = "\n        + " if is_long else " + "
-        return self.define(_bracketed(separator, written), is_column=is_long)
+    def total(self, terms: Sequence[Operand]) -> Sql:
+        return self.define(_bracketed(" + ", [self.dialect.value(each) for each in terms]))
+
+    def total_of_trees(self, trees: Sequence[Sql], where: Sql) -> Sql:
+        """Inside a CASE, DuckDB does not search the sum for repeats, which halves its planning."""
+        total = _bracketed("\n        + ", trees)
+        return self.define(self.case([(where, total)]), is_column=True)
 
     def extreme(self, form: str, values: Sequence[Sql]) -> Sql:
         """The greatest or least of values that are not NULL."""

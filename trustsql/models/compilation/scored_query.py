@@ -35,7 +35,8 @@ class ScoredQuery:
         operators, classes = Operators(program), len(version.target.labels)
         readings = [_read(program, feature) for feature in version.features]
         values = [each.value for each in readings]
-        margins = Margins(self.graph, operators, values)
+        is_read = _passes_none(program, [test for each in readings for test in each.refusals])
+        margins = Margins(self.graph, operators, values, is_read)
         link = Link(self.graph.stages.link, self.graph.widths, operators)
         outputs = [operators.sql(each) for each in link(margins.values)]
         choice = _choice(program, question, outputs)
@@ -60,14 +61,9 @@ class ScoredQuery:
                 program, version, question.letter.length, effects, are_missing, is_declined
             )
 
-        refusals = [test for each in readings for test in each.refusals] + margins.refusals
-        is_refused = program.define(
-            program.case([(program.any_of(refusals), 1)], 0), is_column=True
-        )
-        are_finite = [operators.is_finite(each) for each in (*margins.values, *outputs)]
-        is_answered = program(
-            "fenced", program.all_of([program("equals", is_refused, 0), *are_finite])
-        )
+        checks = [is_read, *map(operators.is_finite, [*margins.values, *outputs])]
+        checks += [_passes_none(program, margins.refusals)] if margins.refusals else []
+        is_answered = program("fenced", program.all_of(checks))
 
         def guarded(columns: dict[str, Sql]) -> dict[str, Sql]:
             return {name: program.case([(is_answered, sql)]) for name, sql in columns.items()}
@@ -86,6 +82,11 @@ def _read(program: Program, feature: Feature) -> Reading:
     computed = read_derived(program, feature.name, feature.derivation)
     value, refusals = read_feature(program, feature, computed.value)
     return Reading(value, computed.refusals + refusals)
+
+
+def _passes_none(program: Program, tests: Sequence[Sql]) -> Sql:
+    """A test that is NULL is not passed."""
+    return program("equals", program.choose([(program.any_of(tests), 1)], 0), 0)
 
 
 def _choice(program: Program, question: Question, outputs: Sequence[Sql]) -> Sql | int:
