@@ -29,6 +29,7 @@ PAGES = [
     "weights",
     "derived",
     "moving",
+    "export",
     "attached",
     "verdict",
     "compare",

@@ -20,7 +20,7 @@ from trustsql.udfs.graph.nodes import UnrecognisedError
 Kind = Literal["null", "flag", "whole", "number", "text", "date", "time"]
 _NUMBERS: tuple[Kind, ...] = ("flag", "whole", "number")
 _TIMES: tuple[Kind, ...] = ("date", "time")
-_COMPARISONS = {
+_COMPARISONS: dict[type, str] = {
     exp.EQ: "equals",
     exp.NEQ: "differs",
     exp.LT: "is_below",
@@ -28,7 +28,7 @@ _COMPARISONS = {
     exp.GT: "is_above",
     exp.GTE: "is_at_least",
 }
-_ARITHMETIC = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply"}
+_ARITHMETIC: dict[type, str] = {exp.Add: "add", exp.Sub: "subtract", exp.Mul: "multiply"}
 _DATE_PARTS = {
     *("year", "quarter", "month", "day", "hour", "minute", "second"),
     *("dayofweek", "dayofweekiso", "dayofyear", "dayofmonth", "timetounix"),
@@ -145,8 +145,8 @@ class Translator:
                 form = "is_present" if node.args.get("negate") else "is_null"
                 return self._flag(program(form, self._tested(self(node.this))))
             case exp.In() if node.expressions:
-                first, *members = map(self._tested, self._alike([node.this, *node.expressions]))
-                return self._flag(program.is_among(first, members))
+                tested, *members = map(self._tested, self._alike([node.this, *node.expressions]))
+                return self._flag(program.is_among(tested, members))
             case exp.Between() if not node.args.get("symmetric"):
                 low = self._compared("is_at_least", node.this, node.args["low"])
                 return self._flag(

@@ -120,12 +120,13 @@ class Link:
 
     def _run(self, node: NodeProto, given: list[Any]) -> Any:
         name, options, each = node.op_type, attributes(node), self._each
-        first, second, *_ = [*given, None, None]
+        first = given[0]
+        second: Any = given[1] if len(given) > 1 else None
         axes = options.get("axes", second)
         match name:
             case _ if name in OPERATORS:
                 return first if name == "Identity" else each(name, *given)
-            case _ if name in _REDUCTIONS and np.size(axes) == 1 and axes is not None:
+            case _ if name in _REDUCTIONS and axes is not None and np.size(axes) == 1:
                 return self._reduced(name, first, axes.item(), keeps=options.get("keepdims", 1))
             case "ArgMax" if not options.get("select_last_index"):
                 return self._reduced(

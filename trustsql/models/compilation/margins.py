@@ -129,4 +129,4 @@ def _weighted(weights: Sequence[tuple[Column, float]], values: Floats) -> Floats
     if not weights:
         return np.zeros(len(values))
     columns, factors = zip(*weights, strict=True)
-    return encode_values(columns, values) @ np.array(factors)
+    return np.asarray(encode_values(columns, values) @ np.array(factors))

@@ -67,7 +67,8 @@ def reason_columns(
     sizes = [program("absolute", each) if question.toward is None else each for each in effects]
     candidates = [Candidate(_counted(program, size), at) for at, size in enumerate(sizes)]
     places = list(_ranked(program, candidates, min(question.reasons, len(effects))))
-    names, columns = [each.name for each in version.features], {}
+    names = [each.name for each in version.features]
+    columns: dict[str, Sql] = {}
     for rank in range(1, question.reasons + 1):
         name, effect = program.dialect("as_text", None), program.dialect("as_double", None)
         if rank <= len(places):

@@ -148,7 +148,7 @@ class Conditions:
         if len(others) <= _FEW_CODES:
             return program.all_of([self._spell("differs", value, code) for code in others])
         if self._spell.name != "duckdb":
-            is_listed = program.is_among(value, min(codes, others, key=len))
+            is_listed = program.is_among(value, codes if len(codes) <= len(others) else others)
             return is_listed if len(codes) <= len(others) else self._spell("is_false", is_listed)
         # DuckDB would make a join of each long IN.
         masks: dict[int, int] = {}
