@@ -100,7 +100,9 @@ def bars(
         if as_dots:
             axes.scatter(_floats(values), centres, 30, list(colours) or ink, zorder=3)
         else:
-            _rectangles(axes, centres, _floats(values), thickness, list(colours) or ink)
+            _rectangles(
+                axes, centres.astype(np.float64), _floats(values), thickness, list(colours) or ink
+            )
     if spans:
         lows, highs = map(_floats, zip(*spans, strict=True))
         axes.hlines(places, lows, highs, list(colours) if as_dots else INK, linewidth=1.3)
