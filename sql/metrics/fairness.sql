@@ -1,4 +1,5 @@
 {% import "sources/values/text.sql" as text %}
+{% import "metrics/matching.sql" as matching %}
 {% import "metrics/performance.sql" as metrics %}
 {% from "sources/features/keys.sql" import as_number_or_null as number %}
 
@@ -63,8 +64,9 @@ select count(*) from {{ rows }} where _trust_decision_count > 1
 {% endmacro %}
 
 {# The rows that meet a condition and, if rows have weights, the sums of those and of their squares. #}
-{% macro tally(name, is_weighted) -%}
-count_if({{ caller() }}) as {{ name | name }}
+{% macro tally(name, is_weighted, is_tallied) -%}
+{% set condition = caller() %}
+{% call matching.count_where(is_tallied) %}{{ condition }}{% endcall %} as {{ name | name }}
 {%- if is_weighted %},
 sum(case when {{ caller() }} then weight end) as {{ (name + "_weight") | name }},
 sum(case when {{ caller() }} then weight * weight end) as {{ (name + "_squared_weight") | name }}
@@ -74,24 +76,24 @@ sum(case when {{ caller() }} then weight * weight end) as {{ (name + "_squared_w
 {# Counts for each combination of these columns' values as they are spelled. A regression's rows are
    selected by their side of `middle`. With `has_decisions`, `is_granted` says which rows are, and
    those that have no decision are left out. #}
-{% macro count_groups(matched, exact, columns, target, favourable, has_decisions, has_answers, errors_about, middle, is_weighted, limit) %}
+{% macro count_groups(matched, exact, columns, target, favourable, has_decisions, has_answers, errors_about, middle, is_weighted, is_tallied, limit) %}
 {% set answer %}{% if target.labels %}predicted = {{ favourable }}{% else %}(predicted > {{ middle }}) = {{ favourable == 1 }}{% endif %}{% endset %}
 with counted as (
     select
         own_period, {% for column in columns %}{{ column | name }}, {% endfor +%}
-        {% call tally("row_count", is_weighted) %}true{% endcall %},
-        {% call tally("matched_rows", is_weighted) %}actual is not null{% endcall %},
-        {% call tally("selected_rows", is_weighted) %}{% if has_decisions %}is_granted{% else %}{{ answer }}{% endif %}{% endcall %},
+        {% call tally("row_count", is_weighted, is_tallied) %}true{% endcall %},
+        {% call tally("matched_rows", is_weighted, is_tallied) %}actual is not null{% endcall %},
+        {% call tally("selected_rows", is_weighted, is_tallied) %}{% if has_decisions %}is_granted{% else %}{{ answer }}{% endif %}{% endcall %},
 {% if has_decisions and has_answers and target.labels %}
-        {% call tally("model_selected_rows", is_weighted) %}{{ answer }}{% endcall %},
-        {% call tally("overrides", is_weighted) %}is_granted <> ({{ answer }}){% endcall %},
-        {% call tally("overrides_in_favour", false) %}is_granted and not ({{ answer }}){% endcall %},
+        {% call tally("model_selected_rows", is_weighted, is_tallied) %}{{ answer }}{% endcall %},
+        {% call tally("overrides", is_weighted, is_tallied) %}is_granted <> ({{ answer }}){% endcall %},
+        {% call tally("overrides_in_favour", false, is_tallied) %}is_granted and not ({{ answer }}){% endcall %},
 {% endif %}
 {% if target.labels %}
-        {% call tally("actual_positives", is_weighted) %}actual = {{ errors_about }}{% endcall %},
-        {% call tally("actual_negatives", is_weighted) %}actual <> {{ errors_about }}{% endcall %},
-        {% call tally("false_negatives", is_weighted) %}actual = {{ errors_about }} and predicted <> {{ errors_about }}{% endcall %},
-        {% call tally("false_positives", is_weighted) %}actual <> {{ errors_about }} and predicted = {{ errors_about }}{% endcall +%}
+        {% call tally("actual_positives", is_weighted, is_tallied) %}actual = {{ errors_about }}{% endcall %},
+        {% call tally("actual_negatives", is_weighted, is_tallied) %}actual <> {{ errors_about }}{% endcall %},
+        {% call tally("false_negatives", is_weighted, is_tallied) %}actual = {{ errors_about }} and predicted <> {{ errors_about }}{% endcall %},
+        {% call tally("false_positives", is_weighted, is_tallied) %}actual <> {{ errors_about }} and predicted = {{ errors_about }}{% endcall +%}
 {% else %}
         {% call metrics.total(is_weighted) %}predicted - actual{% endcall %} as error,
         {% call metrics.total(is_weighted) %}abs(predicted - actual){% endcall %} as absolute_error,

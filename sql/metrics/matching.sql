@@ -61,7 +61,7 @@ select {{ group }}, _trust_outcome as low, _trust_outcome as high from latest
 {% endmacro %}
 
 {# Each scored row with its outcome, if it has one, and whether it may be judged. #}
-{% macro match(scored, keys, outcomes, case_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, ever, unknown, limit) %}
+{% macro match(scored, keys, outcomes, case_columns, carried, as_of, horizon, now, by_day, is_timed, was_fitted, is_observed, absent_means, ever, unknown, may_repeat, limit) %}
 {% set after_start %}{% if horizon %}>{% else %}>={% endif %} _trust_from{% endset %}
 with scored as (
     select
@@ -116,11 +116,13 @@ select
     ),
     _trust_until <= {{ now }} as is_mature,
     is_mature and is_observed and not is_fitted as is_judged,
-    case when is_found then high when is_keyed then {{ absent_means }} end as outcome,
-    case
+    case when is_found then high when is_keyed then {{ absent_means }} end as outcome
+{% if may_repeat %}
+    , case
         when is_found and low <> high
         then concat_ws(', '{% for key in keys %}, _trust_key{{ loop.index }}{% endfor %})
     end as conflict
+{% endif %}
 from joined
 {% if limit is not none %}limit {{ limit }}{% endif %}
 {% endmacro %}
@@ -133,17 +135,37 @@ select
 from ({{ outcomes }})
 {% endmacro %}
 
-{% macro overview(matched, target) %}
+{# Equal rows as one, without their scores. Counting them as they leave the join spares writing them. #}
+{% macro tallied(matched, carried, may_repeat) %}
 select
-    count(*) as scored_rows,
-    count(outcome) filter (is_judged) as matched_rows,
-    count(*) filter (is_fitted) as fitted_rows,
-    count(*) filter (not is_mature) as immature_rows,
-    count(*) filter (is_judged and outcome is null) + immature_rows as awaited_rows,
-    count(*) filter (has_key) as keyed_rows,
-    count(conflict) as conflicts,
+    {% for column in carried %}{{ column | name }}, {% endfor +%}
+    predicted, is_fitted, is_mature, is_judged, has_key, outcome,{% if may_repeat %} conflict,{% endif +%}
+    count(*) as repeats
+from ({{ matched }})
+group by all
+{% endmacro %}
+
+{% macro count_where(is_tallied) -%}
+{% if is_tallied %}cast(coalesce(sum(case when {{ caller() }} then repeats end), 0) as bigint)
+{%- else %}count(*) filter ({{ caller() }}){% endif %}
+{%- endmacro %}
+
+{% macro overview(matched, target, may_repeat, is_tallied) %}
+select
+    {% call count_where(is_tallied) %}true{% endcall %} as scored_rows,
+    {% call count_where(is_tallied) %}is_judged and outcome is not null{% endcall %} as matched_rows,
+    {% call count_where(is_tallied) %}is_fitted{% endcall %} as fitted_rows,
+    {% call count_where(is_tallied) %}not is_mature{% endcall %} as immature_rows,
+    {% call count_where(is_tallied) %}is_judged and outcome is null{% endcall %} + immature_rows as awaited_rows,
+    {% call count_where(is_tallied) %}has_key{% endcall %} as keyed_rows,
+{% if may_repeat %}
+    {% call count_where(is_tallied) %}conflict is not null{% endcall %} as conflicts,
     min(conflict) as conflict,
-    count(*) filter ({% if target.labels %}outcome = {{ target.labels | length }}{% else %}abs(outcome) = cast('inf' as double){% endif %}) as unknown_rows
+{% else %}
+    0 as conflicts,
+    '' as conflict,
+{% endif %}
+    {% call count_where(is_tallied) %}{% if target.labels %}outcome = {{ target.labels | length }}{% else %}abs(outcome) = cast('inf' as double){% endif %}{% endcall %} as unknown_rows
 from {{ matched }}
 {% endmacro %}
 
@@ -155,14 +177,14 @@ from {{ matched }}
 {%- endmacro %}
 
 {# Rows and outcomes for each predicted class or, with `split_by`, for each side of a column's middle. #}
-{% macro coverage(matched, split_by, middle, by=[]) %}
+{% macro coverage(matched, split_by, middle, by=[], is_tallied=false) %}
 select
     {% for column in by %}{{ column | name }}, {% endfor +%}
     {% if split_by %}cast({{ split_by | name }} > {{ middle }} as integer){% else %}predicted{% endif %} as answer,
-    count(*) as scored_rows,
-    count(*) filter (not is_mature) as immature_rows,
-    count(*) filter (is_judged) as judged_rows,
-    count(outcome) filter (is_judged) as matched_rows
+    {% call count_where(is_tallied) %}true{% endcall %} as scored_rows,
+    {% call count_where(is_tallied) %}not is_mature{% endcall %} as immature_rows,
+    {% call count_where(is_tallied) %}is_judged{% endcall %} as judged_rows,
+    {% call count_where(is_tallied) %}is_judged and outcome is not null{% endcall %} as matched_rows
 from {{ matched }}
 group by all
 order by all
@@ -183,7 +205,7 @@ select
 {% endfor %}
     {{ case_columns }},
     false as is_fitted, true as is_mature, true as is_judged, cast(null as integer) as outcome,
-    false as has_key, cast(null as varchar) as conflict
+    false as has_key
 from {{ scored }}
 {% endmacro %}
 

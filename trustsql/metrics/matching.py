@@ -23,6 +23,8 @@ from trustsql.sources.features.times import read_time
 from trustsql.sources.opening import reopen_source
 from trustsql.sources.relation import Relation
 
+_FAULTS = ("conflicts", "conflict", "unknown_rows", "keyed_rows")
+
 
 @dataclass(frozen=True)
 class Matched:
@@ -34,6 +36,7 @@ class Matched:
     fitted_rows: int
     immature_rows: int
     awaited_rows: int
+    is_tallied: bool = False  # equal rows are one, with their number in `repeats` and no scores
     no_match: str | None = None  # why no outcome can be used, if that is so
     warnings: list[str] = field(default_factory=list)
     is_censored: bool = False  # some answer's rows cannot have the event
@@ -47,15 +50,42 @@ def match_outcomes(
     cases: Cases,
     outcomes: Outcomes | None,
     carried: Mapping[str, Sql],
+    *,
+    only_counts: bool = False,
 ) -> Iterator[Matched]:
-    """Join cases to their outcomes. `carried` adds columns, each as SQL over the scored rows."""
-    scored = cases.rows
+    """Join cases to their outcomes. `carried` adds columns, each as SQL over the scored rows.
+
+    With `only_counts`, the table is tallied unless weights, numbers or scores will be needed.
+    """
+    scored, is_weighted = cases.rows, bool(version.weight and cases.rows.find(version.weight))
+    needs_scores = outcomes is not None and outcomes.absent_means is not None
+    is_tallied = only_counts and bool(version.target.labels) and not (is_weighted or needs_scores)
     with ExitStack() as stack:
+
+        def store(query: Sql, *, may_repeat: bool) -> tuple[Matched, Row]:
+            """The matched table, and the counts of what is wrong in it."""
+            if is_tallied:
+                query = engine.render(
+                    "metrics/matching.tallied",
+                    matched=query,
+                    carried=carried,
+                    may_repeat=may_repeat,
+                )
+            table = stack.enter_context(engine.temporary(query))
+            counts = engine.row(
+                "metrics/matching.overview",
+                matched=table,
+                target=version.target,
+                may_repeat=may_repeat,
+                is_tallied=is_tallied,
+            )
+            faults = {name: counts.pop(name) for name in _FAULTS}
+            return Matched(table, **counts, is_tallied=is_tallied), faults
+
         shared = {"scored": scored.table, "case_columns": cases.columns, "carried": carried}
         if outcomes is None:
             query = engine.render("metrics/matching.without_outcomes", **shared)
-            table = stack.enter_context(engine.temporary(query))
-            yield _counted(engine, version, table)[0]
+            yield store(query, may_repeat=False)[0]
             return
         if absent := [key for key in outcomes.keys if not scored.find(key)]:
             raise TrustError(
@@ -73,24 +103,17 @@ def match_outcomes(
         join = _Join(engine, run, version, scored, outcomes, source)
         # Most tables have one row per key. Only if the join shows otherwise are they grouped first.
         for may_repeat in (outcomes.outcome_time is not None or not engine.can_stop_early, True):
-            table = stack.enter_context(engine.temporary(join.query(shared, may_repeat=may_repeat)))
-            if engine.count(table) == run.row_count:
+            matched, faults = store(
+                join.query(shared, may_repeat=may_repeat), may_repeat=may_repeat
+            )
+            if matched.scored_rows == run.row_count:
                 break
-        yield join.checked(*_counted(engine, version, table))
+        yield join.checked(matched, faults)
 
 
 def without_outcomes(engine: Engine, matched: Matched) -> Matched:
     engine.run("engines/tables.update", table=matched.table, where={}, values={"outcome": None})
     return replace(matched, matched_rows=0, awaited_rows=matched.scored_rows)
-
-
-def _counted(engine: Engine, version: Version, table: TableName) -> tuple[Matched, Row]:
-    """The matched table, and the counts of what is wrong in it."""
-    counts = engine.row("metrics/matching.overview", matched=table, target=version.target)
-    faults = {
-        name: counts.pop(name) for name in ("conflicts", "conflict", "unknown_rows", "keyed_rows")
-    }
-    return Matched(table, **counts), faults
 
 
 class _Join:
@@ -135,6 +158,7 @@ class _Join:
             absent_means=self._absent,
             ever=self._ever,
             unknown=len(self._version.target.labels),
+            may_repeat=may_repeat,
             limit=None if may_repeat else run.row_count + 1,
         )
 

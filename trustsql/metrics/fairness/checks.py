@@ -147,7 +147,7 @@ def check_run(
                 result.notes += _undecided(decisions)
         cases = read_cases(engine, version, scored)
         matched = stack.enter_context(
-            match_outcomes(engine, run, version, cases, outcomes, carried)
+            match_outcomes(engine, run, version, cases, outcomes, carried, only_counts=True)
         )
         if matched.is_censored or _is_one_sided(engine, version, matched):
             without_outcomes(engine, matched)
@@ -249,7 +249,11 @@ def _is_one_sided(engine: Engine, version: Version, matched: Matched) -> bool:
     if not version.target.labels or matched.matched_rows in {0, matched.scored_rows}:
         return False
     answers = engine.rows(
-        "metrics/matching.coverage", matched=matched.table, split_by=None, middle=None
+        "metrics/matching.coverage",
+        matched=matched.table,
+        split_by=None,
+        middle=None,
+        is_tallied=matched.is_tallied,
     )
     return is_lopsided([row | {"judged_rows": row["scored_rows"]} for row in answers])
 

@@ -99,6 +99,7 @@ def count_groups(
         matched=matched.table,
         middle=None if target.labels else median_of(engine, matched, "predicted"),
         is_weighted="weight" in engine.columns(matched.table),
+        is_tallied=matched.is_tallied,
         columns=list(attributes),
         exact=[attribute.exact for attribute in attributes.values()],
         target=target,

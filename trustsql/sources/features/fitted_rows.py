@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import cast
 
 from trustsql.catalog.feature import Feature
@@ -80,16 +81,20 @@ def in_holdout(
         version.predictor is None and version.baseline
     ):  # its rows need have no feature but the score
         features = (version.baseline.output,)
+    others = holdout.among([*version.keys, *keys, *version.id_columns, version.time_column or ""])
+    own_keys = replace(holdout, columns={name: holdout.columns[name] for name in others})
+    pairs = _shared_keys(engine, version, rows, own_keys, keys)
+    if pairs is None:  # as is usual, and then no signature needs to be planned
+        yield None
+        return
     query = engine.render(
         "sources/features/fitted.remember",
         source=holdout.table,
-        others=holdout.among(
-            [*version.keys, *keys, *version.id_columns, version.time_column or ""]
-        ),
+        others=others,
         signature=_signature(engine, features, holdout),
     )
     with engine.temporary(query, kind="view") as table:
-        condition = _is_among(engine, version, features, rows, table, keys)
+        condition = _has_equal_row(engine, features, rows, table, pairs)
         yield None if condition == _NO_ROW else condition
 
 
@@ -103,25 +108,46 @@ def _is_among(
 ) -> Sql:
     """`table` has the other rows' keys and signatures."""
     fitted = Relation(cast("TableName", table), engine.columns(table), "the version's own rows")
+    pairs = _shared_keys(engine, version, rows, fitted, keys)
+    return _NO_ROW if pairs is None else _has_equal_row(engine, features, rows, table, pairs)
+
+
+def _shared_keys(
+    engine: Engine, version: Version, rows: Relation, own: Relation, keys: Sequence[str]
+) -> list[tuple[Sql, Sql]] | None:
+    """Each key column that both sides have, or None if those show that they share no row."""
     wanted = [
         *(version.keys or keys or version.id_columns),
         *keys,
         *filter(None, [version.time_column]),
     ]
     try:
-        pairs = [
-            key_pair(engine, name, rows, fitted) for name in fitted.among(wanted) if rows.find(name)
-        ]
+        pairs = [key_pair(engine, name, rows, own) for name in own.among(wanted) if rows.find(name)]
     except TrustError:  # a date on one side is never the same key as other text on the other
-        return _NO_ROW
-    tables, signature = {"rows": rows.table, "fitted": table}, _signature(engine, features, rows)
-    if pairs:
-        has_any = engine.value("sources/features/fitted.shares_a_key", **tables, pairs=pairs)
-    else:
-        equal = engine.row("sources/features/fitted.equal_values", **tables, signature=signature)
-        has_any = equal["found"] > _TIMES_CHANCE * equal["by_chance"] + _SPARE_ROWS
-    if not has_any:
-        return _NO_ROW
+        return None
+    tables = {"rows": rows.table, "fitted": own.table}
+    if pairs and not engine.value("sources/features/fitted.shares_a_key", **tables, pairs=pairs):
+        return None
+    return pairs
+
+
+def _has_equal_row(
+    engine: Engine,
+    features: Sequence[Feature],
+    rows: Relation,
+    table: TableName | Sql,
+    pairs: Sequence[tuple[Sql, Sql]],
+) -> Sql:
+    signature = _signature(engine, features, rows)
+    if not pairs:
+        equal = engine.row(
+            "sources/features/fitted.equal_values",
+            rows=rows.table,
+            fitted=table,
+            signature=signature,
+        )
+        if equal["found"] <= _TIMES_CHANCE * equal["by_chance"] + _SPARE_ROWS:
+            return _NO_ROW
     return engine.render(
         "sources/features/fitted.was_fitted", fitted=table, pairs=pairs, signature=signature
     )
