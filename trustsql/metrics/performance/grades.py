@@ -34,7 +34,8 @@ def jeffreys_p_value(sums: Counter[str]) -> float:
     size = effective_size(weight, sums["event_squares"] + sums["other_squares"])
     if sums["events"] and sums["others"]:
         size = min(sums["rows"], sums["events"] * sums["others"] / noise)
-    return float(betainc(size * rate + 0.5, size * (1 - rate) + 0.5, sums["scores"] / weight))
+    mean = min(1.0, sums["scores"] / weight)  # rounding could take it past 1
+    return float(betainc(size * rate + 0.5, size * (1 - rate) + 0.5, mean))
 
 
 def rank_grades(grades: GradeSums) -> dict[Grade, int]:
