@@ -195,11 +195,13 @@ def test_a_deployment_around_a_score_that_is_made_elsewhere(project):
             rows=scored.format("churned,", "history"),
         ),
         watched=model(
-            "trustsql.monitor(ref('vendor'), as_of=var('day'), fairness={'attributes': ['plan'], 'favourable': 'no'})",
-            rows=scored.format("", "customers") + " where id % 2 = {{ var('half') }}",
+            "trustsql.monitor(ref('vendor'), as_of=var('day'), fairness={'attributes': ['plan'], 'favourable': 'no',"
+            " 'decision': {'is_kept': true}, 'control': {'plan': 'pro'}})",
+            rows=scored.format("calls < 3 as is_kept,", "customers")
+            + " where id % 2 = {{ var('half') }}",
         ),
         judged=model(
-            "trustsql.evaluate(ref('watched'), keys=['id'], outcome='churned')",
+            "trustsql.evaluate(ref('watched'), keys=['id'], outcome='churned', grades=[0.3])",
             rows="from main.outcomes",
         ),
         # The name of a model that was made outside dbt.
@@ -223,6 +225,10 @@ def test_a_deployment_around_a_score_that_is_made_elsewhere(project):
     assert project.rows("select version, threshold from vendor") == [(1, 0.4)]
     assert project.rows("select count(*), count(distinct stream) from watched") == [(2, 1)]
     assert project.rows("select distinct matched_rows from judged") == [(300,)]
+    assert project.rows("select distinct grade_cuts from trust.grades") == [([0.3],)]
+    assert project.rows(
+        "select distinct group_value from trust.fairness where is_control and override_rate > 0"
+    ) == [("pro",)]
     assert project.rows("select count(*) > 0 from letters where reason_code_1 = 'CALLS'") == [
         (True,)
     ]
