@@ -9,9 +9,14 @@ noise is one source of false findings.
 import sys
 import warnings
 from collections import Counter, defaultdict
+from pathlib import Path
+from runpy import run_path
 
 import trustsql
-from tests.planted import FEATURES, PLANTED, customers
+
+# By its path, since some installed libraries have a package named `tests`.
+_PLANTED = run_path(str(Path(__file__).parents[1] / "tests" / "planted.py"))
+FEATURES, PLANTED, customers = (_PLANTED[name] for name in ("FEATURES", "PLANTED", "customers"))
 
 ROWS, HISTORY_ROWS, RUNS_PER_MODEL = 3_000, 6_000, 5
 PARAMETERS = {"max_iter": 60, "max_leaf_nodes": 8}

@@ -25,7 +25,7 @@ class StoredDiagnosis:
 
 def read_diagnosis(shown: Disclosure, model: str, version: int) -> StoredDiagnosis | None:
     """That of a run which has an open cause or, failing that, of the latest run that has one."""
-    which = {"model": model, "version": version}
+    which: Row = {"model": model, "version": version}
     sentences = shown.rows("diagnosis_sentences", ["position"], **which)
     if not sentences:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustsql.analysis.diagnosis.sample import Sample
 from trustsql.catalog.feature import Feature
-from trustsql.coded_rows import Floats
+from trustsql.coded_rows import Array, Floats
 
 _MOST_FEATURES = 60
 _MOST_CATEGORIES = 60
@@ -46,7 +46,7 @@ class Booster:
     def predict(
         self,
         inputs: Floats,
-        values: Floats,
+        values: Array,
         weights: Floats,
         others: Floats,
         *,
@@ -57,7 +57,7 @@ class Booster:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         # scikit-learn cannot bin a column that has no values.
-        is_kept = ~np.isnan(inputs).all(axis=0)
+        is_kept = np.asarray(~np.isnan(inputs).all(axis=0))
         is_category = np.zeros(len(is_kept), np.bool_)
         is_category[: len(self._features)] = [
             each.kind == "category" for each in self._features.values()

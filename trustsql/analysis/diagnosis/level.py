@@ -76,7 +76,7 @@ def _offset(sample: Sample, column: int, is_ratio: bool) -> Estimate:
     outputs, truths, weights = sample.outputs[:, column], sample.truths[:, column], sample.weights
     if sample.outputs.shape[1] == 1:
         along = outputs if is_ratio else np.ones(len(outputs))
-        scale = weights @ along**2 or 1.0
+        scale = float(weights @ along**2) or 1.0
         size = float(weights @ (along * (truths - outputs)) / scale)
         return Estimate(size, spread(weights * along * (truths - outputs - size * along)) / scale)
     from scipy.optimize import brentq

@@ -190,9 +190,9 @@ def _factor(now: Floats, before: Floats, *, must_be_common: bool) -> float | Non
 
 def _distance(one: Floats, other: Floats) -> float:
     """Kolmogorov and Smirnov's, after rounding away what a division leaves in the last digits."""
-    one, other = (np.sort(each.astype(np.float32)) for each in (one, other))
-    points = np.r_[one, other]
-    shares = [np.searchsorted(each, points, "right") / len(each) for each in (one, other)]
+    samples = [np.sort(each.astype(np.float32)) for each in (one, other)]
+    points = np.concatenate(samples)
+    shares = [np.searchsorted(each, points, "right") / len(each) for each in samples]
     return float(np.abs(shares[0] - shares[1]).max())
 
 
