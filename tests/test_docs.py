@@ -33,6 +33,7 @@ PAGES = [
     "attached",
     "verdict",
     "compare",
+    "diagnose",
     "validation",
 ]
 
