@@ -85,3 +85,13 @@ where lower(function_name) = lower({{ name.name }}) and function_type in ('table
 {%- endmacro %}
 
 {% macro cast(text, type) %}cast({{ text }} as {{ type | safe }}){% endmacro %}
+
+{% macro first_rows(table, most) %}(select * from {{ table }} limit {{ most }}){% endmacro %}
+
+{% macro count_differing(rows) %}
+select count(*) from ({{ rows }})
+where _trust_refused = 0 and not coalesce(
+    abs(_trust_found - _trust_expected) <= 1e-12 * abs(_trust_expected),
+    _trust_found is null and _trust_expected is null
+)
+{% endmacro %}

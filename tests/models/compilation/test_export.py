@@ -105,6 +105,7 @@ def test_a_derived_feature_that_another_engine_would_compute_otherwise_is_refuse
     for expression, cause in [
         ("levenshtein(plan, 'pro')", "levenshtein"),
         ("spend / calls > 9", "nullif"),
+        ("(age * 0.5)::int", "decimals"),
     ]:
         cases.train(
             wh, rows, "churned", features=["age"], derived={"x": expression}, promote=True, **LINEAR
@@ -134,6 +135,7 @@ def test_a_stored_macro_gives_a_live_view_in_plain_clients(shop, old_duckdb, cli
     shop.connection.from_arrow(rows[40:]).insert_into("batch")
     shop.close()
     assert cli("export", "churn", "--macro=score_churn", "--db=shop.duckdb").code == 0
+    assert cli("compact", "--db=shop.duckdb").code == 0
 
     with duckdb.connect("shop.duckdb", read_only=True) as plain:
         assert_same(plain.sql("from live order by place").df(), expected)

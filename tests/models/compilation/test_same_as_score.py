@@ -125,3 +125,10 @@ def test_letters_with_shared_codes_and_missing_values(wh, engines):
     wh.set_reasons("m", toward="yes", codes=codes)
     expected = require_same(wh, "m", customers(200, 2), engines, reasons=5)
     assert {"R1", "R2", "R9"} <= set(expected.reason_code_1)
+
+
+def test_a_recalibrated_version(shop, engines):
+    shop.set_outcomes("churn", "outcomes", "id", "churned")
+    shop.score("churn", "customers", "scored", reasons=0)
+    shop.promote("churn", shop.recalibrate("churn").version)
+    require_same(shop, "churn", customers(100, 3), engines, **NONE)

@@ -25,7 +25,7 @@ _MOST_SPLITS = 20_000  # above this, SQLite's planning time grows with its squar
 def require_same_answers(engine: Engine, version: Version, graph: Graph) -> None:
     check = version.require_predictor().check
     found = None
-    if sum(len(each.splits) for _, each in graph.ensembles) <= _MOST_SPLITS:
+    if graph.split_count <= _MOST_SPLITS:
         found = _in_sqlite(lambda: _query(DIALECTS["sqlite"], version, graph))
     if found is None:
         found = engine.execute(_query(DIALECTS["duckdb"], version, graph)).fetchall()

@@ -15,6 +15,7 @@ from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, UsageError, listed
 from trustsql.models.compilation.check import require_same_answers
 from trustsql.models.compilation.dbt_macro import SOURCE, dbt_macro
+from trustsql.models.compilation.derived import translation_fault
 from trustsql.models.compilation.dialects import DIALECTS, Dialect, dialect_named
 from trustsql.models.compilation.effects import read_method
 from trustsql.models.compilation.margins import Graph
@@ -33,6 +34,7 @@ from trustsql.udfs.graph.nodes import UnrecognisedError
 _REASONS = 3  # as `score` gives
 _FEW_MARGINS = 16  # a network has more, and each effect would repeat all of its later layers
 _LONG_QUERY = 50_000  # bytes
+_LEAST_PER_SPLIT = 25  # bytes
 _MARK = "Written by trustsql"
 
 
@@ -162,7 +164,12 @@ def _plan(engine: Engine, version: Version, graph: Graph, options: SqlOptions) -
         )
     question = with_letter(version, question, reasons)
     effects = read_method(engine, version, question) if question.has_effects else None
-    return ScoredQuery(version, graph, question, effects)
+    faults = {
+        each.name: translation_fault(engine, version, each, each.derivation)
+        for each in version.features
+        if each.derivation
+    }
+    return ScoredQuery(version, graph, question, effects, faults)
 
 
 def _source(engine: Engine, query: ScoredQuery, dialect: Dialect, table: str | None) -> Sql:
@@ -189,16 +196,19 @@ def _source(engine: Engine, query: ScoredQuery, dialect: Dialect, table: str | N
 
 
 def _write(query: ScoredQuery, dialect: Dialect, source: Sql, header_size: int) -> Sql:
+    def require_size(size: int, about: str = "") -> None:
+        if dialect.most_bytes and size > dialect.most_bytes:
+            without = "Pass reasons=0, or use" if query.method and not about else "Use"
+            raise TrustError(
+                f"The query for {query.version} has {about}{size:,} bytes, and {dialect.title}'s"
+                f" limit is {dialect.most_bytes:,}. {without} a model with fewer or smaller trees.",
+                code="limit_exceeded",
+            )
+
+    require_size(query.graph.split_count * _LEAST_PER_SPLIT, "over ")  # a forest is slow to write
     with _naming_the_step(query.version):
         sql = query.write(dialect, source)
-    size = header_size + len(sql.encode()) + 2
-    if dialect.most_bytes and size > dialect.most_bytes:
-        without = "Pass reasons=0, or use" if query.method else "Use"
-        raise TrustError(
-            f"The query for {query.version} has {size:,} bytes, and {dialect.title}'s limit is"
-            f" {dialect.most_bytes:,}. {without} a model with fewer or smaller trees.",
-            code="limit_exceeded",
-        )
+    require_size(header_size + len(sql.encode()) + 2)
     return sql
 
 

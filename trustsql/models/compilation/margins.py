@@ -42,6 +42,10 @@ class Graph:
                 for margin, weight in enumerate(weights, first):
                     self.weights[margin, column.feature].append((column, weight))
 
+    @property
+    def split_count(self) -> int:
+        return sum(len(ensemble.splits) for _, ensemble in self.ensembles)
+
     @cached_property
     def is_additive(self) -> bool:
         """Whether each margin is a sum of terms that have one feature each."""

@@ -1,6 +1,6 @@
 """The whole query: from a table's columns to those of a scored table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlglot
@@ -28,12 +28,13 @@ class ScoredQuery:
     graph: Graph
     question: Question
     method: Method | None  # None if there are no effects
+    faults: Mapping[str, str | None]  # why each derived feature cannot be translated, or None
 
     def write(self, dialect: Dialect, source: Sql) -> Sql:
         """A row with a value that `score` would refuse gets NULL for all of its answer."""
         version, question, program = self.version, self.question, Program(dialect)
         operators, classes = Operators(program), len(version.target.labels)
-        readings = [_read(program, feature) for feature in version.features]
+        readings = [self._read(program, feature) for feature in version.features]
         values = [each.value for each in readings]
         is_read = _passes_none(program, [test for each in readings for test in each.refusals])
         margins = Margins(self.graph, operators, values, is_read)
@@ -75,13 +76,10 @@ class ScoredQuery:
         columns |= guarded(reasons) | {"model_version": dialect.value(version.version)}
         return program.select(source, columns, after=is_answered)
 
-
-def _read(program: Program, feature: Feature) -> Reading:
-    if feature.derivation is None:
-        return read_feature(program, feature, program.column(feature.name))
-    computed = read_derived(program, feature.name, feature.derivation)
-    value, refusals = read_feature(program, feature, computed.value)
-    return Reading(value, computed.refusals + refusals)
+    def _read(self, program: Program, feature: Feature) -> Reading:
+        if feature.derivation is None:
+            return read_feature(program, feature, program.column(feature.name))
+        return read_derived(program, feature, feature.derivation, self.faults[feature.name])
 
 
 def _passes_none(program: Program, tests: Sequence[Sql]) -> Sql:
