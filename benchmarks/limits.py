@@ -94,7 +94,8 @@ def repeat_first_run(warehouse, count):
         " group by all having list(column_name) && ['run_id', 'evaluation_id']"
     ).fetchall():
         changed = dict.fromkeys(("run_id", "evaluation_id"), "copy") | {"in_output": "false"}
-        changed |= {name: f"{name} - to_days(copy::int)" for name in ("as_of", "as_of_first")}
+        dates = ("as_of", "as_of_first", "first_at", "last_at")
+        changed |= {name: f"{name} - to_days(copy::int)" for name in dates}
         replaced = ", ".join(f"{sql} as {name}" for name, sql in changed.items() if name in columns)
         warehouse.sql(
             f"insert into trust.{table} select t.* replace ({replaced})"
