@@ -4,6 +4,7 @@ import calendar
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from trustsql.errors import UsageError
 
@@ -45,6 +46,7 @@ class Duration:
         return f"{count} {name[:-1] if count == 1 else name}"
 
 
+@lru_cache(maxsize=256)  # a sweep asks for each run
 def read_duration(given: timedelta | str | float, role: str) -> Duration:
     """Read '90 days', '12h', '1 month', 'daily', or 30, which is days."""
     text = (

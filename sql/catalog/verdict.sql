@@ -194,8 +194,9 @@ qualify dense_rank() over (partition by stream, kind order by last_at desc) <= {
 order by stream, kind, last_at desc, run_id desc
 {% endmacro %}
 
-{# The latest evaluation of each of a stream's runs, and when it last matched more outcomes. #}
-{% macro evaluations(model, stream) %}
+{# The latest evaluation of these runs and of each stream's latest evaluated run, and when it last
+   matched more outcomes. #}
+{% macro evaluations(model, stream, run_ids) %}
 with runs as ({{ live_runs(model, stream) }}),
 history as (
     select
@@ -210,6 +211,10 @@ select
     min(measured_at) filter (matched_rows = latest_matched) over (partition by run_id) as matched_at
 from history
 qualify evaluation_id = max(evaluation_id) over (partition by run_id)
+    and (
+        run_id in (select unnest(cast({{ run_ids }} as bigint[])))
+        or run_id = first_value(run_id) over (partition by stream order by dated_at desc, run_id desc)
+    )
 order by dated_at desc, run_id desc
 {% endmacro %}
 

@@ -74,7 +74,7 @@ class Stream:
     name: str
     runs: list[StreamRun]
     evidence: dict[str, list[Evidence]]
-    evaluations: list[Row]  # each run's latest
+    evaluations: list[Row]  # the latest of the newest evaluated run, and of each run with evidence
 
 
 def save_evidence(
@@ -111,7 +111,8 @@ def read_streams(engine: Engine, model: str, only: str | None, most: int) -> lis
     if not streams:
         return []
     found = engine.rows("catalog/verdict.evidence", **which, most=most)
-    sketches = _read_sketches(engine, sorted({row["run_id"] for row in found}))
+    run_ids = sorted({row["run_id"] for row in found})
+    sketches = _read_sketches(engine, run_ids)
     for row in (row for row in found if row["stream"] in streams):
         sums = json.loads(row["sums"])
         streams[row["stream"]].evidence[row["kind"]].append(
@@ -125,7 +126,7 @@ def read_streams(engine: Engine, model: str, only: str | None, most: int) -> lis
                 _horizon_end(row["first_at"], sums) if row["kind"] == "accuracy" else datetime.max,
             )
         )
-    for row in engine.rows("catalog/verdict.evaluations", **which):
+    for row in engine.rows("catalog/verdict.evaluations", **which, run_ids=run_ids):
         if row["stream"] in streams:
             streams[row["stream"]].evaluations.append(row)
     return list(streams.values())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from trustsql.metrics.noise import (
     odds_ratio_z,
 )
 from trustsql.metrics.performance.confusion import totals
-from trustsql.metrics.performance.sums import Sums
+from trustsql.metrics.performance.sums import Cell, Sums
 
 FEWEST_ROWS = 30
 FEWEST_OF_A_CLASS = 5
@@ -142,7 +143,16 @@ def _has_lower_f1(run: Sums, baseline: Sums, level: float) -> bool:
         effective_counts([side.confusion.get(cell, 0) for cell in cells], side.effective_rows)
         for side in (run, baseline)
     )
-    return exceeds_by_permutation(before, now, lambda counts: totals(cells, counts).f1_macro, level)
+    return _is_f1_higher(tuple(cells), tuple(before.tolist()), tuple(now.tolist()), level)
+
+
+@lru_cache(maxsize=16)  # one evaluation asks this several times, and many classes make it slow
+def _is_f1_higher(
+    cells: tuple[Cell, ...], one: tuple[int, ...], other: tuple[int, ...], level: float
+) -> bool:
+    return exceeds_by_permutation(
+        np.array(one), np.array(other), lambda counts: totals(cells, counts).f1_macro, level
+    )
 
 
 def _has_higher_moment(
