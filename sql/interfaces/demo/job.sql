@@ -43,6 +43,9 @@ call trust.set_outcomes(
 );
 call trust.evaluate('default_risk');
 
+-- == Why did it get worse?
+call trust.diagnose('default_risk');
+
 -- == And for whom?
 call trust.fairness('default_risk');
 
