@@ -4,6 +4,7 @@ A batch should take few calls, each long: every call that lets go of the interpr
 the engine's threads queue for it again.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from hashlib import sha256
@@ -74,6 +75,7 @@ class CompiledOnceBusy(Generic[_Arguments, _Returned]):
     """Runs loops over `each_row` in numpy until they have done enough to repay loading numba."""
 
     _CELLS_IN_NUMPY = 1_000_000
+    _CELLS_WITHOUT_NUMBA = 20_000_000  # if nothing else has loaded it
 
     def __init__(self, function: Callable[_Arguments, _Returned]) -> None:
         self._function = function
@@ -86,7 +88,8 @@ class CompiledOnceBusy(Generic[_Arguments, _Returned]):
 
     def for_work(self, cells: int) -> Callable[_Arguments, _Returned]:
         self._cells += cells
-        return self._compiled if self._cells > self._CELLS_IN_NUMPY else self._function
+        most = self._CELLS_IN_NUMPY if "numba" in sys.modules else self._CELLS_WITHOUT_NUMBA
+        return self._compiled if self._cells > most else self._function
 
     @cached_property
     def _compiled(self) -> Callable[_Arguments, _Returned]:
