@@ -75,7 +75,8 @@ def _grid(trees: Branches) -> Floats:
     sizes = np.abs(trees.branches["value"]) * (trees.branches["size"] == 1)
     # All the leaves of a tree move a feature's value by at most twice the largest of them.
     _, exponent = np.frexp(2 * np.maximum.reduceat(sizes, trees.bounds[:-1]).sum())
-    return np.ldexp(1.0, max(int(exponent) - 52, -1_000) * np.array([1, -1]))
+    step = 2.0 ** max(int(exponent) - 52, -1_000)
+    return np.array([step, 1 / step])
 
 
 class LeafLookups:

@@ -5,9 +5,10 @@
 {# Each different value that is not missing, the commonest first. #}
 {% macro spellings(source, column, limit) %}
 with counted as (
-    select {{ column | name }} as value, count(*) as row_count
-    from {{ source }}
-    group by 1
+    {# Through `min`, or DuckDB would test every row for what the last `where` asks. #}
+    select min({{ column | name }}) as value, count(*) as row_count
+    from (select {{ column | name }} from {{ source }})
+    group by {{ column | name }}
 ),
 keyed as (
     select

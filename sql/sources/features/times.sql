@@ -18,9 +18,10 @@ end{% endif %}
 {# For each spelling: how many values it reads, one that it cannot, and a digest of its reading. #}
 {% macro survey(source, column, spellings, last_year) %}
 with found as (
-    select distinct {{ column | name }} as value
-    from {{ source }}
-    where not {{ text.is_marker(text.trimmed(column | name)) }}
+    {# Through `min`, or DuckDB would test every row, rather than each different value. #}
+    select value
+    from (select min({{ column | name }}) as value from {{ source }} group by {{ column | name }})
+    where not {{ text.is_marker(text.trimmed("value" | name)) }}
 )
 {% for spelling in spellings %}
 select

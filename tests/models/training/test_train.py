@@ -1,12 +1,15 @@
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow as pa
 import pytest
 import reference
 from sklearn import metrics
 from support import customers, frame_of, refused, snapshot, value_of, version_of
 
 from trustsql import TrustWarning
+from trustsql.engines.quoting import identifier
+from trustsql.engines.templates import macros
 
 LINEAR = {"algorithm": "linear", "parameters": {}}
 
@@ -207,3 +210,32 @@ def test_a_class_that_looks_like_a_mistake_is_pointed_out(shop, label, rows, mes
             "churned",
             **LINEAR,
         )
+
+
+def test_the_holdouts_hash_takes_shortcuts_that_change_no_value(wh):
+    """A row must stay on the side where earlier releases put it."""
+    texts = [
+        "Plan B",
+        "a",
+        "a ",
+        " a",
+        "a\n",
+        "YES",
+        "nan",
+        "NAN",
+        "",
+        "É",
+        "aß",
+        "1.0",
+        "x.0",
+        None,
+    ]
+    numbers = [1.0, -0.0, 1.5, 1e22, 1e-7, float("nan"), float("inf"), None]
+    rows = pa.table({"t": texts * len(numbers), "x": [x for x in numbers for _ in texts]})
+    wh.connection.from_arrow(rows).create("odd")
+    digest = macros("models/training/split").digest({"t": False, "x": True, "d": True})
+    key = macros("sources/values/text").match_key(identifier("t"))
+    plain = [key, *(rf"regexp_replace({name}::varchar, '\.0+$', '')" for name in "xd")]
+    joined = ", ".join(f"coalesce({each}, '')" for each in plain)
+    same = f"bool_and({digest} = md5(concat_ws(chr(31), {joined})))"
+    assert value_of(wh, f"select {same} from (select *, try_cast(x as decimal(9, 2)) d from odd)")

@@ -25,7 +25,10 @@ def _candidates(problem: Problem, seed: int) -> list[Recipe]:
     strengths = [{"C": 0.05}, {"C": 1.0}] if problem.classes else [{"alpha": 20.0}, {"alpha": 0.1}]
     smallest_leaf = int(np.clip(len(problem.rows) // 20, 2, 20))
     boosted = {"learning_rate": 0.1, "min_samples_leaf": smallest_leaf}
-    sizes = [{"max_leaf_nodes": 6}, {"max_leaf_nodes": 31, "l2_regularization": 1.0}]
+    sizes: list[dict[str, Any]] = [
+        {"max_leaf_nodes": 6},
+        {"max_leaf_nodes": 31, "l2_regularization": 1.0},
+    ]
     return [
         *(Recipe("linear", strength, seed) for strength in strengths),
         *(Recipe("boosted", boosted | size, seed, _suits_lightgbm(problem)) for size in sizes),
