@@ -215,3 +215,12 @@ def test_monitor_notices_sql_that_is_out_of_date(shop):
     assert snapshot(shop) == before
     with pytest.warns(TrustWarning):
         assert shop.monitor("churn", "live", version=1).version == 1
+
+
+def test_a_query_too_deep_for_spark_names_the_setting(wh):
+    rows = customers(200, 1)
+    rows = rows.assign(**{f"noise_{at}": rows.id % (at + 3) for at in range(8)})
+    cases.train(wh, rows, "churned", keys="id", **LINEAR)
+    assert not wh.export("m", "few.sql", dialect="spark", table="t").warnings
+    with pytest.warns(TrustWarning, match="maxIterations"):
+        wh.export("m", "many.sql", dialect="spark", table="t", reasons=15)

@@ -34,6 +34,10 @@ class Dialect:
     orders_nan: bool = True  # NaN equals itself and is above every number, as in DuckDB
     like: str | None = None  # the dialect whose own forms it shares
 
+    @property
+    def is_spark(self) -> bool:
+        return "spark" in (self.name, self.like)
+
     def __call__(self, form: str, *operands: Operand) -> Sql:
         first, *rest = _parts(self, form, len(operands))
         written = [self.value(each) for each in operands]
@@ -76,8 +80,7 @@ class Dialect:
     def _text(self, text: str) -> Sql:
         written = exp.Literal.string(_writable(text)).sql(self.name, copy=False)
         # Spark would take ${name} for a variable, even inside a string.
-        is_spark = "spark" in (self.name, self.like)
-        return Sql(written.replace("${", r"$\{") if is_spark else written)
+        return Sql(written.replace("${", r"$\{") if self.is_spark else written)
 
 
 def _writable(text: str) -> str:

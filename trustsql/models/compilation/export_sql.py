@@ -35,6 +35,7 @@ _REASONS = 3  # as `score` gives
 _FEW_MARGINS = 16  # a network has more, and each effect would repeat all of its later layers
 _LONG_QUERY = 50_000  # bytes
 _LEAST_PER_SPLIT = 25  # bytes
+_MANY_STEPS = 40
 _MARK = "Written by trustsql"
 
 
@@ -76,7 +77,7 @@ def export_sql(
     require_same_answers(engine, version, query.graph)
     size = max(len(each.encode()) for each in written.values())
     notes = _notes(engine, query, list(written), size)
-    warnings = _never_run(list(written))
+    warnings = _never_run(list(written)) + _deep_for_spark(written)
     warnings += [f"The macro does not work on {name}. {why}" for name, why in refused.items()]
 
     sql = written[dialects[0]]
@@ -257,6 +258,17 @@ def _never_run(dialects: list[Dialect]) -> list[str]:
         " its answers for some rows with those of `score`."
     )
     return [warning] if untested else []
+
+
+def _deep_for_spark(written: dict[Dialect, Sql]) -> list[str]:
+    """Spark resolves a query in at most 100 passes, and each step takes two or more."""
+    queries = [sql for dialect, sql in written.items() if dialect.is_spark]
+    steps = max((sql.count("\n, _trust_step_") for sql in queries), default=0)
+    warning = (
+        f"The query has {steps} steps, which may be more than Spark resolves by default. If it says"
+        f" so, run `set spark.sql.analyzer.maxIterations = {5 * steps}`, or ask for fewer reasons."
+    )
+    return [warning] if steps > _MANY_STEPS else []
 
 
 def _store(session: Session, version: Version, macro: str, sql: Sql, *, replace: bool) -> None:
