@@ -27,7 +27,8 @@ def dbt_macro(
 def _as_template(sql: str) -> str:
     """A name or a category must not be read as Jinja, which would also change a line's ending."""
     plain = sql.replace("{", "{{ '\\x7b' }}").replace("\r", "{{ '\\r' }}")
-    return plain.replace(SOURCE, "{{ relation }}")
+    # With --empty or microbatches, dbt writes a relation as a subquery that has its own alias.
+    return plain.replace(SOURCE, "(select * from {{ relation }})")
 
 
 def _refusal(message: str) -> str:

@@ -76,7 +76,7 @@ def export_sql(
             refused[dialect.name] = str(error)
     require_same_answers(engine, version, query.graph)
     size = max(len(each.encode()) for each in written.values())
-    notes = _notes(engine, query, list(written), size)
+    notes = _notes(engine, query, written)
     warnings = _never_run(list(written)) + _deep_for_spark(written)
     warnings += [f"The macro does not work on {name}. {why}" for name, why in refused.items()]
 
@@ -221,8 +221,9 @@ def _header(version: Version) -> str:
     )
 
 
-def _notes(engine: Engine, query: ScoredQuery, dialects: list[Dialect], size: int) -> list[str]:
+def _notes(engine: Engine, query: ScoredQuery, written: dict[Dialect, Sql]) -> list[str]:
     version, question = query.version, query.question
+    dialect, sql = next(iter(written.items()))
     notes = [
         "The SQL does not follow a later promotion, threshold or reason setting. Export it again."
     ]
@@ -238,12 +239,12 @@ def _notes(engine: Engine, query: ScoredQuery, dialects: list[Dialect], size: in
         notes.append(f"These reasons are '{question.method}' ones, and `score` gives '{usual}'.")
     if query.method and not query.graph.is_additive:
         bare = replace(query, question=replace(question, reasons=0, letter=None), method=None)
-        times = size / len(bare.write(dialects[0], SOURCE).encode())
+        times = len(sql) / len(bare.write(dialect, SOURCE))
         notes.append(
             f"The reasons make the query {times:.1f} times as long, and it is slower by about as"
             " much. reasons=0 leaves them out."
         )
-    if size > _LONG_QUERY and DIALECTS["postgres"] in dialects:
+    if len(written.get(DIALECTS["postgres"], "")) > _LONG_QUERY:
         notes.append(
             "In PostgreSQL, run `set jit = off` first. Compiling so long a query takes far longer"
             " than running it."
