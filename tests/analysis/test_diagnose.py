@@ -161,6 +161,7 @@ def test_a_sweep_diagnoses_a_cause_once_and_again_when_outcomes_come(wh, monkeyp
         assert [diagnosed(), diagnosed()] == [["feed"], []]
         wh.set_outcomes("m", "batch", "id", "churned")
         assert [diagnosed(), diagnosed()] == [["feed"], []]
+    monkeypatch.delenv("TRUSTSQL_NOTIFY_TESTER")
     first, *_, second = (each["message"].splitlines()[0] for each in inbox.messages)
     assert first.startswith("A feed has changed: 'spend' seems to have changed units")
     assert "With its values put right" in second
