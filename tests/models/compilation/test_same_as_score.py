@@ -132,3 +132,19 @@ def test_a_recalibrated_version(shop, engines):
     shop.score("churn", "customers", "scored", reasons=0)
     shop.promote("churn", shop.recalibrate("churn").version)
     require_same(shop, "churn", customers(100, 3), engines, **NONE)
+
+
+def test_the_other_functions_that_derived_features_may_use(wh, engines):
+    rows = customers(200, 1)
+    rows["seen"] = pd.Timestamp("1969-12-25") + pd.to_timedelta(rows.id * 100_003, "s")
+    derived = {
+        "signs": "sign(usage) + abs(usage) + floor(usage) + round(usage) + log2(age) + log10(age)",
+        "choices": "if(usage is not null, 1, 0) + nullif(calls, 1) + case plan when 'pro' then 2 else 3 end",
+        "texts": "length(trim(replace(plan, 'p', ' '))) + starts_with(plan, 'pl')::int + 2 * contains(region, 'st')::int",
+        "part": "lower(substring(paperless, 2, 1)) || substr(plan, 2)",
+        "absent": "region is null or region not in ('east') and plan not like '_r%'",
+        "parts": "extract(day from seen) + date_part('dow', seen) + second(seen) + epoch(seen) / 1e6",
+        "gaps": "date_diff('hour', seen, timestamp '1970-03-01 12:30:00') + date_diff('year', seen, date '1980-01-01')",
+    }
+    cases.train(wh, rows, "churned", features=["spend"], derived=derived, **LINEAR)
+    require_same(wh, "m", rows, engines)
