@@ -17,10 +17,14 @@ select
 from read_parquet({{ path }}, hive_partitioning = false)
 {% endmacro %}
 
+{# A long run of one value takes almost no room in Parquet, so each value counts as 4 bytes or more. #}
 {% macro size(path) %}
 select
     (select num_rows from parquet_file_metadata({{ path }})) as row_count,
-    (select coalesce(sum(total_uncompressed_size), 0) from parquet_metadata({{ path }})) as byte_count
+    (
+        select coalesce(sum(greatest(total_uncompressed_size, 4 * num_values)), 0)
+        from parquet_metadata({{ path }})
+    ) as byte_count
 {% endmacro %}
 
 {# The largest difference between two tables' answers, row by row. #}

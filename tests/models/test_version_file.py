@@ -108,10 +108,14 @@ def test_prod_gives_the_numbers_of_dev(dev, origin, wh):
     file_hash = hashlib.sha256((dev / "churn.trust").read_bytes()).hexdigest()
     assert details["origin"] == {"model": "churn", "version": 2, "file": file_hash}
 
+    recipe = "select recipe from trust.versions where algorithm = 'boosted'"
+    added = {"origin": details["origin"]}
+    assert json.loads(value_of(wh, recipe)) == json.loads(value_of(origin, recipe)) | added
+
     words = wh.sql("select version, text from trust.descriptions order by part").fetchall()
     assert words == [(1, "This version."), (1, "Offers.")]
     for table in COPIED:
-        columns = "* exclude (version_id, model, version, created_by, created_at)"
+        columns = "* exclude (version_id, model, version, created_by, created_at, recipe)"
         query = f"select {columns if table == '_versions' else '* exclude (version_id)'} from trust.{table}"
         there = origin.sql(f"{query} where version_id = 3").fetchall()
         assert repr(wh.sql(query).fetchall()) == repr(there), table
@@ -228,6 +232,18 @@ def other_outputs(text):
     return json.dumps(details)
 
 
+def derived_target(text):
+    details = json.loads(text)
+    details["target"]["column"]["derivation"] = {
+        "expression": "x",
+        "template": "error('ran')",
+        "inputs": [],
+        "sql_type": "VARCHAR",
+        "is_infinity_missing": True,
+    }
+    return json.dumps(details)
+
+
 def outside_data(graph):
     graph.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
 
@@ -241,6 +257,14 @@ EDITS = [
     ("catalog_format", "newer trustsql", lambda file: file.manifest.update(catalog_format=99)),
     ("damaged", "list of contents", lambda file: file.manifest.pop("parts")),
     ("damaged", "lacks 'holdout'", lambda file: file.manifest["parts"].pop("holdout")),
+    ("damaged", "lacks 'thresholds'", lambda file: file.manifest["parts"].pop("thresholds")),
+    ("damaged", "threshold of 7", lambda file: file.change("versions", "threshold", lambda _: 7.0)),
+    (
+        "damaged",
+        "lacks the background",
+        lambda file: file.change("backgrounds", "background", lambda number: number + 2),
+    ),
+    ("damaged", "is an expression", lambda file: file.change_details("versions", derived_target)),
     ("damaged", "unknown parts", lambda file: file.manifest["parts"].update({"../runs": {}})),
     (
         "damaged",
@@ -293,5 +317,39 @@ def test_a_file_that_fails_a_check_stores_nothing(dev, wh, monkeypatch):
         with monkeypatch.context() as patch, refused("limit_exceeded"):
             patch.setattr(version_file, limit, 100)
             wh.register("churn", dev / "churn.trust")
+    with monkeypatch.context() as patch, refused("damaged", "more rows than any version"):
+        patch.setattr(version_file, "MOST_SHARED_ROWS", 5)
+        wh.register("churn", dev / "churn.trust")
     assert snapshot(wh) == before
     assert wh.register("churn", Edited(dev / "churn.trust").save()).version == 1
+
+
+def test_a_query_that_comes_in_a_file_is_never_run(dev, wh):
+    put(wh, "history", BATCH)
+    wh.register("churn", dev / "churn.trust")
+    wh.schedule("churn", job="retrain", every="1 day")  # its source is only a table's name
+    file = Edited(dev / "churn.trust")
+    file.change("versions", "source", lambda _: "select error('ran')")
+    wh.register("churn", file.save(), promote=True)
+    with pytest.warns(trustsql.TrustWarning, match="runs no query"):
+        assert "failure" in wh.sweep().alerts
+    with refused("unsupported", "Give the schedule a `source`"):
+        wh.schedule("churn", job="retrain", every="1 day")
+    with refused("unsupported", "Pass `source`"):
+        wh.ablate("churn", variants=["full"])
+    wh.schedule("churn", job="retrain", every="1 day", source="from history")
+
+    held = {"holdout": "select error('ran')"}
+    file.change("versions", "recipe", lambda text: json.dumps(json.loads(text) | held))
+    wh.register("churn", file.save(), promote=True)
+    with refused("unsupported", "its `holdout`"):
+        wh.schedule("churn", job="retrain", every="1 day", source="history")
+
+
+def test_a_credential_that_format_1_recorded_does_not_go_into_a_file(origin):
+    source = "from read_csv(''https://example.com/a.csv?key=hunter2'')"
+    origin.sql(f"update trust._versions set source = '{source}'")
+    with refused("credential"):
+        origin.export("churn", "churn.trust")
+    origin.sql("update trust._versions set source = 'from read_csv(''<hidden-credential>'')'")
+    assert origin.export("churn", "churn.trust").version == 2

@@ -3,6 +3,7 @@
 Every table with a column `version_id` or `version` is in one of the lists here, or a test fails.
 """
 
+import json
 from collections.abc import Mapping
 
 from trustsql.catalog.audit import now
@@ -11,6 +12,7 @@ from trustsql.catalog.version import RowTable, Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import Sql, TableName
+from trustsql.results import Row
 from trustsql.session import Session
 
 COPIED = (
@@ -27,7 +29,8 @@ LEFT_BEHIND = (
 ROW_TABLES: tuple[RowTable, ...] = ("reference", "holdout", "fitted")
 
 _SHARED_TABLES = {table.removeprefix("_"): table for table in COPIED}
-PARTS = (*_SHARED_TABLES, "descriptions", *ROW_TABLES)
+SHARED_PARTS = (*_SHARED_TABLES, "descriptions")  # every version has these, if only with no rows
+PARTS = (*SHARED_PARTS, *ROW_TABLES)
 
 
 def row_tables(engine: Engine, version: Version) -> dict[str, TableName]:
@@ -55,7 +58,7 @@ def parts_of(engine: Engine, version: Version) -> dict[str, Sql]:
     }
 
 
-def add_version(session: Session, model: str, parts: Mapping[str, Sql]) -> int:
+def add_version(session: Session, model: str, parts: Mapping[str, Sql], origin: Row) -> int:
     """Store another catalog's parts as the model's next version, and give its number."""
     engine = session.engine
     numbers = next_version(session, model)
@@ -81,4 +84,7 @@ def add_version(session: Session, model: str, parts: Mapping[str, Sql]) -> int:
         else:
             rows = engine.table(f"_{part}_{version_id}")
             engine.run("engines/tables.create", table=rows, query=query)
+    which = {"version_id": version_id}
+    recipe = json.loads(engine.select("_versions", **which)[0]["recipe"])
+    engine.update("_versions", which, recipe=recipe | {"origin": origin})
     return int(numbers["version"])

@@ -8,8 +8,9 @@ from pathlib import Path
 from trustsql.catalog.backgrounds import background_numbers, find_background
 from trustsql.catalog.version import Version
 from trustsql.catalog.version_tables import parts_of, row_tables
+from trustsql.credentials import without_credentials
 from trustsql.engines.engine import Engine
-from trustsql.errors import listed
+from trustsql.errors import TrustError, listed
 from trustsql.models.export_file import ExportResult, write_file
 from trustsql.results import Row, Table
 from trustsql.session import Session
@@ -31,6 +32,7 @@ def export_version(session: Session, version: Version, file: Path, replace: bool
     engine = session.engine
     if version.predictor:
         version.predictor.read_graph()  # which refuses a damaged one
+    _require_no_credential(version)
     held = held_rows(engine, version)
     about = {"model": version.model, "version": version.version, "held_rows": held}
     write_file(file, pack(engine, about, parts_of(engine, version)), replace=replace)
@@ -45,6 +47,17 @@ def export_version(session: Session, version: Version, file: Path, replace: bool
             " so keep it as you would that data."
         ],
     )
+
+
+def _require_no_credential(version: Version) -> None:
+    """A version of format 1 keeps its source's whole text while a schedule retrains from it."""
+    for text in (version.source, version.recipe.get("holdout")):
+        if isinstance(text, str) and without_credentials(text) != text:
+            raise TrustError(
+                f"The source of {version} may hold a credential, which would go into the file."
+                " Train a version from a view, with any credential in a DuckDB secret.",
+                code="credential",
+            )
 
 
 def held_rows(engine: Engine, version: Version) -> list[Row]:

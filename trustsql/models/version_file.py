@@ -21,7 +21,7 @@ from typing import NamedTuple
 import duckdb
 
 from trustsql.catalog.format import FORMAT_VERSION
-from trustsql.catalog.version_tables import PARTS
+from trustsql.catalog.version_tables import PARTS, SHARED_PARTS
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, listed
@@ -32,6 +32,7 @@ ENDING = ".trust"
 FILE_FORMAT = 1
 MOST_BYTES = 4 << 30  # of all the parts, unpacked
 MOST_ROWS = 100_000_000  # of one part
+MOST_SHARED_ROWS = 1_000_000  # of a part that is read into Python
 MOST_MANIFEST_BYTES = 16 << 20
 _MANIFEST = "manifest.json"
 _CHANGED_BY_PARQUET = re.compile(r"HUGEINT|BIGNUM|\bBIT\b|INTERVAL|TIME WITH TIME ZONE|UNION\(")
@@ -122,6 +123,8 @@ def _read_manifest(file: Path, archive: zipfile.ZipFile) -> Row:
         )
     if unknown := sorted(manifest["parts"].keys() - set(PARTS)):
         raise damaged(file, f"it has the unknown parts {listed(unknown)}")
+    if absent := [part for part in SHARED_PARTS if part not in manifest["parts"]]:
+        raise damaged(file, f"it lacks {listed(absent)}")
     if manifest["parts"]["versions"]["row_count"] != 1:
         raise damaged(file, "it does not hold exactly one version")
     return manifest | {"model": str(manifest["model"]), "version": int(manifest["version"])}
@@ -148,6 +151,8 @@ def _extract(
         _require_within_limits(f"'{file}'", byte_count, size["row_count"])
         if size["row_count"] != facts["row_count"]:
             raise damaged(file, f"its part '{part}' does not have the rows that it lists")
+        if part in SHARED_PARTS and size["row_count"] > MOST_SHARED_ROWS:
+            raise damaged(file, f"its part '{part}' has more rows than any version has")
         columns = {name: types[text] for name, text in facts["columns"].items()}
         parts[part] = engine.render("models/version_file.read", path=str(path), columns=columns)
     return parts

@@ -26,6 +26,7 @@ from trustsql.metrics.metric_choice import require_metric
 from trustsql.models.comparison import IF_BETTER, read_promote, read_promotion_metric
 from trustsql.models.questions import ask, require_reason_count
 from trustsql.models.train import train
+from trustsql.models.training_source import training_source
 from trustsql.monitoring.monitor import monitor
 from trustsql.results import Listing, Result, Row, Table
 from trustsql.scoring.output import place_output, require_append
@@ -158,7 +159,8 @@ def _add(
     engine, period = session.engine, read_duration(every, "`every`")
     if not period:
         raise UsageError("`every` must be longer than zero.")
-    output = None
+    output, source = None, arguments.get("source")
+    read = source
     if job == "score":
         if not {"source", "output"} <= arguments.keys():
             raise UsageError("A schedule to score needs `source` and `output`.")
@@ -168,12 +170,12 @@ def _add(
         output = place_output(engine, arguments["output"])
         arguments["output"] = shown_name(engine, output)
     elif job == "retrain":
-        _training_arguments(version, arguments)
+        repeated = _training_arguments(version, arguments)
+        read = source or repeated["source"]
         require_metric(arguments.get("metric"), version.target)
     elif "source" not in arguments:
         raise UsageError("A schedule to monitor needs `source`.")
-    source = arguments.get("source")
-    with open_source(engine, source or StoredSource(version.source)) as rows:
+    with open_source(engine, read) as rows:
         with_present_features(version, rows)
         if job == "monitor":
             bind_scores(version, rows)
@@ -235,8 +237,8 @@ def _training_arguments(version: Version, given: Row) -> dict[str, Any]:
         "positive": target.positive_label,
         "seed": recipe["seed"],
         "holdout": recipe["holdout"],
-        "promote": IF_BETTER,
         **recipe["request"],
+        "promote": IF_BETTER,
         **given,
     }
     if DATA_FRAME in (arguments["source"], arguments["holdout"]):
@@ -245,9 +247,12 @@ def _training_arguments(version: Version, given: Row) -> dict[str, Any]:
             " or train from tables.",
             code="unsupported",
         )
-    arguments["source"] = StoredSource(arguments["source"])
+    if "source" not in given:
+        way_out = "Give the schedule a `source`."
+        arguments["source"] = training_source(version, arguments["source"], way_out)
     if isinstance(arguments["holdout"], str):
-        arguments["holdout"] = StoredSource(arguments["holdout"])
+        way_out = "This one is its `holdout`, so `train` a version here first."
+        arguments["holdout"] = training_source(version, arguments["holdout"], way_out)
     return arguments
 
 

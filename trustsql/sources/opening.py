@@ -102,7 +102,7 @@ def _open(
 ) -> AbstractContextManager[Relation]:
     is_stored = isinstance(source, StoredSource)
     if isinstance(source, StoredSource):
-        if source.table or (is_name(source.text) and not _is_path(source.text)):
+        if source.table or is_stored_name(source.text):
             return _stored_table(engine, stored_table(engine, source))
         source = source.text
     if remote := engine.open_remote(source, is_query=isinstance(source, str) and is_query(source)):
@@ -184,9 +184,9 @@ def open_run(
     return open_in_place(engine, rows_query(engine, run_id, as_written=as_written), f"run {run_id}")
 
 
-def _is_path(description: str) -> bool:
+def is_stored_name(description: str) -> bool:
     """A file's description is its whole path. A table's name has a slash only within quotes."""
-    return "/" in description.partition('"')[0]
+    return is_name(description) and "/" not in description.partition('"')[0]
 
 
 def is_query(text: str) -> bool:

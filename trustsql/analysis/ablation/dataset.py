@@ -18,10 +18,11 @@ from trustsql.errors import TrustError, UsageError, counted, listed
 from trustsql.models.training.labelled_source import open_labelled
 from trustsql.models.training.splitting import Splitter
 from trustsql.models.training.target import target_feature
+from trustsql.models.training_source import training_source
 from trustsql.results import Result, Row
 from trustsql.sources.features.binding import bind, is_number_type, label_columns, text_columns
 from trustsql.sources.features.profiling import read_categories, with_categories
-from trustsql.sources.opening import DATA_FRAME, is_name, open_source, reopen_source
+from trustsql.sources.opening import DATA_FRAME, is_name, open_source
 from trustsql.sources.relation import Relation
 
 _HOLDOUT_SHARE = 0.2
@@ -148,8 +149,9 @@ def _source(space: Workspace, version: Version | None, options: Options) -> Rela
             f"{version} was trained on a data frame, which is not kept. {way_out}",
             code="rows_unavailable",
         )
+    stored = training_source(version, version.source, way_out)
     try:
-        source = space.stack.enter_context(reopen_source(space.engine, version.source))
+        source = space.stack.enter_context(open_source(space.engine, stored))
     except TrustError as error:
         raise TrustError(
             f"The source of {version} cannot be read. {error} {way_out}", code=error.code

@@ -1,5 +1,6 @@
 """Registers the version in a `.trust` file, once it is seen to answer here as it did there."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -38,11 +39,11 @@ def register_whole_version(
 ) -> VersionResult:
     engine = session.engine
     with unpacked(engine, file) as (manifest, parts, file_hash), engine.transaction():
+        origin = {"model": manifest["model"], "version": manifest["version"], "file": file_hash}
         with _refusing(file):
-            version = read_version(engine, model, add_version(session, model, parts))
+            version = read_version(engine, model, add_version(session, model, parts, origin))
             _check(session, file, version)
         require_metric(metric, version.target)
-        origin = {"model": manifest["model"], "version": manifest["version"], "file": file_hash}
         notes = [
             f"It is '{manifest['model']}' version {manifest['version']} of another catalog, and"
             f" brings rows that `forget` now covers. {describe_rows(held_rows(engine, version))}"
@@ -84,6 +85,7 @@ def _check(session: Session, file: Path, version: Version) -> None:
     if absent := [part for part, is_needed in needed.items() if is_needed and part not in kept]:
         raise damaged(file, f"it lacks {listed(absent)}")
     read_types(file, {"prediction": version.target.sql_type})
+    _check_settings(engine, file, version)
     _check_derived(engine, file, version)
     if version.predictor:
         _check_graph(version.predictor.read_graph())
@@ -92,8 +94,24 @@ def _check(session: Session, file: Path, version: Version) -> None:
             _replay_holdout(session, file, version)
 
 
+def _check_settings(engine: Engine, file: Path, version: Version) -> None:
+    """No replay uses these."""
+    threshold, target = version.threshold, version.target
+    if threshold is not None and not (
+        target.takes_threshold
+        and (0 <= threshold <= 1 if target.has_probabilities else math.isfinite(threshold))
+    ):
+        raise damaged(file, f"its threshold of {threshold} is not one that it could have")
+    if version.reasons.background not in {None, *background_numbers(engine, version)}:
+        raise damaged(file, "it lacks the background of its reasons")
+
+
 def _check_derived(engine: Engine, file: Path, version: Version) -> None:
     """Put each expression through the checks of `derived`, and see that it is what would run."""
+    if version.target.column.derivation or (
+        version.baseline and version.baseline.output.derivation
+    ):
+        raise damaged(file, "its target or its output is an expression")
     derivations = {each.name: each.derivation for each in version.features if each.derivation}
     if not derivations:
         return
@@ -105,9 +123,8 @@ def _check_derived(engine: Engine, file: Path, version: Version) -> None:
             query = engine.render("engines/tables.no_rows", columns=types)
             with open_in_place(engine, query, "the file") as inputs:
                 found = expressions.read(name, stored.expression, inputs, is_for_python=True)
-            if found.template != stored.template or [each.name for each in found.inputs] != [
-                *types
-            ]:
+            names = [each.name for each in found.inputs]
+            if found.template != stored.template or names != list(types):
                 raise damaged(file, f"the derived feature '{name}' is not what its expression says")
 
 
