@@ -30,14 +30,22 @@ VERDICTS = {
         "holding",
         "shifted",
         "needs attention",
-        "broker",
-        "better",
+        "The mix of rows has changed",
+        "gained the category 'broker'",
+        "Retraining would help",
+        "Version 2 is better than version 1",
         "not confirmed",
     ],
     "guides/decline-letters.md": ["Credit score is too low."],
     "guides/fairness.md": ["By 'age': review", "By 'housing': no flag"],
-    "guides/nightly.md": ["(act): 'debt_ratio' has shifted", "Alert: decay, drift", "Acknowledged 1"],
+    "guides/nightly.md": [
+        "(act): 'debt_ratio' has shifted",
+        "Alert: decay, drift",
+        "Acknowledged 1",
+    ],
     "guides/outside-score.md": ["is taken as a ranking", "has shifted", "has decayed"],
+    "guides/plain-sql.md": ["as the macro", "as a query for postgres", "Drift: stable"],
+    "guides/validation.md": ["review", "Wrote the validation document"],
 }
 
 
@@ -51,7 +59,9 @@ def examples(page):
 
 ON_OTHER_TABLES = {"tutorial", "fairness", "speed", "contributing", "architecture"}
 TOPICS = [
-    page for page in sorted(DOCS.glob("*.md")) if page.stem not in ON_OTHER_TABLES and examples(page)
+    page
+    for page in sorted(DOCS.glob("*.md"))
+    if page.stem not in ON_OTHER_TABLES and examples(page)
 ]
 
 
@@ -87,7 +97,9 @@ def test_examples_run_in_order(starts, page):
                 exec(code, variables)
 
 
-@pytest.mark.parametrize("page", [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))], ids=lambda page: page.stem
+)
 def test_the_tutorial_and_the_guides_reach_their_verdicts(starts, page):
     if page.parent != DOCS:
         shutil.copy(starts.whole, "demo.duckdb")
