@@ -97,6 +97,52 @@ def test_rows_that_the_database_refuses_wait_for_the_next_command(lake):
     assert counts.fetchall() == [(1, 599), (2, 599)]
 
 
+def test_forget_reaches_the_rows_that_a_waiting_run_is_to_replace(lake):
+    lake.score("churn", "customers", "lake.scored", as_of="2025-01-01", reasons=0)
+    lake.sql("create unique index once on lake.scored (id)")
+    twice = "from customers union all from customers where id = 10000"
+    with refused("steps_failed"):
+        lake.score(
+            "churn",
+            twice,
+            "lake.scored",
+            as_of="2025-01-01",
+            reasons=0,
+            append=True,
+            supersede=True,
+        )
+    with pytest.warns(TrustWarning, match="Run 2 is recorded") as caught:
+        lake.forget("id", [10_001])
+    assert len(caught) == 1
+    counts = "select run_id, count(*) from lake.scored group by all"
+    assert lake.sql(counts).fetchall() == [(1, 599)]
+    lake.score("churn", "customers", "lake.scored", reasons=0, replace=True)
+    assert not lake.forget("id", [10_002], dry_run=True).warnings
+
+
+@pytest.mark.parametrize("output", ["scored", "lake.scored"])
+def test_another_catalogs_rows_are_not_taken_for_the_runs_own(lake, output):
+    lake.score("churn", "customers", output, as_of="2025-01-01", reasons=0)
+    lake.sql(f"insert into {output} select * replace (2 as run_id) from {output} limit 7")
+    with refused("would_lose_data", "`run_id` 2"):
+        lake.score("churn", "customers", output, as_of="2025-01-02", reasons=0, append=True)
+    assert value_of(lake, f"select count(*) from {output}") == 607
+
+
+def test_sweep_names_a_dropped_output_until_its_stream_is_retired(lake):
+    lake.score("churn", "customers", "lake.scored", reasons=0)
+    lake.sql("detach lake")
+    assert not lake.sweep().warnings
+    lake.sql("attach 'lake.duckdb'")
+    assert not lake.sweep().warnings
+    lake.sql("drop table lake.scored")
+    with pytest.warns(TrustWarning, match="'lake.main.scored' is gone"):
+        lake.sweep()
+    lake.retire("churn", "lake.scored")
+    assert not lake.sweep().warnings
+    assert value_of(lake, "select count(*) from trust.streams") == 0
+
+
 def test_forget_and_copy_rows_reach_an_attached_output(lake):
     lake.configure(copy_rows=100)
     lake.score("churn", "customers", "lake.scored")
@@ -192,6 +238,8 @@ def test_a_failed_attachment_is_a_warning_that_shows_no_credential(shop_file, mo
         {"path": "{{ env_var('UNSET') }}"},
         {"path": "d.duckdb", "aliass": "d"},
         {"path": "good.duckdb", "alias": "good", "type": "duckdb", "read_only": True},
+        {"path": "elsewhere/Good.duckdb"},
+        {"path": "e.duckdb", "alias": "shop"},
         secrets=[{"type": "http", "name": "api", "bearer_token": PASSWORD, "persistent": True}],
     )
     shown = []
@@ -205,6 +253,7 @@ def test_a_failed_attachment_is_a_warning_that_shows_no_credential(shop_file, mo
         wh.score("churn", "customers", "scored", reasons=0)
     messages = [str(each.message) for each in caught]
     causes = ["Cannot open", "`alias`", "failed", "one word", "UNSET", "Did you mean 'alias'"]
+    causes += ["already named 'Good'", "already named 'shop'"]
     assert all(cause in message for cause, message in zip(causes, messages, strict=True))
     assert PASSWORD not in " ".join(messages + shown)
     assert PASSWORD.encode() not in shop_file.read_bytes()

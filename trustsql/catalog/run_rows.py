@@ -60,18 +60,28 @@ def read_run_rows(
     *,
     run_id: int | None = None,
     output: TableName | None = None,
+    even_if_removed: bool = False,
     only_in_output: bool = False,
 ) -> list[RunRows]:
     """One run, the runs that an output holds, or those that have no copy. By default, every run
-    whose rows may still be somewhere.
+    whose rows may still be somewhere. `even_if_removed` adds the runs that the output once held.
     """
     rows = engine.rows(
         "catalog/run_rows.read",
         run_id=run_id,
         output=output and stored_name(engine, output),
+        even_if_removed=even_if_removed,
         only_in_output=only_in_output,
     )
     return [_run_rows(engine, row) for row in rows]
+
+
+def attached_streams(engine: Engine) -> list[tuple[str, TableName]]:
+    """The model and the table of each stream whose output is in an attached database."""
+    return [
+        (row["model"], read_name(engine, row["database"], row["schema"], row["name"]))
+        for row in engine.rows("catalog/run_rows.attached_streams")
+    ]
 
 
 def _run_rows(engine: Engine, row: Row) -> RunRows:

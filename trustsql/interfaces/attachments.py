@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from trustsql.catalog.version import hash_of
@@ -31,8 +32,9 @@ def attach_databases(
     engine: Engine, profile: Profile, wait: float, on_wait: Callable[[str], None]
 ) -> list[str]:
     """Returns a warning for each entry that fails, so that one outage stops no other job."""
-    warnings = []
-    for key, statement in (("secrets", _secret), ("attach", _attachment)):
+    warnings, attachment = [], partial(_attachment, names={engine.database.lower()})
+    statements: dict[str, Callable[[Engine, Row], Sql]] = {"secrets": _secret, "attach": attachment}
+    for key, statement in statements.items():
         listed = profile.output.get(key) if profile.output.get("attach") else None
         for number, entry in enumerate(listed if isinstance(listed, list) else [listed], 1):
             if entry is None:
@@ -68,7 +70,8 @@ def _run(engine: Engine, sql: Sql, wait: float, on_wait: Callable[[float], None]
         time.sleep(_PAUSE)
 
 
-def _attachment(engine: Engine, entry: Row) -> Sql:
+def _attachment(engine: Engine, entry: Row, names: set[str]) -> Sql:
+    """`names` are those that are taken, and gains this database's."""
     for key in entry.keys() - set(_KEYS):
         raise _malformed(f"It has the key '{key}'. {suggestion(str(key), _KEYS)}")
     path, options = entry.get("path"), entry.get("options") or {}
@@ -86,6 +89,12 @@ def _attachment(engine: Engine, entry: Row) -> Sql:
         options.pop("read_only", None)  # it would ask for writing, which a reader may not
     values = _options(engine, options)
     alias = entry.get("alias") and _unquoted(str(entry["alias"]))
+    # Another connection of this process may have attached it, so DuckDB is told to pass over a
+    # name that is taken. It then does so for another database of that name too.
+    name = alias or Path(path).name.partition(".")[0]
+    if name.lower() in names:
+        raise _malformed(f"Another database is already named '{name}'. Give it its own `alias`.")
+    names.add(name.lower())
     return engine.render("engines/attached.attach", path=path, alias=alias, values=values)
 
 

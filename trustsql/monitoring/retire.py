@@ -58,6 +58,8 @@ def retire(
                     output_stream(marked(engine, found.table)),
                     source_stream(shown_name(engine, found.table)),
                 }
+            if not spelled & known.keys():  # an attached table that is gone, without its schema
+                spelled.add(output.lower().replace(".", ".main.", 1))
             if not spelled & known.keys():
                 raise TrustError(
                     f"'{model}' has no stream '{output}'. {suggestion(output, known)}",

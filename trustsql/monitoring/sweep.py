@@ -24,6 +24,7 @@ from trustsql.monitoring.schedule import run_schedule
 from trustsql.monitoring.sweep_queue import due_runs, expired_runs
 from trustsql.results import Result, Row, Table
 from trustsql.runs.prune import prune
+from trustsql.runs.staging import dropped_outputs
 from trustsql.session import Session
 
 FAILURE = "failure"
@@ -231,6 +232,12 @@ class _Sweep:
             found = causes.log_changes(self._engine, None)
         result.delivered, undelivered = deliver(self._session)
         result.warnings += undelivered
+        # Their streams are not ended here: DuckDB attaches a wrong path as a new, empty database.
+        result.warnings += [
+            f"The output '{table}' is gone, but its runs still count toward the health of"
+            f" '{model}'. If it was dropped on purpose, pass it to `retire` as `output`."
+            for model, table in dropped_outputs(self._engine)
+        ]
         shown = ("model", "version", "kind", "feature", "level", "is_acknowledged", "message")
         result.open_causes = [{name: getattr(each, name) for name in shown} for each in found]
         alerts = [each for each in found if each.is_alert and each.kind != FAILURE]

@@ -21,10 +21,10 @@ from trustsql.catalog.kept_rows import (
     output_columns,
     rows_of_run,
 )
-from trustsql.catalog.run_rows import RunRows, read_run_rows
+from trustsql.catalog.run_rows import RunRows, attached_streams, mark_out_of_output, read_run_rows
 from trustsql.catalog.settings import read_settings
 from trustsql.catalog.staged_changes import StagedChange, clear_staged, read_staged, save_staged
-from trustsql.engines.attached import require_writable
+from trustsql.engines.attached import is_reachable, require_writable
 from trustsql.engines.engine import Engine
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import TableName
@@ -45,6 +45,24 @@ def change_output(engine: Engine, output: TableName, change: StagedChange) -> No
 def staged_as(engine: Engine, output: TableName) -> list[TableName]:
     """The names, in any letter case, under which the output is still owed changes."""
     return [table for table in read_staged(engine) if str(table).lower() == str(output).lower()]
+
+
+def discard_staged(engine: Engine, output: TableName) -> None:
+    """Give up the changes. The runs that they would have added were never in the output."""
+    for change in read_staged(engine)[output]:
+        if change.kind == "add":
+            mark_out_of_output(engine, _run_of(engine, change).run_id, is_output_missing=False)
+    clear_staged(engine, output)
+
+
+def dropped_outputs(engine: Engine) -> list[tuple[str, TableName]]:
+    """The model and the table of each stream whose database is attached, but lacks the table."""
+    return [
+        (model, table)
+        for model, table in attached_streams(engine)
+        if is_reachable(engine, table)
+        and not (find_exactly(engine, table) or staged_as(engine, table))
+    ]
 
 
 def publish_leftovers(engine: Engine) -> list[str]:
@@ -83,7 +101,7 @@ def _publish(engine: Engine, output: TableName) -> None:
                 describe_scored(engine, output, change.described_columns, change.effects)
     with engine.transaction():
         clear_staged(engine, output)
-        _settle(engine, output, [_run_of(engine, change) for change in added])
+        _apply_copy_rows(engine, output, [_run_of(engine, change) for change in added])
 
 
 def _apply(engine: Engine, output: TableName, change: StagedChange) -> None:
@@ -113,7 +131,7 @@ def _run_of(engine: Engine, change: StagedChange) -> RunRows:
     return run
 
 
-def _settle(engine: Engine, output: TableName, runs: Sequence[RunRows]) -> None:
+def _apply_copy_rows(engine: Engine, output: TableName, runs: Sequence[RunRows]) -> None:
     """A run was copied so that it could be published. `copy_rows` says whether the copy stays."""
     for run in runs:
         if not read_settings(engine, run.model).copies(run.row_count) and is_intact(

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from trustsql.catalog.kept_rows import is_intact
 from trustsql.catalog.run_rows import RunRows, read_run_rows
-from trustsql.catalog.staged_changes import StagedChange, clear_staged
+from trustsql.catalog.runs import next_run_id
+from trustsql.catalog.staged_changes import StagedChange
 from trustsql.catalog.version import Version
 from trustsql.column_names import name_key
 from trustsql.engines.attached import marked, require_writable
@@ -17,7 +18,7 @@ from trustsql.errors import TrustError, UsageError, listed
 from trustsql.runs.as_of import AsOf
 from trustsql.runs.kept_rows import release
 from trustsql.runs.sketches import row_keys
-from trustsql.runs.staging import change_output, staged_as
+from trustsql.runs.staging import change_output, discard_staged, staged_as
 from trustsql.scoring.superseding import Append
 from trustsql.sources.opening import tables_read
 from trustsql.sources.relation import Relation
@@ -110,7 +111,7 @@ def prepare_output(
     """Drop the output or, with `append`, remove only the rows that this run supersedes."""
     require_append(supersede, append=append)
     if output.table.is_attached:
-        _settle_staged(engine, output.table, replace=replace)
+        _require_nothing_staged(engine, output.table, replace=replace)
     earlier = read_run_rows(engine, output=output.table)
     is_own = bool(earlier) and all(run.model == version.model for run in earlier)
     if not (append and output.earlier_columns):
@@ -128,6 +129,8 @@ def prepare_output(
             code="already_exists",
         )
     _require_same_columns(engine, output, version, source, added, earlier[-1])
+    if not output.table.in_spark:  # there, such rows are those of a job that was killed
+        _require_unused_run_id(engine, output.table)
     output.exists = True
     # A source that reads the output picks the new rows itself, so it repeats no run.
     if supersede is False or (supersede is None and output.is_read_by_source):
@@ -144,7 +147,7 @@ def prepare_output(
     output.warnings += batch.warnings
 
 
-def _settle_staged(engine: Engine, table: TableName, *, replace: bool) -> None:
+def _require_nothing_staged(engine: Engine, table: TableName, *, replace: bool) -> None:
     for name in staged_as(engine, table):
         if not replace:
             raise TrustError(
@@ -152,7 +155,19 @@ def _settle_staged(engine: Engine, table: TableName, *, replace: bool) -> None:
                 " that, or pass `replace` to discard the table.",
                 code="already_exists",
             )
-        clear_staged(engine, name)
+        discard_staged(engine, name)
+
+
+def _require_unused_run_id(engine: Engine, table: TableName) -> None:
+    """Other rows under this run's number would be taken for its own, or deleted as leftovers."""
+    run_id = next_run_id(engine)
+    if engine.count(engine.render("runs/kept_rows.first_row", table=table, run_id=run_id)):
+        raise TrustError(
+            f"Cannot append to '{table}': it already has rows with the `run_id` {run_id}, which"
+            " this run would get. Another catalog may write to it too, or this one was restored"
+            " from a backup. Move those rows, or name another output.",
+            code="would_lose_data",
+        )
 
 
 def require_append(supersede: bool | None, *, append: bool) -> None:

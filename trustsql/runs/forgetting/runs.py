@@ -7,19 +7,22 @@ from functools import partial
 from trustsql.catalog.forgetting import note_removal
 from trustsql.catalog.kept_rows import define_run_rows, is_intact
 from trustsql.catalog.run_rows import RunRows, read_run_rows
+from trustsql.catalog.staged_changes import read_staged
 from trustsql.engines.attached import is_reachable, require_writable
 from trustsql.engines.names import find_exactly
 from trustsql.engines.quoting import TableName
 from trustsql.errors import TrustError, listed
 from trustsql.runs.forgetting.search import Match, Search
 from trustsql.runs.kept_rows import removing_from_output
+from trustsql.runs.staging import staged_as
 from trustsql.sources.relation import Relation
 
 
 def forget_in_runs(search: Search, before_removal: Callable[[Match], None]) -> None:
     engine = search.session.engine
     runs = [held for held in read_run_rows(engine) if search.covers(held.model)]
-    by_output = defaultdict(list)
+    by_output: dict[TableName, list[RunRows]] = defaultdict(list)
+    by_output |= {output: [] for output in read_staged(engine)}
     for held in runs:
         for table in (held.output if held.in_output else None, held.copy):
             if table and not engine.reaches(table):
@@ -56,12 +59,19 @@ def _in_output(
         return
     found = find_exactly(engine, output)
     columns = engine.columns(output) if found and not found.is_view else {}
-    if "run_id" not in columns:
+    found_ids = (
+        engine.rows("runs/forgetting/search.runs_in", table=output) if "run_id" in columns else []
+    )
+    present = {row["run_id"] for row in found_ids}
+    if staged_as(engine, output):  # it lacks the newest run, and may have those that it replaces
+        written = read_run_rows(engine, output=output, even_if_removed=True)
+        runs = [held for held in written if search.covers(held.model)]
+    elif "run_id" not in columns or any(
+        held.row_count and held.run_id not in present for held in runs
+    ):
         _warn_of_missing(search, output)
+    if not (runs and present):
         return
-    present = {row["run_id"] for row in engine.rows("runs/forgetting/search.runs_in", table=output)}
-    if any(held.row_count and held.run_id not in present for held in runs):
-        _warn_of_missing(search, output)
     # Rows with another run_id were added by the user, and are left alone.
     own = engine.render("runs/forgetting/search.in_runs", run_ids=[held.run_id for held in runs])
     match = search.find("output", Relation(output, columns, f"'{output}'"), own)
