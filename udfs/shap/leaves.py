@@ -14,11 +14,22 @@ a polynomial of degree under 16, so Gauss-Legendre quadrature on 8 points gives 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, LANES, Emitter, aligned_zeros, native
+from trustsql.udfs.shap.vectors import (
+    BLOCK,
+    DOUBLE,
+    DOUBLES,
+    INDEX,
+    INT32,
+    LANES,
+    Emitter,
+    aligned_zeros,
+    native,
+)
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(LANES)
 _POINTS = (_POINTS + 1) / 2
@@ -129,6 +140,30 @@ def _integrate_leaf(
             emit.set_item(home, pattern, builder.fmul(whole, emit.item(grid, 0)))
 
 
+def _count_patterns(
+    emit: Emitter, patterns: Any, count: Any, size: Any, scratch: Any, counts: Any
+) -> None:
+    """Neighbouring rows often have one pattern, so each adds to its own lane, and none waits."""
+    builder, tallies = emit.builder, emit.builder.bitcast(scratch, INT32.as_pointer())
+    lanes = ir.VectorType(INT32, LANES)
+
+    def tally(row: Any, lane: int) -> None:
+        home = emit.at(emit.at(tallies, emit.integer(patterns, row), LANES), lane)
+        builder.store(builder.add(builder.load(home), INT32(1)), home)
+
+    with emit.loop(0, size) as pattern:
+        emit.store(lanes(None), emit.at(tallies, pattern, LANES))
+    turns = builder.udiv(count, INDEX(LANES))
+    with emit.loop(0, turns) as turn:
+        for lane in range(LANES):
+            tally(emit.plus(emit.times(turn, LANES), lane), lane)
+    with emit.loop(emit.times(turns, LANES), count) as row:
+        tally(row, 0)
+    with emit.loop(0, size) as pattern:
+        found = emit.load(emit.at(tallies, pattern, LANES), lanes)
+        emit.set_item(counts, pattern, emit.total(builder.sitofp(found, DOUBLES)))
+
+
 @native
 def _integrate(
     emit: Emitter,
@@ -153,10 +188,7 @@ def _integrate(
         own, size = emit.at(found, start), builder.shl(INDEX(1), leaf["width"])
         with emit.loop(0, blocks) as block:
             write_patterns(emit, bounds, tests, at, background, blocks, block, patterns, block)
-        with emit.loop(0, size) as pattern:
-            emit.set_item(own, pattern, DOUBLE(0))
-        with emit.loop(0, count) as row:
-            emit.add_into(DOUBLE(1), emit.at(own, emit.integer(patterns, row)))
+        _count_patterns(emit, patterns, count, size, sums, own)
         weight = builder.fdiv(leaf["value"], builder.sitofp(count, DOUBLE))
         _integrate_leaf(emit, found, start, leaf["width"], weight, powers, factors, grid, sums)
         builder.store(emit.plus(start, size, size), following)
