@@ -84,7 +84,8 @@ def in_sqlite(rows, name, query):
         return _fetched(connection.execute(query))
 
 
-def in_postgres(address):
+def in_postgres(address, *statements):
+    """`statements` are run on the filled table, before the query."""
     import psycopg
 
     def engine(rows, name, query):
@@ -99,6 +100,8 @@ def in_postgres(address):
             with connection.cursor().copy(f"copy {quoted(name)} from stdin") as copy:
                 for row in _tuples(rows):
                     copy.write_row(row)
+            for statement in statements:
+                connection.execute(statement)
             return _fetched(connection.execute(query))
 
     return engine

@@ -79,6 +79,13 @@ where lower(function_name) = lower({{ name.name }}) and function_type in ('table
     and (internal or (database_name = {{ name.database }} and schema_name = {{ name.schema }}))
 {% endmacro %}
 
+{# The model that was last stored as this macro. #}
+{% macro exporter(macro) %}
+select arg_max(model, logged_at)
+from {{ trust }}.audit
+where event = 'ml.export' and lower(details ->> 'macro') = lower({{ macro }})
+{% endmacro %}
+
 {# `rows` are lists of SQL values. #}
 {% macro rows_of(names, rows) -%}
 ({% for row in rows %}select {% for value in row %}{{ value }} as {{ names[loop.index0] | name }}{% if not loop.last %}, {% endif %}{% endfor %}{% if not loop.last %} union all {% endif %}{% endfor %})

@@ -149,6 +149,19 @@ def test_a_stored_macro_gives_a_live_view_in_plain_clients(shop, old_duckdb, cli
     assert_same(pd.DataFrame(found, columns=names), expected)
 
 
+def test_a_stored_macro_stays_its_models_own_through_a_rename(shop):
+    shop.export("churn", macro="scores")
+    shop.rename("churn", "retention")
+    shop.export("retention", "r.trust")
+    shop.register("churn", "r.trust")
+    with refused("already_exists", "not this model's"):
+        shop.export("churn", macro="scores")
+    assert shop.export("retention", macro="Scores").macro == "Scores"
+    shop.sql("attach 'lake.duckdb'")
+    with refused("invalid_argument", "in this database"):
+        shop.export("retention", macro="lake.scores")
+
+
 @pytest.mark.filterwarnings("ignore:trustsql's SQL has never been run")
 def test_the_dbt_macro_builds_without_trustsql(wh, tmp_path):
     names = Names("dbt")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from awkward import LINEAR
-from exported import exported, gate_rows, numbered, require_same
+from exported import exported, gate_rows, in_postgres, numbered, require_same
 from lightgbm import LGBMClassifier
 from registered import Table, encoding, fit, register
 from sklearn import ensemble, linear_model, preprocessing, svm, tree
@@ -30,6 +30,21 @@ def test_the_real_tables_and_the_parity_gates_rows(wh, all_engines, real_data, n
 )
 def test_awkward_rows(wh, all_engines, case):
     case(wh, all_engines)
+
+
+def test_letter_case_does_not_follow_the_engine_or_a_collation(wh, engines, postgres):
+    rows = customers(200, 1).assign(city=np.resize(["ÉVIAN", "évian", "Århus", "pau", "PAU"], 200))
+    derived = {
+        "spa": "lower(city) = 'évian'",
+        "port": "upper(city) like 'ÅR%' or upper(city) = 'ÉVIAN'",
+    }
+    cases.train(wh, rows, "churned", features=["city"], exact=["city"], derived=derived, **LINEAR)
+    ignoring_case = in_postgres(
+        postgres,
+        "create collation pg_temp.ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+        "alter table batch alter city type text collate pg_temp.ci",
+    )
+    require_same(wh, "m", rows, [*engines, ("postgres", ignoring_case)])
 
 
 def _numbers(*steps):

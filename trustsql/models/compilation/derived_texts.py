@@ -19,7 +19,12 @@ def translate_text(translate: Translator, node: exp.Expr) -> Value | None:
         return isinstance(each, exp.Literal) and each.is_int and int(each.name) > 0
 
     match node:
-        case exp.Lower() | exp.Upper() | exp.Replace():
+        case exp.Lower() | exp.Upper():
+            (text,) = texts()
+            for old, new in _changed_letters(node):
+                text = program("replace", text, old, new)
+            return Value(program(node.key, text), "text")
+        case exp.Replace():
             return Value(program(node.key, *texts()), "text")
         case exp.Trim() if len(given) == 1 and not node.args.get("position"):
             return Value(program("trim", *texts(), _SPACES), "text")
@@ -55,3 +60,14 @@ def translate_text(translate: Translator, node: exp.Expr) -> Value | None:
                 program("is_false", matches) if node.args.get("negate") else matches
             )
     return None
+
+
+def _changed_letters(node: exp.Expr) -> list[tuple[str, str]]:
+    """The non-ASCII letters that the expression names, which an engine may leave in their case."""
+    named = "".join(each.name for each in node.root().find_all(exp.Literal))
+    pairs = {(each.upper(), each.lower()) for each in named if not each.isascii()}
+    return sorted(
+        (upper, lower) if isinstance(node, exp.Lower) else (lower, upper)
+        for upper, lower in pairs
+        if upper != lower and (upper.lower(), lower.upper()) == (lower, upper)
+    )

@@ -275,14 +275,19 @@ def _deep_for_spark(written: dict[Dialect, Sql]) -> list[str]:
 def _store(session: Session, version: Version, macro: str, sql: Sql, *, replace: bool) -> None:
     """A macro that an earlier export of this model made is replaced without asking."""
     engine = session.engine
-    name, mark = new_table(engine, macro), f"{_MARK} from the model '{version.model}', version "
-    if name.in_spark or name.schema == "trust":
+    name = new_table(engine, macro)
+    if name.in_spark or name.database != engine.database or name.schema == "trust":
         raise UsageError(
-            f"A macro cannot be stored as '{macro}'. Name one in a DuckDB schema of your own."
+            f"A macro cannot be stored as '{macro}'. Name one in a schema of your own in this"
+            " database, or pass a `path` and run that file in the other."
         )
     with engine.transaction():
         for found in engine.rows("models/compilation/query.find_macro", name=name):
-            if found["is_built_in"] or not (replace or (found["comment"] or "").startswith(mark)):
+            # The comment has the model's name as it was then, and the audit trail as it is now.
+            is_own = (found["comment"] or "").startswith(_MARK) and version.model == engine.value(
+                "models/compilation/query.exporter", macro=str(name)
+            )
+            if found["is_built_in"] or not (replace or is_own):
                 raise TrustError(
                     f"There is a function named '{macro}' that is not this model's. Choose another"
                     " name" + ("." if found["is_built_in"] else ", or pass `replace`."),
@@ -292,6 +297,6 @@ def _store(session: Session, version: Version, macro: str, sql: Sql, *, replace:
         engine.run(
             "models/compilation/query.comment_on_macro",
             name=name,
-            comment=f"{mark}{version.version}.",
+            comment=f"{_MARK} from the model '{version.model}', version {version.version}.",
         )
         audit.record(session, "ml.export", version.model, version=version.version, macro=str(name))

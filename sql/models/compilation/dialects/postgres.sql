@@ -3,6 +3,9 @@
 {% macro infinity() %}'Infinity'::float8{% endmacro %}
 {% macro minus_infinity() %}'-Infinity'::float8{% endmacro %}
 
+{# A column's own collation may take 'a' and 'A' for equal. The database's default never does. #}
+{% macro as_text(x) %}(cast({{ x }} as text) collate "default"){% endmacro %}
+
 {% macro number_in(column, text) -%}
 case when {{ text }} ~ '^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$' then {{ text }}::float8 end
 {%- endmacro %}
