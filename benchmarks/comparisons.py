@@ -10,7 +10,7 @@ from scipy.special import expit
 import trustsql
 
 ROWS, SEGMENTS = 3_000, 20
-METRICS = ("gini", "log_loss", "f1_macro")
+METRICS = ("gini", "log_loss", "f1_macro", "precision")
 
 
 def equals(seed):

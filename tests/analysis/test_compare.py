@@ -232,11 +232,16 @@ def test_the_report_shows_the_latest_comparison_and_keeps_names_as_text(wh, fram
     assert "a secret" not in text
 
 
-def test_one_changed_decision_is_no_verdict(wh, frame):
-    row = frame.query("y == 'yes' and old < 0.5").id.iloc[0]
-    mended = f"select * replace (if(id = {row}, 0.9, old) as new) from t"
-    found = wh.compare("m", source=mended, metric="accuracy")
-    assert (found.metrics[0]["difference"], found.verdict) == (
-        pytest.approx(1 / 900),
-        "inconclusive",
-    )
+def test_a_few_changed_decisions_are_judged_as_by_mcnemars_exact_test(wh, frame):
+    missed = frame.query("y == 'yes' and old < 0.5").id.tolist()
+    for count in (1, 5, 7):
+        mended = f"select * replace (if(id in {missed[:count]}, 0.9, old) as new) from t"
+        found = wh.compare("m", source=mended, metric="accuracy")
+        assert found.metrics[0]["difference"] == pytest.approx(count / 900)
+        assert (found.verdict == "better") == (stats.binomtest(count, count).pvalue < 0.05)
+
+
+def test_lower_probabilities_do_not_win_a_segment_that_has_no_events(wh, frame):
+    halved = "select * replace (old / 2 as new), y = 'no' and id < 100 as is_quiet from t"
+    found = wh.compare("m", source=halved, metric="log_loss", segment="is_quiet")
+    assert [row["verdict"] for row in found.segments] == ["worse", "not enough data"]

@@ -11,10 +11,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
-import numpy as np
-
 from trustsql.catalog.version import Target, Version
-from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
 from trustsql.errors import TrustError, counted
@@ -25,7 +22,7 @@ from trustsql.metrics.metric_choice import (
     RANKING_METRICS,
     metrics_of,
 )
-from trustsql.metrics.performance.confusion import totals
+from trustsql.metrics.paired_decisions import decision_difference
 from trustsql.results import Row
 from trustsql.sources.features.binding import bind
 
@@ -35,9 +32,7 @@ FEWEST_ROWS = 30
 
 _WHOLE = ""  # the segment of all rows together
 _FEWEST_OF_A_CLASS = 5
-_TAIL = 0.025
-_CRITICAL = NormalDist().inv_cdf(1 - _TAIL)
-_BATCHES, _DRAWS_PER_BATCH = 10, 200
+_LEVEL = 0.05
 _ROUNDING = 1e-9  # a smaller relative difference comes from the order in which sums were taken
 
 
@@ -155,8 +150,8 @@ class Pair:
         for side in self._sides:
             if metric not in side.metrics:
                 raise NotComparableError(f"{side.version} has no {metric}.")
-        self._require_rows(_WHOLE, needs_classes=metric in RANKING_METRICS, metric=metric)
-        found = self._differences(metric, [_WHOLE], _CRITICAL)
+        self._require_rows(_WHOLE, metric, needs_classes=metric not in DECISION_METRICS)
+        found = self._differences(metric, [_WHOLE], _LEVEL)
         if not found:
             raise NotComparableError(
                 f"{metric} cannot be measured on the rows that are new to both."
@@ -165,15 +160,14 @@ class Pair:
 
     def by_segment(self, metric: str) -> dict[str, PairedDifference]:
         """For each segment with enough outcomes. The intervals hold together, at 95%."""
-        needs_classes = metric in {*RANKING_METRICS, *DECISION_METRICS} - {"accuracy"}
         segments = []
         for segment in self._cells:
             with suppress(NotComparableError):
-                self._require_rows(segment, needs_classes=needs_classes, metric=metric)
+                self._require_rows(segment, metric, needs_classes=metric != "accuracy")
                 segments.append(segment)
         if not segments:
             return {}
-        return self._differences(metric, segments, NormalDist().inv_cdf(1 - _TAIL / len(segments)))
+        return self._differences(metric, segments, _LEVEL / len(segments))
 
     def _shared_rows(self, side: Side, segments: TableName | None) -> Sql:
         engine, (first, second) = self._engine, self._sides
@@ -188,7 +182,8 @@ class Pair:
             segments=segments,
         )
 
-    def _require_rows(self, segment: str, *, needs_classes: bool, metric: str) -> None:
+    def _require_rows(self, segment: str, metric: str, *, needs_classes: bool) -> None:
+        """Without events, the version with the lower probabilities would always seem better."""
         if (row_count := self.row_count(segment)) < FEWEST_ROWS:
             raise NotComparableError(
                 f"that takes {FEWEST_ROWS} rows that are new to both, and there are {row_count}"
@@ -215,21 +210,21 @@ class Pair:
             )
 
     def _differences(
-        self, metric: str, segments: Sequence[str], critical: float
+        self, metric: str, segments: Sequence[str], level: float
     ) -> dict[str, PairedDifference]:
-        """Each interval reaches `critical` standard errors to either side."""
+        """`level` is the chance that an interval misses the true difference."""
         if metric in DECISION_METRICS:
             found = {
-                each: _by_bootstrap(self._cells[each], self._targets[0], metric)
+                each: decision_difference(self._cells[each], self._targets, metric, level)
                 for each in segments
             }
         else:
-            found = _by_influence(self._engine, self._cases, self._targets, metric)
+            found = _by_influence(self._engine, self._cases, self._targets, metric, level)
         differences = {}
         for segment in filter(found.__contains__, segments):
-            value, against, error = found[segment]
+            value, against, reach = found[segment]
             noise, difference = _ROUNDING * max(abs(value), abs(against)), value - against
-            ends = difference - critical * error, difference + critical * error
+            ends = difference - reach, difference + reach
             difference, low, high = (0.0 if abs(x) <= noise else x for x in (difference, *ends))
             differences[segment] = PairedDifference(
                 metric=metric,
@@ -244,9 +239,9 @@ class Pair:
 
 
 def _by_influence(
-    engine: Engine, cases: Sequence[Sql], targets: Sequence[Target], metric: str
+    engine: Engine, cases: Sequence[Sql], targets: Sequence[Target], metric: str, level: float
 ) -> dict[str, tuple[float, float, float]]:
-    """Both values and their difference's standard error: DeLong's, or from each row's losses."""
+    """Both values, and the reach of a normal interval: DeLong's, or from each row's losses."""
     macro: str = "ranking"
     options: Row = {}
     if metric not in RANKING_METRICS:
@@ -260,60 +255,6 @@ def _by_influence(
     for found in engine.rows("metrics/paired.difference", first=first, second=second):
         segment = found.pop("segment")
         if all(each is not None and math.isfinite(each) for each in found.values()):
-            error = math.sqrt(found["variance"])
-            by_segment[segment] = found["first_value"], found["second_value"], error
+            reach = NormalDist().inv_cdf(1 - level / 2) * math.sqrt(found["variance"])
+            by_segment[segment] = found["first_value"], found["second_value"], reach
     return by_segment
-
-
-def _by_bootstrap(cells: Sequence[Row], target: Target, metric: str) -> tuple[float, float, float]:
-    """Both values and the standard error, by a seeded bootstrap of the joint confusion matrix.
-
-    Each cell's total is drawn with the mean and variance that resampling its rows would give it.
-    The draws' quantiles are no interval: a drawn total is never 0, so one changed row would seem
-    beyond chance.
-    """
-    weights, squares = (
-        np.array([cell[name] for cell in cells], np.float64)
-        for name in ("weight", "squared_weight")
-    )
-    # The second version's position for the first's positive label. No cell has the position -1.
-    positions = {cell["first_actual"]: cell["second_actual"] for cell in cells}
-    positives = {
-        "first": target.positive,
-        "second": None if target.positive is None else positions.get(target.positive, -1),
-    }
-
-    def both(drawn: Floats) -> list[Floats]:
-        return [
-            _decision_metric(
-                [(cell[f"{side}_actual"], cell[f"{side}_predicted"]) for cell in cells],
-                drawn,
-                metric,
-                positive,
-            )
-            for side, positive in positives.items()
-        ]
-
-    random, scales = np.random.default_rng(0), squares / weights
-    size = _DRAWS_PER_BATCH, len(cells)
-    differences = [
-        np.subtract(*both(random.gamma(weights / scales, scales, size))) for _ in range(_BATCHES)
-    ]
-    value, against = both(weights)
-    return float(value), float(against), float(np.std(differences))
-
-
-def _decision_metric(
-    cells: Sequence[tuple[int, int]], counts: Floats, metric: str, positive: int | None
-) -> Floats:
-    """A metric of one confusion matrix or of many, whose cells are along the last axis."""
-    found = totals(cells, counts)
-    if metric == "f1_macro":
-        return found.f1_macro
-    if metric == "accuracy":
-        return np.asarray(found.right.sum(axis=-1) / found.actual.sum(axis=-1))
-    whole = found.predicted if metric == "precision" else found.actual
-    shares = np.divide(found.right, whole, out=np.zeros_like(whole), where=whole > 0)
-    if positive is None:
-        return np.asarray(shares.mean(axis=-1))
-    return np.asarray(shares @ np.equal(found.classes, positive))
