@@ -224,3 +224,11 @@ def test_bad_options_are_refused_and_nothing_is_written(wh):
     with refused("unsupported", "use `segment`"):
         wh.evaluate("cost", grades=CUTS)
     assert snapshot(wh) == before
+
+
+def test_a_grade_with_no_events_is_not_flagged_for_too_many(wh):
+    safe = NOW.assign(pd=NOW.pd.where(NOW.rating != "prime", 1e-9))
+    safe.loc[safe.rating == "prime", "bad"] = 0
+    lowest = monitored(wh, safe).evaluate("m", grades=CUTS).grades[0]
+    assert (lowest["observed"], lowest["status"]) == (0, "no flag")
+    assert lowest["p_value"] == pytest.approx(stats.beta.cdf(1e-9, 0.5, lowest["row_count"] + 0.5))

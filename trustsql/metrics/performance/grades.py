@@ -79,7 +79,7 @@ def grade_rows(
             "expected": float(sums["scores"]) if has_probabilities else None,
             "observed": sums["events"],
             "p_value": p_value,
-            "status": withheld or _status(p_value, sums["rows"], tests),
+            "status": withheld or _status(p_value, sums, tests),
             **dict.fromkeys(_CUMULATIVE),
         }
 
@@ -101,13 +101,14 @@ def _weight(sums: Counter[str]) -> float:
     return sums["events"] + sums["others"]
 
 
-def _status(p_value: float | None, row_count: int, tests: int) -> str:
+def _status(p_value: float | None, sums: Counter[str], tests: int) -> str:
     """One grade in twenty is under 5% by chance, so `review` shares that level among them all."""
     if p_value is None:
         return NOT_MEASURED
-    if p_value < LEVEL:
+    # The prior's half event alone gives a low p-value where next to none is expected.
+    if p_value < LEVEL and sums["events"] > sums["scores"]:
         return REVIEW if p_value < LEVEL / tests else WATCH
-    return NO_FLAG if row_count >= FEWEST_ROWS else NOT_ENOUGH_DATA
+    return NO_FLAG if sums["rows"] >= FEWEST_ROWS else NOT_ENOUGH_DATA
 
 
 def describe_grades(grades: Sequence[Row]) -> str:
