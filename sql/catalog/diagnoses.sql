@@ -19,3 +19,10 @@ where row_storage in ('kept', 'in output')
     and evaluated_as is distinct from ({{ evaluated_as("wanted.run_id" | safe) }})
 order by wanted.run_id desc
 {% endmacro %}
+
+{# One that was made before any evaluation holds, unless it had to do without outcomes. #}
+{% macro is_outdated(run_id) %}
+select evaluated_as <> ({{ evaluated_as(run_id) }}) and (evaluated_as <> '' or loss is null)
+from {{ trust }}._diagnoses
+where run_id = {{ run_id }}
+{% endmacro %}

@@ -140,6 +140,25 @@ def test_too_few_outcomes_or_only_the_versions_own_rows_give_no_figure(wh):
     assert value_of(wh, "select count(*) from trust.diagnoses") == 0
 
 
+def test_outcomes_of_one_answer_alone_are_no_change_in_the_mix(wh):
+    score(wh, batch_of())
+    reviewed = "from batch where id in (select id from scored where prediction = 'yes')"
+    wh.set_outcomes("m", reviewed, "id", "churned")
+    found = wh.diagnose("m")
+    assert (found.cause, found.loss) == ("unknown", None)
+    assert "`observed_when`" in found.finding
+
+
+def test_the_report_does_not_lead_with_a_diagnosis_that_outcomes_have_overtaken(wh, tmp_path):
+    score(wh, batch_of("units", rows=600), has_outcomes=False)
+    wh.diagnose("m")
+    wh.set_outcomes("m", "batch", "id", "churned")
+    wh.evaluate("m")
+    lead, _, rest = (tmp_path / wh.report().output).read_text().partition('class="tiles"')
+    assert "A feed has changed" not in lead
+    assert "may no longer hold" in rest
+
+
 def test_a_run_of_many_periods_is_diagnosed_from_when_its_trouble_began(wh):
     batch = batch_of(rows=6_000)
     days = np.arange(len(batch)) // 500
@@ -217,6 +236,14 @@ def test_the_parts_are_those_that_were_planted_and_new_rows_are_set_apart(wh):
         assert row["loss_change_high"] - row["loss_change_low"] < 1
     unlike = wh.sql("select distinct unlike_rows, unlike_loss from trust.diagnoses").fetchone()
     assert unlike == pytest.approx((1_200, 16), rel=0.02)
+
+
+def test_a_holdout_may_lack_a_feature(wh):
+    batch = outside_rows(2_000, 2, first_id=10_000).eval("actual = actual + 3 * (x > 1.3)")
+    holdout = outside_rows(1_000, 3, first_id=20_000).drop(columns="kind")
+    found = diagnose_outside(wh, outside_rows(500, 1), batch, holdout=holdout)
+    assert found.segments[0]["condition"].startswith('"x" > 1.')
+    assert found.notes[0].startswith("The baseline lacks 'kind'")
 
 
 def test_weights_count(wh):

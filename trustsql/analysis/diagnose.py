@@ -80,7 +80,7 @@ def diagnose(session: Session, model: str, run: int | None = None) -> Diagnosis:
     version = read_version(engine, model, scoring.version)
     with open_rows(engine, scoring, version) as rows:
         moves = moved_features(engine, scoring, version, rows)
-        found = analyse(engine, version, rows, moves)
+        found = analyse(engine, version, rows.as_compared(), moves)
     if found:
         cause, sentences = found.cause, list(Writer(version.target, found).sentences())
     else:

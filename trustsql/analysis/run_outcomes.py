@@ -14,7 +14,7 @@ from trustsql.errors import TrustError, counted
 from trustsql.metrics.cases import read_cases
 from trustsql.metrics.external_scores import kept_name
 from trustsql.metrics.matching import match_outcomes
-from trustsql.metrics.performance.coverage import is_lopsided
+from trustsql.metrics.performance.coverage import has_lopsided_outcomes
 from trustsql.models.scored_columns import is_added_column
 from trustsql.sources.opening import open_in_place, open_run
 from trustsql.sources.relation import Relation
@@ -52,11 +52,7 @@ def labelled_run(engine: Engine, run: Run, version: Version) -> Iterator[Labelle
                 raise TrustError(
                     _why_none(run, matched.no_match, matched.immature_rows), code="not_enough_data"
                 )
-            answers = []
-            if target.labels:
-                answers = engine.rows(
-                    "metrics/matching.coverage", matched=matched.table, split_by=None, middle=None
-                )
+            is_lopsided = has_lopsided_outcomes(engine, target, run.threshold, matched)
             notes = []
             if matched.immature_rows:
                 waiting = counted(matched.immature_rows, "row")
@@ -76,7 +72,7 @@ def labelled_run(engine: Engine, run: Run, version: Version) -> Iterator[Labelle
                     yield LabelledRun(
                         rows,
                         outcomes,
-                        is_lopsided(answers),
+                        is_lopsided,
                         matched.is_censored,
                         notes,
                         matched.warnings,

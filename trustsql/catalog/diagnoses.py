@@ -43,6 +43,11 @@ def runs_to_diagnose(engine: Engine) -> list[tuple[str, int]]:
     return [(row["model"], row["run_id"]) for row in found]
 
 
+def is_outdated(engine: Engine, run_id: int) -> bool:
+    """Whether the run has been evaluated with other outcomes since it was diagnosed."""
+    return bool(engine.value("catalog/diagnoses.is_outdated", run_id=run_id))
+
+
 def lead_of(sentences: Sequence[Row]) -> list[str]:
     """Of a run's sentences, those that lead an alert; none unless the finding names a cause."""
     wanted = [row for row in sentences if row["topic"] in {"finding", "period", "remedy"}]

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from trustsql.catalog.diagnoses import DIAGNOSED_KINDS, NO_FINDING, lead_of
+from trustsql.catalog.diagnoses import DIAGNOSED_KINDS, NO_FINDING, is_outdated, lead_of
+from trustsql.engines.engine import Engine
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.results import Row
 
@@ -16,14 +17,17 @@ class StoredDiagnosis:
     segments: list[Row]
     remedies: list[Row]
     explains_a_cause: bool  # one that is open and calls for action
+    is_outdated: bool
 
     @property
     def lead(self) -> list[str]:
         """The finding and what would help, if they explain what is wrong now."""
-        return lead_of(self.sentences) if self.explains_a_cause else []
+        return lead_of(self.sentences) if self.explains_a_cause and not self.is_outdated else []
 
 
-def read_diagnosis(shown: Disclosure, model: str, version: int) -> StoredDiagnosis | None:
+def read_diagnosis(
+    engine: Engine, shown: Disclosure, model: str, version: int
+) -> StoredDiagnosis | None:
     """That of a run which has an open cause or, failing that, of the latest run that has one."""
     which: Row = {"model": model, "version": version}
     sentences = shown.rows("diagnosis_sentences", ["position"], **which)
@@ -45,4 +49,5 @@ def read_diagnosis(shown: Disclosure, model: str, version: int) -> StoredDiagnos
         segments=shown.rows("weak_segments", ["segment_rank"], run_id=run_id),
         remedies=shown.rows("remedies", ["gain"], run_id=run_id)[::-1],
         explains_a_cause=run_id in at_fault,
+        is_outdated=is_outdated(engine, run_id),
     )

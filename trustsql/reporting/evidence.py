@@ -287,7 +287,7 @@ def read_evidence(
         ),
         comparisons=read_comparisons(shown, model, number),
         grades=read_grades(engine, shown, version, evaluated),
-        diagnosis=read_diagnosis(shown, model, number),
+        diagnosis=read_diagnosis(engine, shown, model, number),
     )
 
 

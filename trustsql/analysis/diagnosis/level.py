@@ -8,11 +8,12 @@ from scipy.special import expit, logit, ndtri
 from trustsql.analysis.diagnosis.sample import Estimate, Sample, effective_rows, spread
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Array, Floats
+from trustsql.metrics.performance.decay import CALIBRATION_LIMITS
 
 _EDGE = 1e-4  # keeps the log-odds of 0 and 1 finite
 _CHANCE = 0.01
-_MATERIAL_ODDS = 1.25  # these two are the verdict's limits for calibration
-_MATERIAL_BIAS = 0.1
+_MATERIAL_ODDS = 1 + CALIBRATION_LIMITS["observed_to_expected"]
+_MATERIAL_BIAS = CALIBRATION_LIMITS["bias"]
 
 
 @dataclass(frozen=True)

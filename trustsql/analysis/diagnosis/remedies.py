@@ -51,7 +51,7 @@ def try_remedies(
         with suppress(NotRisingError):  # no map keeps the ranking
             outputs = _recalibrated(target, fit, outputs)
             remedies.append(_measured("recalibrate", target, test, outputs[~now.is_first_half]))
-    if version.features:
+    if now.features.size:
         starts = outputs[now.is_first_half], outputs[~now.is_first_half]
         remedies.append(
             _measured("retrain", target, test, _retrained(target, booster, fit, test, *starts))

@@ -16,10 +16,11 @@ from trustsql.catalog.version import Target, Version
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql, TableName
-from trustsql.errors import counted
+from trustsql.errors import counted, listed
 from trustsql.metrics.cases import EVERY_ROW, Cases
 from trustsql.metrics.matching import Matched, match_outcomes
 from trustsql.metrics.observed_baseline import observed_holdout
+from trustsql.metrics.performance.coverage import has_lopsided_outcomes
 from trustsql.models.baseline import holdout_cases
 from trustsql.models.class_probabilities import complete_cases
 from trustsql.sources.features.binding import Bound, bind, can_bind
@@ -52,6 +53,7 @@ class Side:
 class Rows:
     scored: Relation
     bounds: list[Bound]  # the features, in the order of the coded columns
+    shared_features: int  # how many of the first of those the baseline has too
     coded: TableName  # every scored row, with or without an outcome
     onset: Onset | None  # if there is one, earlier rows are left out
     row_count: int
@@ -65,6 +67,10 @@ class Rows:
     def features(self) -> list[Feature]:
         return [bound.feature for bound in self.bounds]
 
+    def as_compared(self) -> "Rows":
+        """With only the features that both sides have, as their samples do."""
+        return replace(self, bounds=self.bounds[: self.shared_features])
+
 
 @contextmanager
 def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
@@ -75,7 +81,6 @@ def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
         features = [
             replace(each, is_float32=False) for each in version.features if can_bind(each, scored)
         ]
-        bounds = bind(features, scored, version)
         holdout, is_baseline, notes = None, None, list[str]()
         if outcomes and version.holdout_rows:
             holdout = stack.enter_context(holdout_cases(engine, version, run.threshold))
@@ -85,6 +90,10 @@ def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
             holdout, notes = stack.enter_context(
                 observed_holdout(engine, version, holdout, scored, outcomes.observed_when)
             )
+        # The holdout of a score that is made elsewhere need not have the features.
+        lacking = [each for each in features if holdout and not can_bind(each, holdout.rows)]
+        shared = [each for each in features if each not in lacking]
+        bounds = bind([*shared, *lacking], scored, version)
         keys = [*(outcomes.keys if outcomes else ()), run.as_of_column or ""]
         carried = {
             f"_f{at}": engine.render("sources/values/coding.code", bound=bound)
@@ -101,19 +110,20 @@ def open_rows(engine: Engine, run: Run, version: Version) -> Iterator[Rows]:
             match_outcomes(engine, run, version, cases, outcomes, carried)
         )
         sides, matched_rows = None, matched.matched_rows
-        why_not = _why_not(version, outcomes, matched)
+        why_not = _why_not(engine, run, version, outcomes, matched)
         if holdout and not why_not:
-            baseline = stack.enter_context(_coded_holdout(engine, version, holdout, features))
-            reader = _Reader(engine, version.target, len(features), baseline)
+            baseline = stack.enter_context(_coded_holdout(engine, version, holdout, shared))
+            reader = _Reader(engine, version.target, len(shared), baseline)
             now, before = reader.side(matched.table), reader.side(baseline)
             matched_rows = int(now.loss.row_count)
             why_not = _too_few(version.target, now, before, is_baseline is not None)
             sides = None if why_not else (now, before)
         if sides:
-            notes = [*notes, *_notes(run, version, scored, matched)]
+            notes = [*notes, *_notes(run, version, scored, matched, lacking)]
         yield Rows(
             scored,
             bounds,
+            len(shared),
             matched.table,
             onset,
             onset.row_count if onset else matched.scored_rows,
@@ -200,7 +210,9 @@ class _Reader:
         return Side(cases, loss, sample, below)
 
 
-def _why_not(version: Version, outcomes: Outcomes | None, matched: Matched) -> str | None:
+def _why_not(
+    engine: Engine, run: Run, version: Version, outcomes: Outcomes | None, matched: Matched
+) -> str | None:
     if outcomes is None:
         return "No outcomes are set. Say where they are with `set_outcomes`."
     if not version.holdout_rows:
@@ -209,6 +221,14 @@ def _why_not(version: Version, outcomes: Outcomes | None, matched: Matched) -> s
         return (
             "Some answers never get the event, so the run cannot be compared with the baseline."
             " Say which rows can have an outcome with `observed_when` in `set_outcomes`."
+        )
+    if matched.matched_rows and has_lopsided_outcomes(
+        engine, version.target, run.threshold, matched
+    ):
+        return (
+            "Some answers get outcomes far more often than others, so the run cannot be compared"
+            " with the baseline. Wait for the other outcomes or, if only some rows can have one,"
+            " say which with `observed_when` in `set_outcomes`."
         )
     if matched.matched_rows:
         return None
@@ -247,7 +267,9 @@ def _size(side: Side) -> str:
     return f"{rows:,}" + (f" (worth {size:,}, given their weights)" if size < rows else "")
 
 
-def _notes(run: Run, version: Version, scored: Relation, matched: Matched) -> Iterator[str]:
+def _notes(
+    run: Run, version: Version, scored: Relation, matched: Matched, lacking: Sequence[Feature]
+) -> Iterator[str]:
     if matched.fitted_rows:
         yield f"Left out {counted(matched.fitted_rows, 'row')} that {version} was fitted on."
     if matched.matched_rows < 0.8 * (matched.scored_rows - matched.fitted_rows):
@@ -259,6 +281,11 @@ def _notes(run: Run, version: Version, scored: Relation, matched: Matched) -> It
         yield unweighted_note(version.weight, f"run {run.run_id}")
     if version.target.is_ranking:
         yield "The ranking is read as the probability that it had in the baseline."
+    if lacking:
+        yield (
+            f"The baseline lacks {listed(each.name for each in lacking)}, so the segments and the"
+            " mix leave that out. Give `register` a `holdout` with every feature."
+        )
     if not version.features:
         yield (
             "This version names no features, so the mix is only that of its scores, and there are"

@@ -7,8 +7,9 @@ import numpy as np
 
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Array, Floats, Integers
+from trustsql.metrics.noise import Z_95
+from trustsql.sources.features.weights import effective_size
 
-_Z_95 = 1.959964
 _BEYOND_CHANCE = 2.576  # standard errors: 1% of unchanged runs pass it, on either side
 
 
@@ -18,11 +19,11 @@ class Estimate(NamedTuple):
 
     @property
     def low(self) -> float:
-        return self.value - _Z_95 * self.error
+        return self.value - Z_95 * self.error
 
     @property
     def high(self) -> float:
-        return self.value + _Z_95 * self.error
+        return self.value + Z_95 * self.error
 
     @property
     def is_beyond_chance(self) -> bool:
@@ -73,7 +74,7 @@ def spread(terms: Floats) -> float:
 
 
 def effective_rows(weights: Floats) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+    return effective_size(float(weights.sum()), float(weights @ weights))
 
 
 def loss_name(target: Target) -> str:
@@ -103,7 +104,7 @@ class Sums(NamedTuple):
 
     @property
     def size(self) -> float:
-        return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
+        return effective_size(self.weight, self.squared_weight)
 
     @property
     def variance(self) -> float:

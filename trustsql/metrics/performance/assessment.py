@@ -11,7 +11,7 @@ from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.metrics.cases import Cases, with_own_outcomes
 from trustsql.metrics.matching import Matched, median_of
-from trustsql.metrics.performance.coverage import is_lopsided
+from trustsql.metrics.performance.coverage import halved_by, is_lopsided
 from trustsql.metrics.performance.decay import (
     FEWEST_ROWS,
     NOT_MEASURED,
@@ -101,10 +101,7 @@ class Assessor:
                 "metrics/grades.with_grade", cases=self._cases, grade=self.grade
             )
         self._baseline = self._baselines(None).get(None)
-        self._has_decisions = not target.is_ranking or self.threshold is not None
-        self._split_by = "score" if target.labels else "predicted"
-        if target.labels and self._has_decisions:
-            self._split_by = ""
+        self._split_by = halved_by(target, self.threshold) or ""
         self._middle = self._split_by and median_of(self.engine, self.matched, self._split_by)
 
     def whole(self) -> Assessment:
