@@ -243,3 +243,11 @@ select stream, max(run_id) as last_run_id from {{ trust }}._runs
 where model = {{ model }} and stream is not null
 group by stream
 {% endmacro %}
+
+{% macro runs_of_baseline_rows(model, version) %}
+select distinct run_id
+from {{ trust }}._evidence
+inner join {{ trust }}._runs using (run_id)
+where model = {{ model }} and version = {{ version }}
+    and _evidence.kind = 'accuracy' and not cast(sums ->> 'is_independent' as boolean)
+{% endmacro %}

@@ -1,7 +1,8 @@
 {# The rows that have an outcome and are new to the version. A key's rows share their hash, so they
-   fall in the same half. It is not the hash that `train` splits by, whose holdout these may be. #}
-{% macro hashed(rows, target, keys, was_fitted) %}
-select *, md5(concat_ws(chr(31), 'recalibrate'{% for key in keys %}, {{ key | name }}{% endfor %})) as _trust_hash
+   fall in the same half. These may be a version's holdout, so the hash is neither that by which
+   `train` splits nor that of another version's recalibration. #}
+{% macro hashed(rows, target, keys, version, was_fitted) %}
+select *, md5(concat_ws(chr(31), 'recalibrate', {{ version }}{% for key in keys %}, {{ key | name }}{% endfor %})) as _trust_hash
 from {{ rows }}
 where {{ target | name }} is not null and not coalesce({{ was_fitted }}, false)
 {% endmacro %}

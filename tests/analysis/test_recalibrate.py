@@ -1,8 +1,11 @@
 """`recalibrate`: the ranking and the reasons stay, the outputs fit, and it is judged afresh."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from pages import Page
 from scipy.special import expit, logit, softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
@@ -214,3 +217,30 @@ def test_training_rows_that_had_no_key_are_still_recognised(wh):
     assert result.map_rows + result.holdout_rows == 700
     wh.score("m", "live", "trial", version=2, reasons=0)
     assert wh.evaluate("m", 2).fitted_rows == 300 + result.map_rows
+
+
+def test_a_lost_ranking_and_changed_decisions_are_announced(wh, tmp_path):
+    shifted(wh, LogisticRegression())
+    noisy = "select id, if(id % 2 = 0, y, lead(y, 1, 'no') over (order by id)) as y from live"
+    wh.set_outcomes("m", noisy, keys="id", outcome="y")
+    with pytest.warns(
+        TrustWarning, match=r"its gini is 0\.[23]\d+, against 0\.[67]\d+ in version 1"
+    ):
+        result = wh.recalibrate("m")
+    old = answers(wh, 1).prediction
+    assert not answers(wh, 2).prediction.equals(old)
+    threshold = float(re.search(r"threshold of ([\d.]+)", result.notes[1])[1])
+    wh.set_threshold("m", threshold, version=2, yes=True)
+    assert answers(wh, 2).prediction.equals(old)
+
+    wh.promote("m")
+    wh.score("m", "select id, x, z from live where id < 300000", "scored", reasons=0)
+    wh.evaluate("m")
+    wh.report(tmp_path / "page.html", validation=True)
+    page = Page((tmp_path / "page.html").read_text(encoding="utf-8"))
+    assert page.rows("summary")[0][:2] == ["Accuracy on new rows", "not measured"]
+    assert "does not mend all of the decay" in page.text("purpose")
+    assert "It is version 1 with a rising map" in page.text("data")
+    with pytest.warns(TrustWarning, match="no reason to promote"):
+        again = wh.recalibrate("m")
+    assert again.map_rows + again.holdout_rows == result.holdout_rows

@@ -24,6 +24,7 @@ from trustsql.metrics.paired import BETTER, WORSE
 from trustsql.models.baseline import profile_output, with_answers
 from trustsql.models.creation import Measured, VersionResult, announce, measured
 from trustsql.models.prediction import load_model
+from trustsql.models.recalibration.baseline import worse_baseline_warnings
 from trustsql.results import Row, Table
 from trustsql.session import Session
 from trustsql.sources.features.binding import bind, fetch_coded, require_numbers
@@ -94,6 +95,10 @@ def recalibrate(session: Session, model: str, run: int | None = None) -> Recalib
         reference = Relation(table, engine.columns(table), "the reference")
         found = stack.enter_context(measured(session, draft, reference, holdout))
         found = _with_output_of(session, found, rows)
+        worse = worse_baseline_warnings(
+            engine, parent, found_run, labelled.outcomes.observed_when, found.quality
+        )
+        found = replace(found, version=replace(found.version, warnings=[*draft.warnings, *worse]))
         with engine.transaction():
             version = save_recalibrated(session, parent, found, mapped_rows)
             compared = compare_rows(
@@ -170,6 +175,7 @@ def _halves(
         rows=rows.table,
         target=version.target.column.name,
         keys=rows.among(keys),
+        version=version.version,
         was_fitted=was_fitted(engine, version, rows, keys),
     )
     with ExitStack() as stack:
@@ -231,17 +237,12 @@ def _draft(
         )
     else:
         mapping = fit_number_map(outputs[:, 0], outcomes, weights, has_log_link=graph.has_log_link)
-    threshold = _mapped_threshold(parent, mapping)
+    threshold = None if parent.threshold is None else _mapped(parent, mapping, parent.threshold)
     origin = {"version": parent.version, "run_id": run_id, "rows": len(coded)}
     notes = [
-        f"It is version {parent.version}, recalibrated on run {run_id}. {mapping.remark}".strip()
+        f"It is version {parent.version}, recalibrated on run {run_id}. {mapping.remark}".strip(),
+        *_decision_notes(parent, mapping, threshold),
     ]
-    if threshold is not None:
-        notes.append(
-            f"Its threshold of {threshold:.6g} decides every row as {parent.threshold:.6g} did. If"
-            f" {parent.threshold:.6g} was meant as a true probability, give it that with"
-            " `set_threshold`."
-        )
     warnings = [
         "Only rows that meet `observed_when` have outcomes. For scores beyond theirs, the map is"
         " an extrapolation that nothing has checked."
@@ -262,12 +263,32 @@ def _draft(
     )
 
 
-def _mapped_threshold(parent: Version, mapping: "ProbabilityMap | NumberMap") -> float | None:
-    """The threshold that decides as the parent's does, rounded down for the rows exactly on it."""
-    if parent.threshold is None or parent.target.positive is None:
-        return None
-    probabilities = np.full((1, 2), 1 - parent.threshold)
-    probabilities[0, parent.target.positive] = parent.threshold
+def _decision_notes(
+    parent: Version, mapping: "ProbabilityMap | NumberMap", threshold: float | None
+) -> Iterator[str]:
+    if threshold is not None:
+        yield (
+            f"Its threshold of {threshold:.6g} decides every row as {parent.threshold:.6g} did. If"
+            f" {parent.threshold:.6g} was meant as a true probability, give it that with"
+            " `set_threshold`."
+        )
+    elif parent.target.labels:
+        note = (
+            "It predicts the most probable class, so the map can change decisions, as"
+            " trust.comparison_swaps shows."
+        )
+        if parent.target.takes_threshold:
+            note += (
+                f" To decide as version {parent.version} does, give it a threshold of"
+                f" {_mapped(parent, mapping, 0.5):.6g} with `set_threshold`."
+            )
+        yield note
+
+
+def _mapped(parent: Version, mapping: "ProbabilityMap | NumberMap", threshold: float) -> float:
+    """The threshold that decides as this one did, rounded down for the rows exactly on it."""
+    probabilities = np.full((1, 2), 1 - threshold)
+    probabilities[0, parent.target.positive] = threshold
     exact, scale = float(mapping(probabilities)[0, parent.target.positive]), 10**_THRESHOLD_DIGITS
     return float(math.floor(exact * scale - 0.1) / scale)
 

@@ -90,6 +90,12 @@ def save_evidence(
     engine.insert("_evidence", rows)
 
 
+def runs_of_baseline_rows(engine: Engine, model: str, version: int) -> set[int]:
+    """The evaluated runs whose outcomes are all those of the version's own holdout."""
+    found = engine.rows("catalog/verdict.runs_of_baseline_rows", model=model, version=version)
+    return {row["run_id"] for row in found}
+
+
 def read_streams(engine: Engine, model: str, only: str | None, most: int) -> list[Stream]:
     """A model's streams, or only one, each with at most `most` runs and periods of each kind."""
     which = {"model": model, "stream": only}

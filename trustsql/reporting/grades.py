@@ -56,8 +56,10 @@ class Grades:
             f"In all, {total['observed']:,.0f} events came where {total['expected']:,.1f} were"
             f" expected ({p_value_text(total['p_value'], 'p ')})."
         )
+        if total["status"] == REVIEW:
+            whole += " That is too many, at the 5% level."
         if not (flagged := total["grades_for_review"]):
-            return f"{whole} No grade has more than its probabilities allow, beyond chance."
+            return f"{whole} No single grade has more than its probabilities allow, beyond chance."
         names = [row["grade"] for row in self.rows if row["status"] == REVIEW]
         return (
             f"{whole} Of {counted(total['grade_count'], 'grade')}, {flagged} had more than the"

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from trustsql.analysis.explanation_tables import grouped
 from trustsql.catalog.descriptions import PARTS, read_description
 from trustsql.catalog.outcomes import Outcomes, read_outcomes
+from trustsql.catalog.stored_versions import read_version
+from trustsql.catalog.verdicts import runs_of_baseline_rows
 from trustsql.engines.engine import Engine
 from trustsql.errors import counted, listed
 from trustsql.metrics.fairness.rates import REVIEW, check_status
@@ -45,6 +47,8 @@ class Validation:
     evidence: Evidence
     description: dict[str, Row]
     source: str  # in words
+    recalibrated: Row | None  # the `version` that it was made from, the `run_id` and its `rows`
+    is_of_baseline: bool  # the evaluated run has only the baseline's own rows
     features: list[Row]
     holdout_metrics: list[Row]
     outcomes: Outcomes | None
@@ -78,6 +82,8 @@ class Validation:
             gaps.append(f"It gives no {' and no '.join(absent)}. Add that with `set_description`.")
         if self.outcome_count < FEWEST_ROWS:
             gaps.append(f"It has no tests of accuracy. `evaluate` a run of {FEWEST_ROWS} outcomes.")
+        elif self.is_of_baseline:
+            gaps.append("Its tests are of the baseline's own rows. `evaluate` a run of new rows.")
         elif not any(each.segment_column for each in evidence.accuracy_slices):
             gaps.append("It has no tests by segment. `evaluate` a run with `segment`.")
         if evidence.versions[1:] and not evidence.comparisons:
@@ -94,6 +100,12 @@ class Validation:
                 f"The tests need {FEWEST_ROWS} outcomes of one run, and it has {count}.",
             )
             return
+        if self.is_of_baseline:
+            text = (
+                f"The outcomes of run {evidence.metrics[0]['run_id']} are those of the baseline's"
+                " own rows, so the tests below confirm nothing about the model today."
+            )
+            yield Finding("accuracy", "Accuracy on new rows", NOT_MEASURED, text)
         for row in evidence.metrics:
             if row["status"]:
                 yield Finding("accuracy", metric_name(row["metric"]), row["status"], _figures(row))
@@ -145,12 +157,14 @@ def read_validation(engine: Engine, evidence: Evidence) -> Validation:
         for row in shown.rows("causes", ["cause_id"], model=model)
         if row["version"] in {None, version}
     ]
-    source = evidence.version["source"]
+    source, own_runs = evidence.version["source"], runs_of_baseline_rows(engine, model, version)
     return Validation(
         evidence=evidence,
         description=read_description(engine, model, version),
         # A query may quote rows, and a path is the author's own.
         source=f"'{source}'" if is_name(source) and not {"/", " "} & set(source) else "",
+        recalibrated=read_version(engine, model, version).recipe.get("recalibrated"),
+        is_of_baseline=any(row["run_id"] in own_runs for row in evidence.metrics),
         features=shown.rows("features", ["position"], **scope),
         holdout_metrics=shown.rows("holdout_metrics", ["metric"], **scope),
         outcomes=read_outcomes(engine, model),
