@@ -14,6 +14,7 @@ import trustsql
 from trustsql.analysis.explanation_tables import curve_summary
 from trustsql.engines.database_file import open_database
 from trustsql.interfaces.cli import main
+from trustsql.interfaces.rows import ArrowRows
 from trustsql.results import Listing
 
 
@@ -115,3 +116,21 @@ def test_the_lock_of_windows_is_waited_for(shop_file, monkeypatch):
         open_database(str(shop_file), read_only=False, wait=0.05, on_wait=said.append)
     assert refusal.value.code == "database_locked"
     assert "C:\\Tools\\bi.exe (PID 72)" in said[0]
+
+
+def test_a_result_of_many_tables_is_cut(shop):
+    found = shop.explain("churn", source="from customers limit 40")
+    assert 5 < found._repr_html_().count("<table") <= 12
+    assert "The rest is not shown" in repr(found)
+    assert found.df().source_row.nunique() == 40
+
+
+def test_a_null_does_not_round_large_keys_in_a_pandas_frame(wh):
+    key = 2**53 + 1
+    for rows in (
+        wh.sql(f"select unnest([{key}, null]) as id"),
+        Listing(records=[{"id": key}, {"id": None}]),
+        ArrowRows(pa.table({"id": [key, None]})),
+    ):
+        assert int(rows.df().id[0]) == key
+    assert wh.sql("select unnest([1, null]) as small").df().small.dtype == float

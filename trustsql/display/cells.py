@@ -1,4 +1,4 @@
-"""Spells the values of a table, and cuts a long table to what a person will read."""
+"""Spells the values of a table, and cuts a long result to what a person will read."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Any
 from trustsql.results import Sparkline, Table
 
 ROWS_SHOWN = 20
+_TABLES_SHOWN, _PARTS_SHOWN = 12, 80
 _LONGEST_CELL = 400
 
 
@@ -35,7 +36,12 @@ def clipped(value: Any, longest: int = _LONGEST_CELL) -> Any:
 
 
 def shortened(parts: Iterable[str | Table]) -> Iterator[str | Table]:
-    for part in parts:
+    tables = 0
+    for at, part in enumerate(parts):
+        tables += isinstance(part, Table)
+        if tables > _TABLES_SHOWN or at == _PARTS_SHOWN:
+            yield "The rest is not shown. `df()` has every row."
+            return
         if isinstance(part, str):
             yield part
             continue

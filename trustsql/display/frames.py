@@ -1,9 +1,12 @@
 """Gives rows as a pandas, Polars or Arrow table."""
 
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
 from trustsql.errors import TrustError
+
+_LARGEST_EXACT = 2**53  # in a float
 
 
 class Frames:
@@ -15,8 +18,7 @@ class Frames:
     def df(self) -> Any:
         """The rows as a pandas frame."""
         columns = self._columns()
-        rows = list(zip(*columns.values(), strict=True))
-        return library("pandas").DataFrame(rows, columns=list(columns))
+        return pandas_frame(list(zip(*columns.values(), strict=True)), list(columns))
 
     def pl(self) -> Any:
         """The rows as a Polars frame."""
@@ -30,6 +32,22 @@ class Frames:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.arrow().__arrow_c_stream__(requested_schema)
+
+
+def pandas_frame(rows: Sequence[tuple[Any, ...]], names: list[str]) -> Any:
+    frame = library("pandas").DataFrame(rows, columns=names)
+    return with_exact_integers(frame, lambda at: [row[at] for row in rows])
+
+
+def with_exact_integers(frame: Any, values_at: Callable[[int], list[Any]]) -> Any:
+    """pandas makes floats of integers that have a null among them, which would round long keys."""
+    for at, dtype in enumerate(frame.dtypes):
+        if dtype == "float64" and (largest := frame.iloc[:, at].abs().max()) >= _LARGEST_EXACT:
+            values = values_at(at)
+            if all(value is None or isinstance(value, int) for value in values):
+                kind = "Int64" if largest < 2**63 else object
+                frame.isetitem(at, library("pandas").array(values, kind))
+    return frame
 
 
 def _array(values: list[Any]) -> Any:

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, Self
 
 from trustsql.display.cells import ROWS_SHOWN, clipped, spelled
-from trustsql.display.frames import Frames, library
+from trustsql.display.frames import Frames, library, pandas_frame, with_exact_integers
 from trustsql.errors import counted, listed
 from trustsql.results import Result, Row, Table
 
@@ -65,7 +65,7 @@ class Rows(Frames):
 
     def df(self) -> Any:
         """The rows as a pandas frame."""
-        return library("pandas").DataFrame(self._rows, columns=self.columns)
+        return pandas_frame(self._rows, self.columns)
 
     def _columns(self) -> dict[str, list[Any]]:
         names = self._distinct_names()
@@ -132,7 +132,7 @@ class ArrowRows(Rows):
 
     def df(self) -> Any:
         library("pandas")
-        return self._table.to_pandas()
+        return with_exact_integers(self._table.to_pandas(), lambda at: self._table[at].to_pylist())
 
     def arrow(self) -> Any:
         return self._table
