@@ -7,8 +7,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 from support import frame_of
 
+from trustsql.interfaces.web import showing
 from trustsql.interfaces.web.answer import beside_threshold
 from trustsql.interfaces.web.entries import for_field, from_field
+from trustsql.interfaces.web.memory import Recent
 
 OUTCOMES = {"table": "outcomes", "keys": "id", "outcome": "churned"}
 
@@ -177,3 +179,20 @@ def test_every_page_of_a_model_with_no_holdout_and_no_version_in_production(app,
     body = {"rows": [{"age": int(rows.age[0]), "calls": int(rows.calls[0])}], "version": 1}
     found = app.client.post("/api/models/a%2Fb%3F/predictions", json=body).json()
     assert found["predictions"][0]["prediction"] == pytest.approx(wanted)
+
+
+def test_a_kept_row_stays_with_the_version_that_it_was_entered_for(app):
+    with app.open() as shop:
+        for features in ("age,calls", "spend,usage"):
+            options = {"algorithm": "linear", "parameters": {}, "calibrate": False}
+            shop.train("two", "from history limit 200", "churned", features=features, **options)
+    answer = app.client.post("/try?model=two", data={"version": 2, "value": [80, 3]})
+    again = app.client.get(answer.url.copy_remove_param("version"))  # as after a locked database
+    assert "Version 2 answers" in again.text
+
+
+def test_a_page_without_a_form_is_not_kept_in_memory(app, monkeypatch):
+    monkeypatch.setattr(showing, "_pages", pages := Recent())
+    for path in ("/", "/causes", "/nowhere", "/measure"):
+        app.client.get(path, params={"model": "churn"})
+    assert [each.template for each in pages._values.values()] == ["measure"]

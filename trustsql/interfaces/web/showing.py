@@ -87,12 +87,16 @@ def page(
     key, query = new_key(), dict(request.query_params)
     unread = _unread.take(query.pop("reply", None)) or ()
     query.pop("model", None)
-    _pages.keep(key, Drawn(name, values, query))
+
+    def action(form: str, model: str) -> str:
+        _pages.keep(key, Drawn(name, values, query))  # only now, as a page's values may be large
+        return link(form, model, page=key)
+
     shared = {
         "notices": [*unread, *notices],
         "here": request.url.path.lstrip("/"),
         "version": None,
-        "action": lambda form, model: link(form, model, page=key),
+        "action": action,
         "entered": lambda form: reply_to(request, form).entries,
     }
     return HTMLResponse(_environment.get_template(f"{name}.html").render(shared | values), status)

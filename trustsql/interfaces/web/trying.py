@@ -26,6 +26,8 @@ def try_page(
 ) -> Response:
     """The row is kept by the server, so that its values stay out of the browser's history."""
     entered, status, notices = reply_to(request, "try").entries, 200, []
+    if entered:  # its values are in the order of that version's features
+        version = entered.number("version")
     with database.visit(model) as visit:
         engine = visit.engine
         number = shown_version(engine, model)["version"] if version is None else version
