@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 from trustsql.catalog.assistant import save_narrative
 from trustsql.catalog.runs import Run, read_scoring_run
+from trustsql.catalog.settings import read_settings
+from trustsql.catalog.views import read_view
 from trustsql.column_names import name_key
+from trustsql.engines.engine import Engine
 from trustsql.errors import Code, TrustError, suggestion
 from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.monitoring.disclosure import Disclosure
 from trustsql.monitoring.small_groups import ROUNDED, TOO_FEW_ROWS
 from trustsql.reporting.assistant.client import NARRATE, Prompt, RejectedError, consult, require_on
 from trustsql.reporting.assistant.vetting import hides_flags, objection, sentence_count
+from trustsql.reporting.limits import judged_groups
 from trustsql.results import Result, Row, Table
 from trustsql.session import Session
 
@@ -69,6 +73,7 @@ def narrate_fairness(
             f"Run {past.run_id} has no check of '{attribute}'. {suggestion(attribute, checks)}",
             code="not_found",
         )
+    _require_current(session.engine, past, [row for name in chosen for row in checks[name]])
     result = Narratives(model=model, run_id=past.run_id)
     code: Code = "assistant_failed"
     for name in chosen:
@@ -82,6 +87,18 @@ def narrate_fairness(
     if not result.narratives:
         raise TrustError(" ".join([*result.warnings, "The figures are unchanged."]), code=code)
     return result
+
+
+def _require_current(engine: Engine, run: Run, groups: Sequence[Row]) -> None:
+    """Words about the stored flags would contradict the verdict, which follows today's limit."""
+    measured = read_view(engine, "fairness", run_id=run.run_id)
+    limit = read_settings(engine, run.model).fairness_ratio
+    if any(row["has_changed"] for row in judged_groups(groups, measured, limit)):
+        raise TrustError(
+            f"`fairness_ratio` has changed since run {run.run_id} was checked, and other groups"
+            " are flagged now. Check it again with `fairness` first.",
+            code="source_changed",
+        )
 
 
 def _narrate(session: Session, run: Run, groups: Sequence[Row]) -> Row:

@@ -50,6 +50,10 @@ def test_other_numbers_and_verdicts_do_not(text):
 def test_a_text_may_not_mention_only_the_groups_that_pass():
     text = "Group 'north' is not flagged."
     assert hides_flags(text, ["south"])
+    assert hides_flags("Group 'M' is not flagged.", ["F"])  # though "f" is in other words
+    assert hides_flags("The rate of 'female' is not flagged.", ["male"])
+    assert hides_flags("The rate of 'male' is not flagged.", ["female"])
+    assert not hides_flags("'F' has the lowest rate, and 'M' is not flagged.", ["F"])
     assert not hides_flags(text, [])
     assert not hides_flags(f"One group is flagged. {text}", ["south"])
 
@@ -99,3 +103,13 @@ def test_it_needs_a_check(shop, assistant):
     shop.score("churn", "customers", "scored")
     with refused("not_configured"):
         shop.narrate_fairness("churn")
+
+
+def test_flags_that_a_new_limit_has_overturned_are_not_put_into_words(checked, assistant):
+    checked.configure(fairness_ratio=0.1)
+    assistant.replies = ["The groups are alike."] * 2
+    with refused("source_changed"):
+        checked.narrate_fairness("churn", attribute="plan")
+    assert assistant.requests == []
+    checked.fairness("churn")
+    assert len(checked.narrate_fairness("churn", attribute="plan").narratives) == 1

@@ -74,7 +74,8 @@ def invented_number(text: str, material: str) -> str | None:
 def hides_flags(text: str, flagged: Collection[str]) -> bool:
     """Whether the text speaks only of what is not flagged, although these groups are."""
     rest, denials = _NOT_FLAGGED.subn("", _plain(text))
-    is_told = "flagged" in rest or any(_plain(name) in rest for name in flagged)
+    names = (rf"(?<!\w){re.escape(_plain(name))}(?!\w)" for name in flagged)
+    is_told = "flagged" in rest or any(re.search(name, rest) for name in names)
     return bool(flagged and denials) and not is_told
 
 
