@@ -69,3 +69,13 @@ inner join sizes using (segment)
 {% macro count_segments(segments) %}
 select count(distinct segment) from {{ segments }}
 {% endmacro %}
+
+{% macro rows_per_key(rows, keys) %}
+select avg(row_count)
+from (
+    select count(*) as row_count
+    from {{ rows }}
+    where true{% for key in keys %} and {{ key | name }} is not null{% endfor +%}
+    group by {% for key in keys %}{{ key | name }}{% if not loop.last %}, {% endif %}{% endfor +%}
+)
+{% endmacro %}

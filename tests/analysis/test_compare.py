@@ -148,6 +148,8 @@ def test_rows_that_either_version_was_fitted_on_are_left_out(wh):
     rest = rows[500:]
     old, new = (abs(m.predict(rest[m.feature_names_in_]) - rest.spend).mean() for m in models)
     assert result.metrics[0]["difference"] == pytest.approx(new - old, abs=1e-5)
+    repeated = wh.compare("m", source="select t.* from t, range(3)", metric="mae")
+    assert [len(result.notes), repeated.notes[0][:31]] == [1, "Each value of 'id' has 3.0 rows"]
     assert wh.compare("m").source == "the holdout of version 2"
     with refused("not_enough_data", "30 rows that are new to both, and there are 10"):
         wh.compare("m", source="from t where id < 510")

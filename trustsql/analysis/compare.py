@@ -41,6 +41,8 @@ from trustsql.sources.features.weights import check_weights
 from trustsql.sources.opening import Source, open_source
 from trustsql.sources.relation import Relation
 
+_MANY_REPEATS = 1.5  # rows for each key
+
 
 def compare(
     session: Session,
@@ -232,6 +234,7 @@ def compare_rows(
         comparer = SegmentComparer(engine, rows, sides, differences[0].metric)
         segments = [*([] if segment is None else comparer.segments(segment)), *comparer.groups()]
         swaps = count_swaps(engine, *sides)
+        notes += _repeated_key_notes(engine, newer, rows)
     if fitted_rows:
         notes.append(f"Left out {counted(fitted_rows, 'row')} that either version was fitted on.")
     return ComparisonResult(
@@ -268,6 +271,21 @@ def _by_all(pair: Pair, sides: tuple[Side, Side], deciding: str | None) -> list[
     if found[0].verdict == SAME:  # versions that rank alike may still differ in calibration
         found.sort(key=lambda each: each.metric != "log_loss")
     return found
+
+
+def _repeated_key_notes(engine: Engine, version: Version, rows: Relation) -> Iterator[str]:
+    """Keys such as (customer, month) repeat a customer, so the time column is left out."""
+    outcomes = read_outcomes(engine, version.model)
+    times = rows.among([version.time_column or ""])
+    wanted = version.keys or (outcomes.keys if outcomes else ())
+    if keys := [key for key in rows.among(wanted) if key not in times]:
+        repeats = engine.value("analysis/compare.rows_per_key", rows=rows.table, keys=keys)
+        if repeats and repeats >= _MANY_REPEATS:
+            yield (
+                f"Each value of {listed(keys)} has {repeats:,.1f} rows on average. The intervals"
+                " take rows to be independent, so they may be too narrow. To be safe, compare on"
+                " one row for each."
+            )
 
 
 def _notes(sides: tuple[Side, Side]) -> Iterator[str]:

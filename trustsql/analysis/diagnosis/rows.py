@@ -272,7 +272,8 @@ def _notes(
 ) -> Iterator[str]:
     if matched.fitted_rows:
         yield f"Left out {counted(matched.fitted_rows, 'row')} that {version} was fitted on."
-    if matched.matched_rows < 0.8 * (matched.scored_rows - matched.fitted_rows):
+    # Rows that `observed_when` rules out are not awaited, and the baseline leaves them out too.
+    if matched.matched_rows < 0.8 * (matched.matched_rows + matched.awaited_rows):
         yield (
             f"{matched.matched_rows:,} of {counted(matched.scored_rows, 'row')} have an outcome. If"
             " they differ from the others, that shows as a change in the mix."
