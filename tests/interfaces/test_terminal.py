@@ -4,8 +4,9 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
+from trustsql.display.text import as_text
 from trustsql.interfaces import terminal
-from trustsql.results import Listing, Sparkline
+from trustsql.results import Listing, Sparkline, Table
 
 
 @pytest.fixture
@@ -65,3 +66,12 @@ def test_curves_share_a_scale(draw):
     lines = draw([{"curve": Sparkline(heights)} for heights in curves])
     assert [line.strip() for line in lines[2:5]] == ["▁█▄", "▁▂", "▁"]
     assert len(lines[5].strip()) == 16
+
+
+def test_a_bar_stands_beside_the_figure_that_it_draws():
+    rows = [{"selected": 1.0, "missed": 0.25}, {"selected": 0.5, "missed": 0.75}]
+    lines = as_text([Table(rows, bar="selected")]).splitlines()
+    assert [line.split() for line in lines[2:]] == [
+        ["1.0000", "█" * 20, "0.2500"],
+        ["0.5000", "█" * 10, "0.7500"],
+    ]

@@ -14,7 +14,12 @@ _BLUE, _ORANGE, _RED = "#3b78cc", "#d9822b", "#d04545"  # each can be read on li
 _ALERTS = {"shifted", "decayed", "review", "act", "needs attention"}
 # Without these classes, a notebook would typeset the text between two dollar signs as a formula.
 _FRAME = Markup('<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{}</div>')
-_SVG = Markup('<svg width="{}" height="{}" aria-hidden="true" style="display:block">{}</svg>')
+_SVG = Markup(
+    '<svg width="{0}" height="{1}" viewBox="0 0 {0} {1}" preserveAspectRatio="none"'
+    ' aria-hidden="true" style="display:block">{2}</svg>'
+)
+# A page's own styles take precedence over this attribute. Without any, the cells would touch.
+_TABLE = Markup('<table cellpadding="4"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>')
 
 
 def as_html(parts: Iterable[str | Table], *, rounded: bool = True) -> str:
@@ -41,9 +46,7 @@ def _table(table: Table, *, rounded: bool) -> Markup:
             headings.append(Markup("<th></th>"))
             columns.append(_bars(values))
     rows = (Markup("<tr>{}</tr>").format(Markup().join(row)) for row in zip(*columns, strict=True))
-    return Markup("<table><thead><tr>{}</tr></thead><tbody>{}</tbody></table>").format(
-        Markup().join(headings), Markup().join(rows)
-    )
+    return _TABLE.format(Markup().join(headings), Markup().join(rows))
 
 
 def _cell(value: Any, side: str, *, rounded: bool) -> Markup:

@@ -68,7 +68,8 @@ def _print_table(console: Console, table: Table, *, rounded: bool) -> None:
     if table.bar:
         spare = console.width - _width(console, _drawn(columns)) - _BAR_MARGIN
         width = min(_BAR_WIDTH, max(_NARROWEST_BAR, spare))
-        columns.append(_Column("", _bars([row[table.bar] or 0 for row in table.rows], width)))
+        bars = _bars([row[table.bar] or 0 for row in table.rows], width)
+        columns.insert(names.index(table.bar) + 1, _Column("", bars))
     if console.options.ascii_only:  # such as output that is redirected on Windows
         for column in columns:
             for cell in column.cells:
