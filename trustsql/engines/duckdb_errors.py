@@ -60,7 +60,7 @@ def translated_errors() -> Iterator[None]:
         if not isinstance(error, duckdb.Error):
             raise
         from_udf = _FROM_UDF.search(str(error))
-        message = from_udf[1] if from_udf else str(error).split("\n\nLINE ")[0]
+        message = (from_udf[1] if from_udf else str(error)).split("\n\nLINE ")[0]
         message = message.removeprefix("Invalid Input Error: ").strip()
         raise TrustError(message, code=_code_of(message)) from error
 

@@ -1,5 +1,6 @@
 """One row's answer, its signed effects, its reason codes and its what-if curves."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -12,7 +13,7 @@ from trustsql.interfaces.web.database import Visit
 from trustsql.models.questions import ask, no_reasons
 from trustsql.reporting import charts
 from trustsql.reporting.figures import MOST_BARS, Figure, column
-from trustsql.reporting.formats import MISSING, number, short_numbers
+from trustsql.reporting.formats import MISSING, exact, number, short_numbers
 from trustsql.reporting.learned import effect_range
 from trustsql.results import Row
 from trustsql.scoring.explain import effects_of
@@ -67,7 +68,7 @@ def answer_for(visit: Visit, version: Version, row: Row) -> Answer:
         curves=list(_curves(version, profiles)),
         curve_count=len(version.features),
         remarks=[basis.comparison if basis else no_reasons(version), *profiles.notes],
-        cautions=[f"{version} has never seen this value of '{name}'." for name in profiles.unseen],
+        cautions=list(_cautions(version, profiles)),
     )
     if version.reasons.codes and version.reasons.toward is not None:
         answer.toward = target.labels[version.reasons.toward]
@@ -80,6 +81,20 @@ def answer_for(visit: Visit, version: Version, row: Row) -> Answer:
         else:
             answer.letter = sorted(coded, key=lambda each: each["reason_code_rank"])
     return answer
+
+
+def _cautions(version: Version, profiles: Profiles) -> Iterator[str]:
+    """A slip of the keyboard gives as confident an answer as a real value does."""
+    for name in profiles.unseen:
+        yield f"{version} has never seen this value of '{name}'."
+    values = {each["feature"]: each["value"] for each in profiles.profiles if each["is_current"]}
+    for feature in version.features:
+        if feature.value_range and feature.name in profiles.ordered and values[feature.name]:
+            value, (low, high) = float(values[feature.name]), feature.value_range
+            # A FLOAT's least or greatest value may be stored with other last digits.
+            if not math.isclose(value, min(max(value, low), high), rel_tol=1e-6):
+                start, end = (short_numbers(exact(edge)) for edge in (low, high))
+                yield f"'{feature.name}' is outside the range that {version} saw: {start} to {end}."
 
 
 def beside_threshold(probability: float, threshold: float) -> str:

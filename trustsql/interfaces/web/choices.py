@@ -40,9 +40,11 @@ def as_source(table: TableName) -> str:
 
 
 def runs(engine: Engine, model: str) -> dict[str, str]:
-    """The latest runs whose rows can still be read: each one's number, and what it is."""
+    """The latest runs with rows that can still be read: each one's number, and what it is."""
     found = read_view(engine, "runs", ["run_id"], model=model, status="succeeded")
-    readable = [run for run in found if run["row_storage"] in {"kept", "in output"}]
+    readable = [
+        run for run in found if run["row_count"] and run["row_storage"] in {"kept", "in output"}
+    ]
     return {str(run["run_id"]): _describe(run) for run in readable[::-1][:_RUNS_OFFERED]}
 
 
