@@ -62,6 +62,15 @@ not exists (
 )
 {%- endmacro %}
 
+{# Small bins of one whole and, while those are few rows in all, the next smallest. #}
+{% macro is_hidden_bin(whole, position, least) -%}
+is_small or coalesce(
+    sum(row_count) filter (is_small) over (partition by {{ whole }}) < {{ least }}
+    and row_number() over (partition by {{ whole }}, is_small order by row_count, {{ position | name }}) = 1,
+    false
+)
+{%- endmacro %}
+
 {# Small grades are hidden as small slices are. Running sums would give their figures away, and a
    column's rare value may name a person. #}
 {% macro grades(least, withheld_name) %}
@@ -75,11 +84,7 @@ from (
     select
         *,
         bool_or(is_small) over (partition by run_id) as has_small,
-        is_small or coalesce(
-            sum(row_count) filter (is_small) over (partition by run_id) < {{ least }}
-            and row_number() over (partition by run_id, is_small order by row_count, position) = 1,
-            false
-        ) as is_hidden
+        {{ is_hidden_bin("run_id" | name, "position", least) }} as is_hidden
     from (select *, row_count < {{ least }} as is_small from {{ trust }}.grades)
 )
 {% endmacro %}
@@ -122,6 +127,12 @@ qualify sum(row_count) over (partition by run_id, prediction, reason_rank) >= {{
 select * replace ({{ only_if(has_outcomes, ["value", "value_low", "value_high", "decay"]) }}) from {{ shown }}
 {% elif view == "grades" %}
 {{ grades(least, withheld_name) }}
+{% elif view == "reliability" %}
+select * exclude (is_small, is_hidden) replace ({{ only_if("not is_hidden" | safe, ["predicted", "observed"]) }})
+from (
+    select *, {{ is_hidden_bin("model, version" | safe, "bin", least) }} as is_hidden
+    from (select *, row_count < {{ least }} as is_small from {{ shown }})
+)
 {% elif view == "grade_totals" %}
 select * from {{ shown }} where {{ has_rows }} and (is_whole or {{ is_shown_slice(least) }})
 {% elif view == "grade_migrations" %}

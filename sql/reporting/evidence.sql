@@ -8,7 +8,11 @@ select path from duckdb_databases() where database_name = {{ database }}
 {% macro runs(runs, model, version, limit) %}
 select
     run_id, version, kind, row_count, as_of, started_at, max_psi, drift_status, output_psi,
-    output_status, settings ->> 'against' as against, count(*) over () as total
+    output_status, settings ->> 'against' as against, count(*) over () as total,
+    (
+        select count(*) from {{ trust }}.runs
+        where model = {{ model }} and version = {{ version }} and status in ('replaced', 'superseded')
+    ) as overwritten
 from {{ runs }}
 where model = {{ model }} and version = {{ version }} and status = 'succeeded'
 order by run_id desc

@@ -210,13 +210,20 @@ def _calibration(evidence: Evidence) -> Tile:
             f" {100 * ratio['value']:,.0f} came, on {counted(ratio['matched_rows'], 'outcome')}."
         )
         return replace(tile, text=text, origin=evidence.origin(evidence.evaluated_run))
+    if band != version["calibration_band"]:  # the status is a run's, so the figure must be too
+        error = _metric(evidence.metrics, "calibration_error")
+        if error.get("value") is None:
+            return tile
+        text = _off_by(error["value"], counted(error["matched_rows"], "outcome"))
+        return replace(tile, text=text, origin=evidence.origin(evidence.evaluated_run))
     if version["calibration_error"] is None:
         return tile
-    text = (
-        f"They were off by {100 * version['calibration_error']:.1f} percentage points on average,"
-        f" on {counted(version['holdout_rows'], 'holdout row')}."
-    )
+    text = _off_by(version["calibration_error"], counted(version["holdout_rows"], "holdout row"))
     return replace(tile, text=text, origin=evidence.origin())
+
+
+def _off_by(error: float, rows: str) -> str:
+    return f"They were off by {100 * error:.1f} percentage points on average, on {rows}."
 
 
 def _groups(evidence: Evidence) -> Tile:
@@ -225,9 +232,15 @@ def _groups(evidence: Evidence) -> Tile:
     tile = Tile("groups", "Groups", "Who gets the favourable answer?", status)
     compared = [row for row in groups if row["status"] in {REVIEW, NO_FLAG}]
     known = [row for row in compared if row["ratio"] is not None and not row["is_control"]]
-    hides_the_lowest = any(row["ratio"] is None and row["status"] == REVIEW for row in compared)
-    if status != evidence.groups_status or not known or hides_the_lowest:
+    hidden = [row for row in compared if row["ratio"] is None and row["status"] == REVIEW]
+    if status != evidence.groups_status or not (known or hidden):
         return tile
+    if hidden:  # it may be the lowest
+        text = (
+            f"By {hidden[0]['attribute']}, '{hidden[0]['group_value']}' gets it too seldom. Its"
+            " figures are withheld, since they could reveal a small group."
+        )
+        return replace(tile, text=text, origin=evidence.origin(evidence.checked_run))
     lowest = min(known, key=lambda row: row["ratio"])
     among = "Of the groups shown, by" if any(row["withheld"] for row in groups) else "By"
     other = "most favoured" if lowest["is_control"] is None else "control"

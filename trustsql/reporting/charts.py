@@ -261,7 +261,7 @@ def _scale(
 
 def _tick(value: float) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= max(size, 1e4):
+        if max(size, 1e4) <= abs(value) < 1e15:
             return f"{value / size:.6g}{suffix}"
     return f"{round(value, 12) + 0:.6g}"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trustsql.errors import counted
 from trustsql.metrics.metric_choice import LOWER_IS_BETTER
 from trustsql.metrics.paired import BETTER, WORSE
 from trustsql.reporting import charts
@@ -33,5 +34,7 @@ def by_segment(comparison: ShownComparison) -> Iterator[Figure]:
             f"{side} 0, version {facts['version']} is better. The intervals hold together at 95%;"
             f" grey is inconclusive.{first_of(len(rows), len(measured), 'segments')}"
         )
+        if left_out := len(segments) - len(measured):
+            note += f" It leaves out {counted(left_out, 'segment')}, withheld or not measured."
         title = f"Difference in {metric_name(facts['metric'])} by {name}"
         yield Figure(title, drawing, note, origin=comparison.origin)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trustsql.analysis.explanation_tables import grouped
-from trustsql.errors import counted
+from trustsql.errors import counted, listed
 from trustsql.metrics.fairness.rates import NO_FLAG, REVIEW
 from trustsql.models.effect_basis import direction
 from trustsql.reporting import charts
@@ -35,6 +35,11 @@ def column(rows: Sequence[Row], name: str) -> list[float | None]:
 
 def first_of(shown: int, total: int, noun: str) -> str:
     return f" The first {shown:,} of {total:,} {noun}." if total > shown else ""
+
+
+def withheld(count: int, noun: str) -> str:
+    """Without this, a chart would seem to show everything."""
+    return f" It leaves out {counted(count, noun)} whose figures are withheld." if count else ""
 
 
 def drift_bins(evidence: Evidence) -> Iterator[Figure]:
@@ -179,14 +184,21 @@ def accuracy(evidence: Evidence) -> Iterator[Figure]:
             series = {"measured": column(rows, "value"), "baseline": column(rows, "baseline")}
             heights = [each or 0 for values in series.values() for each in values]
             limits = (min(0, *heights), (1.15 * max(heights) or 1) if name == "rmse" else 1)
-            drawing = charts.lines([day(row[when]) for row in rows], series, limits=limits)
+            drawing = charts.lines(_point_names(rows, when), series, limits=limits)
             note = f"{_better(name)} {_sizes(rows, 'matched_rows', 'outcomes')}"
             yield Figure(f"{metric_name(name)} {how}", drawing, note, origin=origin)
     if runs[1:] and any(row["matched_rows"] for row in runs):
-        names, shares = [day(row["as_of"]) for row in runs], {"coverage": column(runs, "coverage")}
+        names, shares = _point_names(runs, "as_of"), {"coverage": column(runs, "coverage")}
         drawing = charts.lines(names, shares, limits=(0, 1), as_percent=True)
         note = "The share of scored rows that met an outcome."
         yield Figure("Coverage", drawing, note, origin=span(runs))
+
+
+def _point_names(rows: Sequence[Row], when: str) -> list[str]:
+    """Dates, unless two runs share one."""
+    days = [day(row[when]) for row in rows]
+    is_shared = when == "as_of" and len(set(days)) < len(days)
+    return [f"run {row['run_id']}" for row in rows] if is_shared else days
 
 
 def _better(metric: str) -> str:
@@ -201,19 +213,24 @@ def accuracy_by_segment(evidence: Evidence, slices: Slices) -> Iterator[Figure]:
         yield Figure(
             f"{metric_name(metric)} by {slices.segment_column}",
             charts.bars(list(map(segment_name, shown)), series),
-            _better(metric) + first_of(len(shown), len(known), "segments"),
+            _better(metric)
+            + first_of(len(shown), len(known), "segments")
+            + withheld(
+                sum(bool(row["matched_rows"]) for row in slices.rows) - len(known), "segment"
+            ),
             origin=evidence.origin(slices.run),
         )
 
 
 def reliability(evidence: Evidence) -> Figure:
-    rows = evidence.reliability
+    rows = [row for row in evidence.reliability if row["observed"] is not None]
     counts = [row["row_count"] for row in rows]
     return Figure(
         "Reliability",
         charts.reliability(column(rows, "predicted"), column(rows, "observed"), counts),
         f"On {counted(sum(counts), 'holdout row')}. A point's area is its rows; on the dashed line,"
-        " probabilities come true as often as they say.",
+        " probabilities come true as often as they say."
+        + withheld(len(evidence.reliability) - len(rows), "bin"),
         evidence.version["calibration_band"],
         evidence.origin(),
     )
@@ -273,8 +290,9 @@ def compared_rate(groups: Sequence[Row]) -> str:
     return f"the control group's rate{named}" if has_control else "the highest rate"
 
 
-def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
+def selection_rates(evidence: Evidence, checked: Sequence[Row]) -> Figure:
     """Of too many groups it keeps the one whose ratio is 1, those for review, then the largest."""
+    groups = [row for row in checked if row["selection_rate"] is not None]
     limit = evidence.settings.fairness_ratio
     standard = next(
         (row for row in groups if row["ratio"] == 1 and row["is_control"] is not False), None
@@ -302,6 +320,9 @@ def selection_rates(evidence: Evidence, groups: Sequence[Row]) -> Figure:
         note += f" The dashed line is {limit:g} of {compared_rate(groups)}."
     if len(groups) > len(shown):
         note += f" Of {len(groups):,} groups, it shows those for review first, then the largest."
+    if flagged := [row for row in checked if row["status"] == REVIEW and row not in groups]:
+        names = listed(row["group_value"] for row in flagged)
+        note += f" For review, but withheld and so not drawn: {names}."
     title = f"Share given '{groups[0]['favourable']}'"
     return Figure(title, drawing, note, origin=evidence.origin(evidence.checked_run))
 

@@ -84,10 +84,10 @@ def change(row: Row) -> str:
 def number(value: float | None, sign: str = "") -> str:
     if value is None:
         return BLANK
+    if 0 < abs(value) < 5e-5 or abs(value) >= 1e18:
+        return f"{value:{sign}.1e}"
     if isinstance(value, int) or abs(value) >= 1_000:
         return f"{value:{sign},.0f}"
-    if 0 < abs(value) < 5e-5:
-        return f"{value:{sign}.1e}"
     return f"{value:{sign}.{4 if 0 < abs(value) < 0.01 else 3}f}"
 
 

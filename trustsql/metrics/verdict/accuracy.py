@@ -194,9 +194,14 @@ def _live_band(evidence: Sequence[Evidence], metrics: dict[str, Judged]) -> str 
     return band
 
 
+def _figure(value: float | None) -> str:
+    """Four digits, or a whole number where those would need an exponent."""
+    return f"{value:,.0f}" if value and 999.95 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def _finding(kind: str, metric: str, found: Judged) -> Finding:
     figures = (
-        f"{metric} is {found.value:.4g} against a baseline of {found.baseline:.4g}, on"
+        f"{metric} is {_figure(found.value)} against a baseline of {_figure(found.baseline)}, on"
         f" {counted(found.row_count, 'outcome')}"
     )
     message = f"Accuracy has decayed in {found.pool}: {figures}."
