@@ -42,8 +42,9 @@ select {{ text.match_key("value" | name) }} from (select {{ value }} as value)
 case {{ text.trimmed(column | name) }}{% for spelling, is_favourable in spellings.items() %} when {{ spelling }} then {{ is_favourable }}{% endfor %} end
 {%- endmacro %}
 
-{# The scored rows with a column of the outcomes. `pairs` has each key on the two sides. #}
-{% macro with_decisions(scored, source, column, pairs) %}
+{# The scored rows with a column of the outcomes. `pairs` has each key on the two sides. An
+   outcome from a day before the run's first is of an earlier case with the same key. #}
+{% macro with_decisions(scored, source, column, pairs, moment, as_of) %}
 select scored.*, decided._trust_decision as {{ column | name }}, decided._trust_decision_count
 from {{ scored }} as scored
 left join (
@@ -54,6 +55,9 @@ left join (
         min({{ column | name }}) as _trust_decision,
         count(distinct {{ column | name }}) as _trust_decision_count
     from {{ source }}
+{% if moment is not none and as_of is not none %}
+    where coalesce({{ moment }} >= date_trunc('day', {{ as_of }}), true)
+{% endif %}
     group by all
 ) as decided
     on {% for ours, _ in pairs %}{{ ours }} = decided._trust_key{{ loop.index }}{% if not loop.last %} and {% endif %}{% endfor +%}

@@ -100,6 +100,16 @@ def test_decisions_in_their_own_words_may_come_with_the_outcomes(wh):
         wh.fairness("m")
 
 
+def test_a_decision_from_before_the_run_is_not_the_runs(wh):
+    registered(wh).set_fairness("m", ["grp"], "no", decision={"action": "approved"})
+    with pytest.warns(TrustWarning, match="If they come with the outcomes"):
+        wh.monitor("m", "select id, pd, grp from book", as_of="2025-06-01")
+    day = "if(id % 10 = 0, date '2024-01-01', date '2025-06-30') as day"
+    dated = f"select id, bad, action, {day} from book"
+    wh.set_outcomes("m", dated, "id", "bad", outcome_time="day", horizon="30 days")
+    assert "Left out 180 rows with no decision." in wh.fairness("m").notes
+
+
 def test_a_decision_or_control_that_cannot_be_read_never_passes(wh):
     registered(wh).monitor("m", "book")
     for options, warning, status in [

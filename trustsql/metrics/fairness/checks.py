@@ -138,7 +138,7 @@ def check_run(
     with ExitStack() as stack:
         if settings.decision:
             try:
-                opened = open_decisions(engine, version, scored, settings, outcomes)
+                opened = open_decisions(engine, run, version, scored, settings, outcomes)
                 decisions = stack.enter_context(opened)
             except TrustError as error:
                 problems |= dict.fromkeys(settings.attributes, str(error))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from trustsql.catalog.fairness import FairnessSettings
 from trustsql.catalog.outcomes import Outcomes
+from trustsql.catalog.runs import Run
 from trustsql.catalog.version import Version
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
@@ -14,6 +15,7 @@ from trustsql.metrics.external_scores import kept_name
 from trustsql.results import Row
 from trustsql.sources.features.binding import code_of
 from trustsql.sources.features.keys import key_pair
+from trustsql.sources.features.times import read_time
 from trustsql.sources.opening import open_in_place, reopen_source
 from trustsql.sources.relation import Relation
 
@@ -30,6 +32,7 @@ class Decisions(NamedTuple):
 @contextmanager
 def open_decisions(
     engine: Engine,
+    run: Run,
     version: Version,
     scored: Relation,
     settings: FairnessSettings,
@@ -54,12 +57,15 @@ def open_decisions(
                 f" {suggestion(name, [*scored.columns, *source.columns])}",
                 code="missing_column",
             )
+        time = outcomes.outcome_time
         query = engine.render(
             "metrics/fairness.with_decisions",
             scored=scored.table,
             source=source.table,
             column=column,
             pairs=[key_pair(engine, key, scored, source) for key in outcomes.keys],
+            moment=read_time(engine, source, source.column(time)) if time else None,
+            as_of=run.as_of_first,
         )
         with open_in_place(engine, query, scored.description) as rows:
             if conflicts := engine.value("metrics/fairness.count_conflicts", rows=rows.table):
