@@ -12,10 +12,11 @@ import pytest
 
 import trustsql
 from trustsql.analysis.explanation_tables import curve_summary
+from trustsql.display.text import as_text
 from trustsql.engines.database_file import open_database
 from trustsql.interfaces.cli import main
 from trustsql.interfaces.rows import ArrowRows
-from trustsql.results import Listing
+from trustsql.results import Listing, Table
 
 
 def test_a_large_query_is_shown_briefly_and_stays_whole(wh):
@@ -134,3 +135,8 @@ def test_a_null_does_not_round_large_keys_in_a_pandas_frame(wh):
     ):
         assert int(rows.df().id[0]) == key
     assert wh.sql("select unnest([1, null]) as small").df().small.dtype == float
+
+
+def test_a_value_that_is_not_finite_has_no_bar():
+    lines = as_text([Table([{"a": np.inf}, {"a": np.nan}, {"a": 1.0}], bar="a")]).splitlines()
+    assert ["█" in line for line in lines[-3:]] == [False, False, True]

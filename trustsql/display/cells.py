@@ -1,5 +1,6 @@
 """Spells the values of a table, and cuts a long result to what a person will read."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from decimal import Decimal
@@ -27,6 +28,11 @@ def spelled(value: Any, *, rounded: bool) -> str:
     if abs(value) >= 1_000:
         return f"{value:,.1f}"
     return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def bar_sizes(values: Iterable[float | None]) -> list[float]:
+    """A value that is missing or not finite has no bar."""
+    return [value if value and math.isfinite(value) else 0 for value in values]
 
 
 def clipped(value: Any, longest: int = _LONGEST_CELL) -> Any:

@@ -1,12 +1,11 @@
 """Draws sentences and tables for a notebook, with bars and curves as inline SVG."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from trustsql.display.cells import is_number, spelled
+from trustsql.display.cells import bar_sizes, is_number, spelled
 from trustsql.results import Sparkline, Table
 
 _WIDTH, _HEIGHT = 160, 18
@@ -61,7 +60,7 @@ def _drawing(shape: Markup) -> Markup:
 
 def _bars(values: Sequence[float | None]) -> list[Markup]:
     """Bars on one scale, from a common zero."""
-    sizes = [value if value and math.isfinite(value) else 0 for value in values]
+    sizes = bar_sizes(values)
     low, high = min(0, *sizes), max(0, *sizes)
     scale = _WIDTH / ((high - low) or 1)
     bar = Markup('<rect x="{:.1f}" y="3" width="{:.1f}" height="{}" fill="{}"/>')

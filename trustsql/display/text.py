@@ -13,7 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from trustsql.display.cells import is_number, spelled
+from trustsql.display.cells import bar_sizes, is_number, spelled
 from trustsql.results import Sparkline, Table
 
 TEXT_WIDTH = 120
@@ -68,7 +68,7 @@ def _print_table(console: Console, table: Table, *, rounded: bool) -> None:
     if table.bar:
         spare = console.width - _width(console, _drawn(columns)) - _BAR_MARGIN
         width = min(_BAR_WIDTH, max(_NARROWEST_BAR, spare))
-        bars = _bars([row[table.bar] or 0 for row in table.rows], width)
+        bars = _bars(bar_sizes(row[table.bar] for row in table.rows), width)
         columns.insert(names.index(table.bar) + 1, _Column("", bars))
     if console.options.ascii_only:  # such as output that is redirected on Windows
         for column in columns:
