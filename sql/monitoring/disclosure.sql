@@ -203,7 +203,10 @@ select * replace (
     case
         when event like 'ml.fairness.%' then json_merge_patch(details, '{"groups": null}')
         when event = 'ml.decay.alert' and cast(details ->> 'matched_rows' as bigint) < {{ least }}
-            then json_merge_patch(details, '{"value": null, "decay": null}')
+            then json_merge_patch(details, '{"value": null, "value_low": null, "value_high": null, "decay": null}')
+        when (details ->> 'run_id') in (
+            select cast(run_id as varchar) from {{ trust }}.runs where not {{ has_rows }}
+        ) then json_merge_patch(details, '{"max_psi": null, "output_psi": null, "features": null}')
         else details
     end as details
 )

@@ -108,6 +108,19 @@ def test_a_run_of_one_row_shows_neither_its_decision_nor_its_outcome(lone):
     assert "withheld" in Page(report_of(lone)).text("reasons")
 
 
+def test_the_audit_trail_does_not_repeat_a_small_runs_psi(shop):
+    shop.score("churn", "select * replace (calls + 6 as calls) from customers", "scored", reasons=0)
+    events = "select count(*) from {} where details::varchar like '%psi\"%'"
+
+    def events_with_psi():
+        shown = Disclosure(shop.session.engine)
+        return [shop.sql(events.format(shown.query(v))).fetchone()[0] for v in ("audit", "alerts")]
+
+    assert events_with_psi() == [2, 1]
+    shop.configure(model="churn", min_group_rows=601)
+    assert events_with_psi() == [0, 0]
+
+
 def test_an_alert_about_a_group_under_the_limit_does_not_name_it(shop, monkeypatch):
     shop.sql(f"update customers set region = '{RARE}', calls = 9 where id < 10035")
     shop.set_fairness("churn", ["region"], "no")

@@ -28,7 +28,16 @@ _TONES = {
     "good": ("holding", "stable", "no flag", "safe for a rule"),
 }
 # These may hold a query's text, a row's value or a path on the author's machine.
-_PRIVATE_DETAILS = {"source", "observed_when", "path", "typical", "artifact", "key", "keys"}
+_PRIVATE_DETAILS = {
+    "reasons_error",
+    "source",
+    "observed_when",
+    "path",
+    "typical",
+    "artifact",
+    "key",
+    "keys",
+}
 _METRICS = {
     "f1_macro": "F1",
     "gini": "Gini",

@@ -52,15 +52,17 @@ def environment_with(*loaders: BaseLoader) -> Environment:
     ):
         environment.filters[name] = getattr(formats, name)
     environment.filters |= {"counted": counted, "grouped": grouped, "p_value": p_value_text}
-    environment.globals |= {"figures": figures, "learned": learned, "now": now}
     environment.globals |= {
         "answer_of": answer_of,
         "comparison_figures": comparison_figures,
-        "grade_figures": grade_figures,
-        "one_feature": one_feature,
+        "diagnosis_figures": diagnosis_figures,
+        "figures": figures,
         "formats": formats,
+        "grade_figures": grade_figures,
+        "learned": learned,
+        "now": now,
+        "one_feature": one_feature,
     }
-    environment.globals["diagnosis_figures"] = diagnosis_figures
     return environment
 
 
