@@ -6,6 +6,7 @@ import pytest
 from pages import Page
 from support import customers, put
 
+from trustsql import TrustError
 from trustsql.reporting import charts
 
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
@@ -82,3 +83,20 @@ def test_a_cause_gives_large_figures_in_full(wh):
     (rmse,) = wh.sql("select value from trust.evaluations where metric = 'rmse'").fetchone()
     (message,) = wh.sql("select message from trust.causes where kind = 'decay'").fetchone()
     assert f"rmse is {rmse:,.0f} against" in message
+
+
+def test_groups_are_not_those_of_a_table_that_is_gone(shop):
+    shop.set_fairness("churn", ["plan"], "no")
+    for output in ("kept", "scratch"):
+        shop.score("churn", "customers", output, reasons=0)
+    shop.sql("drop table scratch")
+    assert "Version 1, run 1, as of" in report_of(shop).text("groups")
+
+
+def test_a_broken_view_is_named_as_the_outcomes(shop):
+    shop.sql("create view late as from outcomes")
+    shop.set_outcomes("churn", "late", "id", "churned")
+    shop.score("churn", "customers", "scored", reasons=0)
+    shop.sql("alter table outcomes rename to moved")
+    with pytest.raises(TrustError, match=r"outcomes of 'churn' cannot be read.*does not exist"):
+        shop.evaluate("churn")

@@ -96,9 +96,18 @@ def match_outcomes(
         as_text = [key for key in outcomes.keys if scored.columns[scored.column(key)] == "VARCHAR"]
         if outcomes.outcome:
             as_text += label_columns(version.target.column, outcomes.outcome)
-        source = stack.enter_context(
-            reopen_source(engine, outcomes.source, as_text, outcomes.table)
-        )
+        try:
+            source = stack.enter_context(
+                reopen_source(engine, outcomes.source, as_text, outcomes.table)
+            )
+        except TrustError as error:
+            if error.code != "sql_error":  # only the engine's own message does not name the source
+                raise
+            raise TrustError(
+                f"The outcomes of '{run.model}' cannot be read. Mend their view or query, or name"
+                f" another with `set_outcomes`. {error}",
+                code=error.code,
+            ) from error
         run = replace(run, row_count=engine.count(scored.table))  # without any superseded days
         join = _Join(engine, run, version, scored, outcomes, source)
         # Most tables have one row per key. Only if the join shows otherwise are they grouped first.

@@ -189,6 +189,8 @@ def read_evidence(
     if health["version"] == number:  # show the runs that the verdict rests on
         drifted = health["latest_run_id"] or drifted
         evaluated = health["evaluated_run_id"] if health["matched_rows"] else evaluated
+        if drifted != checked and drifted and read_view(engine, "fairness", run_id=drifted):
+            checked = drifted  # a later check may be of a table that is gone
         checked = next((each["run_id"] for each in causes if each["kind"] == "fairness"), checked)
 
     drift_run, drift_bins = run(drifted), of_run("drift_bins", drifted, "bin")
