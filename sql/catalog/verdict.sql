@@ -8,9 +8,14 @@
    scored next must not clear its causes. #}
 {% macro streams(at) %}
 relations as (
-    select lower(schema_name) as table_schema, lower(table_name) as table_name from duckdb_tables()
-    union
-    select lower(schema_name), lower(view_name) from duckdb_views() where not internal
+    select distinct lower(schema_name) as table_schema, lower(name) as table_name
+    from (
+        select database_name, schema_name, table_name as name from duckdb_tables()
+        union all
+        select database_name, schema_name, view_name from duckdb_views() where not internal
+    )
+    {# A view cannot name its own database, whose name changes with the file's. #}
+    qualify bool_or(schema_name = 'trust' and name = '_streams') over (partition by database_name)
 ),
 dated as (
     select

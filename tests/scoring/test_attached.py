@@ -56,7 +56,9 @@ def test_an_attached_output_ends_as_one_in_the_catalogs_database_does(lake):
     assert any(comments[0][0])
     assert value_of(lake, "select count(*) from trust.streams") == 2
     lake.retire("churn", "lake.scored")
-    assert lake.sql("select stream from trust.streams").fetchall() == [("scored",)]
+    assert lake.sql("select stream, is_live from trust.streams").fetchall() == [("scored", True)]
+    lake.sql("drop table scored")  # the table of that name in `lake` does not stand in for it
+    assert not value_of(lake, "select is_live from trust.streams")
 
 
 def test_what_cannot_be_written_is_refused_before_anything_is_recorded(lake):

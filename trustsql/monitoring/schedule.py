@@ -160,7 +160,6 @@ def _add(
     if not period:
         raise UsageError("`every` must be longer than zero.")
     output, source = None, arguments.get("source")
-    read = source
     if job == "score":
         if not {"source", "output"} <= arguments.keys():
             raise UsageError("A schedule to score needs `source` and `output`.")
@@ -170,12 +169,11 @@ def _add(
         output = place_output(engine, arguments["output"])
         arguments["output"] = shown_name(engine, output)
     elif job == "retrain":
-        repeated = _training_arguments(version, arguments)
-        read = source or repeated["source"]
+        _training_arguments(version, arguments)  # which refuses a source that may not be read
         require_metric(arguments.get("metric"), version.target)
     elif "source" not in arguments:
         raise UsageError("A schedule to monitor needs `source`.")
-    with open_source(engine, read) as rows:
+    with open_source(engine, source or StoredSource(version.source)) as rows:
         with_present_features(version, rows)
         if job == "monitor":
             bind_scores(version, rows)
