@@ -15,7 +15,8 @@ _RESULTS = {
 # For each event, the numbers that the audit trail has, and those of the results.
 _AUDITED = {
     "ml.train": ("version", "select version from trust.versions"),
-    "ml.score": ("run_id", "select run_id from trust.runs"),
+    "ml.score": ("run_id", "select run_id from trust.runs where kind = 'score'"),
+    "ml.monitor": ("run_id", "select run_id from trust.runs where kind = 'monitor'"),
     "ml.evaluate": ("run_id", "select run_id from trust._evaluations"),
     "ml.ablate": ("ablation_id", "select ablation_id from trust.ablations"),
 }
@@ -31,7 +32,9 @@ _BROKEN = {
         ) group by name having count(*) <> 2""",
     "the output is not that of the last run": """
         select 1 from scored having (count(*), min(run_id), max(run_id)) is distinct from
-            (select (row_count, run_id, run_id) from trust.runs order by run_id desc limit 1)""",
+            (select (row_count, run_id, run_id) from trust.runs where kind = 'score'
+            order by run_id desc limit 1)
+        """,
 }
 _DAMAGED_GRAPHS = """
     select version_id from trust._versions full join trust._graphs using (version_id)
@@ -63,8 +66,26 @@ def read_state(file, *, is_damaged=False):
     return state
 
 
+def read_any_format(file):
+    """What both formats have, and the size of every table, so that half a migration would show."""
+    with duckdb.connect(file, read_only=True) as plain:
+
+        def rows(query):
+            return set(plain.execute(query).fetchall())
+
+        tables = rows("select schema_name, table_name from duckdb_tables()")
+        return {
+            "versions": rows(_RESULTS["versions"]),
+            "runs": rows(_RESULTS["runs"]),
+            "audit": rows("select logged_at, actor, event from trust.audit"),
+            "tables": {
+                (*table, *rows('select count(*) from "{}"."{}"'.format(*table))) for table in tables
+            },
+        }
+
+
 def require_earlier_results(before, now):
-    for name in before.keys() - {"scored"}:  # the next run replaces it
+    for name in before.keys() - {"scored", "tables"}:  # a run or a migration replaces these
         assert before[name] <= now[name], f"earlier {name} are changed or lost"
 
 

@@ -1,5 +1,6 @@
 """The drill's database and jobs, and the processes that run them."""
 
+import lzma
 import os
 import re
 import resource
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 import traceback
+from pathlib import Path
 
 import trustsql
 from trustsql.interfaces.cli import main
@@ -30,6 +32,9 @@ JOBS = {
     "sweep": "sweep",
     "ablate": f"{_ABLATE} --jobs 1",
     "ablate with workers": f"{_ABLATE} --jobs 2",
+    "monitor": "monitor churn --source rated",
+    "compact": "compact",
+    "migration": "models",  # on a catalog of format 1, which any command upgrades first
 }
 _PATIENCE = 20  # seconds for a job's workers to notice that it has gone
 
@@ -45,8 +50,15 @@ def make_database(file):
         )
         warehouse.configure(copy_rows=1_000)  # so that a run must save the last one's rows
         warehouse.score("churn", "customers", "scored")
+        warehouse.sql("create table rated as select * exclude (run_id) from scored")
         warehouse.set_outcomes("churn", "customers", keys="id", outcome="churned")
         warehouse.schedule("churn", every="1 day", source="customers", output="scored")
+
+
+def make_format_1(file):
+    """The database that the first release wrote for the tests."""
+    kept = Path(__file__).parents[1] / "tests" / "catalog" / "format_1" / "shop.duckdb.xz"
+    file.write_bytes(lzma.decompress(kept.read_bytes()))
 
 
 def run_command(words):

@@ -22,11 +22,18 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from benchmarks.fault_checks import failed_steps, read_state, require_earlier_results, same_results
-from benchmarks.fault_jobs import JOBS, Process, make_database, run_command
+from benchmarks.fault_checks import (
+    failed_steps,
+    read_any_format,
+    read_state,
+    require_earlier_results,
+    same_results,
+)
+from benchmarks.fault_jobs import JOBS, Process, make_database, make_format_1, run_command
 
-_TURNS = ["train", "score", "sweep", "ablate"] * 3
-_TURNS[-1] = "ablate with workers"  # which is slow to start
+_CROWD = ["train", "score", "sweep", "ablate"]
+_EACH = [*_CROWD, "monitor", "compact", "migration"]
+_TURNS = [*_EACH, *_EACH, *_EACH, "ablate with workers"]  # which is slow to start
 _TOO_LATE = "it finished first, so another moment was drawn"
 _DAMAGE = {
     "a changed byte": "update trust._graphs set graph = graph[:99] || '?'::blob || graph[101:]",
@@ -47,32 +54,41 @@ class Rehearsal:
     state: dict
 
 
+def _reader(job):
+    return read_any_format if job == "migration" else read_state
+
+
 class Drill:
     def __init__(self, folder, seed):
         self._folder, self._numbers, self._random = folder, count(), Random(seed)
         self._template = folder / "template.duckdb"
         make_database(self._template)
         self._before = read_state(self._template)
+        self._format_1 = folder / "format_1.duckdb"
+        make_format_1(self._format_1)
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            for job in _TURNS[:4]:  # so that the children find everything imported
+            for job in _CROWD:  # so that the children find everything imported
                 assert run_command([*JOBS[job].split(), "--db", str(self._copy())]) == 0
         self._rehearsal = cache(self._rehearse)
 
     def _new_file(self):
         return self._folder / f"{next(self._numbers)}.duckdb"
 
-    def _copy(self):
-        return shutil.copy(self._template, self._new_file())
+    def _start_of(self, job):
+        return self._format_1 if job == "migration" else self._template
+
+    def _copy(self, job=None):
+        return shutil.copy(self._start_of(job), self._new_file())
 
     def _rehearse(self, job):
-        process = Process(f"{JOBS[job]} --show-sql", file := self._copy())
+        process = Process(f"{JOBS[job]} --show-sql", file := self._copy(job))
         started = [(time.perf_counter(), statement) for statement in process.statements()]
         times = [moment for moment, _ in started] + [time.perf_counter()]
         process.require(0)
         return Rehearsal(
             [end - start for start, end in pairwise(times)],
             [at for at, (_, statement) in enumerate(started) if statement == "commit"],
-            read_state(file),
+            _reader(job)(file),
         )
 
     def interrupt(self, job, number):
@@ -85,10 +101,10 @@ class Drill:
         ways = [
             random.choices(places, rehearsal.seconds)[0],
             random.choice(places),
-            random.choice(rehearsal.commits),
+            random.choice(rehearsal.commits or places),
         ]
         place, share = random.choice(ways), random.random()
-        process = Process(f"{JOBS[job]} --show-sql", file := self._copy())
+        process = Process(f"{JOBS[job]} --show-sql", file := self._copy(job))
         next(islice(process.statements(), place, None), None)
         time.sleep(share * rehearsal.seconds[place])
         process.send(number)
@@ -99,9 +115,9 @@ class Drill:
 
     def fill_disk(self, job):
         """No file may grow past a limit: one from 100 bytes to a little over the database."""
-        most = 1.2 * self._template.stat().st_size
+        most = 1.2 * self._start_of(job).stat().st_size
         limit = round(100 * (most / 100) ** self._random.random())
-        process = Process(JOBS[job], file := self._copy(), size_limit=limit)
+        process = Process(JOBS[job], file := self._copy(job), size_limit=limit)
         code = process.finish()
         assert code == 0 or (code == 1 and "disk is full" in process.printed), process.printed
         return self._recover(job, file, code, failures=process.printed.count("' failed for '"))
@@ -114,15 +130,18 @@ class Drill:
 
     def _recover(self, job, file, code, failures=0):
         """Check what a job has left, and that the same command then gets where it should."""
-        state, wanted = read_state(file), self._rehearsal(job).state
-        require_earlier_results(self._before, state)
-        is_done, is_undone = same_results(state, wanted), same_results(state, self._before)
+        read = _reader(job)
+        before, state, wanted = read(self._start_of(job)), read(file), self._rehearsal(job).state
+        require_earlier_results(before, state)
+        is_done, is_undone = same_results(state, wanted), same_results(state, before)
         assert is_done or code != 0, "it claims a success that it did not save"
         assert is_done or is_undone or job == "sweep", "half of its results are saved"
         assert failed_steps(state) <= failures, "the audit has a failure that did not happen"
         Process(JOBS[job.removesuffix(" with workers")], file).require(0)
-        after = read_state(file)
+        after = read(file)
         require_earlier_results(state, after)
+        if failures:  # a sweep whose scoring failed has measured the run before instead
+            after["evaluations"] &= wanted["evaluations"]
         assert is_done or same_results(after, wanted), "the next run gives other results"
         file.unlink()
         return "all saved" if is_done else "nothing saved" if is_undone else "whole steps saved"
@@ -133,7 +152,7 @@ class Drill:
             file, failing = self._new_file(), "train m --source absent --target y"
             jobs = [failing, "configure --copy-rows {}"] * 4
         else:
-            file, jobs = self._copy(), [JOBS[job] for job in _TURNS[:8]]
+            file, jobs = self._copy(), [JOBS[job] for job in _CROWD * 2]
         self._random.shuffle(jobs)
         started = [Process(job.replace("{}", str(at)), file) for at, job in enumerate(jobs)]
         for job, process in zip(jobs, started, strict=True):
@@ -177,7 +196,7 @@ def main():
         for fault, trial, subjects, times in [
             ("kill", partial(drill.interrupt, number=signal.SIGKILL), _TURNS, asked.kills),
             ("Ctrl-C", partial(drill.interrupt, number=signal.SIGINT), _TURNS, asked.ctrl_c),
-            ("full disk", drill.fill_disk, _TURNS[:4], asked.full_disks),
+            ("full disk", drill.fill_disk, _EACH, asked.full_disks),
             (
                 "full disk, new file, limit",
                 drill.fill_new_disk,

@@ -9,9 +9,15 @@ from trustsql import TrustError
 
 def test_a_short_form_of_the_fault_drill(monkeypatch):
     monkeypatch.chdir(ROOT)
-    counts = ["--kills=4", "--ctrl-c=1", "--full-disks=1", "--crowds=2", "--damages=1"]
+    counts = ["--kills=7", "--ctrl-c=1", "--full-disks=1", "--crowds=2", "--damages=1"]
     printed = run(sys.executable, "-m", "benchmarks.faults", *counts)
-    for fault in ("kill | ablate", "Ctrl-C | train", "full disk | train", "two of each", "refused"):
+    for fault in (
+        "kill | migration",
+        "Ctrl-C | train",
+        "full disk | train",
+        "two of each",
+        "refused",
+    ):
         assert fault in printed
 
 

@@ -12,6 +12,7 @@ from trustsql.results import Result, Row, Table
 
 _TEXT_ROWS, _TEXT_CELL, _TEXT_WIDTH = 10, 32, 120
 _HTML_COLUMNS, _HTML_CELL = 60, 120
+_FEW_COLUMNS, _SENTENCE = 4, 300
 
 
 @dataclass(repr=False)
@@ -86,9 +87,9 @@ class Rows(Frames):
 
         if self.result:
             return repr(self.result)
-        rows = _clipped_rows(self.records(_TEXT_ROWS), _TEXT_CELL)
+        rows = self._first(_TEXT_ROWS, _TEXT_CELL)
         widths = {
-            name: 2 + max([len(name), *(len(spelled(row[name], rounded=False)) for row in rows)])
+            name: 2 + max([len(name), *(_width(row[name]) for row in rows)])
             for name in self._distinct_names()
         }
         return as_text(self._preview(rows, _fitting(widths, _TEXT_WIDTH)), rounded=False)
@@ -98,9 +99,17 @@ class Rows(Frames):
 
         if self.result:
             return self.result._repr_html_()
-        rows = _clipped_rows(self.records(ROWS_SHOWN), _HTML_CELL)
+        rows = self._first(ROWS_SHOWN, _HTML_CELL)
         names = _fitting(dict.fromkeys(self._distinct_names(), 1), _HTML_COLUMNS)
         return as_html(self._preview(rows, names), rounded=False)
+
+    def _first(self, count: int, longest: int) -> list[Row]:
+        """The first rows, with long values cut. A few columns have room for whole sentences."""
+        longest = _SENTENCE if len(self.columns) <= _FEW_COLUMNS else longest
+        return [
+            {name: clipped(value, longest) for name, value in row.items()}
+            for row in self.records(count)
+        ]
 
     def _preview(self, rows: list[Row], names: list[str]) -> Iterator[str | Table]:
         if not self.is_query:
@@ -141,8 +150,9 @@ class ArrowRows(Rows):
         return isinstance(other, ArrowRows) and self._table == other._table
 
 
-def _clipped_rows(rows: list[Row], longest: int) -> list[Row]:
-    return [{name: clipped(value, longest) for name, value in row.items()} for row in rows]
+def _width(value: Any) -> int:
+    """The room that a value needs. Longer text wraps."""
+    return min(_TEXT_CELL, len(spelled(value, rounded=False)))
 
 
 def _fitting(widths: dict[str, int], room: int) -> list[str]:
