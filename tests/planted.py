@@ -13,6 +13,7 @@ PLANTED = {
     "units": ("feed", "'spend' seems to have changed units"),
     "missing": ("feed", "'usage' went missing"),
     "base rate": ("base rate", "risen"),
+    "new rows": ("unlike rows", "\"region\" = 'abroad'"),
 }
 
 
@@ -31,7 +32,11 @@ def customers(rows, seed, change="nothing", first_id=0):
             "region": random.choice(["north", "south", "east", "west"], rows),
         }
     )
-    margin = 0.6 * frame.calls - 0.02 * (frame.age - 45) - frame.usage
+    if change == "new rows":
+        frame["region"] = frame.region.mask(random.random(rows) < 0.25, "abroad")
+    margin = (
+        3 * (frame.region == "abroad") + 0.6 * frame.calls - 0.02 * (frame.age - 45) - frame.usage
+    )
     margin += 1.5 * (np.log(frame.spend) - 4) + frame.plan.map(
         {"basic": -4, "plus": -3, "pro": -0.6}
     )

@@ -176,9 +176,10 @@ select * from {{ shown }} qualify sum(matched_rows) over (partition by compariso
 select * replace ({{ only_if(at_least("unlike_rows", least), ["unlike_loss"]) }})
 from {{ shown }}
 where least(matched_rows, baseline_rows) >= {{ least }}
+    and run_id not in (select run_id from {{ trust }}.unlike_segments where not {{ at_least("fewest_rows", least) }})
 {% elif view in ["diagnosis_sentences", "moved_features"] %}
 select * from {{ shown }} where {{ at_least("fewest_rows", least) }}
-{% elif view == "weak_segments" %}
+{% elif view in ["unlike_segments", "weak_segments"] %}
 select * replace (case when coalesce({{ at_least("quoted_rows", least) }}, true) then condition end as condition)
 from {{ shown }}
 where {{ at_least("fewest_rows", least) }}

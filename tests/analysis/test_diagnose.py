@@ -58,6 +58,7 @@ def recommended(found):
         ("units", None, ("mend", "spend")),
         ("missing", None, ("mend", "usage")),
         ("base rate", "relationship", ("recalibrate", None)),
+        ("new rows", "unlike", ("retrain", None)),
     ],
 )
 def test_a_planted_cause_is_named_first(wh, change, larger_part, remedy):
@@ -170,6 +171,18 @@ def test_a_run_of_many_periods_is_diagnosed_from_when_its_trouble_began(wh):
     assert "from 2026-03-12 on" in found.sentences[1]
 
 
+def test_an_impact_is_of_the_same_rows_as_the_words_beside_it(wh):
+    batch = batch_of(rows=3_000)
+    days = np.arange(len(batch)) // 500
+    batch["day"] = pd.Timestamp("2026-03-01") + pd.to_timedelta(days, "D")
+    batch["usage"] -= np.array([0, 0, 0, 3, 0.8, 0.8])[days]
+    score(wh, batch, has_outcomes=False, as_of="day")
+    (move,) = wh.diagnose("m").features
+    score(wh, batch[days >= 3], has_outcomes=False)
+    alone = value_of(wh, "select impact from trust.drift where run_id = 2 and feature = 'usage'")
+    assert move["impact"] == pytest.approx(alone, rel=0.05)
+
+
 def test_a_sweep_diagnoses_a_cause_once_and_again_when_outcomes_come(wh, monkeypatch, tmp_path):
     def diagnosed():
         return [step["outcome"] for step in wh.sweep().steps if step["step"] == "diagnose"]
@@ -230,7 +243,9 @@ def test_the_parts_are_those_that_were_planted_and_new_rows_are_set_apart(wh):
     batch["kind"] = batch.kind.mask(is_new, "new")
     batch["actual"] = batch.actual.mask(is_new, batch.x + 4)
     found = diagnose_outside(wh, outside_rows(8_000, 1), batch)
-    expected = {"relationship": 2, "mix": 0.9 * (3 + 8 * 0.5) + 0.1 * 16 - (1 + 8 * 0.2) - 2}
+    familiar = 3 + 8 * 0.5
+    expected = {"relationship": 2, "mix": 8 * (0.5 - 0.2), "unlike": 0.1 * (16 - familiar)}
+    assert [row["part"] for row in found.parts] == ["mix", "relationship", "unlike"]
     for row in found.parts:
         assert row["loss_change_low"] < expected[row["part"]] < row["loss_change_high"]
         assert row["loss_change_high"] - row["loss_change_low"] < 1

@@ -20,7 +20,7 @@ class Diagnosis(Result):
     run_id: int
     model: str
     version: int
-    cause: str  # feed, base rate, segment, mix, relationship, none or unknown
+    cause: str  # feed, unlike rows, base rate, segment, mix, relationship, none or unknown
     finding: str
     metric: str
     loss: float | None
@@ -29,6 +29,7 @@ class Diagnosis(Result):
     sentences: list[str]
     parts: list[Row]
     features: list[Row]
+    unlike_segments: list[Row]
     segments: list[Row]
     remedies: list[Row]
 
@@ -46,6 +47,9 @@ class Diagnosis(Result):
             has_impact = all(row["impact"] is not None for row in self.features)
             shown = _only(self.features, "feature", "change", "psi", *["impact"] * has_impact)
             yield Table(shown, "Features that moved:", "impact" if has_impact else "psi")
+        if self.unlike_segments:
+            names = ("condition", "row_count", "mean_expected", "mean_observed", "loss")
+            yield Table(_only(self.unlike_segments, *names), "Rows unlike the baseline's:")
         if self.segments:
             names = ("condition", "row_count", "baseline_loss", "loss", "excess_loss")
             yield Table(_only(self.segments, *names), f"Weak segments, by {metric}:", "excess_loss")
@@ -100,6 +104,7 @@ def diagnose(session: Session, model: str, run: int | None = None) -> Diagnosis:
         sentences=[each.text for each in sentences],
         parts=records.part_records(found) if found else [],
         features=records.move_records(found.moves if found else moves),
+        unlike_segments=records.unlike_records(version.target, found) if found else [],
         segments=records.segment_records(found) if found else [],
         remedies=records.remedy_records(found) if found else [],
         notes=rows.notes,
@@ -117,6 +122,7 @@ def diagnose(session: Session, model: str, run: int | None = None) -> Diagnosis:
             ],
             parts=result.parts,
             features=result.features,
+            unlike_segments=result.unlike_segments,
             segments=result.segments,
             remedies=result.remedies,
         )

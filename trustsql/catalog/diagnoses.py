@@ -19,6 +19,7 @@ def save_diagnosis(
     sentences: Sequence[Row],
     parts: Sequence[Row],
     features: Sequence[Row],
+    unlike_segments: Sequence[Row],
     segments: Sequence[Row],
     remedies: Sequence[Row],
 ) -> None:
@@ -29,6 +30,7 @@ def save_diagnosis(
         "_diagnosis_sentences": sentences,
         "_diagnosis_parts": parts,
         "_moved_features": features,
+        "_unlike_segments": unlike_segments,
         "_weak_segments": segments,
         "_remedies": remedies,
     }

@@ -70,31 +70,12 @@ class Impacts:
             self._reference = _read(
                 engine, version, version.row_table(engine, "reference"), self._most_rows
             )
-        reference = self._reference
-        if not (now.weights.sum() and reference.weights.sum()):
+        by_psi = sorted(measured, key=lambda each: -(each.psi or 0))
+        wanted = {each.feature for each in by_psi[:_MOST_FEATURES]}
+        if not (now.weights.sum() and self._reference.weights.sum()):
             return drift
-        order = _by_values(reference.rows)
-        rows = reference.rows[order[_at_shares(reference.weights[order], _even_shares(0))]]
         tuned = self._tuned and repays_kernels(_MOVED_ROWS * len(measured))
-        model = load_model(version, tuned=tuned)
-        before = np.sort(model.predict(rows), axis=0)
-        spread, impacts = before.std(axis=0).max(), {}
-        wanted = {
-            each.feature
-            for each in sorted(measured, key=lambda each: -(each.psi or 0))[:_MOST_FEATURES]
-        }
-        for at, feature in enumerate(version.features):
-            if feature.name in wanted and spread > 0:
-                columns = (_Sample(each.rows[:, at], each.weights) for each in (reference, now))
-                after = np.sort(
-                    model.replaced(rows, at, _moved(feature, rows[:, at], *columns)), axis=0
-                )
-                impacts[feature.name] = float(
-                    np.sqrt(((after - before) ** 2).mean(axis=0)).max() / spread
-                )
-        return drift.with_impacts(
-            {name: value for name, value in impacts.items() if np.isfinite(value)}
-        )
+        return drift.with_impacts(_impacts(version, self._reference, now, wanted, tuned=tuned))
 
     def _sample(self, row_count: int, condition: Sql | None) -> _Sample:
         engine, table = self._engine, self._batch.table
@@ -106,6 +87,37 @@ class Impacts:
             )
         with engine.gathered(wanted, 4 * self._most_rows) as sample:
             return _read(engine, self._version, sample, None)
+
+
+def impacts_between(version: Version, reference: Floats, now: Floats) -> dict[str, float]:
+    """Each feature's impact, from unweighted samples of coded rows that have all the features."""
+    if version.predictor is None or not (len(reference) and len(now)):
+        return {}
+    is_float32 = [each.is_float32 for each in version.features]
+    old, new = (
+        _Sample(np.where(is_float32, rows.astype(np.float32), rows), np.ones(len(rows)))
+        for rows in (reference, now)
+    )
+    return _impacts(version, old, new, {each.name for each in version.features}, tuned=False)
+
+
+def _impacts(
+    version: Version, reference: _Sample, now: _Sample, wanted: set[str], *, tuned: bool
+) -> dict[str, float]:
+    order = _by_values(reference.rows)
+    rows = reference.rows[order[_at_shares(reference.weights[order], _even_shares(0))]]
+    model = load_model(version, tuned=tuned)
+    before = np.sort(model.predict(rows), axis=0)
+    spread, impacts = before.std(axis=0).max(), {}
+    for at, feature in enumerate(version.features):
+        if feature.name in wanted and spread > 0:
+            columns = (_Sample(each.rows[:, at], each.weights) for each in (reference, now))
+            moved = _moved(feature, rows[:, at], *columns)
+            after = np.sort(model.replaced(rows, at, moved), axis=0)
+            impacts[feature.name] = float(
+                np.sqrt(((after - before) ** 2).mean(axis=0)).max() / spread
+            )
+    return {name: value for name, value in impacts.items() if np.isfinite(value)}
 
 
 def _read(engine: Engine, version: Version, table: TableName, limit: int | None) -> _Sample:

@@ -15,7 +15,8 @@ def diagnosis_figures(found: StoredDiagnosis, origin: str) -> Iterator[Figure]:
             f"What changed the {METRIC_NAMES[parts[0]['metric']]}",
             _with_intervals([row["part"] for row in parts], parts, "loss_change"),
             "The mix is which rows came. The relationship is what became of the same kinds of rows."
-            " Lines are 95% intervals.",
+            + " Unlike rows are of a kind that the baseline lacks." * (len(parts) > 2)
+            + " Lines are 95% intervals.",
             origin=origin,
         )
     if moved := [row for row in found.features if row["impact"]][:MOST_BARS]:

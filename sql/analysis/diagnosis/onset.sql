@@ -1,6 +1,6 @@
 {# For each open cause that rests on the run, its first period there. NULL if no period shows it alone. #}
 {% macro periods_at_fault(run_id, kinds) %}
-select causes.kind, causes.feature, min(first_at) as first_at, max(findings.impact) as impact
+select causes.kind, causes.feature, min(first_at) as first_at
 from {{ trust }}.causes
 left join {{ trust }}.findings
     on findings.run_id = causes.run_id

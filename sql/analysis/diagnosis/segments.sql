@@ -48,12 +48,41 @@ limit {{ limit }}
 select count(*) from {{ rows }} where coalesce({{ one }}, false) <> coalesce({{ other }}, false)
 {% endmacro %}
 
+{# Over coded rows. #}
+{% macro coded(conditions) -%}
+{% for each in conditions %}{{ test(("_f%d" % each.position) | name, each) }}{% if not loop.last %} and {% endif %}{% endfor %}
+{%- endmacro %}
+
+{% macro cases_outside(cases, segments) -%}
+(select * from {{ cases }} where {% for conditions in segments %}({{ coded(conditions) }}) is not true{% if not loop.last %} and {% endif %}{% endfor %})
+{%- endmacro %}
+
+{% macro excepting(condition, others) -%}
+{{ condition }}{% for other in others %} and ({{ other }}) is not true{% endfor %}
+{%- endmacro %}
+
+{# A segment's loss, and its outputs and outcomes: those of one class, or a regression's. #}
+{% macro outcomes(cases, target, features, draws, conditions, column) %}
+select
+    {{ rows.sizes() }},
+    sum(weight * loss) as total,
+{% if target.labels %}
+    sum(weight * {{ ("_output%d" % column) | name }}) as expected,
+    sum(case when outcome = {{ column }} then weight else 0e0 end) as observed
+{% else %}
+    sum(weight * predicted) as expected,
+    sum(weight * outcome) as observed
+{% endif %}
+from ({{ rows.sample(cases, target, features, draws) }})
+where {{ coded(conditions) }}
+{% endmacro %}
+
 {# One scan gives the sums for every combination of the candidates. #}
 {% macro sums(cases, candidates, slope, searched_below) %}
 with marked as (
     select
 {% for conditions in candidates %}
-        case when true{% for each in conditions %} and {{ test(("_f%d" % each.position) | name, each) }}{% endfor %} then 1 else 0 end as is_in_{{ loop.index }},
+        case when {{ coded(conditions) }} then 1 else 0 end as is_in_{{ loop.index }},
 {% endfor %}
         case when draw < {{ searched_below }} then 1 else 0 end as was_searched,
         weight,

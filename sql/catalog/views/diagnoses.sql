@@ -19,7 +19,7 @@ select run_id, model, version, moved.* exclude (run_id)
 from _moved_features as moved
 inner join _runs using (run_id);
 
-{% for view in ["weak_segments", "remedies"] %}
+{% for view in ["unlike_segments", "weak_segments", "remedies"] %}
 create or replace view {{ trust }}.{{ view | name }} as
 select run_id, model, version, own.* exclude (run_id), metric
 from {{ ("_" ~ view) | name }} as own

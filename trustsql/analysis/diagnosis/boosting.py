@@ -29,8 +29,11 @@ def informative(features: Sequence[Feature], has_predictor: bool) -> list[int]:
 class Booster:
     """Learns from some features of a sample's rows, and from the model's own output."""
 
-    def __init__(self, features: Sequence[Feature], has_predictor: bool) -> None:
-        self._features = {at: features[at] for at in informative(features, has_predictor)}
+    def __init__(
+        self, features: Sequence[Feature], has_predictor: bool, also: Sequence[int] = ()
+    ) -> None:
+        """`also` has the positions of features that matter now, even if they did not before."""
+        self._features = {at: features[at] for at in [*informative(features, has_predictor), *also]}
 
     def inputs(self, sample: Sample) -> Floats:
         columns = []

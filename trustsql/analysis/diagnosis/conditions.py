@@ -103,10 +103,10 @@ class Grid:
 def _round_cuts(values: Floats) -> Floats:
     """The roundest number in each of some equally full stretches, since people will read it."""
     ends = np.quantile(values, (np.arange(_CUTS + 1) + 0.5) / (_CUTS + 1), method="lower").tolist()
-    return np.unique([_roundest(ends[at], ends[at + 1]) for at in range(_CUTS)])
+    return np.unique([roundest(ends[at], ends[at + 1]) for at in range(_CUTS)])
 
 
-def _roundest(low: float, high: float) -> float:
+def roundest(low: float, high: float) -> float:
     if low <= 0 <= high:
         return 0.0
     middle, largest = low / 2 + high / 2, math.ceil(math.log10(max(abs(low), abs(high))))

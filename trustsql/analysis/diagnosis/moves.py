@@ -16,6 +16,7 @@ from trustsql.catalog.version import Version
 from trustsql.catalog.views import read_view
 from trustsql.coded_rows import Array, Floats
 from trustsql.engines.engine import Engine
+from trustsql.models.impact import impacts_between
 from trustsql.sources.features.binding import bind, fetch_coded
 from trustsql.sources.relation import Relation
 
@@ -25,6 +26,7 @@ _UNITS = "seems to have changed units"
 _LEAST_ROWS = 30
 _LEAST_RISE = 0.03  # in the share of rows
 _STANDARD_ERRORS = 4.0  # many features are tried, in several ways
+_SMALL_FACTOR = 8
 _COMMON_FACTORS = (1.609344, 2.20462, 2.54, 3.28084, 3.6, 7, 12, 24, 52, 60, 365, 3600, 86_400)
 _FACTORS = np.array([*(10.0 ** np.arange(1, 10)), *_COMMON_FACTORS])
 
@@ -36,6 +38,7 @@ class Move:
     row_count: int  # the fewest sampled rows that the description rests on
     share: float = 0.0  # of the rows that have gone missing, or are stuck
     value: float | None = None  # the coded value that those have, or that a new category stands for
+    unseen_code: int | None = None  # that of a new category
     factor: float = 1.0  # between the units
     beyond: float = -np.inf  # only values above this are in the new unit
     position: int = 0
@@ -49,6 +52,18 @@ class Move:
         """Whether it looks like a fault of the feed, and not like other rows."""
         return self.change != "shifted"
 
+    @property
+    def is_new_category(self) -> bool:
+        """Whether it is a category that no old one seems to have been renamed to."""
+        return self.change == "gained a category" and self.value is None
+
+    def alters(self, values: Floats) -> Array:
+        """Which of the feature's coded values have the fault."""
+        if self.change == "changed units":
+            return values > self.beyond
+        faulty = self.value if self.unseen_code is None else self.unseen_code
+        return np.asarray(np.isclose(values, faulty or 0.0, rtol=0, atol=0, equal_nan=True))
+
 
 def moved_features(engine: Engine, run: Run, version: Version, rows: Rows) -> list[Move]:
     """The features that have moved beyond chance, the one with the most impact first."""
@@ -60,14 +75,19 @@ def moved_features(engine: Engine, run: Run, version: Version, rows: Rows) -> li
     before = fetch_coded(engine, table, bind(rows.features, reference, version))
     drift = {row["feature"]: row for row in read_view(engine, "drift", run_id=run.run_id)}
     settings, moves = read_settings(engine, run.model), []
+    # The run's own impacts are of all its periods, and the words here are of the later ones.
+    impacts = impacts_between(version, before, now) if rows.onset else {}
     for at, feature in enumerate(rows.features):
         if feature.name not in drift or not len(before):
             continue
         measured = drift[feature.name]
         has_drifted, impact = measured["status"] in {"moderate", "shifted"}, measured["impact"]
-        if rows.onset and feature.name in rows.onset.impacts:
-            has_drifted, impact = True, rows.onset.impacts[feature.name]
+        if rows.onset:
+            has_drifted = has_drifted or feature.name in rows.onset.shifted
+            impact = impacts.get(feature.name)
         move = next(_faults(feature, now[:, at], before[:, at]), None)
+        if move and move.change == "changed units" and _moved_with_another(move, at, now, before):
+            move = _shift(feature, now[:, at], before[:, at])
         if move is None and has_drifted:
             move = _shift(feature, now[:, at], before[:, at])
         if move is None:
@@ -131,7 +151,7 @@ def _new_categories(feature: Feature, now: Floats, before: Floats) -> Iterator[M
         old_name = float(is_gone.argmax())
         text += f", while '{feature.text_of(old_name)}' has all but gone"
     rests_on = min(new.sum(), len(now) if old_name is None else (before == old_name).sum())
-    yield Move("gained a category", text, int(rests_on), value=old_name)
+    yield Move("gained a category", text, int(rests_on), value=old_name, unseen_code=unseen)
 
 
 def _with_names(engine: Engine, rows: Rows, at: int, move: Move) -> Move:
@@ -170,6 +190,29 @@ def _new_units(now: Floats, before: Floats) -> Iterator[Move]:
             size = f"{figure(factor)} times" if factor > 1 else f"1/{figure(1 / factor)} of"
             text = f"{_UNITS}: {which}its values are {size} what they were"
             yield Move("changed units", text, int(is_changed.sum()), factor=factor, beyond=beyond)
+
+
+def _moved_with_another(move: Move, at: int, now: Floats, before: Floats) -> bool:
+    """Whether a small factor is what a related feature's own shift leads one to expect.
+
+    Total charges halve when customers are half as old. That is a mix of rows, and no new unit.
+    """
+    if not 1 / _SMALL_FACTOR < move.factor < _SMALL_FACTOR:
+        return False
+    for other in set(range(now.shape[1])) - {at}:
+        new, old = now[np.isfinite(now[:, other]), other], before[:, [at, other]]
+        old = old[np.isfinite(old).all(axis=1)]
+        if min(len(new), len(old)) < _LEAST_ROWS or not np.ptp(old, axis=0).all():
+            continue
+        # The reference's rows, drawn so that the other feature has the values that it has now.
+        old = old[np.argsort(old[:, 1], kind="stable")]
+        low, high = (np.searchsorted(old[:, 1], new, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        drawn = low + (high - low) * np.random.default_rng(0).random(len(new))
+        implied = old[drawn.astype(np.intp).clip(max=len(old) - 1), 0]
+        values = now[np.isfinite(now[:, at]), at]
+        if _distance(values, implied) < _distance(values, old[:, 0]) / 2:
+            return True
+    return False
 
 
 def _factor(now: Floats, before: Floats, *, must_be_common: bool) -> float | None:

@@ -17,7 +17,7 @@ class Onset:
     first_at: datetime
     condition: Sql  # for the scored rows from then on
     row_count: int
-    impacts: dict[str, float | None]  # the largest since then, of each feature that shifted
+    shifted: set[str]  # the features that have an open cause
 
 
 def find_onset(engine: Engine, run: Run, scored: Relation, least_rows: int) -> Onset | None:
@@ -37,5 +37,5 @@ def find_onset(engine: Engine, run: Run, scored: Relation, least_rows: int) -> O
     )
     if not least_rows <= row_count < engine.count(scored.table):
         return None
-    impacts = {row["feature"]: row["impact"] for row in found if row["kind"] == "drift"}
-    return Onset(first_at, condition, row_count, impacts)
+    shifted = {row["feature"] for row in found if row["kind"] == "drift"}
+    return Onset(first_at, condition, row_count, shifted)

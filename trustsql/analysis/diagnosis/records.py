@@ -4,7 +4,8 @@ from trustsql.analysis.diagnosis.analysis import Analysis
 from trustsql.analysis.diagnosis.moves import Move
 from trustsql.analysis.diagnosis.remedies import recommended
 from trustsql.analysis.diagnosis.sample import Estimate
-from trustsql.analysis.diagnosis.sentences import fewest_rows, unlike_rows
+from trustsql.analysis.diagnosis.sentences import fewest_rows, fewest_unlike_rows, unlike_rows
+from trustsql.catalog.version import Target
 from trustsql.results import Row
 
 
@@ -25,17 +26,34 @@ def loss_record(found: Analysis) -> Row:
 
 def part_records(found: Analysis) -> list[Row]:
     split = found.decomposition.split
-    share = split.mix_share if split else None
-    parts = {
-        "mix": (share, split.mix if split else None),
-        "relationship": (
-            Estimate(1 - share.value, share.error) if share else None,
-            split.relationship if split else None,
-        ),
-    }
+    parts = {"mix": split and split.mix, "relationship": split and split.relationship}
+    if split and split.unlike:
+        parts["unlike"] = split.unlike
     return [
-        {"part": part} | _interval("share", share) | _interval("loss_change", change)
-        for part, (share, change) in parts.items()
+        {"part": name}
+        | _interval("share", part.share if part else None)
+        | _interval("loss_change", part.change if part else None)
+        for name, part in parts.items()
+    ]
+
+
+def unlike_records(target: Target, found: Analysis) -> list[Row]:
+    return [
+        {
+            "segment_rank": rank,
+            "condition": str(each.sql),
+            "description": each.description,
+            "row_count": each.row_count,
+            "matched_rows": each.matched_rows,
+            "loss": each.loss,
+            "other_loss": each.other_loss,
+            "label": target.labels[each.column] if target.labels else None,
+            "mean_expected": each.expected,
+            "mean_observed": each.observed,
+            "fewest_rows": fewest_unlike_rows(found, each),
+            "quoted_rows": each.quoted_rows,
+        }
+        for rank, each in enumerate(found.unlike, 1)
     ]
 
 

@@ -62,6 +62,12 @@ def try_remedies(
 def recommended(remedies: Sequence[Remedy]) -> Remedy | None:
     """A feed that matters is mended first. Otherwise, the simplest that gains nearly the most."""
     helpful = [each for each in remedies if each.helps]
+    if any(each.name == "recalibrate" for each in helpful):  # retraining may mend far more
+        helpful = [
+            each
+            for each in remedies
+            if each.helps or (each.name == "retrain" and each.gain.is_positive)
+        ]
     most = max((each.gain.value for each in helpful), default=0.0)
     enough = {"mend": 1 / 3, "recalibrate": _NEARLY_AS_GOOD, "retrain": 0.0}
     return next((each for each in helpful if each.gain.value >= enough[each.name] * most), None)

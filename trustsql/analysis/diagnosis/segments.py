@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import stdtr
 
 from trustsql.analysis.diagnosis.conditions import written
-from trustsql.analysis.diagnosis.rows import DRAWS, Rows, Side
-from trustsql.analysis.diagnosis.sample import Estimate, Sample, Sums, difference
+from trustsql.analysis.diagnosis.level import class_factors, rescaled
+from trustsql.analysis.diagnosis.rows import DRAWS, LEAST_OUTCOMES, Rows, Side
+from trustsql.analysis.diagnosis.sample import Estimate, Sample, Sums, difference, losses_of
 from trustsql.analysis.diagnosis.segment_search import Conditions, search, selects
+from trustsql.analysis.diagnosis.unlike import UnlikeSegment, in_any
 from trustsql.catalog.version import Target
 from trustsql.coded_rows import Array, Floats
 from trustsql.engines.engine import Engine
@@ -65,14 +67,28 @@ class _Cells:
         return Sums(*self._sums[cells & self.is_unseen][:, [0, 1, 2, 5, 6]].sum(axis=0).tolist())
 
 
-def weak_segments(engine: Engine, target: Target, rows: Rows) -> list[Segment]:
+def without(engine: Engine, side: Side, unlike: Sequence[UnlikeSegment]) -> Side:
+    """The side's other rows. Its `loss` is still that of all."""
+    if not unlike:
+        return side
+    segments = [each.conditions for each in unlike]
+    cases = engine.render(f"{_SEGMENTS}.cases_outside", cases=side.cases, segments=segments)
+    return replace(side, cases=cases, sample=side.sample[~in_any(segments, side.sample)])
+
+
+def weak_segments(
+    engine: Engine, target: Target, rows: Rows, unlike: Sequence[UnlikeSegment] = ()
+) -> list[Segment]:
+    """Among the rows that are not `unlike`, whose loss would pass for that of any segment."""
     if rows.sides is None:
         return []
-    now, before = rows.sides
+    now, before = (without(engine, side, unlike) for side in rows.sides)
+    if unlike and len(now.sample) < LEAST_OUTCOMES:
+        return []
     limits = min(now.sampled_below, DRAWS // 2), min(before.sampled_below, DRAWS // 3)
     searched = [
         side.sample[side.sample.draws < below]
-        for side, below in zip(rows.sides, limits, strict=True)
+        for side, below in zip((now, before), limits, strict=True)
     ]
     slope = _slope(target, searched[1])
     adjusted = [
@@ -103,11 +119,17 @@ def weak_segments(engine: Engine, target: Target, rows: Rows) -> list[Segment]:
         if own.weight < whole[0].weight / 2:  # it is mostly a segment that is named already
             continue
         sql, quoted_rows = written(engine, rows.scored, rows.bounds, conditions)
-        words = (each.in_words(rows.features[each.position]) for each in conditions)
+        words = " and ".join(each.in_words(rows.features[each.position]) for each in conditions)
+        if unlike:
+            others = [each.sql for each in unlike]
+            sql = engine.render(f"{_SEGMENTS}.excepting", condition=sql, others=others)
+            words += ", among the familiar rows"
+            quoted = [quoted_rows, *(each.quoted_rows for each in unlike)]
+            quoted_rows = min((each for each in quoted if each is not None), default=None)
         segments.append(
             Segment(
                 conditions,
-                " and ".join(words),
+                words,
                 sql,
                 engine.value(
                     "metrics/observed.count_meeting", rows=rows.scored.table, condition=sql
@@ -127,6 +149,29 @@ def outside_of(segments: Sequence[Segment], sample: Sample) -> Sample:
     for segment in segments:
         sample = sample[~selects(segment.conditions, sample)]
     return sample
+
+
+def beyond_base_rate(
+    target: Target, segments: Sequence[Segment], now: Sample, before: Sample
+) -> list[Segment]:
+    """A classifier's segments that are still worse once its outputs have the right base rate.
+
+    A moved base rate raises the Brier score more at some scores than at others, with no more wrong.
+    """
+    surprises = []
+    for side in (now, before):
+        moved = replace(side, outputs=rescaled(side.outputs, class_factors(side)))
+        losses = losses_of(target, moved.outputs, side.truths) - _difficulty(target, moved)
+        surprises.append(replace(side, losses=losses))
+    kept = []
+    for segment in segments:
+        inside = [side[selects(segment.conditions, side)] for side in surprises]
+        if all(map(len, inside)):
+            new, old = (each.mean(each.losses) for each in inside)
+            if Estimate(new.value - old.value, float(np.hypot(new.error, old.error))).low <= 0:
+                continue
+        kept.append(segment)
+    return kept
 
 
 def _p_value(inside: tuple[Sums, Sums], outside: tuple[Sums, Sums]) -> float:

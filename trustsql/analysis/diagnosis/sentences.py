@@ -9,11 +9,14 @@ from trustsql.analysis.diagnosis.moves import Move
 from trustsql.analysis.diagnosis.remedies import Remedy, recommended
 from trustsql.analysis.diagnosis.rows import Rows
 from trustsql.analysis.diagnosis.segments import Segment
+from trustsql.analysis.diagnosis.shares import in_shares
+from trustsql.analysis.diagnosis.unlike import UnlikeSegment
 from trustsql.analysis.diagnosis.words import error_figure, error_name, figure, percent
 from trustsql.catalog.version import Target
 
 _MOST_MOVES = 3
 _LEAST_UNLIKE = 0.01
+_LONGEST_SQL = 100  # characters; a longer condition is put in words
 _NAMES = {"recalibrate": "Recalibrating", "retrain": "Retraining"}
 
 
@@ -58,6 +61,8 @@ def _move(move: Move) -> str:
     text = f"'{move.feature}' {move.description}."
     if move.impact is None:
         return text
+    if move.impact < 0.01:
+        return f"{text} The model's output barely moves with it."
     return f"{text} That moves the model's output by {move.impact:.2f} standard deviations."
 
 
@@ -82,22 +87,44 @@ class Writer:
         self._target, self._found = target, analysis
         self._cause = analysis.cause
         self._rows = int(min(analysis.now.loss.row_count, analysis.before.loss.row_count))
-        self._move = analysis.fault or (
-            _leading_move(analysis.moves) if self._cause in {"feed", "mix"} else None
-        )
+        self._move = analysis.fault or self._move_behind()
+
+    def _move_behind(self) -> Move | None:
+        found = self._found
+        if self._cause == "mix" and found.is_worse:  # a fault would be the cause, if it mattered
+            faults = [each for each in found.moves if each.is_fault]
+            if faults and self._is_mostly_unlike:
+                return faults[0]
+            return _leading_move([each for each in found.moves if not each.is_fault])
+        return _leading_move(found.moves) if self._cause in {"feed", "mix"} else None
+
+    @property
+    def _is_mostly_unlike(self) -> bool:
+        found = self._found.decomposition
+        return not found.split or found.unlike_share >= 0.9
 
     def sentences(self) -> Iterator[Sentence]:
         found, cause = self._found, self._cause
         yield self._finding()
         yield Sentence("loss", self._loss(), self._rows)
+        for at, unlike in enumerate(found.unlike):
+            if at or cause != "unlike rows":
+                also = "also " if cause != "feed" else ""
+                yield self._unlike("unlike", f"The model {also}does badly on", unlike)
         if found.is_worse:
             yield from self._split()
         if found.level and cause != "base rate":
             yield Sentence("base rate", self._level(found.level), self._rows)
-        yield from _other_moves(found.moves, self._move)
+        told = {each.position for unlike in found.unlike for each in unlike.conditions}
+        untold = [
+            each for each in found.moves if not each.is_new_category or each.position not in told
+        ]
+        yield from _other_moves(untold, self._move)
         for at, segment in enumerate(found.segments):
             if at or cause != "segment":
-                opening = "It also got worse" if at else "It got worse most of all"
+                opening = "It got worse most of all" if found.is_worse else "It did get worse"
+                if at or found.unlike:
+                    opening = "It also got worse"
                 text = f"{opening} where {self._segment(segment)}"
                 yield Sentence("segment", text, fewest_rows(found, segment))
         if cause != "none":
@@ -105,6 +132,8 @@ class Writer:
 
     def _finding(self) -> Sentence:
         found, move = self._found, self._move
+        if self._cause == "unlike rows":
+            return self._unlike("finding", "The model does badly on", found.unlike[0])
         if self._cause == "segment":
             extent = "mainly" if len(found.segments) > 1 else "in one segment,"
             text = f"The model has got worse {extent} where {self._segment(found.segments[0])}"
@@ -113,9 +142,9 @@ class Writer:
             return _from_features(move)
         if self._cause == "mix":
             text = (
-                "The mix of rows has changed, toward rows that the model finds harder"
-                if found.decomposition.split and found.decomposition.unlike_share < 0.5
-                else "The mix of rows has changed, and most are unlike any in the baseline"
+                "The mix of rows has changed, and most are unlike any in the baseline"
+                if self._is_mostly_unlike
+                else "The mix of rows has changed, toward rows that the model finds harder"
             )
             if move:
                 return Sentence("finding", f"{text}: {_move(move)}", move.row_count)
@@ -154,23 +183,11 @@ class Writer:
                 " to the outcome."
             )
             yield Sentence("split", text, self._rows)
-        elif share := found.split.mix_share:
-            if self._cause == "feed":
-                mix = "rows whose values have changed, rightly or wrongly"
-            else:
-                mix = "a different mix of rows"
-            link = "different outcomes for the same kinds of rows"
-            larger, other = (mix, link) if share.value >= 0.5 else (link, mix)
-            value = max(share.value, 1 - share.value)
-            low, high = (value + sign * (share.high - share.value) for sign in (-1, 1))
-            interval = f"95% interval: {percent(max(low, 0))} to {percent(min(high, 1))}"
-            text = f"All of the rise comes from {larger}" + f" ({interval})" * (low < 0.995) + "."
-            if value < 0.995:
-                text = (
-                    f"Of the rise, {percent(value)} comes from {larger} ({interval}), and the rest"
-                    f" from {other}."
-                )
-            yield Sentence("split", text, self._rows)
+        elif text := in_shares(found.split, is_feed=self._cause == "feed"):
+            sizes = [fewest_unlike_rows(self._found, each) for each in self._found.unlike]
+            yield Sentence("split", text, min([self._rows, *sizes]))
+        if self._found.unlike:
+            return
         if found.split and found.unlike_loss is not None and found.unlike_share >= _LEAST_UNLIKE:
             text = (
                 f"{percent(found.unlike_share)} of the rows are unlike any in the baseline, and are"
@@ -178,28 +195,64 @@ class Writer:
             )
             yield Sentence("unlike", text, unlike_rows(self._found))
 
+    def _unlike(self, topic: str, opening: str, unlike: UnlikeSegment) -> Sentence:
+        target, found = self._target, self._found
+        row_count = fewest_unlike_rows(found, unlike)
+        where = unlike.description
+        if len(unlike.sql) <= _LONGEST_SQL and unlike.quoted_rows != 0:
+            where, row_count = str(unlike.sql), min(row_count, unlike.quoted_rows or row_count)
+        outcomes = f"those {unlike.matched_rows:,} outcomes"
+        if target.labels:
+            gap = (
+                f"Of {outcomes}, {percent(unlike.observed)} were '{target.labels[unlike.column]}',"
+                f" where the model expected {percent(unlike.expected)}."
+            )
+        else:
+            gap = (
+                f"In {outcomes}, '{target.column.name}' averaged {figure(unlike.observed)}, where"
+                f" the model predicted {figure(unlike.expected)}."
+            )
+        share = percent(unlike.matched_rows / found.now.loss.row_count)
+        text = (
+            f"{opening} rows that are unlike the baseline's, where {where} ({share} of rows). {gap}"
+        )
+        if unlike.loss > unlike.other_loss:
+            text += (
+                f" The error there is {self._error(unlike.loss)}, against"
+                f" {self._error(unlike.other_loss)} in the other rows."
+            )
+        return Sentence(topic, text, row_count)
+
     def _level(self, level: Level) -> str:
         target, found = self._target, self._found
         (actual, expected), (old_actual, old_expected) = (
             [each.mean(values[:, level.column]).value for values in (each.truths, each.outputs)]
-            for each in (found.now.sample, found.before.sample)
+            for each in (found.familiar, found.before.sample)
         )
-        direction = "risen" if level.size > 0 else "fallen"
+        direction, side = ("risen", "higher") if level.size > 0 else ("fallen", "lower")
+        among = " among the familiar rows" if found.unlike else ""
+        # If the mix has moved too, outcomes can rise and yet fall short of the outputs.
+        rise = actual - old_actual
+        has_moved = rise * level.size > 0 and abs(rise) > abs(expected - old_expected) / 2
         if target.labels:
+            change = f"has {direction}" if has_moved else f"is {side} than the model expects"
             return (
-                f"The base rate has {direction}: '{target.labels[level.column]}' was the outcome in"
+                f"The base rate {change}{among}: '{target.labels[level.column]}' was the outcome in"
                 f" {percent(actual)} of rows, where the model expected {percent(expected)}. In the"
                 f" baseline it was {percent(old_actual)}, and the model expected"
                 f" {percent(old_expected)}."
             )
+        among = among or " across the board"
+        change = f"has {direction}{among}, and the model has not followed"
+        if not has_moved:
+            change = f"is {side} than the model predicts{among}"
         gap = "against"
         if min(actual, expected) > 0:
             side = "more" if actual > expected else "less"
             gap = f"which is {percent(abs(actual / expected - 1))} {side} than"
         return (
-            f"'{target.column.name}' has {direction} across the board, and the model has not"
-            f" followed: it averaged {figure(actual)}, {gap} the {figure(expected)} that the model"
-            " predicted. In the baseline it averaged"
+            f"'{target.column.name}' {change}: it averaged {figure(actual)}, {gap} the"
+            f" {figure(expected)} that the model predicted. In the baseline it averaged"
             f" {figure(old_actual)}, and the model predicted {figure(old_expected)}."
         )
 
@@ -218,6 +271,11 @@ class Writer:
                 return self._mending(mend, self._move)
             advice = _check_feed(self._move)
             return f"{advice} {self._trial(best)}" if best and not best.move else advice
+        if best is None and self._cause == "unlike rows":
+            return (
+                "Check that those rows' values are right. If they are, retrain with such rows,"
+                " though a trial on these outcomes gained little, or no more than chance would."
+            )
         if best is None and self._cause == "base rate":
             return (
                 "Recalibrating is the remedy for that, though a trial on these outcomes gained"
@@ -253,6 +311,10 @@ class Writer:
             f"{_NAMES[remedy.name]} would help: a trial on half of the outcomes cut the error on"
             f" the other half {self._gain(remedy)}."
         )
+
+
+def fewest_unlike_rows(found: Analysis, unlike: UnlikeSegment) -> int:
+    return int(min(unlike.matched_rows, found.now.loss.row_count - unlike.matched_rows))
 
 
 def fewest_rows(found: Analysis, segment: Segment) -> int:
