@@ -48,6 +48,8 @@ class NativeFunction:
 
     def __init__(self, write: Callable[..., None], name: str, source: Path) -> None:
         self._write, self._name, self._source = write, name, source
+        # Taken now, since an upgrade may replace the files before the first call.
+        self._digests = source_digest(source.parent), source_digest(Path(__file__).parent)
         self._loaded: dict[Kinds, tuple[Callable[..., None], Any]] = {}
 
     def __call__(self, *arguments: Any) -> None:
@@ -60,8 +62,7 @@ class NativeFunction:
 
     def _load(self, kinds: Kinds) -> tuple[Callable[..., None], Any]:
         """The function, and the engine that owns its memory."""
-        sources = source_digest(self._source.parent), source_digest(Path(__file__).parent)
-        key = sha256(repr((sources, kinds, _processor(), llvmlite.__version__)).encode())
+        key = sha256(repr((self._digests, kinds, _processor(), llvmlite.__version__)).encode())
         # With numba's setting, both kinds of compiled code are kept in one place.
         folder = Path(os.environ.get("NUMBA_CACHE_DIR") or self._source.parent / "__pycache__")
         file = folder / f"{self._source.stem}.{self._name}-{key.hexdigest()[:24]}.o"

@@ -31,6 +31,15 @@ def test_kept_code_is_reused_and_replaced_if_damaged(tmp_path, monkeypatch):
     assert (summed(np.float32), len(list(tmp_path.iterdir()))) == (6, 2)
 
 
+def test_code_imported_before_an_upgrade_is_kept_under_the_old_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    summed()
+    imported_earlier = native(add_up)
+    monkeypatch.setattr("trustsql.udfs.native.source_digest", lambda _: "upgraded")
+    imported_earlier(np.arange(5.0), 4, np.zeros(1))
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 def test_it_runs_where_nothing_can_be_kept(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file" / "folder"))
