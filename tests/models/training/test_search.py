@@ -1,11 +1,14 @@
 """The search stops boosting on its own held-out rows, and drops only candidates that are behind."""
 
+import sys
+
 import numpy as np
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss, mean_squared_error
-from support import version_of
+from support import refused, version_of
 
 from trustsql.coded_rows import Input
+from trustsql.models.registration.artifacts import read_file
 from trustsql.models.training import cross_validation, fitting, recipes
 from trustsql.models.training.cross_validation import CrossValidation, Trial
 from trustsql.models.training.problem import Problem
@@ -123,3 +126,36 @@ def test_without_lightgbm_scikit_learn_boosts_and_a_note_says_so(wh, monkeypatch
     trained = wh.train("b", "t", "y", keys=["id"], algorithm="boosted")
     assert "libgomp1" in trained.notes[-1]
     assert "lightgbm" not in version_of(wh, "b").recipe
+
+
+def test_without_openmp_a_lightgbm_file_is_not_called_malformed(tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('cannot open shared object file')")
+    (tmp_path / "model.txt").write_text("tree\nversion=v4\nend of trees")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    with refused("missing_dependency", "libgomp1"):
+        read_file(tmp_path / "model.txt", allow_pickle=False)
+
+
+def test_no_fold_runs_beside_the_final_fit(wh, monkeypatch):
+    """LightGBM has one number of threads for the process, which each fold sets to 1."""
+    wh.sql("create table t as select i % 7 as x, i % 7 > i % 5 as y, i as id from range(90) r(i)")
+    events, start, fit = [], CrossValidation.start, fitting._fit_all_rows
+    monkeypatch.setattr(CrossValidation, "start", lambda *a: events.append("fold") or start(*a))
+    monkeypatch.setattr(fitting, "_fit_all_rows", lambda *a: events.append("all") or fit(*a))
+    wh.train("a", "t", "y", keys=["id"], algorithm="boosted")
+    assert events[-3:] == ["all", "fold", "fold"]  # the two that only calibration needs
+
+
+def test_a_feature_that_lightgbm_would_read_as_zero_is_still_learned():
+    plain = problem_of(200, 0, lambda rows: 9 * rows[:, 0])
+    tiny = Problem(INPUTS, plain.rows * [1e-40, 1], plain.outcomes, 0, plain.group_ids, None)
+    assert min(each["loss"] for each in searched(tiny, "boosted")[1]) < plain.outcomes.var() / 5
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"max_iter": 0}, {"min_samples_leaf": 0.1}, {"learning_rate": "x"}, {"n_jobs": 2}]
+)
+def test_a_wrong_parameter_is_refused_by_its_own_name(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        problem_of(50, 0).fit(Recipe("boosted", wrong, prefers_lightgbm=True))

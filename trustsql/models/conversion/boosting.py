@@ -14,6 +14,7 @@ from trustsql.models.conversion.lightgbm_defaults import with_larger_child_as_de
 
 # Boosting a smaller table gains nothing from threads, and on a busy machine they stall each other.
 THREADS_FROM_CELLS = 1_000_000
+_LEAST_COUNTS = {"max_iter": 1, "max_leaf_nodes": 2, "min_samples_leaf": 1}
 
 
 @cache
@@ -22,6 +23,16 @@ def load_lightgbm() -> Any:
     with suppress(ImportError, OSError):
         return import_module("lightgbm")
     return None
+
+
+def takes_parameter(name: str, value: Any) -> bool:
+    """Whether it means here what it does in scikit-learn, which takes or refuses the others."""
+    if name in _LEAST_COUNTS:
+        return isinstance(value, int) and value >= _LEAST_COUNTS[name]
+    if name in {"learning_rate", "l2_regularization"}:
+        is_number = isinstance(value, int | float) and np.isfinite(value)
+        return bool(is_number and (value > 0 if name == "learning_rate" else value >= 0))
+    return name == "monotonic_cst" and isinstance(value, dict)
 
 
 class _Boosting(BaseEstimator):  # type: ignore[misc]

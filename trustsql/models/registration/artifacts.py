@@ -72,6 +72,12 @@ def optional_module(name: str, needed_by: str) -> Any:
             f" pip install '.[{extra}]'",
             code="missing_dependency",
         ) from None
+    except OSError as error:  # the package is there, but a library that it links to is not
+        raise TrustError(
+            f"{needed_by} needs the package {name}, which could not be loaded: {error}. Usually"
+            " OpenMP is missing: the package libgomp1 on Debian, or libomp in Homebrew.",
+            code="missing_dependency",
+        ) from error
 
 
 def read_file(path: Path, *, allow_pickle: bool) -> Any:

@@ -73,7 +73,6 @@ def fit(
         weights=fetch_weights(session.engine, split.fitted, weight),
     )
     fixed = {CONSTRAINTS: dict(directions)} if directions else {}
-    calibrates = bool(target.labels) and may_calibrate
     calibration = LEFT_UNCALIBRATED if target.labels else None
     try:
         with (
@@ -86,10 +85,10 @@ def fit(
             else:
                 best, tried = search(validation, algorithm, seed, session.progress, fixed)
             recipe = validation.final_recipe(best)
-            # Boosted folds run on other threads, beside the final fit.
-            missing = validation.start_missing(best) if calibrates else []
             pipeline = _fit_all_rows(problem, recipe, session.progress)
-            if calibrates:
+            if target.labels and may_calibrate:
+                # Not beside the final fit: LightGBM has one number of threads for the process.
+                missing = validation.start_missing(best)
                 with session.progress("Calibrating", len(missing)) as advance:
                     for outcome in missing:
                         best.results.append(outcome())

@@ -18,7 +18,12 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from trustsql.coded_rows import Input
 from trustsql.column_names import name_key
-from trustsql.models.conversion.boosting import BoostingClassifier, BoostingRegressor, load_lightgbm
+from trustsql.models.conversion.boosting import (
+    BoostingClassifier,
+    BoostingRegressor,
+    load_lightgbm,
+    takes_parameter,
+)
 from trustsql.models.conversion.rare import GroupRare
 from trustsql.models.training.monotone import CONSTRAINTS
 
@@ -33,7 +38,7 @@ class Recipe:
     """An algorithm, and the scikit-learn parameters of its final step.
 
     Monotone constraints are by feature name, so that they hold when an ablation drops a feature.
-    With `prefers_lightgbm`, LightGBM does the boosting if it loads and has all the parameters.
+    With `prefers_lightgbm`, LightGBM does the boosting if it loads and takes all the parameters.
     """
 
     algorithm: str
@@ -46,8 +51,7 @@ class Recipe:
         is_lightgbm = (
             self.prefers_lightgbm
             and self.algorithm == "boosted"
-            and self.parameters.keys() <= BoostingRegressor().get_params().keys()
-            and None not in self.parameters.values()  # scikit-learn's way to say "no limit"
+            and all(takes_parameter(*each) for each in self.parameters.items())
             and load_lightgbm()
         )
         return LIGHTGBM if is_lightgbm else "scikit-learn"

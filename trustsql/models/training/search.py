@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trustsql.coded_rows import Array, Floats
-from trustsql.models.training.cross_validation import CrossValidation, FoldResult, Trial
+from trustsql.models.training.cross_validation import MOST_ROWS, CrossValidation, FoldResult, Trial
 from trustsql.models.training.problem import Fold, Problem
 from trustsql.models.training.recipes import Recipe
 from trustsql.session import Progress
@@ -18,6 +18,7 @@ _FEWEST_JUDGED = 500  # a few confident mistakes decide a log loss, and fewer ro
 _FIRST_TREES, _FOREST_TREES = 8, 100
 # LightGBM holds the target in float32, and takes a gain under 1e-15 for none.
 _LEAST_SPREAD, _MOST_SPREAD, _MOST_OFFSET = 1e-4, 1e15, 1e3
+_READ_AS_ZERO = 1e-35  # by LightGBM, in a feature
 
 
 def _candidates(problem: Problem, seed: int) -> list[Recipe]:
@@ -29,9 +30,10 @@ def _candidates(problem: Problem, seed: int) -> list[Recipe]:
         {"max_leaf_nodes": 6},
         {"max_leaf_nodes": 31, "l2_regularization": 1.0},
     ]
+    prefers_lightgbm = _suits_lightgbm(problem)
     return [
         *(Recipe("linear", strength, seed) for strength in strengths),
-        *(Recipe("boosted", boosted | size, seed, _suits_lightgbm(problem)) for size in sizes),
+        *(Recipe("boosted", boosted | size, seed, prefers_lightgbm) for size in sizes),
         Recipe("forest", {"min_samples_leaf": 3, "max_features": 0.33}, seed),
     ]
 
@@ -39,7 +41,9 @@ def _candidates(problem: Problem, seed: int) -> list[Recipe]:
 def _suits_lightgbm(problem: Problem) -> bool:
     spread, offset = problem.outcomes.std(), abs(problem.outcomes.mean())
     is_scaled = _LEAST_SPREAD < spread < _MOST_SPREAD and offset < _MOST_OFFSET * spread
-    return bool(problem.classes or is_scaled)
+    sizes = np.abs(problem.rows[:MOST_ROWS])
+    has_tiny_values = ((sizes > 0) & (sizes < _READ_AS_ZERO)).any()
+    return bool((problem.classes or is_scaled) and not has_tiny_values)
 
 
 def search(
