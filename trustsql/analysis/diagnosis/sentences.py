@@ -183,9 +183,9 @@ class Writer:
                 " to the outcome."
             )
             yield Sentence("split", text, self._rows)
-        elif text := in_shares(found.split, is_feed=self._cause == "feed"):
+        elif shares := in_shares(found.split, is_feed=self._cause == "feed"):
             sizes = [fewest_unlike_rows(self._found, each) for each in self._found.unlike]
-            yield Sentence("split", text, min([self._rows, *sizes]))
+            yield Sentence("split", shares, min([self._rows, *sizes]))
         if self._found.unlike:
             return
         if found.split and found.unlike_loss is not None and found.unlike_share >= _LEAST_UNLIKE:
