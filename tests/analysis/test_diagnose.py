@@ -261,6 +261,22 @@ def test_a_holdout_may_lack_a_feature(wh):
     assert found.notes[0].startswith("The baseline lacks 'kind'")
 
 
+def test_a_segment_of_a_derived_feature_is_written_as_its_expression(wh):
+    options = {"features": ["x", "gap"], "keys": "id", "derived": {"gap": "u - v"}}
+    first, batch = (
+        outside_rows(2_000, seed, share=0, first_id=seed * 10_000).assign(
+            u=lambda rows: rows.id % 7 * 1.0, v=lambda rows: rows.id % 11 * 1.0
+        )
+        for seed in (1, 2)
+    )
+    wh.train("o", first, "actual", algorithm="linear", **options)
+    wh.score("o", batch, "scored", reasons=0)
+    wh.set_outcomes("o", batch.eval("actual = actual + 4 * (u - v > 2)"), "id", "actual")
+    (segment,) = wh.diagnose("o").segments
+    assert segment["condition"] == '("u" - "v") > 2'
+    assert segment["row_count"] == (batch.u - batch.v > 2).sum()
+
+
 def test_weights_count(wh):
     baseline = outside_rows(2_000, 1).assign(w=1.0)
     batch = outside_rows(2_000, 2, first_id=50_000)

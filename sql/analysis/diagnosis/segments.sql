@@ -23,7 +23,7 @@
 {%- endmacro %}
 
 {% macro compared(bound, condition, guards_nan) -%}
-{% set value %}{% if bound.is_exact_number or bound.sql_type == "FLOAT" %}{{ bound.value }}{% else %}try_cast({{ bound.value }} as double){% endif %}{% endset %}
+{% set value %}{% if bound.is_exact_number or bound.sql_type == "FLOAT" %}{{ bound.plain_value }}{% else %}try_cast({{ bound.plain_value }} as double){% endif %}{% endset %}
 {{ test(value, condition, guards_nan) }}
 {%- endmacro %}
 

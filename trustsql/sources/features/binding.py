@@ -57,6 +57,20 @@ class Bound:
         return Sql(templates.value(self, Sql(computed)))
 
     @property
+    def plain_value(self) -> Sql:
+        """For people to read: `value` without its checks, if the columns have the wanted types."""
+        if (derivation := self.feature.derivation) is None:
+            return self.value
+        names = {}
+        for at, (wanted, bound) in enumerate(zip(derivation.inputs, self.inputs, strict=True)):
+            if wanted.sql_type != bound.sql_type:
+                return self.value
+            names[f" {placeholder(at)} "] = bound.value
+        text = re.sub("|".join(names), lambda found: names[found[0]], derivation.template)
+        # The brackets are on lines of their own only so that a comment cannot swallow one.
+        return Sql(text if "--" in text else re.sub(r"(?<=^\()\n|\n(?=\)$)", "", text.strip()))
+
+    @property
     def columns(self) -> list[str]:
         """The source's columns that `value` reads."""
         return [each.column for each in self.inputs] or [self.column]
