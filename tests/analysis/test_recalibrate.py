@@ -244,3 +244,6 @@ def test_a_lost_ranking_and_changed_decisions_are_announced(wh, tmp_path):
     with pytest.warns(TrustWarning, match="no reason to promote"):
         again = wh.recalibrate("m")
     assert again.map_rows + again.holdout_rows == result.holdout_rows
+    assert "leaves out 1 run" in wh.report(tmp_path / "1.html", version=1, validation=True).notes[1]
+    with pytest.warns(TrustWarning, match="no reason to promote"):
+        assert wh.recalibrate("m").notes[-1].startswith("Version 3 was recalibrated on the same")

@@ -16,6 +16,7 @@ from trustsql.catalog.comparisons import save_comparison
 from trustsql.catalog.runs import read_scoring_run
 from trustsql.catalog.stored_versions import read_version
 from trustsql.catalog.version import Version
+from trustsql.catalog.views import read_view
 from trustsql.coded_rows import Floats
 from trustsql.engines.engine import Engine
 from trustsql.errors import TrustError, counted
@@ -78,6 +79,7 @@ def recalibrate(session: Session, model: str, run: int | None = None) -> Recalib
     found_run = read_scoring_run(engine, model, run)
     parent = read_version(engine, model, found_run.version)
     _require_outputs(parent)
+    repeats = list(_repeat_notes(engine, model, found_run.run_id))
     with ExitStack() as stack:
         labelled = stack.enter_context(labelled_run(engine, found_run, parent))
         _require_fair_outcomes(labelled)
@@ -125,7 +127,7 @@ def recalibrate(session: Session, model: str, run: int | None = None) -> Recalib
         result = replace(
             result,
             comparison=compared.metrics[0],
-            notes=[*labelled.notes, *result.notes],
+            notes=[*labelled.notes, *result.notes, *repeats],
             warnings=[*labelled.warnings, *result.warnings, *_gain_warnings(compared)],
         )
         return Recalibrated(
@@ -151,6 +153,17 @@ def _require_outputs(version: Version) -> None:
             f"{version} gives labels and no probabilities, so there is nothing to recalibrate."
             " Register a model that has `predict_proba`.",
             code="unsupported",
+        )
+
+
+def _repeat_notes(engine: Engine, model: str, run_id: int) -> Iterator[str]:
+    made = read_view(
+        engine, "comparison_history", ["version"], model=model, run_id=run_id, purpose="recalibrate"
+    )
+    if made:
+        yield (
+            f"Version {made[-1]['version']} was recalibrated on the same run, so the two differ"
+            " only if its outcomes or the threshold have changed since."
         )
 
 

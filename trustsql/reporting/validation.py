@@ -48,6 +48,7 @@ class Validation:
     description: dict[str, Row]
     source: str  # in words
     recalibrated: Row | None  # the `version` that it was made from, the `run_id` and its `rows`
+    overwritten_runs: int  # that are replaced or superseded, and so are no evidence
     is_of_baseline: bool  # the evaluated run has only the baseline's own rows
     features: list[Row]
     holdout_metrics: list[Row]
@@ -81,7 +82,10 @@ class Validation:
         if absent := [part for part in PARTS if part not in self.description]:
             gaps.append(f"It gives no {' and no '.join(absent)}. Add that with `set_description`.")
         if self.outcome_count < FEWEST_ROWS:
-            gaps.append(f"It has no tests of accuracy. `evaluate` a run of {FEWEST_ROWS} outcomes.")
+            gaps.append(
+                f"It has no tests of accuracy. `evaluate` a run of {FEWEST_ROWS} outcomes."
+                + self._overwritten
+            )
         elif self.is_of_baseline:
             gaps.append("Its tests are of the baseline's own rows. `evaluate` a run of new rows.")
         elif not any(each.segment_column for each in evidence.accuracy_slices):
@@ -90,6 +94,12 @@ class Validation:
             gaps.append("It has no comparison with another version. Run `compare`.")
         return gaps
 
+    @property
+    def _overwritten(self) -> str:
+        if not self.overwritten_runs:
+            return ""
+        return f" It leaves out {counted(self.overwritten_runs, 'run')} that a later run overwrote."
+
     def _accuracy(self) -> Iterator[Finding]:
         evidence, count = self.evidence, self.outcome_count
         if count < FEWEST_ROWS:
@@ -97,7 +107,8 @@ class Validation:
                 "accuracy",
                 "Accuracy",
                 NOT_ENOUGH_DATA if count else NOT_MEASURED,
-                f"The tests need {FEWEST_ROWS} outcomes of one run, and it has {count}.",
+                f"The tests need {FEWEST_ROWS} outcomes of one run, and it has {count}."
+                + self._overwritten,
             )
             return
         if self.is_of_baseline:
@@ -164,6 +175,9 @@ def read_validation(engine: Engine, evidence: Evidence) -> Validation:
         # A query may quote rows, and a path is the author's own.
         source=f"'{source}'" if is_name(source) and not {"/", " "} & set(source) else "",
         recalibrated=read_version(engine, model, version).recipe.get("recalibrated"),
+        overwritten_runs=sum(
+            row["status"] in {"replaced", "superseded"} for row in shown.rows("runs", **scope)
+        ),
         is_of_baseline=any(row["run_id"] in own_runs for row in evidence.metrics),
         features=shown.rows("features", ["position"], **scope),
         holdout_metrics=shown.rows("holdout_metrics", ["metric"], **scope),
