@@ -11,6 +11,7 @@ from pathlib import Path
 import postgres_server
 import pytest
 from hypothesis import HealthCheck, settings
+from pages import PATIENCE
 from support import Cli, customers
 
 import trustsql
@@ -114,3 +115,19 @@ def shop(shop_file):
 def cli(capsys, monkeypatch):
     """Runs the command line in this process."""
     return Cli(capsys, monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright  # slow to import
+
+    program = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if program is None:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("Chromium is not on the PATH, so the app is not tested in a browser.")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        expect.set_options(timeout=PATIENCE)
+        yield playwright.chromium.launch(executable_path=program, args=flags)

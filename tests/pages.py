@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from support import customers, put
 
+PATIENCE = 120_000  # milliseconds that a browser waits for a page
+
 
 def markup(name):
     """Text that runs, or breaks the page, wherever it is not escaped."""

@@ -1,4 +1,4 @@
-"""What a model's page says, through versions, settings and runs of every kind."""
+"""What a model's page shows in Chromium, through versions, settings and runs of every kind."""
 
 import re
 import shlex
@@ -14,6 +14,8 @@ from trustsql.reporting import charts, formats
 
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
 MOVED = "select * replace (calls + 6 as calls) from customers"
+REMOVE_HIDDEN = """document.querySelectorAll('body *').forEach(
+    each => getComputedStyle(each).display === 'none' && each.remove())"""
 ORIGIN = r"Version (\d), (runs? \d( to \d)?, as of|measured on) \d{4}-\d\d-\d\d"
 
 
@@ -26,15 +28,24 @@ def _labels_for_charts(monkeypatch):
         )
 
 
-def report_of(warehouse, **options):
-    return Page(Path(warehouse.report(**options).output).read_text("utf-8"))
+@pytest.fixture
+def report_of(browser):
+    """Writes the report, and reads what a browser shows of it."""
+
+    def read(warehouse, **options):
+        tab.goto(Path(warehouse.report(**options).output).resolve().as_uri())
+        tab.evaluate(REMOVE_HIDDEN)
+        return Page(tab.content())
+
+    with browser.new_page() as tab:
+        yield read
 
 
 def classes(page, section):
     return [found.get("class") for _, found, at in page.tags if at == section]
 
 
-def test_a_page_is_about_one_version_and_every_figure_says_which(shop):
+def test_a_page_is_about_one_version_and_every_figure_says_which(shop, report_of):
     shop.set_outcomes("churn", "outcomes", "id", "churned")
     for output in ("first", "second"):
         shop.score("churn", "customers", output, toward="yes")
@@ -66,7 +77,7 @@ def test_a_page_is_about_one_version_and_every_figure_says_which(shop):
         shop.report(version=1)
 
 
-def test_badges_follow_the_settings_as_the_answer_does(shop):
+def test_badges_follow_the_settings_as_the_answer_does(shop, report_of):
     shop.set_fairness("churn", ["plan"], "no")
     shop.sql(f"create table moved as {MOVED}")
     shop.set_outcomes("churn", "outcomes", "id", "churned")
@@ -96,7 +107,7 @@ def test_badges_follow_the_settings_as_the_answer_does(shop):
     assert ["f1_macro", "over the limit"] in [row[:2] for row in page.rows("accuracy")]
 
 
-def test_segments_and_an_empty_run(shop):
+def test_segments_and_an_empty_run(shop, report_of):
     shop.set_fairness("churn", ["plan"], "no")
     shop.set_outcomes("churn", "outcomes", "id", "churned")
     shop.score("churn", "customers", "scored")
@@ -119,7 +130,7 @@ def test_segments_and_an_empty_run(shop):
         assert shown[plan] == f"{f1_score(part.churned, part.prediction, average='macro'):.3f}"
 
 
-def test_the_group_chart_keeps_the_flagged_groups(shop):
+def test_the_group_chart_keeps_the_flagged_groups(shop, report_of):
     shop.set_fairness("churn", ["branch"], "no")
     shop.score(
         "churn",
@@ -135,7 +146,7 @@ def test_the_group_chart_keeps_the_flagged_groups(shop):
     assert (page.rows("groups")[0][0], len(page.rows("groups"))) == ("b39", 40)
 
 
-def test_the_first_screen_is_plain_and_its_commands_run(shop, cli):
+def test_the_first_screen_is_plain_and_its_commands_run(shop, report_of, cli):
     shop.set_outcomes("churn", "outcomes", "id", "churned")
     shop.score("churn", "customers", "scored", reasons=0)
     assert "trustsql evaluate churn --db shop.duckdb" in report_of(shop).text("answer")
@@ -181,7 +192,7 @@ def test_a_command_keeps_names_as_text():
     ]
 
 
-def test_groups_name_their_control_group_and_the_real_decisions(shop):
+def test_groups_name_their_control_group_and_the_real_decisions(shop, report_of):
     shop.set_fairness("churn", ["plan"], "no", control={"plan": "plus"}, decision="decided")
     source = "select *, if(id % 4 = 0, 'yes', 'no') as decided from customers"
     shop.score("churn", source, "scored", reasons=0)

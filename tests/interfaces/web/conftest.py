@@ -1,18 +1,15 @@
-import os
-import shutil
 import threading
 from dataclasses import dataclass
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from pages import PATIENCE
 
 import trustsql
 from trustsql.interfaces.web.app import build_app, listen, server_for
 from trustsql.interfaces.web.database import Database
 
 TOKEN = "a-token-for-the-tests"
-PATIENCE = 120_000
 
 
 @dataclass
@@ -49,20 +46,6 @@ def app(shop_file):
             yield Served(url, shop_file, database, client, stranger)
         server.should_exit = True
         thread.join()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if program is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("Chromium is not on the PATH, so the app is not tested in a browser.")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        expect.set_options(timeout=PATIENCE)
-        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

@@ -255,3 +255,16 @@ def test_html_shows_as_text_on_a_narrow_screen_and_in_the_report(app, page):
         require_text(text)
     page.goto(report.as_uri())
     require_text(model, markup("column"), "<i>plan</i>")
+
+
+def test_measuring_with_broken_outcomes_still_gives_the_selection_rates(app, page):
+    with app.open() as shop:
+        shop.score("churn", "customers", "scored", reasons=0)
+        shop.set_fairness("churn", ["plan"], "no")
+        shop.set_outcomes("churn", "outcomes", "id", "churned")
+        shop.sql("update outcomes set churned = 'perhaps' where id = 10001")
+    page.goto(f"{app.url}/model?model=churn")
+    follow(page, "Measure")
+    press(page, "Measure now")
+    expect(page.locator(".notice").filter(has_text="perhaps").first).to_be_visible()
+    expect(page.locator("#groups tbody tr")).to_have_count(3)
