@@ -5,7 +5,10 @@
    lateral          The steps run for each row. `offset 0` stops PostgreSQL from merging them, which
                     would copy an expression to every place that uses it.
    join             SQLite has neither. The steps score each distinct row, and the table is joined
-                    to the answers. #}
+                    to the answers.
+
+   Where the table has a column of a name that is `added`, a view in DuckDB or SQLite would rename the
+   answer, and give the table's old value under its name. So their first step fails on such a table. #}
 
 {% macro listed(parts) %}
 {% for part in parts %}
@@ -24,10 +27,19 @@
 {% endfor %}
 {% endmacro %}
 
-{% macro query(shape, source, columns, steps, names, answers, is_fenced) %}
+{# COLUMNS cannot call error(), but a cast that fails shows its text. #}
+{% macro own_columns(added) -%}
+columns(lambda _trust_name: cast(case
+        when list_contains({{ added }}, lower(_trust_name))
+        then 'The table has the column ' || _trust_name || ', which this query adds. Score a view that renames it or leaves it out.'
+        else 'true'
+    end as boolean))
+{%- endmacro %}
+
+{% macro query(shape, source, columns, steps, names, answers, added, dialect) %}
 {% set last %}_trust_step_{{ steps | length }}{% endset %}
 {% if shape == "lateral" %}
-{% set fence = (" offset 0" if is_fenced else "") | safe %}
+{% set fence = (" offset 0" if dialect == "postgres" else "") | safe %}
 select _trust_source.*, _trust_answer.*
 from {{ source }} as _trust_source
 cross join lateral (
@@ -42,6 +54,9 @@ select
 with _trust_step_0 as (
     select distinct {% for name, column in columns.items() %}_trust_source.{{ column }} collate binary as {{ name }}{% if not loop.last %}, {% endif %}{% endfor +%}
     from {{ source }} as _trust_source
+    -- If a name is ambiguous here, the table has a column that this query adds. Score a view without it.
+    cross join (select {% for name in added %}0 as {{ name | name }}{% if not loop.last %}, {% endif %}{% endfor %})
+    where 0 in ({% for name in added %}{{ name | name }}{% if not loop.last %}, {% endif %}{% endfor %})
 )
 {{ later_steps(steps, false, " limit -1 offset 0" | safe) }}
 select
@@ -50,7 +65,7 @@ select
 left join {{ last }} on ({{ columns | join(", ") }}) is ({% for column in columns.values() %}_trust_source.{{ column }} collate binary{% if not loop.last %}, {% endif %}{% endfor %})
 {% else %}
 with _trust_step_0 as (
-    select *{% for name, column in columns.items() %}, _trust_source.{{ column }} as {{ name }}{% endfor +%}
+    select {{ own_columns(added) if dialect == "duckdb" else "*" | safe }}{% for name, column in columns.items() %}, _trust_source.{{ column }} as {{ name }}{% endfor +%}
     from {{ source }} as _trust_source
 )
 {{ later_steps(steps, true, "" | safe) }}

@@ -26,9 +26,13 @@ def require_same_answers(engine: Engine, version: Version, graph: Graph) -> None
     check = version.require_predictor().check
     found = None
     if graph.split_count <= _MOST_SPLITS:
-        found = _in_sqlite(lambda: _query(DIALECTS["sqlite"], version, graph))
+        sqlite = DIALECTS["sqlite"]
+        found = _in_sqlite(lambda: _query(sqlite, graph, _check_rows(sqlite, version, graph)))
     if found is None:
-        found = engine.execute(_query(DIALECTS["duckdb"], version, graph)).fetchall()
+        duckdb = DIALECTS["duckdb"]
+        # Over a union of constants, DuckDB would plan the trees anew for each row.
+        with engine.temporary(_check_rows(duckdb, version, graph)) as table:
+            found = engine.execute(_query(duckdb, graph, table.sql)).fetchall()
     rows = np.array(sorted(found, key=lambda row: row[0]), np.float64)
     gap = np.abs(rows[:, 1 + len(graph.inputs) :] - np.array(check.outputs)).max()
     if not gap <= 2 * check.tolerance:
@@ -48,14 +52,11 @@ def _in_sqlite(query: Callable[[], Sql]) -> list[Any] | None:
         return None
 
 
-def _query(dialect: Dialect, version: Version, graph: Graph) -> Sql:
-    program = Program(dialect)
-    operators, names = Operators(program), [f"input_{at}" for at in range(len(graph.inputs))]
-    margins = Margins(
-        graph, operators, [program.column(name) for name in names], program.all_of([])
-    )
-    outputs = Link(graph.stages.link, graph.widths, operators)(margins.values)
+def _inputs(graph: Graph) -> list[str]:
+    return [f"input_{at}" for at in range(len(graph.inputs))]
 
+
+def _check_rows(dialect: Dialect, version: Version, graph: Graph) -> Sql:
     def written(value: float | None, is_category: bool) -> Sql:
         if value is None or math.isnan(value):
             return dialect("as_double", None)
@@ -66,7 +67,14 @@ def _query(dialect: Dialect, version: Version, graph: Graph) -> Sql:
         [dialect.value(at), *map(written, row, are_categories)]
         for at, row in enumerate(version.require_predictor().check.rows)
     ]
-    source = Sql(macros("models/compilation/query").rows_of(["position", *names], rows))
+    return Sql(macros("models/compilation/query").rows_of(["position", *_inputs(graph)], rows))
+
+
+def _query(dialect: Dialect, graph: Graph, source: Sql) -> Sql:
+    program = Program(dialect)
+    operators, columns = Operators(program), list(map(program.column, _inputs(graph)))
+    margins = Margins(graph, operators, columns, program.all_of([]))
+    outputs = Link(graph.stages.link, graph.widths, operators)(margins.values)
     answers = {
         f"output_{at}": program.define(operators.sql(each)) for at, each in enumerate(outputs)
     }

@@ -148,7 +148,8 @@ class Program:
             steps,
             list(names.values()),
             list(map(named, final, map(dialect.identifier, answers))),
-            dialect.name == "postgres",
+            list(answers),
+            dialect.name,
         )
         return Sql(query).strip()
 
