@@ -188,6 +188,7 @@ for case in sys.argv[1:]:
 
 def test_a_kill_leaves_the_old_rows_or_the_new_and_the_next_command_catches_up(shop_file):
     write_profile("shop.duckdb", {"path": "lake.duckdb"})
+    duckdb.connect("lake.duckdb").close()
     with trustsql.connect() as wh:
         wh.score("churn", "customers", "lake.scored", as_of="2025-01-01", reasons=0)
     old, new = [(1, 600)], [(2, 40)]
@@ -212,6 +213,7 @@ def test_a_kill_leaves_the_old_rows_or_the_new_and_the_next_command_catches_up(s
 def test_the_profile_lets_a_sweep_find_sources_outcomes_and_outputs(shop_file, cli, monkeypatch):
     monkeypatch.setenv("LAKE", "the lake's.duckdb")
     write_profile(shop_file, {"path": "{{ env_var('LAKE') }}", "alias": "lake"})
+    duckdb.connect("the lake's.duckdb").close()
     with trustsql.connect() as wh:
         wh.sql("create schema lake.raw; create table lake.raw.people as from customers")
         wh.sql("create table lake.raw.events as from outcomes")
@@ -228,9 +230,28 @@ def test_the_profile_lets_a_sweep_find_sources_outcomes_and_outputs(shop_file, c
     assert cli("sql", "select count(*) as n from lake.raw.scored", "--json").json == [{"n": 600}]
 
 
+def test_a_missing_file_is_not_replaced_by_an_empty_one(shop_file, cli):
+    write_profile(shop_file, {"path": "lake.duckdb"})
+    duckdb.connect("lake.duckdb").close()
+    with trustsql.connect() as wh:
+        wh.schedule("churn", source="customers", output="lake.scored", every="1 day")
+    Path("lake.duckdb").rename("away")
+    with pytest.warns(TrustWarning, match="no such file"):
+        wh = trustsql.connect()
+    with wh, refused("not_found", "No schema or attached database is named 'lake'"):
+        wh.score("churn", "lake.customers", "scored")
+    assert cli("sweep").code == 1
+    assert not Path("lake.duckdb").exists()
+
+    Path("away").rename("lake.duckdb")
+    assert cli("sweep").code == 0
+    assert cli("sql", "select count(*) as n from lake.scored", "--json").json == [{"n": 600}]
+
+
 def test_a_failed_attachment_is_a_warning_that_shows_no_credential(shop_file, monkeypatch):
     monkeypatch.setenv("PASSWORD", PASSWORD)
-    duckdb.connect("good.duckdb").close()
+    for name in ("good.duckdb", "b.duckdb"):
+        duckdb.connect(name).close()
     write_profile(
         shop_file,
         {"path": "absent/dbname=x password={{ env_var('PASSWORD') }}", "alias": "a"},

@@ -95,9 +95,15 @@ def no_such_table(engine: Engine, text: str) -> TrustError:
     tables = [_found(row).table for row in engine.rows("engines/names.candidates")]
     names = [shown_name(engine, table) for table in tables if table.schema != "trust"]
     names = [name for name in [*engine.remote_names(), *names] if "_trust_" not in name]
-    return TrustError(
-        f"There is no table or view named '{text}'. {suggestion(text, names)}", code="not_found"
-    )
+    way_out = suggestion(text, names)
+    first, *rest = name_parts(text)
+    places = {
+        part.lower() for each in engine.row("engines/tables.place")["schemas"] for part in each
+    }
+    if rest and first.lower() not in places and not engine.remote_names():
+        absent = f"No schema or attached database is named '{first}'."
+        way_out = f"{way_out} {absent}" if names else absent
+    return TrustError(f"There is no table or view named '{text}'. {way_out}", code="not_found")
 
 
 def new_table(engine: Engine, text: str) -> TableName:

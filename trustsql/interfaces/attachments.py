@@ -1,5 +1,6 @@
 """Applies a profile's `secrets` and `attach` lists, which have dbt-duckdb's form."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +23,7 @@ _AS_OPTIONS = ("type", "secret", "read_only")
 _KEYS = ("path", "alias", "options", *_AS_OPTIONS, "is_ducklake", "capabilities")
 _HARMLESS = {"type", "read_only", "alias", "name", "provider"}
 _PLAIN_FILE = re.compile(r"([A-Za-z]:)?[^:=?@;]*\.\w+")
+_PREFIXED = re.compile(r"(\w{2,})?:")  # as in md:, s3:// and :memory:, but not a drive's letter
 _PASSWORD = re.compile(
     r"""(?i)(?:pass\w*|pwd|token|secret|key)\s*=\s*('[^']*'|[^\s;&]+)|:([^:/@]+)@"""
 )
@@ -95,7 +97,20 @@ def _attachment(engine: Engine, entry: Row, names: set[str]) -> Sql:
     if name.lower() in names:
         raise _malformed(f"Another database is already named '{name}'. Give it its own `alias`.")
     names.add(name.lower())
+    _require_file(path, str(options.get("type", "duckdb")))
     return engine.render("engines/attached.attach", path=path, alias=alias, values=values)
+
+
+def _require_file(path: str, kind: str) -> None:
+    """DuckDB would make an empty one, and a night's rows would go there and not to the real one."""
+    is_file = _unquoted(kind).lower() in {"duckdb", "sqlite"} and not _PREFIXED.match(path)
+    # Unlike those of Path, these do not raise for a closed folder or an unknown user.
+    if is_file and not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111
+        raise TrustError(
+            f"Cannot open '{path}', since there is no such file. A relative path starts from the"
+            " current folder. To make a new database, `attach` it once yourself.",
+            code="not_found",
+        )
 
 
 def _secret(engine: Engine, entry: Row) -> Sql:
