@@ -82,6 +82,12 @@ def closely(rows):
     ]
 
 
+def test_the_same_file_registered_again_is_pointed_out(dev, wh):
+    assert not wh.register("churn", dev / "churn.trust").warnings
+    with pytest.warns(trustsql.TrustWarning, match="Version 1 already has the same graph"):
+        assert not wh.register("churn", dev / "churn.trust").is_production
+
+
 def test_prod_gives_the_numbers_of_dev(dev, origin, wh):
     put(wh, "batch", BATCH)
     result = wh.register("retention", dev / "churn.trust")

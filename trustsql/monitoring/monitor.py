@@ -17,6 +17,7 @@ from trustsql.metrics.external_scores import (
     with_present_features,
 )
 from trustsql.models.impact import Impacts
+from trustsql.monitoring.rescoring import rescoring_warnings
 from trustsql.monitoring.stamps import as_stamped, stamps_of
 from trustsql.runs.as_of import read_as_of
 from trustsql.runs.recording import RunResult, ScoredRun, record_run
@@ -53,6 +54,7 @@ def monitor(
         require_valid_scores(engine, stored, batch, "the source")
         stored, warnings = with_present_features(stored, batch)
         stored, outdated = as_stamped(engine, stored, batch)
+        warnings += rescoring_warnings(engine, stored, batch)
         named = source.table if isinstance(source, StoredSource) else named_table(engine, source)
         moment = read_as_of(engine, as_of, batch, started)
         run_id, row_count = next_run_id(engine), engine.count(batch.table)

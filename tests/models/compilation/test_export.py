@@ -1,6 +1,7 @@
 """What `export` writes for SQL, what it refuses, and how its rows come back to `monitor`."""
 
 import shutil
+import sqlite3
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 import sqlglot
 from awkward import LINEAR, Names
-from exported import assert_same, numbered, query_old_duckdb, scored
+from exported import assert_same, in_duckdb, in_sqlite, numbered, query_old_duckdb, scored
 from forked_dbt import run_dbt
 from registered import Table, fit, register
 from sklearn.linear_model import LogisticRegression
@@ -21,6 +22,7 @@ from sklearn.svm import LinearSVC
 from sqlglot import exp
 from support import customers, frame_of, put, refused, snapshot, value_of
 
+import trustsql
 from trustsql import TrustWarning
 from trustsql.models.compilation.dialects import DIALECTS
 from trustsql.models.compilation.link import Link
@@ -149,6 +151,24 @@ def test_a_stored_macro_gives_a_live_view_in_plain_clients(shop, old_duckdb, cli
     assert_same(pd.DataFrame(found, columns=names), expected)
 
 
+@pytest.mark.parametrize(("dialect", "engine"), [("duckdb", in_duckdb), ("sqlite", in_sqlite)])
+def test_a_tables_old_answer_does_not_pass_for_the_querys(shop, dialect, engine):
+    shop.export("churn", "m.sql", dialect=dialect, table="elsewhere")
+    rows = numbered(customers(5, 1).assign(Probability=0.5))
+    with pytest.raises((duckdb.Error, sqlite3.Error), match=r"(?i)column.* probability"):
+        engine(rows, "elsewhere", Path("m.sql").read_text())
+
+
+def test_large_trees_are_checked_over_a_table(shop, monkeypatch):
+    """DuckDB would copy them into each branch of a union, which takes a forest minutes."""
+    monkeypatch.setattr("trustsql.models.compilation.check._MOST_SPLITS", -1)
+    shown = []
+    with trustsql.connect(shop.connection, show_sql=shown.append) as wh:
+        wh.export("churn", "m.sql", table="customers")
+    (check,) = (sql for sql in shown if '"output_0"' in sql)
+    assert "union all" not in check
+
+
 def test_a_stored_macro_stays_its_models_own_through_a_rename(shop):
     shop.export("churn", macro="scores")
     shop.rename("churn", "retention")
@@ -228,6 +248,17 @@ def test_monitor_notices_sql_that_is_out_of_date(shop):
     assert snapshot(shop) == before
     with pytest.warns(TrustWarning):
         assert shop.monitor("churn", "live", version=1).version == 1
+
+
+def test_monitor_notices_the_rows_of_another_model(shop):
+    shop.train("other", "history", "churned", features=["age"], **LINEAR)
+    _view(shop, "other", "customers")
+    with pytest.warns(
+        TrustWarning, match=r"another 'positive_probability' for \d+ of the 200 rows"
+    ):
+        shop.monitor("churn", "live")
+    rounded = "select * replace (round(positive_probability, 2) as positive_probability) from live"
+    assert not shop.monitor("other", rounded).warnings
 
 
 def test_a_query_too_deep_for_spark_names_the_setting(wh):

@@ -12,6 +12,7 @@ from trustsql.catalog.backgrounds import background_numbers, find_background
 from trustsql.catalog.stored_versions import find_model, read_version
 from trustsql.catalog.version import Version
 from trustsql.catalog.version_tables import add_version, row_tables
+from trustsql.catalog.views import read_view
 from trustsql.engines.engine import Engine
 from trustsql.engines.quoting import Sql
 from trustsql.errors import TrustError, listed
@@ -48,7 +49,7 @@ def register_whole_version(
             f"It is '{manifest['model']}' version {manifest['version']} of another catalog, and"
             f" brings rows that `forget` now covers. {describe_rows(held_rows(engine, version))}"
         ]
-        warnings = [*version.warnings, *_changes(engine, version)]
+        warnings = [*version.warnings, *_changes(engine, version), *_twins(engine, version)]
         return announce(
             session,
             replace(version, notes=notes, warnings=warnings),
@@ -178,6 +179,21 @@ def _require_close(file: Path, rows: str, gap: float, version: Version) -> None:
             " Use the same releases of trustsql, DuckDB and onnxruntime on both sides.",
             code="parity_failed",
         )
+
+
+def _twins(engine: Engine, version: Version) -> list[str]:
+    """A deployment that runs twice brings the same version twice."""
+    earlier = [
+        row["version"]
+        for row in read_view(engine, "versions", ["version"], model=version.model)
+        if row["version"] != version.version
+        and version.predictor
+        and row["model_hash"] == version.model_hash
+    ]
+    return [
+        f"Version {number} already has the same graph, so the two give the same scores."
+        for number in earlier[-1:]
+    ]
 
 
 def _changes(engine: Engine, version: Version) -> list[str]:
