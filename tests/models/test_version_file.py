@@ -330,6 +330,17 @@ def test_a_file_that_fails_a_check_stores_nothing(dev, wh, monkeypatch):
     assert wh.register("churn", Edited(dev / "churn.trust").save()).version == 1
 
 
+def test_what_does_not_carry_over_from_dev_is_named(dev, wh):
+    put(wh, "batch", BATCH)
+    wh.train("churn", "batch", "churned", features=FEATURES, algorithm="linear")
+    wh.score("churn", "batch", "log", as_of="2025-01-01", append=True)
+    wh.register("churn", dev / "churn.trust", promote=True)
+    with refused("missing_column", "reason codes of `set_reasons`"):
+        wh.score("churn", "batch", "log", as_of="2025-02-01", append=True)
+    with refused("not_found", "source of 'churn' version 2.*'history'.*Give the schedule"):
+        wh.schedule("churn", job="retrain", every="1 day")
+
+
 def test_a_query_that_comes_in_a_file_is_never_run(dev, wh):
     put(wh, "history", BATCH)
     wh.register("churn", dev / "churn.trust")

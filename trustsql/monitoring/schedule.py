@@ -1,6 +1,7 @@
 """The `schedule` operation, and what a schedule does when it is due."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -173,7 +174,16 @@ def _add(
         require_metric(arguments.get("metric"), version.target)
     elif "source" not in arguments:
         raise UsageError("A schedule to monitor needs `source`.")
-    with open_source(engine, source or StoredSource(version.source)) as rows:
+    with ExitStack() as stack:
+        try:
+            rows = stack.enter_context(open_source(engine, source or StoredSource(version.source)))
+        except TrustError as error:
+            if source:
+                raise
+            raise TrustError(
+                f"The source of {version} cannot be read. {error} Give the schedule a `source`.",
+                code=error.code,
+            ) from error
         with_present_features(version, rows)
         if job == "monitor":
             bind_scores(version, rows)

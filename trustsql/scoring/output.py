@@ -225,9 +225,11 @@ def _require_same_columns(
     types = {name_key(name): sql_type for name, sql_type in output.earlier_columns.items()}
     cannot = f"Cannot append to '{output.table}':"
     if differing := types.keys() ^ set(map(name_key, [*source.columns, *added])):
+        way_out = "Use the same source columns and number of reasons as before, or another output."
+        if all(name.startswith(("reason_code_", "reason_sentence_")) for name in differing):
+            way_out = "They come with the reason codes of `set_reasons`. Name another output."
         raise TrustError(
-            f"{cannot} {listed(sorted(differing))} would be on one side only. Use the same source"
-            " columns and number of reasons as before, or another output.",
+            f"{cannot} {listed(sorted(differing))} would be on one side only. {way_out}",
             code="missing_column",
         )
     if output.table.is_attached:
