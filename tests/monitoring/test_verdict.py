@@ -233,7 +233,8 @@ def test_impact_is_the_move_in_a_linear_models_output(wh):
     assert health(wh) == "not confirmed"
     wh.score("m", "select a + 1 as a, b, c + 2 as c from today", "scored", reasons=0)
     impacts = dict(wh.sql("select feature, impact from trust.drift where run_id = 2").fetchall())
-    assert impacts == pytest.approx({"a": 3 / 5, "b": 0, "c": 0}, abs=0.05)
+    moved = 3 * (today.a.mean() + 1 - history.a.mean()) / history.y.std()  # about 3 / 5
+    assert impacts == pytest.approx({"a": moved, "b": 0, "c": 0}, abs=0.05)
     assert causes(wh) == {"drift a act", "drift c watch"}
 
 

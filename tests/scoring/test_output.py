@@ -167,8 +167,8 @@ def test_predictions_survive_reasons_that_fail_halfway(shop, monkeypatch):
     ).fetchall()
     works, calls = ShapModel.contrast, iter([True])
 
-    def fails_second(*arguments):
-        return works(*arguments) if next(calls, False) else 1 / 0
+    def fails_second(*arguments, **named):
+        return works(*arguments, **named) if next(calls, False) else 1 / 0
 
     monkeypatch.setattr(ShapModel, "contrast", fails_second)
     with pytest.warns(TrustWarning, match="reasons failed"):
