@@ -82,6 +82,7 @@ def test_it_sends_no_value_and_reads_no_rows(wh, assistant):
         "_features",
         "_columns",
         "_settings",
+        "_staged_changes",
         "_audit",
         "_suggestions",
     }
