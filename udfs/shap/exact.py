@@ -95,7 +95,8 @@ class ExactShap(ShapModel):
             # Not a matrix product, whose order of additions may depend on the number of rows.
             for margin, weights in zip(margins, self._weights, strict=True):
                 for output in np.flatnonzero(weights):
-                    values[output, :, own] += weights[output] * margin
+                    weight = weights[output]
+                    values[output, :, own] += margin if weight == 1 else weight * margin
         return values
 
 

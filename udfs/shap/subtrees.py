@@ -9,7 +9,7 @@ from trustsql.udfs.shap.vectors import LANES
 MOST_INDEX_BITS = 11
 # A table's entries come from memory again for each batch. This many cost as much as looking up
 # every row of the batch in one more table.
-_ENTRIES_PER_LOOKUP = 512
+_ENTRIES_PER_LOOKUP = 192
 _GROUPS_TRIED = 128
 
 

@@ -27,7 +27,8 @@ class Threaded(ShapModel):
         self.rows_at_once = shap.rows_at_once
         self._shap, self._threads = shap, threads
         self._pool = ThreadPoolExecutor(threads)  # its threads end when it is collected
-        self._recent_callers = deque[int](maxlen=2 * threads)
+        # Long enough to remember a thread that is away writing a group of rows.
+        self._recent_callers = deque[int](maxlen=32 * threads)
 
     def expect(self, rows: int) -> None:
         self._shap.expect(rows)
