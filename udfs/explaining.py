@@ -37,6 +37,7 @@ class Comparison:
 
 def load_explainer(stored: StoredModel, comparison: Comparison | None, *, tuned: bool) -> Model:
     """The model whose `contrast` gives the comparison's effects or, with none, typical ones."""
+    tuned = tuned and stored.has_kernels
     model = load(stored, tuned=tuned)
     if comparison is None:
         explainer = model
@@ -55,8 +56,8 @@ def shap_explainer(stored: StoredModel, model: Model, comparison: Comparison) ->
     from trustsql.udfs.shap.loading import load_shap  # slow to import
 
     if comparison.definition is None:
-        return load_shap(stored, model, comparison.rows[:SAMPLED_ROWS], has_kernels=False)
-    return load_shap(stored, model, comparison.rows, comparison.definition, has_kernels=True)
+        return load_shap(stored, model, comparison.rows[:SAMPLED_ROWS])
+    return load_shap(stored, model, comparison.rows, comparison.definition)
 
 
 def effects_of_check_rows(stored: StoredModel, explainer: Model) -> Floats:

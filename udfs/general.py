@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnxruntime
 
 from trustsql.coded_rows import ROW_CELLS, Floats, Input
 from trustsql.udfs.model import Model
@@ -12,13 +11,14 @@ from trustsql.udfs.model import Model
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-onnxruntime.disable_telemetry_events()
-
 _CELLS_PER_RUN = 1 << 21  # bounds the memory of a wide graph, such as a k-NN's distances
 _FEWEST_ROWS = 64
 
 
 def start_session(graph: bytes) -> Any:
+    import onnxruntime  # slow to import, and most operations run no model
+
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # The engine already runs one batch per core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1

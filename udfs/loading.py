@@ -8,7 +8,7 @@ from threading import Lock
 import numpy as np
 
 from trustsql.coded_rows import Floats, Input
-from trustsql.udfs.general import GeneralModel
+from trustsql.udfs.general import GeneralLink, GeneralModel
 from trustsql.udfs.model import Model
 
 _MODELS_KEPT = 16
@@ -31,11 +31,13 @@ class StoredModel:
     check_rows: Floats
     check_outputs: Floats
     tolerance: float
+    has_kernels: bool  # whether the graph can be split into preprocessing, cores and a link
 
 
 def load(stored: StoredModel, *, tuned: bool) -> Model:
-    """The tuned or the general model, verified against its stored check rows and outputs."""
-    key = (stored.graph_hash, stored.inputs, stored.typical.tobytes(), tuned)
+    """The model, verified against its stored check rows. Only `tuned` may load numba."""
+    tuned = tuned and stored.has_kernels
+    key = (stored.graph_hash, stored.inputs, stored.typical.tobytes(), stored.has_kernels, tuned)
     with _loading:
         model = _loaded.pop(key, None) or _start(stored, tuned=tuned)
         _loaded[key] = model
@@ -50,8 +52,24 @@ def _start(stored: StoredModel, *, tuned: bool) -> Model:
         from trustsql.udfs.tuned import TunedModel  # slow to import
 
         form = TunedModel
+    elif stored.has_kernels:
+        form = _without_numba
     model = form(stored.read_graph(), stored.inputs, stored.typical)
     gap = np.abs(model.predict(stored.check_rows) - stored.check_outputs).max()
     if not gap <= stored.tolerance:
         raise ChangedAnswersError(f"its answers for its check rows have moved by {gap:.3g}")
     return model
+
+
+def _without_numba(graph: bytes, inputs: tuple[Input, ...], typical: Floats) -> Model:
+    """onnxruntime is quick with weights, but slow with trees."""
+    from trustsql.udfs.graph.stages import split_stages  # these are slow to import
+    from trustsql.udfs.graph.trees import Trees
+
+    stages = split_stages(graph, inputs)
+    if not all(isinstance(core.body, Trees) for core in stages.cores):
+        return GeneralModel(graph, inputs, typical)
+    from trustsql.udfs.plain import PlainModel
+
+    link = GeneralLink(stages.link, [core.width for core in stages.cores])
+    return PlainModel(stages.cores, link, inputs, typical)

@@ -44,7 +44,6 @@ class RemoteJob:
     """Takes columns of coded features, and returns answers or, with no question, every output."""
 
     stored: StoredModel
-    is_tuned: bool
     question: Question | None
     comparison: Comparison | None = None
     skips_reasons: bool = False
@@ -59,8 +58,8 @@ class RemoteJob:
                 " same release on both."
             )
         if self.question and self.question.has_effects and not self.skips_reasons:
-            return load_explainer(self.stored, self.comparison, tuned=self.is_tuned)
-        return load(self.stored, tuned=self.is_tuned)
+            return load_explainer(self.stored, self.comparison, tuned=True)
+        return load(self.stored, tuned=True)
 
     def __call__(self, *columns: pa.Array) -> pa.Array:
         model, question = self.model(), self.question

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from trustsql.udfs.graph import protos
-from trustsql.udfs.shap.vectors import native
+from trustsql.udfs.vectors import native
 
 
 def add_up(emit, values, count, total):

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from itertools import product
 from math import comb
@@ -33,7 +34,9 @@ def stored(estimator, count, classes=0):
     inputs = tuple(Input(f"number {at}") for at in range(count))
     graph, typical = convert(estimator, inputs, list("abc"[:classes])), np.zeros(count)
     unchecked = typical[None], np.zeros(1), np.inf
-    found = StoredModel(str(hash(graph)), lambda: graph, inputs, typical, *unchecked)
+    found = StoredModel(
+        str(hash(graph)), lambda: graph, inputs, typical, *unchecked, has_kernels=True
+    )
     return found, load(found, tuned=True)
 
 
@@ -85,10 +88,11 @@ def assert_same_without_tuned_kernels(estimator, background, rows, classes=0):
     found, tuned = stored(estimator, rows.shape[1], classes)
     general = load(found, tuned=False)
     usual = load_shap(found, tuned, background)
-    brief = load_shap(found, general, background, has_kernels=True)
+    brief = load_shap(found, general, background)
     np.testing.assert_array_equal(brief.values(rows), usual.values(rows))
     np.testing.assert_allclose(brief.base, usual.base, 0, 1e-9)
-    assert not load_shap(found, general, background).is_exact
+    unsplit = replace(found, has_kernels=False)
+    assert not load_shap(unsplit, load(unsplit, tuned=True), background).is_exact
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from trustsql.models.conversion.probes import probe_rows, probe_values
 from trustsql.models.training.recipes import Recipe
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.kernels.formula import Formula, Operation
+from trustsql.udfs.loading import StoredModel, load
 from trustsql.udfs.question import Question
 from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.tuned import TunedModel
@@ -88,6 +89,13 @@ def require_same_answers(estimator, classes, rows):
     expected = estimator.predict_proba(probes) if classes else estimator.predict(probes)[:, None]
     np.testing.assert_allclose(general.predict(probes), expected, atol=1e-11)
     np.testing.assert_allclose(tuned.predict(probes), expected, atol=1e-11)
+    stored = StoredModel(
+        str(hash(graph)), lambda: graph, tuple(INPUTS), TYPICAL, probes, expected, 1e-11, True
+    )
+    brief = load(stored, tuned=False)
+    assert brief.path == ("general" if tuned.path == "linear" else "plain")
+    for count in (0, 1, 65, len(probes)):
+        np.testing.assert_allclose(brief.predict(probes[:count]), expected[:count], atol=1e-11)
     probes = probes[:: max(1, len(probes) // 1_100)]
     for features, values in [
         ([2], probes[None, ::-1, [2]]),
@@ -106,7 +114,7 @@ def require_same_answers(estimator, classes, rows):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("name", MODELS)
-def test_both_forms_match_scikit_learn_on_splits_and_each_other_on_reasons(name, classes):
+def test_all_forms_match_scikit_learn_on_splits_and_each_other_on_reasons(name, classes):
     recipe, path = MODELS[name]
     rows, outcomes = problem(classes)
     pipeline = recipe.build(INPUTS, classes).fit(rows, outcomes)

@@ -27,7 +27,7 @@ from trustsql.udfs.scorer import Scorer
 from trustsql.udfs.shap.model import Definition, ShapModel
 from trustsql.udfs.shap.threads import Threaded
 
-# Up to about this many predictions, onnxruntime is done before the kernels have loaded.
+# Up to about this many predictions, a job is done before numba would have loaded.
 _BRIEF_JOB = 40_000
 # A process that goes on loads them once its brief jobs have added up to this many.
 _BRIEF_PROCESS = 400_000
@@ -47,6 +47,7 @@ def stored_model(version: Version) -> StoredModel:
         check_rows=np.array(predictor.check.rows, np.float64),
         check_outputs=np.array(predictor.check.outputs),
         tolerance=predictor.check.tolerance,
+        has_kernels=_has_kernels(version),
     )
 
 
@@ -73,7 +74,7 @@ def _refusing_changes(version: Version) -> Iterator[None]:
 
 def load_model(version: Version, *, tuned: bool = True) -> Model:
     with _refusing_changes(version):
-        return load(stored_model(version), tuned=tuned and _has_kernels(version))
+        return load(stored_model(version), tuned=tuned)
 
 
 def _comparison(version: Version, method: str, background: Background) -> Comparison:
@@ -97,7 +98,6 @@ def explainer(
 ) -> Model:
     """The model whose `contrast` gives a method's effects."""
     comparison = _comparison(version, method, background) if background else None
-    tuned = tuned and _has_kernels(version)
     with _refusing_changes(version):
         return load_explainer(stored_model(version), comparison, tuned=tuned)
 
@@ -169,8 +169,7 @@ def remote_job(
     comparison = None
     if question and (background := _background_for(engine, version, question)):
         comparison = _comparison(version, question.method, background)
-    stored, is_tuned = with_its_graph(stored_model(version)), _has_kernels(version)
-    return RemoteJob(stored, is_tuned, question, comparison, skips_reasons)
+    return RemoteJob(with_its_graph(stored_model(version)), question, comparison, skips_reasons)
 
 
 @contextmanager

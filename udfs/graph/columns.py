@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trustsql.coded_rows import Array, Floats, Input
+from trustsql.coded_rows import Array, Floats, Input, Integers
 
 
 @dataclass(frozen=True)
@@ -61,3 +61,26 @@ def encode_all(columns: Sequence[Column], rows: Floats) -> Floats:
         for position, column in enumerate(columns):
             encoded[position] = column.encode(rows[:, column.feature])
     return encoded
+
+
+class UsedColumns:
+    """The encoded columns that some nodes read. `of_node` has each node's place among them."""
+
+    def __init__(self, columns: Sequence[Column], read: Integers, inputs: Sequence[Input]) -> None:
+        used, self.of_node = np.unique(read, return_inverse=True)
+        self._columns = [
+            column
+            if (source := inputs[column.feature]).categories is None
+            else lookup(column.feature, code_table([column], source)[:, 0])
+            for column in (columns[at] for at in used)
+        ]
+        self.features = np.array([column.feature for column in self._columns])
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def encode(self, rows: Floats, encoded: Floats) -> None:
+        """Fill `encoded`, which is [column, row] and may have padding after the rows."""
+        with np.errstate(all="ignore"):  # ONNX overflows in silence too
+            for line, column in zip(encoded, self._columns, strict=True):
+                line[: len(rows)] = column.encode(rows[:, column.feature])

@@ -7,15 +7,13 @@ background alone is then needed from the row, and is credited; one that fails in
 
 from dataclasses import dataclass
 from math import comb
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from llvmlite import ir
 
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter
 
 MAX_PATH_FEATURES = 64
 # SHARES[a, b]: the chance that, in a random order, one player comes after a others and before b.
@@ -120,23 +118,3 @@ class Branches:
     @property
     def levels(self) -> int:
         return int(self.branches["depth"].max(initial=0)) + 1
-
-
-def left_bits(emit: Emitter, encoded: Any, first: Any, split: dict[str, Any], members: Any) -> Any:
-    """A bit for each of a block of values, from `encoded.flat[first]` on, set if it goes left."""
-    builder = emit.builder
-    values = emit.load(emit.at(encoded, first), ir.VectorType(DOUBLE, BLOCK))
-
-    def bits_where(operator: str, value: Any) -> Any:
-        holds = builder.fcmp_ordered(operator, values, emit.repeated(value, BLOCK))
-        return builder.bitcast(holds, INDEX)
-
-    def include(bits: Any) -> None:
-        builder.store(builder.or_(builder.load(left), bits), left)
-
-    left = emit.variable(bits_where("<=", split["threshold"]))
-    with builder.if_then(emit.compare(split["missing_left"], "!=", 0)):
-        include(builder.bitcast(builder.fcmp_unordered("uno", values, values), INDEX))
-    with emit.loop(split["set_start"], split["set_stop"]) as member:
-        include(bits_where("==", builder.load(emit.at(members, member))))
-    return builder.load(left)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.shap.branches import Branches, left_bits
-from trustsql.udfs.shap.vectors import BLOCK, INDEX, Emitter, native
+from trustsql.udfs.shap.branches import Branches
+from trustsql.udfs.vectors import BLOCK, INDEX, Emitter, left_bits, native
 
 
 class Step(IntEnum):

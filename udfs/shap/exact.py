@@ -8,7 +8,7 @@ import numpy as np
 
 from trustsql.coded_rows import Floats, Input
 from trustsql.udfs.compiling import read_only
-from trustsql.udfs.graph.columns import Column, code_table, encode_all, lookup
+from trustsql.udfs.graph.columns import Column, UsedColumns, encode_all
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.kernels.linear import LinearKernel, Terms
@@ -20,7 +20,7 @@ from trustsql.udfs.shap.memory import DroppableTables
 from trustsql.udfs.shap.model import Definition, ShapModel, Units
 from trustsql.udfs.shap.path_dependent import PathDependentTrees
 from trustsql.udfs.shap.score import Score
-from trustsql.udfs.shap.vectors import aligned_zeros, padded_length
+from trustsql.udfs.vectors import aligned_zeros, padded_length
 
 _DEEP_TREE_LEAVES = 256
 _WALKED_TREE_LEAVES = 512  # every leaf costs a lookup, whereas a walk skips most of a large tree
@@ -146,15 +146,8 @@ class _TreePart:
         ensembles: int,
         gain: float,
     ) -> None:
-        used, column_of_node = np.unique(trees.column, return_inverse=True)
-        self._columns = [
-            column
-            if (source := model.inputs[column.feature]).categories is None
-            else lookup(column.feature, code_table([column], source)[:, 0])
-            for column in (columns[at] for at in used)
-        ]
-        feature_of = np.array([column.feature for column in self._columns])
-        branches = Branches.of(trees, column_of_node, feature_of[column_of_node])
+        used = self._columns = UsedColumns(columns, trees.column, model.inputs)
+        branches = Branches.of(trees, used.of_node, used.features[used.of_node])
         self._width, shared = trees.width, (branches, self._encode(background), len(background))
         leaves = branches.branches["size"] == 1
         sums = (branches.branches["value"] * count_rows(*shared))[leaves]
@@ -184,7 +177,5 @@ class _TreePart:
     def _encode(self, rows: Floats) -> Floats:
         """As [column, row], with padding after the rows."""
         encoded = aligned_zeros(len(self._columns), padded_length(len(rows)))
-        with np.errstate(all="ignore"):  # ONNX overflows in silence too
-            for line, column in zip(encoded, self._columns, strict=True):
-                line[: len(rows)] = column.encode(rows[:, column.feature])
+        self._columns.encode(rows, encoded)
         return encoded

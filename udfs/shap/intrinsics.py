@@ -6,7 +6,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from trustsql.udfs.shap import patterns
-from trustsql.udfs.shap.vectors import Emitter
+from trustsql.udfs.vectors import Emitter
 
 
 @intrinsic  # type: ignore[untyped-decorator]

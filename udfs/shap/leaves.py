@@ -19,7 +19,7 @@ from llvmlite import ir
 from trustsql.coded_rows import Array, Floats, Integers
 from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
-from trustsql.udfs.shap.vectors import (
+from trustsql.udfs.vectors import (
     BLOCK,
     DOUBLE,
     DOUBLES,

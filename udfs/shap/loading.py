@@ -8,7 +8,6 @@ from threading import Lock
 import numpy as np
 
 from trustsql.coded_rows import Floats
-from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import UnrecognisedError
 from trustsql.udfs.loading import StoredModel
 from trustsql.udfs.model import Model
@@ -31,7 +30,7 @@ class _Loaded:
 
 def load_score(stored: StoredModel, model: Model) -> Score | None:
     """The model's additive score, such as its log-odds, if it has one."""
-    return _score(_Loaded(model, stored)) if not isinstance(model, GeneralModel) else None
+    return _score(_Loaded(model, stored))
 
 
 def exact_definition(stored: StoredModel, model: Model) -> Definition | None:
@@ -47,32 +46,24 @@ def load_shap(
     model: Model,
     background: Floats,
     definition: Definition = Definition.INTERVENTIONAL,
-    *,
-    has_kernels: bool = False,
 ) -> ShapModel:
-    """Exact values under this definition if the model allows, and otherwise sampled ones.
-
-    Exact values need a graph with tuned kernels. `has_kernels` says that it has them although
-    `model` is the general form, which a brief job prefers. The values are the same.
-    """
-    may_be_exact = has_kernels or not isinstance(model, GeneralModel)
+    """Exact values under this definition if the model allows, and otherwise sampled ones."""
     with _building:
-        return _shap(_Loaded(model, stored), background.tobytes(), definition, may_be_exact)
+        return _shap(_Loaded(model, stored), background.tobytes(), definition)
 
 
 @lru_cache(_MODELS_KEPT)
 def _score(loaded: _Loaded) -> Score | None:
-    with suppress(UnrecognisedError):
-        return find_score(loaded.stored.read_graph(), loaded.model)
+    if loaded.stored.has_kernels:
+        with suppress(UnrecognisedError):
+            return find_score(loaded.stored.read_graph(), loaded.model)
     return None
 
 
 @lru_cache(_MODELS_KEPT)
-def _shap(
-    loaded: _Loaded, background: bytes, definition: Definition, may_be_exact: bool
-) -> ShapModel:
+def _shap(loaded: _Loaded, background: bytes, definition: Definition) -> ShapModel:
     rows = np.frombuffer(background).reshape(-1, len(loaded.model.inputs)).copy()
-    if may_be_exact and (score := _score(loaded)):
+    if score := _score(loaded):
         with suppress(UnrecognisedError):
             return ExactShap(loaded.model, score, rows, definition)
     return SampledShap(loaded.model, rows)

@@ -13,7 +13,7 @@ import numpy as np
 
 from trustsql.coded_rows import Floats
 from trustsql.udfs.shap.interventional import MOST_CELLS, InterventionalTrees
-from trustsql.udfs.shap.vectors import BLOCK, aligned_zeros
+from trustsql.udfs.vectors import BLOCK, aligned_zeros
 
 _JOINED_FROM = 12_000  # rows, which repay building the tables of subtrees
 _MOST_CELLS_IN_ALL = 2 * MOST_CELLS

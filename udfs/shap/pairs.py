@@ -14,7 +14,7 @@ from trustsql.udfs.compiling import compiled
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES, SHARES, Branches
 from trustsql.udfs.shap.intrinsics import write_patterns
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits
-from trustsql.udfs.shap.vectors import BLOCK, aligned_zeros
+from trustsql.udfs.vectors import BLOCK, aligned_zeros
 
 _PARTS = MAX_PATH_FEATURES // PATTERN_BITS
 _PATTERNS_AT_ONCE = 256

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from trustsql.coded_rows import Floats
-from trustsql.udfs.shap.branches import Branches, left_bits
+from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.covers import Step, leaf_ranges, list_nodes
 from trustsql.udfs.shap.path_steps import (
     MOST_POINTS,
@@ -30,7 +30,7 @@ from trustsql.udfs.shap.path_steps import (
     write_factors,
     write_leans,
 )
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, Emitter, aligned_zeros, native
+from trustsql.udfs.vectors import BLOCK, DOUBLE, INDEX, Emitter, aligned_zeros, left_bits, native
 
 # Within a tree, float32 is twice as fast, and is off by under 1e-6 of the range of its leaves. It
 # is used where the score's own range keeps that small, as a probability's does.

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from trustsql.udfs.shap.branches import MAX_PATH_FEATURES
-from trustsql.udfs.shap.vectors import BLOCK, DOUBLE, INDEX, VECTOR_BYTES, Emitter
+from trustsql.udfs.vectors import BLOCK, DOUBLE, INDEX, VECTOR_BYTES, Emitter
 
 MOST_POINTS = MAX_PATH_FEATURES // 2
 

@@ -6,8 +6,8 @@ import numpy as np
 from llvmlite import ir
 
 from trustsql.coded_rows import Array, Floats, Integers
-from trustsql.udfs.shap.branches import Branches, left_bits
-from trustsql.udfs.shap.vectors import BLOCK, INDEX, INT32, Emitter, native
+from trustsql.udfs.shap.branches import Branches
+from trustsql.udfs.vectors import BLOCK, INDEX, INT32, Emitter, left_bits, native
 
 PATTERN_BITS = 16
 _PATTERN = ir.IntType(PATTERN_BITS)

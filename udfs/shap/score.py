@@ -16,7 +16,7 @@ from trustsql.udfs.graph.protos import ModelProto, NodeProto, TensorProto, doubl
 from trustsql.udfs.graph.stages import Core, Stages, split_stages
 from trustsql.udfs.graph.trees import Trees
 from trustsql.udfs.model import Model
-from trustsql.udfs.shap.margins import PlainScore
+from trustsql.udfs.plain import PlainModel
 from trustsql.udfs.shap.model import Units
 
 _ADDING = {"Add", "Concat", "Mean", "Sub", "Sum"}
@@ -54,7 +54,9 @@ def find_score(graph: bytes, model: Model) -> Score:
             corners = to_tensor(np.eye(sum(widths), sum(widths) + 1) * _FAR) @ projection
             weights = (corners[:-1] - corners[-1]) / _FAR
             link = partial(_affine, corners[-1], weights)
-            scoring = model.with_link(link) or PlainScore(model, stages.cores, link)
+            scoring = model.with_link(link) or PlainModel(
+                stages.cores, link, model.inputs, model.typical
+            )
             return Score(scoring, units, stages.cores, weights, corners[-1])
     raise UnrecognisedError("its answer does not follow from one sum of trees or weights")
 

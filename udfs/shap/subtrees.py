@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from trustsql.coded_rows import Array
 from trustsql.udfs.shap.branches import Branches
-from trustsql.udfs.shap.vectors import LANES
+from trustsql.udfs.vectors import LANES
 
 MOST_INDEX_BITS = 11
 # A table's entries come from memory again for each batch. This many cost as much as looking up

@@ -15,7 +15,7 @@ from trustsql.udfs.shap.branches import Branches
 from trustsql.udfs.shap.leaves import Leaves
 from trustsql.udfs.shap.patterns import PATTERN_BITS, Splits, write_patterns
 from trustsql.udfs.shap.subtrees import MOST_INDEX_BITS, Subtree, find_groups, members_of
-from trustsql.udfs.shap.vectors import (
+from trustsql.udfs.vectors import (
     BLOCK,
     DOUBLES,
     INDEX,

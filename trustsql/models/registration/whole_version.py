@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from trustsql.models.version_file import damaged, read_types, unpacked
 from trustsql.session import Session
 from trustsql.sources.features.row_expressions import RowExpressions, empty_engine
 from trustsql.sources.opening import open_in_place
+from trustsql.udfs.general import GeneralModel
 
 _REPLAYED_ROWS = 1_000
 
@@ -141,8 +143,11 @@ def _replay_check_rows(engine: Engine, file: Path, version: Version) -> None:
     stored = stored_model(version)
     # onnxruntime comes first, as it checks that the graph is well formed. Loading compares the
     # answers too, but not if this process has already loaded the same graph.
-    for tuned in (False, True):
-        answers = load_model(version, tuned=tuned).predict(stored.check_rows)
+    for form in (
+        partial(GeneralModel, stored.read_graph(), stored.inputs, stored.typical),
+        partial(load_model, version),
+    ):
+        answers = form().predict(stored.check_rows)
         _require_close(file, "check rows", np.abs(answers - stored.check_outputs).max(), version)
     explainer(version, "typical", None)
     for number in background_numbers(engine, version):

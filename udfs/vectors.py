@@ -1,4 +1,4 @@
-"""Emits LLVM vector instructions for the SHAP kernels, on any processor.
+"""Emits LLVM vector instructions for the kernels that need no numba, on any processor.
 
 Rows are taken in blocks of 64, so that one 64-bit integer says which of them go left at a node.
 Each row has its own lane, and no operation is reordered, so a row's values do not depend on its
@@ -149,6 +149,26 @@ class Emitter:
         yield index, following
         builder.branch(test)
         builder.position_at_end(end)
+
+
+def left_bits(emit: Emitter, encoded: Any, first: Any, split: dict[str, Any], members: Any) -> Any:
+    """A bit for each of a block of values, from `encoded.flat[first]` on, set if it goes left."""
+    builder = emit.builder
+    values = emit.load(emit.at(encoded, first), ir.VectorType(DOUBLE, BLOCK))
+
+    def bits_where(operator: str, value: Any) -> Any:
+        holds = builder.fcmp_ordered(operator, values, emit.repeated(value, BLOCK))
+        return builder.bitcast(holds, INDEX)
+
+    def include(bits: Any) -> None:
+        builder.store(builder.or_(builder.load(left), bits), left)
+
+    left = emit.variable(bits_where("<=", split["threshold"]))
+    with builder.if_then(emit.compare(split["missing_left"], "!=", 0)):
+        include(builder.bitcast(builder.fcmp_unordered("uno", values, values), INDEX))
+    with emit.loop(split["set_start"], split["set_stop"]) as member:
+        include(bits_where("==", builder.load(emit.at(members, member))))
+    return builder.load(left)
 
 
 def _index(value: Any) -> Any:
