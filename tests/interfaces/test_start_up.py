@@ -11,6 +11,7 @@ import trustsql
 SLOW = {
     *("numba", "onnx", "ml_dtypes", "sqlglot", "yaml", "fastapi", "pyspark", "httpx2"),
     *("sklearn", "scipy", "pandas", "lightgbm", "xgboost", "skl2onnx", "joblib", "matplotlib"),
+    *("trustsql.models.train", "trustsql.monitoring.sweep", "trustsql.reporting.report"),
 }
 
 

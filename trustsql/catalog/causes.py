@@ -8,6 +8,8 @@ from trustsql.catalog.verdicts import Finding
 from trustsql.engines.engine import Engine
 from trustsql.results import Row
 
+FAILURE = "failure"  # the kind of cause that a failed step of a job opens
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cause:

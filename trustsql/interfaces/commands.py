@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from trustsql.catalog.causes import FAILURE
 from trustsql.catalog.format import remove_if_unused
 from trustsql.errors import TrustError, UsageError, suggestion
 from trustsql.interfaces import terminal
@@ -19,7 +20,6 @@ from trustsql.interfaces.location import database_path
 from trustsql.interfaces.operation import Operation
 from trustsql.interfaces.rows import Rows
 from trustsql.interfaces.warehouse import DEFAULT_WAIT, Warehouse, connect_upgrading
-from trustsql.monitoring.sweep import FAILURE
 from trustsql.results import Result, Table
 from trustsql.session import never_ask
 

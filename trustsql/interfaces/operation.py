@@ -50,17 +50,24 @@ class Host(Protocol):
 class Operation(Generic[_Arguments, _Result]):
     def __init__(
         self,
-        function: Callable[Concatenate[Session, _Arguments], _Result],
+        load: Callable[[], Callable[Concatenate[Session, _Arguments], _Result]],
         *,
         only_reads: _Condition = False,
         may_create: _Condition = False,
         options: Iterable[tuple[str, Any, str]] = (),
     ) -> None:
         """`options` are the name, type and help of whatever the function takes as `**keywords`."""
-        self.function: Callable[..., _Result] = with_notes(function)
-        self.name: str = function.__name__
+        self._load = load
         self._only_reads, self._may_create = only_reads, may_create
         self._options = list(options)
+
+    @cached_property
+    def function(self) -> Callable[..., _Result]:
+        return with_notes(self._load())
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
 
     def only_reads(self, arguments: dict[str, Any]) -> bool:
         return _holds(self._only_reads, arguments)

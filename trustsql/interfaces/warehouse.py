@@ -13,12 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
-from trustsql.analysis.compare import compare
-from trustsql.analysis.diagnose import diagnose
-from trustsql.analysis.explain_model import explain_model
-from trustsql.analysis.recalibrate import recalibrate
-from trustsql.analysis.what_if import what_if
-from trustsql.catalog.compact import compact
 from trustsql.catalog.format import open_catalog
 from trustsql.catalog.settings import SETTING_FIELDS
 from trustsql.catalog.staged_changes import read_staged
@@ -29,6 +23,7 @@ from trustsql.engines.functions import attach
 from trustsql.engines.quoting import Sql
 from trustsql.engines.usual_sql import require_usual_sql
 from trustsql.errors import TrustError, TrustWarning, UsageError, suggestion
+from trustsql.interfaces import operations
 from trustsql.interfaces.attachments import attach_databases
 from trustsql.interfaces.jobs import set_parameters
 from trustsql.interfaces.location import database_path, profile_for
@@ -37,40 +32,8 @@ from trustsql.interfaces.rows import ArrowRows, Rows
 from trustsql.interfaces.script import Call, Statement, split_script
 from trustsql.interfaces.spec import ABLATE_OPTIONS, ablate
 from trustsql.metrics.verdict.update import update_all
-from trustsql.models.export import export
-from trustsql.models.models import models
-from trustsql.models.promote import promote
-from trustsql.models.register import register
-from trustsql.models.rename import rename
-from trustsql.models.rollback import rollback
-from trustsql.models.train import train
-from trustsql.monitoring.acknowledge import acknowledge
-from trustsql.monitoring.configure import configure
-from trustsql.monitoring.drift import drift
-from trustsql.monitoring.evaluate import evaluate
-from trustsql.monitoring.fairness import fairness
-from trustsql.monitoring.monitor import monitor
-from trustsql.monitoring.proxies import proxies
-from trustsql.monitoring.retire import retire
-from trustsql.monitoring.schedule import schedule
-from trustsql.monitoring.set_description import set_description
-from trustsql.monitoring.set_fairness import set_fairness
-from trustsql.monitoring.set_outcomes import set_outcomes
-from trustsql.monitoring.set_threshold import set_threshold
-from trustsql.monitoring.sweep import sweep
-from trustsql.monitoring.thresholds import thresholds
-from trustsql.reporting.narrate_fairness import narrate_fairness
-from trustsql.reporting.publish import publish
-from trustsql.reporting.report import report
-from trustsql.reporting.suggest_columns import suggest_columns
 from trustsql.results import Result
-from trustsql.runs.forget import forget
-from trustsql.runs.prune import prune
 from trustsql.runs.staging import publish_leftovers
-from trustsql.scoring.explain import explain
-from trustsql.scoring.predict import predict
-from trustsql.scoring.score import score
-from trustsql.scoring.set_reasons import set_reasons
 from trustsql.scoring.table_functions import plan
 from trustsql.session import Confirm, Progress, Session, never_ask, no_progress
 from trustsql.sources.features.binding import Label
@@ -81,56 +44,65 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 DEFAULT_WAIT = 60
-_PREDICT = Operation(predict, only_reads=True)  # only for Python: SQL has the table function
+_PREDICT = Operation(
+    lambda: operations.predict, only_reads=True
+)  # only for Python: SQL has the table function
 _log = logging.getLogger("trustsql")
 
 
 class Warehouse:
     """A DuckDB database with trustsql attached. Make one with `connect`."""
 
-    train = Operation(train, may_create=True)
-    register = Operation(register, may_create=True)
-    score = Operation(score)
-    monitor = Operation(monitor)
-    explain = Operation(explain, only_reads=True)
-    explain_model = Operation(explain_model)
-    what_if = Operation(what_if, only_reads=True)
-    drift = Operation(drift)
-    set_reasons = Operation(set_reasons)
-    set_outcomes = Operation(set_outcomes)
-    evaluate = Operation(evaluate)
-    diagnose = Operation(diagnose)
+    train = Operation(lambda: operations.train, may_create=True)
+    register = Operation(lambda: operations.register, may_create=True)
+    score = Operation(lambda: operations.score)
+    monitor = Operation(lambda: operations.monitor)
+    explain = Operation(lambda: operations.explain, only_reads=True)
+    explain_model = Operation(lambda: operations.explain_model)
+    what_if = Operation(lambda: operations.what_if, only_reads=True)
+    drift = Operation(lambda: operations.drift)
+    set_reasons = Operation(lambda: operations.set_reasons)
+    set_outcomes = Operation(lambda: operations.set_outcomes)
+    evaluate = Operation(lambda: operations.evaluate)
+    diagnose = Operation(lambda: operations.diagnose)
     thresholds = Operation(
-        thresholds, only_reads=lambda given: given.keys() <= {"model", "version"}
+        lambda: operations.thresholds, only_reads=lambda given: given.keys() <= {"model", "version"}
     )
-    set_threshold = Operation(set_threshold, only_reads=lambda given: "dry_run" in given)
-    set_fairness = Operation(set_fairness)
-    fairness = Operation(fairness)
+    set_threshold = Operation(
+        lambda: operations.set_threshold, only_reads=lambda given: "dry_run" in given
+    )
+    set_fairness = Operation(lambda: operations.set_fairness)
+    fairness = Operation(lambda: operations.fairness)
     set_description = Operation(
-        set_description, only_reads=lambda given: given.keys() <= {"model", "version"}
+        lambda: operations.set_description,
+        only_reads=lambda given: given.keys() <= {"model", "version"},
     )
-    proxies = Operation(proxies)
-    suggest_columns = Operation(suggest_columns)
-    narrate_fairness = Operation(narrate_fairness)
-    report = Operation(report, only_reads=True)
-    schedule = Operation(schedule, only_reads=lambda given: given.keys() <= {"model"})
-    sweep = Operation(sweep)
-    acknowledge = Operation(acknowledge)
-    retire = Operation(retire)
-    models = Operation(models, only_reads=True)
-    compare = Operation(compare)
-    recalibrate = Operation(recalibrate)
-    promote = Operation(promote)
-    rollback = Operation(rollback)
-    rename = Operation(rename)
-    export = Operation(export, only_reads=lambda given: "path" in given)
-    ablate = Operation(ablate, may_create=True, options=ABLATE_OPTIONS)
-    publish = Operation(publish, only_reads=True)
-    prune = Operation(prune, only_reads=lambda given: "dry_run" in given)
-    forget = Operation(forget, only_reads=lambda given: bool(given.get("dry_run")))
-    compact = Operation(compact)
+    proxies = Operation(lambda: operations.proxies)
+    suggest_columns = Operation(lambda: operations.suggest_columns)
+    narrate_fairness = Operation(lambda: operations.narrate_fairness)
+    report = Operation(lambda: operations.report, only_reads=True)
+    schedule = Operation(
+        lambda: operations.schedule, only_reads=lambda given: given.keys() <= {"model"}
+    )
+    sweep = Operation(lambda: operations.sweep)
+    acknowledge = Operation(lambda: operations.acknowledge)
+    retire = Operation(lambda: operations.retire)
+    models = Operation(lambda: operations.models, only_reads=True)
+    compare = Operation(lambda: operations.compare)
+    recalibrate = Operation(lambda: operations.recalibrate)
+    promote = Operation(lambda: operations.promote)
+    rollback = Operation(lambda: operations.rollback)
+    rename = Operation(lambda: operations.rename)
+    export = Operation(lambda: operations.export, only_reads=lambda given: "path" in given)
+    ablate = Operation(lambda: ablate, may_create=True, options=ABLATE_OPTIONS)
+    publish = Operation(lambda: operations.publish, only_reads=True)
+    prune = Operation(lambda: operations.prune, only_reads=lambda given: "dry_run" in given)
+    forget = Operation(
+        lambda: operations.forget, only_reads=lambda given: bool(given.get("dry_run"))
+    )
+    compact = Operation(lambda: operations.compact)
     configure = Operation(
-        configure,
+        lambda: operations.configure,
         may_create=lambda given: "model" not in given,
         only_reads=lambda given: given.keys() <= {"model"},
         options=[

@@ -224,7 +224,7 @@ def _remove(session: Session, name: str) -> None:
                 f"There is no schedule named '{name}'. {suggestion(name, known)}", code="not_found"
             )
         delete_schedule(engine, name)
-        causes.close_events(engine, known[name].model, "failure", feature=name)
+        causes.close_events(engine, known[name].model, causes.FAILURE, feature=name)
         audit.record(session, "ml.schedule.remove", known[name].model, name=name)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from trustsql.analysis.diagnose import diagnose
 from trustsql.catalog import audit, causes, sweeps
+from trustsql.catalog.causes import FAILURE
 from trustsql.catalog.diagnoses import NO_FINDING, runs_to_diagnose
 from trustsql.catalog.runs import read_run
 from trustsql.catalog.schedules import Schedule, due_schedules
@@ -27,7 +28,6 @@ from trustsql.runs.prune import prune
 from trustsql.runs.staging import dropped_outputs
 from trustsql.session import Session
 
-FAILURE = "failure"
 _EXPIRIES_SHOWN = 20
 _EXPLAINING = "explain version "
 _DIAGNOSING = "diagnose"
