@@ -166,7 +166,7 @@ def fetch_coded(
             "sources/values/coding.coded", source=table, bounds=wanted, limit=limit
         )
         columns = engine.execute(query).fetchnumpy().values()
-        return np.column_stack(list(columns)).astype(np.float64, copy=False)
+        return np.array(list(columns), np.float64).T  # each column stays in one piece
 
     coded = fetch(known_spellings_only(bounds))
     has_others = any(
