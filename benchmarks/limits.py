@@ -127,6 +127,10 @@ def steps(case, folder, seed=1):
         yield "drift", partial(warehouse.drift, "wide", "batch")
         yield "evaluate", partial(warehouse.evaluate, "wide")
         yield "explain", partial(warehouse.explain, "wide", source="from batch limit 1")
+        yield "diagnose", partial(warehouse.diagnose, "wide")
+        warehouse.sql("create table ten as from batch limit 10")
+        yield "predict", partial(warehouse.sql, "from trust.predict('wide', 'ten')")
+        yield "health", partial(warehouse.sql, "from trust.health")
         yield "sweep", partial(warehouse.sweep)
         yield "report", partial(warehouse.report, folder / "report.html")
 
@@ -138,9 +142,8 @@ def main():
     warnings.simplefilter("ignore")
     with TemporaryDirectory() as folder:
         # Loads the imports and kernels. Its rows differ, so that no model or chart is remembered.
-        for _, work in steps("plain", Path(folder), seed=4):
-            work()
-    print("| Seconds | Make | Open | Score | Drift | Evaluate | Explain | Sweep | Report |")
+        names = {name: work() for name, work in steps("plain", Path(folder), seed=4)}
+    print("| Seconds |", " | ".join(names), "|")
     for case in cases:
         with TemporaryDirectory() as folder:
             print(f"| {CASES[case][0]} |", end="")

@@ -23,6 +23,8 @@ def steps(folder, target, favourable, group):
     model, rows = ["m"], {"source": "rows"}
     learning = rows | {"target": target, "keys": "id"}
     one = {"source": "select * from rows where id = 7"}
+    scores = "positive_probability as p from scored join rows using (id)"
+    rated = {"source": f"select rows.*, {scores}"}
     checks = {"checks": {"most": "id % 10 > 0"}, "variants": "drop_each"}
     return [
         ("train", "train", model, learning),
@@ -40,14 +42,25 @@ def steps(folder, target, favourable, group):
         ("fairness", "fairness", model, {}),
         ("proxies", "proxies", model, {"attribute": group}),
         ("set_threshold", "set_threshold", model, {"threshold": 0.4}),
+        ("thresholds", "thresholds", model, {}),
         ("explain_model", "explain_model", model, {}),
+        ("export, as SQL", "export", model, {"path": f"{folder}/m.sql", "table": "rows"}),
+        ("export, whole", "export", model, {"path": f"{folder}/m.trust"}),
+        ("register, whole", "register", ["whole", f"{folder}/m.trust"], {}),
+        ("register, a score", "register", ["outside"], rated | {"target": target, "score": "p"}),
+        ("monitor", "monitor", ["outside"], rated),
+        ("diagnose", "diagnose", model, {}),
+        ("recalibrate", "recalibrate", model, {}),
+        ("compare", "compare", model, {}),
         ("ablate", "ablate", model, checks),
         ("sweep", "sweep", [], {}),
         ("models", "models", [], {}),
         ("report", "report", [], {"output": f"{folder}/report.html"}),
         ("publish", "publish", [], {"path": f"{folder}/published.duckdb"}),
+        ("rename", "rename", ["r"], {"to": "renamed"}),
         ("forget", "forget", [], {"keys": "id", "values": "7"}),
         ("prune", "prune", [], {"older_than": "1 second"}),
+        ("compact", "compact", [], {}),
     ]
 
 
@@ -99,7 +112,7 @@ def main():
     parser.add_argument("--skip", nargs="+", default=[], metavar="OPERATION")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", trustsql.TrustWarning)
-    time_interface("300", "Python", [])  # imports and compiles everything once
+    time_interface("1000", "Python", [])  # imports and compiles everything once
     columns = {
         f"{Path(table.split(':')[0]).stem}, {interface}": time_interface(
             table, interface, arguments.skip

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from trustsql.catalog.settings import Settings
-from trustsql.coded_rows import Array, Floats, Integers
+from trustsql.coded_rows import MAX_FEATURES, Array, Floats, Integers
 from trustsql.metrics.noise import effective_counts, homogeneity_p_value, split_at_random
 from trustsql.metrics.performance.decay import NOT_MEASURED
 
@@ -17,6 +18,7 @@ BY_SEVERITY = (NOT_MEASURED, "stable", "inconclusive", "moderate", "shifted")
 
 _FALSE_ALERTS = 0.04  # for each run, shared among its features; the documented bound is 0.05
 _TOLERATED_DRAWS = 20  # how many random splits may reach the observed PSI
+_FIRST_DRAWS = 100  # which settle most features that have not moved
 _DRAWS_PER_STEP = 1_000
 # The row count times the PSI is near chi-square with up to about 50 degrees of freedom, so a value
 # above this needs no simulation.
@@ -89,7 +91,7 @@ def assess(
     return Stability(psi, status, terms.tolist())
 
 
-@lru_cache(maxsize=256)  # a run's drift is judged again, with the same counts, for its verdict
+@lru_cache(2 * MAX_FEATURES)  # a run's drift is judged again, with the same counts, for its verdict
 def _chance_explains(psi: float, *samples: tuple[int, ...], level: float) -> bool:
     """A permutation test, which pools both sides' rows and so allows for the noise in both."""
     reference, now = map(np.array, samples)
@@ -102,8 +104,8 @@ def _chance_explains(psi: float, *samples: tuple[int, ...], level: float) -> boo
     pooled = pooled[pooled > 0]
     random = np.random.default_rng(0)
     draws, reached = round((_TOLERATED_DRAWS + 1) / level), 0
-    for done in range(0, draws, _DRAWS_PER_STEP):
-        drawn = split_at_random(random, pooled, rows, min(_DRAWS_PER_STEP, draws - done))
+    for done, end in pairwise([0, *range(_FIRST_DRAWS, draws, _DRAWS_PER_STEP), draws]):
+        drawn = split_at_random(random, pooled, rows, end - done)
         reached += int((contributions(pooled - drawn, drawn).sum(axis=1) >= psi - 2e-12).sum())
         if reached > _TOLERATED_DRAWS:
             return True
