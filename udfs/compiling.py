@@ -28,7 +28,8 @@ def compiled(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
 
     # Numba's cache notices changes to a function's own file only, and an upgrade leaves the cache
     # in place. It is named after the function, so the name also covers the code that is inlined.
-    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent)}"
+    for file in (function.__code__.co_filename, __file__):
+        function.__qualname__ += f"_{source_digest(Path(file).parent)}"
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)  # type: ignore[no-any-return]

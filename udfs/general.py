@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import onnxruntime
 
 from trustsql.coded_rows import ROW_CELLS, Floats, Input
 from trustsql.udfs.model import Model
@@ -16,8 +17,6 @@ _FEWEST_ROWS = 64
 
 
 def start_session(graph: bytes) -> Any:
-    import onnxruntime  # slow to import, and most operations run no model
-
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     # The engine already runs one batch per core.

@@ -1,7 +1,7 @@
 """Turns a stored graph into a running model, once per process."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from threading import Lock
 
@@ -53,7 +53,7 @@ def _start(stored: StoredModel, *, tuned: bool) -> Model:
 
         form = TunedModel
     elif stored.has_kernels:
-        form = _without_numba
+        form = without_numba
     model = form(stored.read_graph(), stored.inputs, stored.typical)
     gap = np.abs(model.predict(stored.check_rows) - stored.check_outputs).max()
     if not gap <= stored.tolerance:
@@ -61,8 +61,8 @@ def _start(stored: StoredModel, *, tuned: bool) -> Model:
     return model
 
 
-def _without_numba(graph: bytes, inputs: tuple[Input, ...], typical: Floats) -> Model:
-    """onnxruntime is quick with weights, but slow with trees."""
+def without_numba(graph: bytes, inputs: Sequence[Input], typical: Floats) -> Model:
+    """A small job's form of a graph that has kernels. onnxruntime is slow only with trees."""
     from trustsql.udfs.graph.stages import split_stages  # these are slow to import
     from trustsql.udfs.graph.trees import Trees
 

@@ -24,6 +24,7 @@ from trustsql.udfs.vectors import (
 )
 
 _ROWS_PER_STEP = 2048
+_CELLS_PER_STEP = 1 << 21  # bounds the memory of a model with very many encoded columns
 _NODE = np.dtype(
     [
         ("threshold", "f8"),
@@ -48,9 +49,11 @@ class PlainModel(Model):
     ) -> None:
         super().__init__(inputs, typical)
         self._cores, self._link = [_margins_of(core, inputs) for core in cores], link
+        columns = max(len(core.columns) for core in cores)
+        self._step = int(np.clip(_CELLS_PER_STEP // max(columns, 1), BLOCK, _ROWS_PER_STEP))
 
     def predict(self, rows: Floats) -> Floats:
-        parts = (rows[at : at + _ROWS_PER_STEP] for at in range(0, len(rows) or 1, _ROWS_PER_STEP))
+        parts = (rows[at : at + self._step] for at in range(0, len(rows) or 1, self._step))
         return np.concatenate(
             [self._link(np.vstack([margins(part) for margins in self._cores])) for part in parts]
         )

@@ -186,9 +186,9 @@ def test_a_kill_before_or_after_the_swap_leaves_a_whole_database(shop_file, step
     with trustsql.connect(shop_file) as shop:
         before = snapshot(shop)
     code = f"""
-import os, sys, trustsql
+import os, trustsql.catalog.compact
 shop = trustsql.connect({str(shop_file)!r})
-sys.modules["trustsql.catalog.compact"].{step} = lambda *_: os.kill(os.getpid(), 9)
+trustsql.catalog.compact.{step} = lambda *_: os.kill(os.getpid(), 9)
 shop.compact()"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -signal.SIGKILL
     with trustsql.connect(shop_file) as shop:

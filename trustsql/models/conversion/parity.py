@@ -12,6 +12,7 @@ from trustsql.errors import TrustError
 from trustsql.models.conversion.probes import probe_rows, probe_values
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.loading import without_numba
 from trustsql.udfs.model import Model
 from trustsql.udfs.tuned import TunedModel
 
@@ -52,7 +53,7 @@ def require_parity(
     forms: list[Model] = [GeneralModel(graph, inputs, typical)]
     path_reason = None
     try:
-        forms.append(TunedModel(graph, inputs, typical))
+        forms += without_numba(graph, inputs, typical), TunedModel(graph, inputs, typical)
     except UnrecognisedError as reason:
         path_reason = str(reason)
 

@@ -19,6 +19,7 @@ from trustsql.models.prediction import load_model
 from trustsql.models.recalibration.maps import NumberMap, ProbabilityMap
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import ancestors, attributes, is_float_cast
+from trustsql.udfs.loading import without_numba
 from trustsql.udfs.model import Model
 from trustsql.udfs.tuned import TunedModel
 
@@ -126,7 +127,7 @@ def checked_predictor(
     before = load_model(version, tuned=False).predict(rows)
     forms: list[Model] = [GeneralModel(graph, inputs, typical)]
     if old.path != "general":
-        forms.append(TunedModel(graph, inputs, typical))
+        forms += without_numba(graph, inputs, typical), TunedModel(graph, inputs, typical)
     errors = np.max([np.abs(form.predict(rows) - mapping(before)) for form in forms], axis=(0, 2))
     if not (errors <= _tolerances(mapping, before, old.check.tolerance)).all():
         raise TrustError(

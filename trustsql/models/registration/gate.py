@@ -33,6 +33,7 @@ from trustsql.sources.opening import open_source
 from trustsql.sources.relation import Relation
 from trustsql.udfs.general import GeneralModel
 from trustsql.udfs.graph.nodes import UnrecognisedError
+from trustsql.udfs.loading import without_numba
 from trustsql.udfs.tuned import TunedModel
 
 _FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
@@ -190,7 +191,8 @@ class Gate:
         """The path that will run the graph, why it is not a tuned one, and a tuned one's error."""
         try:
             tuned = TunedModel(graph, self._inputs, self._typical)
-            error = float(self._errors(tuned.predict(rows), expected).max())
+            forms = tuned, without_numba(graph, self._inputs, self._typical)
+            error = max(float(self._errors(each.predict(rows), expected).max()) for each in forms)
         except UnrecognisedError as unrecognised:
             return GeneralModel.path, str(unrecognised), 0.0
         if error > PARITY_BOUND:
