@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import duckdb
@@ -150,7 +151,7 @@ def test_it_needs_the_file_to_itself(shop, shop_file):
     ],
 )
 def test_a_copy_that_differs_is_not_swapped_in(shop, shop_file, monkeypatch, step, change, code):
-    module, inode = sys.modules["trustsql.catalog.compact"], shop_file.stat().st_ino
+    module, inode = import_module("trustsql.catalog.compact"), shop_file.stat().st_ino
     original = getattr(module, step)
 
     def changed_first(first, copy):
