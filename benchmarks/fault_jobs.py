@@ -94,6 +94,8 @@ class Process:
             os.dup2(os.open(os.devnull, os.O_RDWR), 0)
             os.dup2(output, 1)
             os.dup2(output, 2)
+            # The parent's streams may have been opened on a file, and would try to seek.
+            sys.stdout, sys.stderr = (os.fdopen(number, "w", buffering=1) for number in (1, 2))
             if size_limit is not None:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
             code = run_command(words)
