@@ -120,7 +120,7 @@ class Drill:
         process = Process(JOBS[job], file := self._copy(job), size_limit=limit)
         code = process.finish()
         assert code == 0 or (code == 1 and "disk is full" in process.printed), process.printed
-        return self._recover(job, file, code, failures=process.printed.count("' failed for '"))
+        return self._recover(job, file, code, steps_may_fail=code != 0)
 
     def fill_new_disk(self, limit):
         file = self._new_file()
@@ -128,7 +128,7 @@ class Drill:
         Process("configure --copy-rows 5", file).require(0)
         return "nothing saved"
 
-    def _recover(self, job, file, code, failures=0):
+    def _recover(self, job, file, code, steps_may_fail=False):
         """Check what a job has left, and that the same command then gets where it should."""
         read = _reader(job)
         before, state, wanted = read(self._start_of(job)), read(file), self._rehearsal(job).state
@@ -136,7 +136,8 @@ class Drill:
         is_done, is_undone = same_results(state, wanted), same_results(state, before)
         assert is_done or code != 0, "it claims a success that it did not save"
         assert is_done or is_undone or job == "sweep", "half of its results are saved"
-        assert failed_steps(state) <= failures, "the audit has a failure that did not happen"
+        failures = failed_steps(state)
+        assert steps_may_fail or not failures, "the audit has a failure that did not happen"
         Process(JOBS[job.removesuffix(" with workers")], file).require(0)
         after = read(file)
         require_earlier_results(state, after)

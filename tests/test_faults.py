@@ -1,4 +1,6 @@
+import signal
 import sys
+from contextlib import suppress
 
 import pytest
 from support import ROOT, run, snapshot
@@ -42,6 +44,27 @@ def test_ctrl_c_as_a_transaction_starts_or_ends_leaves_the_connection_usable(sho
         engine.connection = connection
         assert not engine.in_transaction()
         assert snapshot(shop) == before
+
+
+@pytest.mark.parametrize("raises_its_own", [True, False])
+def test_ctrl_c_that_a_library_clears_still_stops_a_sweep(shop, monkeypatch, raises_its_own):
+    def explain(*_):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        if raises_its_own:
+            raise TypeError("Cannot compare structured arrays")
+        return []
+
+    monkeypatch.setattr("trustsql.monitoring.sweep.fill_missing", explain)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a worker may ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            shop.sweep()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert not shop.sql("from trust.audit where event = 'ml.sweep.failure'").fetchall()
+    assert shop.score("churn", "customers", "again").row_count == 600
 
 
 def test_a_damaged_block_of_the_file_is_an_error_and_no_wrong_answer(shop_file):

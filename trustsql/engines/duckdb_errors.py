@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import duckdb
 
+from trustsql.engines.interrupts import stopping_at_ctrl_c
 from trustsql.errors import Code, TrustError
 
 _FROM_UDF = re.compile(
@@ -42,7 +43,8 @@ def translated_errors() -> Iterator[None]:
     """Raise KeyboardInterrupt for Ctrl-C, and TrustError for a failure of DuckDB or the disk."""
     earlier = sys.exception()
     try:
-        yield
+        with stopping_at_ctrl_c():
+            yield
     except Exception as error:
         if _is_interrupt(error, earlier):
             raise KeyboardInterrupt from error
