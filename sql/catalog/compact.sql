@@ -16,6 +16,11 @@ where database_name = {{ database }}
 checkpoint {{ database | name }}
 {% endmacro %}
 
+{% macro write_nothing(database) %}
+create sequence {{ database | name }}.trust._compacting;
+drop sequence {{ database | name }}.trust._compacting
+{% endmacro %}
+
 {% macro create(path, database, storage_version, block_size) %}
 attach {{ path }} as {{ database | name }} (type duckdb, storage_version {{ storage_version }}, block_size {{ block_size }})
 {% endmacro %}

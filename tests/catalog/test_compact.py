@@ -196,3 +196,20 @@ shop.compact()"""
         assert snapshot(shop) == before
         shop.compact()
     assert files_beside(shop_file) == [shop_file.name]
+
+
+def test_half_a_commit_that_a_kill_left_is_dropped(shop_file):
+    code = f"""
+import os, duckdb
+plain = duckdb.connect({str(shop_file)!r})
+plain.execute("create table unfinished as select {DELETED.decode()!r} as name from range(500)")
+os.kill(os.getpid(), 9)"""
+    subprocess.run([sys.executable, "-c", code], check=False)
+    log = shop_file.with_name(f"{shop_file.name}.wal")
+    os.truncate(log, log.stat().st_size // 2)
+    with trustsql.connect(shop_file) as shop:
+        assert log.stat().st_size > 0
+        shop.compact()
+        assert shop.sql("from duckdb_tables() where table_name = 'unfinished'").fetchall() == []
+    assert files_beside(shop_file) == [shop_file.name]
+    assert DELETED not in shop_file.read_bytes()

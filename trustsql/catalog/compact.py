@@ -52,7 +52,7 @@ def compact(session: Session) -> CompactResult:
     file = Path(facts["path"]).resolve()
     with translated_errors():
         _require_rewritable(engine, facts, file)
-        engine.run("catalog/compact.checkpoint", database=engine.database)
+        _empty_log(engine, file)
         before = file.stat()
         with _copy_beside(engine, file) as copy:
             _write_copy(engine, facts, copy)
@@ -87,6 +87,14 @@ def _require_rewritable(engine: Engine, facts: Row, file: Path) -> None:
             f"'{file}' has another hard link, which would keep the old bytes. Remove that first.",
             code="unsupported",
         )
+
+
+def _empty_log(engine: Engine, file: Path) -> None:
+    engine.run("catalog/compact.checkpoint", database=engine.database)
+    if _has_log(file):  # DuckDB keeps the half of a commit that a kill left, until the next write
+        with engine.transaction():
+            engine.run("catalog/compact.write_nothing", database=engine.database)
+        engine.run("catalog/compact.checkpoint", database=engine.database)
 
 
 @contextmanager

@@ -107,7 +107,7 @@ def _require_free(engine: Engine, place: Path) -> None:
     if place.with_name(f"{place.name}.wal").exists():
         raise TrustError(
             f"A program has written to '{place}' and not finished. Close it, and have it connect"
-            " read-only.",
+            " read-only. If it has crashed, remove that file and its `.wal` file.",
             code="database_locked",
         )
 
