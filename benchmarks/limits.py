@@ -24,7 +24,7 @@ BOOSTED = {"algorithm": "boosted", "parameters": {"max_iter": 40}}
 def make_frame(rows, seed, numbers=10, texts=2, categories=8, classes=2):
     """Synthetic rows. Every category occurs if there is room, and the low codes are common."""
     weights, random = np.random.default_rng(0), np.random.default_rng(seed)
-    values = random.normal(size=(rows, numbers)).round(4)
+    values = random.normal(size=(rows, numbers))
     margins = values @ weights.normal(0, 2 / np.sqrt(numbers), (numbers, classes))
     columns = {f"number_{at}": own for at, own in enumerate(values.T)}
     for at in range(texts):

@@ -16,7 +16,6 @@ from trustsql.models.conversion.curves import Calibrated
 NUMBERS = [f"number_{at}" for at in range(14)]
 TEXTS = {f"text_{at}": size for at, size in enumerate([3, 4, 5, 8, 12, 20])}
 FEATURES = [*NUMBERS, *TEXTS]
-DECIMALS = 4  # as many as any of the real tables has; with all 17 digits, writing costs more
 TRAINING_ROWS = 50_000
 PARAMETERS = {
     "boosted": {"max_iter": 200, "max_leaf_nodes": 31},
@@ -28,7 +27,7 @@ PARAMETERS = {
 def make_frame(rows, seed):
     """Every feature bears on `label`, some of them through interactions."""
     weights, random = np.random.default_rng(0), np.random.default_rng(seed)
-    numbers = random.normal(size=(rows, len(NUMBERS))).round(DECIMALS)
+    numbers = random.normal(size=(rows, len(NUMBERS)))
     frame = pd.DataFrame(numbers, columns=NUMBERS)
     margin = numbers @ weights.normal(0, 0.5, len(NUMBERS))
     margin += numbers[:, 0] * numbers[:, 1] + np.sin(2 * numbers[:, 2])
