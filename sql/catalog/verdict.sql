@@ -166,8 +166,11 @@ qualify row_number() over (partition by stream order by dated_at desc, run_id de
 order by stream, dated_at desc, run_id desc
 {% endmacro %}
 
+{% macro month_number(moment) %}(12 * year({{ moment }}) + month({{ moment }})){% endmacro %}
+
 {# Each stream's latest periods of each kind. A period is left out if its rows were scored again: by
-   a run with the same as_of, or by a later one that has been measured too. #}
+   a run with the same as_of, or by a later one that has been measured too. Joining on the month
+   saves comparing each period with every run. #}
 {% macro evidence(model, stream, most) %}
 with runs as ({{ live_runs(model, stream) }}),
 recent as (
@@ -180,8 +183,13 @@ recent as (
     inner join {{ trust }}._run_rows using (run_id)
     where not list_contains(superseded_days, cast(evidence.last_at as date))
         and (in_output or not exists (
-            select 1 from {{ trust }}._runs as later
+            select 1
+            from (
+                select *, unnest(generate_series({{ month_number("as_of_first" | name) }}, {{ month_number("as_of" | name) }})) as month
+                from {{ trust }}._runs
+            ) as later
             where later.model = {{ model }}
+                and later.month = {{ month_number("evidence.last_at" | safe) }}
                 and later.stream = runs.stream
                 and later.run_id > runs.run_id
                 and {{ can_replace("runs") }}

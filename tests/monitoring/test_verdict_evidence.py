@@ -8,6 +8,9 @@ import pytest
 from scipy.special import expit
 from support import put, value_of
 
+from trustsql.catalog.verdicts import read_streams
+from trustsql.engines.duckdb_engine import DuckDBEngine
+
 pytestmark = pytest.mark.filterwarnings("ignore::trustsql.TrustWarning")
 
 
@@ -134,3 +137,13 @@ def test_a_steady_shift_in_small_runs_is_one_cause(wh):
         wh.monitor("m", rows, as_of=ago(13 - day))
         levels.append(("drift", "act") in causes(wh))
     assert levels[3:] == [True] * 9
+
+
+def test_a_corrected_run_over_several_months_replaces_each_day_within_it(wh):
+    register(wh, loans(3_000, 0))
+    put(wh, "book", loans(1_000, 1).assign(d=[ago(120), ago(1)] * 500))
+    for days in (100, 70, 40):
+        wh.monitor("m", "book", as_of=ago(days))
+    wh.monitor("m", "book", as_of="d")
+    (stream,) = read_streams(DuckDBEngine(wh.connection), "m", None, 60)
+    assert {each.run_id for each in stream.evidence["drift"]} == {4}
