@@ -22,7 +22,7 @@ def run(options):
         output = options.folder / "report.html"
         command = [sys.executable, "-m", "trustsql", "report", "--db", path, "--output", output]
         seconds.append(timed(lambda c=command: subprocess.check_output(c), 3)[0])
-        assert f"has {rows:,} rows" in output.read_text(encoding="utf-8")
+        assert f": {rows:,} rows." in output.read_text(encoding="utf-8")
     small, large = seconds
     yield Line(
         f"report, {rows:,} rows", f"{SMALL_ROWS:,} rows", large, small, 1.2, 1.5, as_cost=True
